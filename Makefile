@@ -1,0 +1,59 @@
+# Each part of the project adds its libraries, packages and rules in a file under mk/.
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(JOBS)
+endif
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wundef -Wwrite-strings -Wpointer-arith -Wconversion
+PROJECT_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/generated -pthread $(WARNINGS) $(FEATURES)
+COMPILE = $(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) -MMD -MP
+LINK = $(CC) -pthread $(CFLAGS) $(VARIANT_FLAGS) -Wl,--as-needed $(LDFLAGS)
+QUIET := $(if $(V),,@)
+
+sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+MAINS := $(wildcard sampler/main.c report/main.c resolve/main.c)
+SOURCES := $(call sources_in,base format resolve sampler report)
+LIBRARY := $(BUILD)/libpsample.a
+PROGRAMS := $(patsubst sampler/main.c,$(BUILD)/psample,$(filter sampler/%,$(MAINS))) \
+	$(patsubst %/main.c,$(BUILD)/psample-%,$(filter-out sampler/%,$(MAINS)))
+
+include $(sort $(wildcard mk/parts/*.mk))
+include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk
+
+.PHONY: all clean
+all: $(PROGRAMS)
+
+$(BUILD)/obj/%.o: %.c | $(BUILD)/.libraries-found $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	$(QUIET)$(COMPILE) -c $< -o $@
+
+# The list is a prerequisite so that the library loses the object of a removed source.
+LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(MAINS),$(SOURCES))) $(GENERATED_OBJECTS)
+$(BUILD)/objects.list: FORCE
+	@mkdir -p $(@D)
+	@echo $(LIBRARY_OBJECTS) | cmp -s - $@ || echo $(LIBRARY_OBJECTS) >$@
+FORCE:
+
+$(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/objects.list
+	$(QUIET)rm -f $@ && $(AR) qcsT $@ $(LIBRARY_OBJECTS)
+
+$(BUILD)/psample: $(BUILD)/obj/sampler/main.o $(LIBRARY)
+	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/psample-%: $(BUILD)/obj/%/main.o $(LIBRARY)
+	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+.SECONDARY:
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,31 @@
+#include "tests/support/test.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+char *fixture_build(const char *source, const char *command)
+{
+    char *path = source_path(test_format("fixtures/programs/%s", source));
+    char *key = test_format("%s\n%s\n%s\n%s", path, command, read_text(path),
+                            read_text(source_path("fixtures/programs/fixture.h")));
+    char *folder =
+        source_path(test_format("build/fixtures/%016" PRIx64, hash_bytes(key, strlen(key))));
+    const char *name = text_base_name(source);
+    char *program = test_format("%s/%.*s", folder, (int)strcspn(name, "."), name);
+    char *done = test_format("%s/.built", folder);
+    if (access(done, F_OK) == 0)
+        return program;
+
+    const char *split = strstr(command, " -- ");
+    int before = (int)(split ? (size_t)(split - command) : strlen(command));
+    bool is_c = text_ends_with(source, ".c") || text_ends_with(source, ".cc");
+    /* Test programs run side by side, and may want the same fixture. */
+    run_ok("mkdir -p '%s' && cd '%s' && exec 9>.lock && flock 9 && { test -e .built ||"
+           " { %.*s %s -o '%s' '%s' %s && touch .built; }; }",
+           folder, folder, before, command, is_c ? "-D_GNU_SOURCE -pthread" : "", program, path,
+           split ? split + strlen(" -- ") : "");
+    return program;
+}
