@@ -1,0 +1,49 @@
+/* What every way of capturing a thread yields, and all that an unwinder knows of the thread. */
+#pragma once
+
+#include "base/cleanup.h"
+#include "format/record_sampling.h"
+
+/* The stack in use, and the thread's own stack when that is another (a signal handler on an
+ * alternate stack). */
+enum { STACK_COPY_LIMIT = 2 };
+
+struct stack_copy {
+    uint64_t address;
+    size_t size;
+    uint8_t *bytes;
+};
+
+/* A reading of a thread's schedstat. Two equal readings around a look that found the thread
+ * blocked prove that it did not run between them. All zero proves nothing. */
+struct run_mark {
+    uint64_t run_time, wait_time, run_count;
+};
+
+struct snapshot {
+    int64_t time; /* Unix */
+    pid_t pid, tid;
+    enum machine machine;
+    char state;      /* as in /proc; R for a thread that was running or runnable */
+    int32_t syscall; /* NO_SYSCALL outside one */
+    uint32_t count;  /* see struct sample_record */
+    bool blocked;    /* read with no stop, and unchanged for as long as `mark` is */
+    struct run_mark mark;
+    struct registers registers; /* for a blocked thread: pc, sp and the syscall's arguments */
+    struct stack_copy copies[STACK_COPY_LIMIT];
+    size_t copy_count;
+    enum stack_end why_empty; /* why there are no registers; STACK_WHOLE when there are */
+
+    bool in_kernel;
+    uint64_t *kernel_frames; /* innermost first; from malloc */
+    size_t kernel_frame_count;
+};
+
+/* Zeroed, but for syscall, which is NO_SYSCALL, and count, which is 1. */
+struct snapshot *snapshot_create(pid_t pid, pid_t tid, enum machine machine);
+/* Adds a copy of `size` bytes for the caller to fill. The caller may then lower its size. */
+struct stack_copy *snapshot_add_copy(struct snapshot *snapshot, uint64_t address, size_t size);
+/* False unless all the bytes are in one copy. */
+bool snapshot_read(const struct snapshot *snapshot, uint64_t address, void *out, size_t size);
+void snapshot_destroy(struct snapshot *snapshot);
+DEFINE_DESTROY(snapshot)

@@ -1,0 +1,40 @@
+/* One process in /proc, from its start or an exec until its end or the next exec.
+ *
+ * It is held by descriptor, so a reused pid is never mistaken for it, and read through a live
+ * thread, so a zombie leader does not hide it. Any thread may use it. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "format/machine.h"
+
+#include <sys/types.h>
+
+struct proc_process {
+    pid_t pid;
+    enum machine machine;
+    int directory; /* /proc/PID */
+    int memory;    /* reads nothing once the process has ended or called exec */
+    _Atomic unsigned references;
+};
+
+/* Needs the right to ptrace the process. The error has an errno_value. */
+MUST_CHECK struct error *proc_process_open(pid_t pid, struct proc_process **process);
+struct proc_process *proc_process_share(struct proc_process *process);
+/* Drops one reference. */
+void proc_process_destroy(struct proc_process *process);
+DEFINE_DESTROY(proc_process)
+
+/* Returns how many bytes could be read. Never waits for userfaultfd. */
+size_t proc_read_memory(const struct proc_process *process, uint64_t address, void *out,
+                        size_t size);
+/* False once the process has ended or called exec. */
+bool proc_process_is_current(const struct proc_process *process);
+
+/* Opens "maps", "root", "fd/3" and the like through a live thread. -1 with errno set. */
+int proc_open(const struct proc_process *process, const char *name, int flags);
+/* Each replaces the buffer's contents and NUL-terminates them. False with errno set. */
+bool proc_read_file(const struct proc_process *process, const char *name, struct buffer *out);
+bool proc_read_link(const struct proc_process *process, const char *name, struct buffer *out);
+bool proc_read_thread_file(const struct proc_process *process, pid_t tid, const char *name,
+                           struct buffer *out);

@@ -1,0 +1,65 @@
+/* What /proc says of one thread. */
+#pragma once
+
+#include "base/array.h"
+#include "sampler/capture/snapshot.h"
+#include "sampler/proc/process.h"
+
+enum { THREAD_NAME_SIZE = 64 };
+
+/* /proc/PID/task/TID/syscall */
+struct thread_position {
+    bool running;    /* then nothing else is known */
+    int32_t syscall; /* NO_SYSCALL outside one */
+    uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
+    uint64_t sp, pc;
+};
+
+/* /proc/PID/task/TID/stat */
+struct thread_stat {
+    char name[THREAD_NAME_SIZE];
+    char state;
+    pid_t parent;
+    bool is_kernel_thread;
+    uint64_t start_ticks;
+};
+
+/* /proc/PID/task/TID/status */
+struct thread_status {
+    pid_t pid, tracer;
+    pid_t inner_pid, inner_tid; /* in the innermost pid namespace */
+    uid_t uid;
+};
+
+bool thread_position_parse(const char *text, struct thread_position *position);
+bool thread_stat_parse(const char *text, struct thread_stat *stat);
+bool thread_status_parse(const char *text, struct thread_status *status);
+bool run_mark_parse(const char *text, struct run_mark *mark);
+
+/* Each is false when the thread is gone. */
+bool proc_read_position(const struct proc_process *process, pid_t tid,
+                        struct thread_position *position);
+bool proc_read_stat(const struct proc_process *process, pid_t tid, struct thread_stat *stat);
+bool proc_read_status(const struct proc_process *process, pid_t tid, struct thread_status *status);
+bool proc_read_run_mark(const struct proc_process *process, pid_t tid, struct run_mark *mark);
+
+/* The same for a process that is not open, or may not be. */
+bool proc_read_stat_of(pid_t pid, struct thread_stat *stat);
+bool proc_read_status_of(pid_t pid, struct thread_status *status);
+
+/* Whether two readings prove that a blocked thread did not run between them. */
+static inline bool run_mark_unchanged(const struct run_mark *before, const struct run_mark *after)
+{
+    return before->run_count && before->run_count == after->run_count &&
+           before->run_time == after->run_time;
+}
+
+struct id_array {
+    pid_t *items;
+    size_t count, capacity;
+};
+
+/* Each appends to the array. False when the process is gone. */
+bool proc_list_threads(const struct proc_process *process, struct id_array *tids);
+bool proc_list_children(const struct proc_process *process, pid_t tid, struct id_array *pids);
+bool proc_list_processes(struct id_array *pids);

@@ -1,0 +1,27 @@
+/* Snapshot to return addresses. Used on the recording thread only. */
+#pragma once
+
+#include "sampler/capture/snapshot.h"
+#include "sampler/settings.h"
+#include "sampler/space/space.h"
+
+struct unwind_result {
+    struct call_stack stack; /* valid until the next call */
+    /* For sizing the thread's next copy: the end of the highest stack slot that was used, and the
+     * first address that was needed but not copied (0 for none). */
+    uint64_t stack_reach, missing_address;
+    /* Stack beyond the copy was read, so the result holds only if the thread has not run. */
+    bool read_live_stack;
+    /* A blocked thread's stack is not whole, and would be with all its registers. */
+    bool wants_registers;
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_create(enum unwinder_kind kind, size_t max_frames);
+void unwinder_destroy(struct unwinder *unwinder);
+DEFINE_DESTROY(unwinder)
+
+/* By the time this returns, the space has sent the mappings of all the frames to its sink. */
+void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,
+            bool may_read_live_stack, struct unwind_result *result);
