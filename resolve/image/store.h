@@ -1,0 +1,21 @@
+/* The build-id store, where the recorder saves binaries that would be gone by the time of the
+ * report. Its layout is that of a debuginfod client cache: STORE/BUILD-ID/executable and
+ * STORE/BUILD-ID/debuginfo. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define STORE_EXECUTABLE "executable"
+#define STORE_DEBUG_FILE "debuginfo"
+
+/* A new string: $XDG_CACHE_HOME/psample/store, or ~/.cache/psample/store. NULL with no home. */
+char *store_default_directory(void);
+
+/* Lower-case hex of 2 to BUILD_ID_LIMIT bytes, and so safe in a path. */
+bool build_id_is_valid(const char *build_id);
+
+/* A new string: the name of a file's folder in the store. It is the build-id or, where that is NULL
+ * or not valid, is made of the file's size and time (Unix nanoseconds) and a hash of its path. The
+ * copy need not keep the time. */
+char *store_key(const char *build_id, const char *path, uint64_t size, int64_t modified);
