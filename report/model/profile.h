@@ -1,0 +1,218 @@
+/* What the inputs add up to, after the filters. Things refer to each other by their index in the
+ * profile's arrays. Strings are interned, live as long as the profile, and may hold any bytes.
+ *
+ * A view's streaming hooks see the profile while it grows: indexes and strings stay valid, pointers
+ * into its arrays do not. Once it is built it never changes. */
+#pragma once
+
+#include "base/intern.h"
+#include "format/record.h"
+
+#define PROFILE_NONE UINT32_MAX
+
+/* One header and what follows it, a classic file, or an imported trace. */
+struct profile_recording {
+    const char *path;
+    struct header_record header; /* version 0 and no strings for a classic file */
+    int64_t begin, end;          /* of its timed records, whatever the filters; 0 with none */
+    uint64_t rounds;
+    bool finished; /* it has totals */
+    struct totals_record totals;
+    struct probe_cost_record probe_cost; /* engine is NULL when no functions were traced */
+};
+
+/* One pid of one recording, between one exec and the next. */
+struct profile_process {
+    uint32_t recording;
+    pid_t pid, parent, inner_pid; /* 0 when unknown */
+    enum machine machine;
+    const char *name; /* "" when unknown */
+    const char *executable, *command_line;
+    bool related;      /* not a target: its threads have a last sample, and no buckets or spans */
+    uint32_t function; /* a marker with its name: the root of its paths in a machine-wide profile */
+};
+
+/* What a sample found. Equal ones add up. */
+struct profile_activity {
+    uint32_t thread, stack;
+    const char *syscall; /* its name, or "syscall_N"; NULL outside one */
+    char state;          /* as in /proc. In a classic file: S in a syscall, otherwise R */
+    bool in_kernel;
+};
+
+/* A thread's latest sample up to --to, whatever the other filters say. */
+struct profile_last_sample {
+    struct profile_activity activity; /* stack is PROFILE_NONE if it has had no sample */
+    int64_t time;
+    bool held;          /* the thread has provably not run from `time` until `until` */
+    int64_t until;      /* the last round that it counted in */
+    int64_t same_since; /* since when all its samples had this stack and state */
+    int32_t syscall;    /* the number, or NO_SYSCALL */
+    enum machine machine;
+    struct registers registers;
+};
+
+/* One thread of one process. An id that is used again makes another. */
+struct profile_thread {
+    uint32_t process;
+    pid_t tid, inner_tid;
+    const char *name; /* the latest; "" when unknown */
+    int64_t first_seen, last_seen;
+    bool exited;               /* also when its process called exec, which starts a new thread */
+    bool selected;             /* passes --pid, --tid and --thread, and is not merely related */
+    uint64_t running, blocked; /* the counts of its buckets */
+    struct profile_last_sample last;
+};
+
+enum module_kind {
+    MODULE_FILE,    /* an ELF file or the vdso: addresses are ELF addresses */
+    MODULE_JIT,     /* anonymous code: runtime addresses */
+    MODULE_KERNEL,  /* runtime addresses */
+    MODULE_UNKNOWN, /* in no mapping: runtime addresses */
+    MODULE_MARKER,  /* no code: "[incomplete: max-frames]", "[gap]", a process's name */
+};
+
+/* The same build-id is the same module, whatever its path, host and load address. */
+struct profile_module {
+    enum module_kind kind;
+    const char *path, *name; /* as first recorded, and its base name */
+    const char *build_id;    /* in hex; "" for none */
+    enum machine machine;
+    struct module *resolved; /* the resolver's; NULL unless a frame lies in this file */
+    bool carried;            /* its names came with the recording */
+};
+
+struct profile_function {
+    const char *name; /* never NULL: "libc.so.6+0x2724a" when it has none */
+    uint32_t module;
+    const char *file; /* of its first frame with a line; NULL when unknown */
+    bool named;       /* false for a made-up name and for a marker */
+};
+
+/* A function at a location. */
+struct profile_frame {
+    uint32_t location, function;
+    const char *file; /* NULL when unknown */
+    uint32_t line;    /* 0 when unknown */
+    bool inlined;     /* into the next frame of its location */
+};
+
+/* An instruction: the one that ran, or the call behind a return address. */
+struct profile_location {
+    uint32_t module;
+    uint64_t address;
+    uint32_t first_frame, frame_count; /* at least one; innermost first */
+};
+
+struct stack_entry {
+    uint32_t location;
+    uint32_t flags; /* FRAME_GUESSED or 0 */
+};
+
+/* Innermost first, and never empty: a stack that is not whole has a marker as its outermost entry,
+ * and a marker stands for each frame that could not be rebuilt. */
+struct profile_stack {
+    const struct stack_entry *entries;
+    const uint32_t *frames; /* those of each entry in turn */
+    uint32_t entry_count, frame_count;
+    enum stack_end end;
+};
+
+struct profile_bucket {
+    struct profile_activity activity;
+    uint64_t count;  /* samples, never 0: what every view's total is made of */
+    uint64_t amount; /* what they stand for, in the profile's unit */
+};
+
+/* One sample, with all the rounds for which it was held. */
+struct profile_span {
+    struct profile_activity activity;
+    int64_t start, end;
+    uint64_t count;
+};
+
+/* The notes of one topic, added up. */
+struct profile_note {
+    const char *topic, *text;
+    uint64_t count;
+};
+
+enum profile_unit {
+    UNIT_SAMPLES, /* the input does not say what a sample stands for: amount is count */
+    UNIT_NANOSECONDS,
+    UNIT_EVENTS,
+};
+
+struct profile {
+    ARRAY(struct profile_recording) recordings;
+    ARRAY(struct profile_process) processes;
+    ARRAY(struct profile_thread) threads;
+    ARRAY(struct profile_module) modules;
+    ARRAY(struct profile_function) functions;
+    ARRAY(struct profile_frame) frames;
+    ARRAY(struct profile_location) locations;
+    ARRAY(struct profile_stack) stacks; /* some are in no bucket */
+    ARRAY(struct profile_bucket) buckets;
+    ARRAY(struct profile_span) timeline; /* only for VIEW_TIMELINE; each thread's in time order */
+    ARRAY(struct profile_note) notes;
+
+    const char *event; /* "wall", or a perf event */
+    enum profile_unit unit;
+    bool machine_wide;
+    int64_t begin, end;                      /* of all recordings, narrowed by --from and --to */
+    uint64_t count, amount;                  /* of all buckets */
+    uint64_t filtered_out;                   /* samples that the filters dropped */
+    uint64_t syscalls, signals, calls;       /* records that passed the filters */
+    uint64_t call_sites, call_sites_guessed; /* distinct return addresses; those with no call */
+
+    struct interner strings, data_keys;
+    ARRAY(const char *) data_names; /* by data_keys: see profile_data_name */
+    struct arena storage;
+};
+
+void profile_deinit(struct profile *profile);
+
+static inline bool activity_is_running(const struct profile_activity *activity)
+{
+    return activity->state == 'R';
+}
+
+static inline const struct profile_process *profile_process_of(const struct profile *profile,
+                                                               uint32_t thread)
+{
+    return &profile->processes.items[profile->threads.items[thread].process];
+}
+
+/* Depth 0 is the innermost. */
+static inline const struct profile_frame *profile_stack_frame(const struct profile *profile,
+                                                              uint32_t stack, uint32_t depth)
+{
+    return &profile->frames.items[profile->stacks.items[stack].frames[depth]];
+}
+
+static inline const struct profile_function *profile_function_of(const struct profile *profile,
+                                                                 const struct profile_frame *frame)
+{
+    return &profile->functions.items[frame->function];
+}
+
+static inline const struct profile_module *profile_module_of(const struct profile *profile,
+                                                             const struct profile_frame *frame)
+{
+    return &profile->modules.items[profile->locations.items[frame->location].module];
+}
+
+static inline bool profile_frame_is_marker(const struct profile *profile,
+                                           const struct profile_frame *frame)
+{
+    return profile_module_of(profile, frame)->kind == MODULE_MARKER;
+}
+
+/* "ledger_lock" or "bank+0x28" for a runtime address that a wait record of the process names, by
+ * the mappings of that moment. NULL when it is not in static data. */
+const char *profile_data_name(const struct profile *profile, uint32_t process, uint64_t address);
+
+/* Whether one of the patterns is a glob for its path or base name, or a prefix of its build-id.
+ * True when there are no patterns. */
+bool profile_module_is_chosen(const struct profile_module *module, const char *const *patterns,
+                              size_t pattern_count);

@@ -1,0 +1,59 @@
+/* What the command line of psample-report asks for. */
+#pragma once
+
+#include "base/array.h"
+#include "base/error.h"
+
+#include <regex.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum state_filter { STATE_ANY, STATE_RUNNING, STATE_BLOCKED };
+
+/* --from or --to. */
+struct time_bound {
+    bool given;
+    bool absolute; /* Unix time; otherwise counted from the start of each recording */
+    int64_t time;
+};
+
+/* The builder applies these, so a view sees only what passes. An empty list passes everything. */
+struct report_filters {
+    ARRAY(pid_t) pids, tids;
+    ARRAY(const char *) thread_globs;
+    enum state_filter state;
+    struct time_bound from, to;
+    regex_t *focus, *ignore; /* on function names; NULL when not given */
+};
+
+struct source_map {
+    const char *old_prefix, *new_prefix;
+};
+
+struct report_settings {
+    ARRAY(char *) inputs;
+    const char *diff_base; /* --diff */
+    const struct view *view;
+    const char *output; /* -o; NULL for stdout */
+    bool json;
+    struct report_filters filters;
+
+    int64_t context_lines; /* -w; -1 for whole files */
+    bool inclusive;
+    ARRAY(const char *) modules; /* --module: see profile_module_is_chosen */
+    ARRAY(struct source_map) source_maps;
+
+    ARRAY(const char *) debug_directories;
+    const char *sysroot, *store;
+    bool no_debuginfod;
+
+    uint64_t skip_traces, max_traces; /* max_traces is UINT64_MAX when not given */
+    uint32_t window;                  /* 10 when not given */
+    const char *exec_name;
+};
+
+/* --help and --version print and exit. Call report_settings_deinit whatever the result. */
+MUST_CHECK struct error *report_settings_parse(struct report_settings *settings, int argc,
+                                               char **argv);
+void report_settings_deinit(struct report_settings *settings);

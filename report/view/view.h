@@ -1,0 +1,65 @@
+/* A way to show a profile: one file that defines a struct view, and one row in view/table.c. */
+#pragma once
+
+#include "report/model/profile.h"
+#include "report/settings.h"
+
+struct view_context {
+    const struct report_settings *settings;
+    const struct profile *profile; /* still growing until render */
+    const struct profile *base;    /* of --diff, already whole; otherwise NULL */
+    struct resolver *resolver;
+    FILE *out;      /* the caller checks for write errors, and keeps -o intact on any error */
+    bool color;     /* out is a terminal, and NO_COLOR is not set */
+    unsigned width; /* of the terminal; 0 when out is not one */
+    void *state;    /* the view's own: state_size zeroed bytes */
+};
+
+/* Where in the profile a record belongs. Each is PROFILE_NONE when it does not apply. */
+struct record_place {
+    uint32_t recording, process, thread;
+    uint32_t stack; /* of a sample, or of a syscall that has one */
+};
+
+enum view_flag {
+    VIEW_JSON = 1 << 0,     /* accepts --json */
+    VIEW_DIFF = 1 << 1,     /* accepts --diff */
+    VIEW_TIMELINE = 1 << 2, /* needs profile->timeline */
+    VIEW_NEEDS_SAMPLES =
+        1 << 3,              /* with no samples, render is not called and the user is told why */
+    VIEW_BINARY = 1 << 4,    /* is not written to a terminal */
+    VIEW_DIRECTORY = 1 << 5, /* -o names a directory that the view fills; out stays stdout */
+    VIEW_LIVE = 1 << 6,      /* owns the terminal: no progress is shown */
+    VIEW_SAMPLE_RECORDS = 1 << 7, /* its record hook also gets samples, which slows reading */
+};
+
+/* The hooks are called in this order, and all but render may be NULL. An error ends the run. */
+struct view {
+    const char *name;
+    const char *help;        /* a few words for --help */
+    const char *suffixes[4]; /* of an -o path that chooses this view: ".svg" */
+    unsigned flags;
+    size_t state_size;
+
+    struct error *(*begin)(struct view_context *context);
+    /* Each record in turn, after the profile has taken it in. Samples, syscalls, signals and calls
+     * come only if they pass the filters; the other kinds always do, up to --to for waits. */
+    struct error *(*record)(struct view_context *context, const struct record *record,
+                            const struct record_place *place);
+    /* Each span that passes the filters, when it ends. Their counts add up to profile->count. */
+    struct error *(*span)(struct view_context *context, const struct profile_span *span);
+    struct error *(*render)(struct view_context *context);
+    /* Frees what the state holds. Called whatever failed. */
+    void (*deinit)(void *state);
+};
+
+extern const struct view summary_view, events_view, folded_view, tree_view, hang_view, top_view,
+    source_view, disasm_view, flamegraph_view, html_view, pprof_view, callgrind_view,
+    speedscope_view, chrome_view, syscalls_view, positions_view, calls_view, perun_view,
+    modules_view, symbolize_view;
+
+/* NULL when there is none. */
+const struct view *view_by_name(const char *name);
+/* The view with the longest suffix that ends the path. */
+const struct view *view_by_suffix(const char *path);
+void view_print_list(FILE *out);
