@@ -1,4 +1,87 @@
 /* Evidence of what blocked threads wait for. */
 #pragma once
 
-#define WAIT_RECORD_KINDS(X)
+#include "format/record_sampling.h"
+
+#define WAIT_RECORD_KINDS(X) \
+    X(WAIT, wait)            \
+    X(DEADLOCK, deadlock)
+
+enum wait_kind {
+    WAIT_OTHER,
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_JOIN,
+    WAIT_CONDVAR,
+    WAIT_SEMAPHORE,
+    WAIT_BARRIER,
+    WAIT_FUTEX, /* one that is none of the above, as far as its memory tells */
+    WAIT_PIPE,
+    WAIT_SOCKET,
+    WAIT_FILE, /* any other descriptor, or a path */
+    WAIT_POLL,
+    WAIT_SELECT,
+    WAIT_EPOLL,
+    WAIT_FLOCK,
+    WAIT_FCNTL,
+    WAIT_CHILD,
+    WAIT_VFORK,
+    WAIT_SLEEP,
+    WAIT_SIGNAL,
+    WAIT_KIND_COUNT,
+};
+
+enum wait_access {
+    ACCESS_NONE,
+    ACCESS_READ,
+    ACCESS_WRITE,
+    ACCESS_ACCEPT,
+    ACCESS_CONNECT,
+    ACCESS_OPEN
+};
+
+/* The words in a recording and in JSON. NULL for ACCESS_NONE. */
+const char *wait_kind_name(enum wait_kind kind);
+const char *wait_access_name(enum wait_access access);
+
+static inline bool wait_kind_is_lock(enum wait_kind kind)
+{
+    return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_FLOCK || kind == WAIT_FCNTL;
+}
+
+/* What the thread waits for in its latest sample. A later one for the same sample replaces it. Ids
+ * are as psample sees them, whatever the target's pid namespace. Lists in strings have a newline
+ * between items. */
+struct wait_record {
+    int64_t time;  /* when it was read */
+    int64_t since; /* from when it has been seen, with no sign that the object changed hands */
+    pid_t pid, tid;
+    enum wait_kind kind;
+    enum wait_access access;
+    const char *type;   /* "recursive", "robust shared", "tcp", "unix", "ofd" */
+    uint64_t address;   /* of a lock or futex in the target */
+    const char *object; /* a path, "pipe:[7]", "10.0.0.1:41000 -> 10.0.0.2:5432" */
+    bool has_fd;
+    int32_t fd;
+    bool has_queues;
+    uint64_t receive_queue, send_queue; /* of a socket: bytes, or connections for a listener */
+    uint32_t member_count;              /* of the set of poll, select or epoll */
+    const char *members;                /* the first few: "3 tcp 0.0.0.0:80 (listening)" */
+
+    struct id_list holders; /* the owner of a lock, the other end of a pipe, the awaited children */
+    bool holders_are_processes;
+    const char *holder_names; /* of processes */
+    pid_t
+        gone_holder; /* the owner that the lock records, in the target's namespace, if it is gone */
+
+    bool timed;
+    int64_t timeout; /* as given, or what was left until a deadline; 0 when unknown */
+    const char *wchan, *kernel_stack;
+};
+
+/* Proof: none of these threads waits with a timeout, only others among them could end its wait, and
+ * none ran while all their wait records were read. It holds until one has a new sample or exits. */
+struct deadlock_record {
+    int64_t time;
+    struct id_list threads;
+};

@@ -1,0 +1,42 @@
+#include "format/schema.h"
+
+static const char *const kind_words[WAIT_KIND_COUNT + 1] = {
+    [WAIT_OTHER] = "other",     [WAIT_MUTEX] = "mutex",     [WAIT_RWLOCK] = "rwlock",
+    [WAIT_JOIN] = "join",       [WAIT_CONDVAR] = "condvar", [WAIT_SEMAPHORE] = "semaphore",
+    [WAIT_BARRIER] = "barrier", [WAIT_FUTEX] = "futex",     [WAIT_PIPE] = "pipe",
+    [WAIT_SOCKET] = "socket",   [WAIT_FILE] = "file",       [WAIT_POLL] = "poll",
+    [WAIT_SELECT] = "select",   [WAIT_EPOLL] = "epoll",     [WAIT_FLOCK] = "flock",
+    [WAIT_FCNTL] = "fcntl",     [WAIT_CHILD] = "child",     [WAIT_VFORK] = "vfork",
+    [WAIT_SLEEP] = "sleep",     [WAIT_SIGNAL] = "signal",
+};
+
+static const char *const access_words[] = {"none",    "read", "write", "accept",
+                                           "connect", "open", NULL};
+
+const char *wait_kind_name(enum wait_kind kind)
+{
+    return kind_words[kind];
+}
+
+const char *wait_access_name(enum wait_access access)
+{
+    return access == ACCESS_NONE ? NULL : access_words[access];
+}
+
+SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wait.since),
+       FIELD("pid", INT32, wait.pid), FIELD("tid", INT32, wait.tid),
+       WORD_FIELD("kind", wait.kind, kind_words), WORD_FIELD("access", wait.access, access_words),
+       FIELD("type", STRING, wait.type), FIELD("address", HEX, wait.address),
+       FIELD("object", STRING, wait.object), FIELD("has_fd", BOOL, wait.has_fd),
+       FIELD("fd", INT32, wait.fd), FIELD("has_queues", BOOL, wait.has_queues),
+       FIELD("receive_queue", UINT64, wait.receive_queue),
+       FIELD("send_queue", UINT64, wait.send_queue),
+       FIELD("member_count", UINT32, wait.member_count), FIELD("members", STRING, wait.members),
+       FIELD("holders", IDS, wait.holders), FIELD("processes", BOOL, wait.holders_are_processes),
+       FIELD("holder_names", STRING, wait.holder_names),
+       FIELD("gone_holder", INT32, wait.gone_holder), FIELD("timed", BOOL, wait.timed),
+       FIELD("timeout", SECONDS, wait.timeout), FIELD("wchan", STRING, wait.wchan),
+       FIELD("kernel_stack", STRING, wait.kernel_stack));
+
+SCHEMA(deadlock, "deadlock", FIELD("t", SECONDS, deadlock.time),
+       FIELD("threads", IDS, deadlock.threads));
