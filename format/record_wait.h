@@ -5,7 +5,8 @@
 
 #define WAIT_RECORD_KINDS(X) \
     X(WAIT, wait)            \
-    X(DEADLOCK, deadlock)
+    X(DEADLOCK, deadlock)    \
+    X(SPIN, spin)
 
 enum wait_kind {
     WAIT_OTHER,
@@ -84,4 +85,12 @@ struct wait_record {
 struct deadlock_record {
     int64_t time;
     struct id_list threads;
+};
+
+/* The thread has been running since `since` with no sign of getting anywhere. It holds until the
+ * thread's next spin record; one with no `since` says that it has left the loop. */
+struct spin_record {
+    int64_t time, since;
+    pid_t pid, tid;
+    bool repeats; /* its registers keep taking the same values; otherwise it only counts */
 };

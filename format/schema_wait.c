@@ -40,3 +40,7 @@ SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wai
 
 SCHEMA(deadlock, "deadlock", FIELD("t", SECONDS, deadlock.time),
        FIELD("threads", IDS, deadlock.threads));
+
+SCHEMA(spin, "spin", FIELD("t", SECONDS, spin.time), FIELD("since", SECONDS, spin.since),
+       FIELD("pid", INT32, spin.pid), FIELD("tid", INT32, spin.tid),
+       FIELD("repeats", BOOL, spin.repeats));

@@ -1,0 +1,75 @@
+/* Who waits for whom at the end of a profile, and what that amounts to. Works on a profile that is
+ * still growing, and on one with no wait records. */
+#pragma once
+
+#include "report/model/profile.h"
+
+/* The gravest first. */
+enum verdict {
+    VERDICT_DEADLOCK,
+    VERDICT_ABANDONED_LOCK,
+    VERDICT_STOPPED,
+    VERDICT_UNINTERRUPTIBLE,
+    VERDICT_BLOCKED,
+    VERDICT_SPINNING,
+    VERDICT_PROGRESS,
+    VERDICT_IDLE,
+};
+
+/* The word in JSON: "deadlock", "abandoned-lock". */
+const char *verdict_name(enum verdict verdict);
+
+static inline bool verdict_is_hang(enum verdict verdict)
+{
+    return verdict < VERDICT_PROGRESS;
+}
+
+/* Indexes into hang.threads. */
+struct hang_list {
+    uint32_t *items;
+    size_t count, capacity;
+};
+
+/* A selected thread that is alive at the end, or a thread that one of them waits for. */
+struct hang_thread {
+    uint32_t thread;          /* in the profile */
+    struct wait_record wait;  /* as recorded, or else as far as the stack tells */
+    bool waits;               /* false for one that runs or is stopped: ignore `wait` */
+    const char *object;       /* "ledger_lock", "0x7f12a0", "pipe:[7]"; may be NULL */
+    int64_t still;            /* how long it has been seen not to move, or to spin */
+    enum verdict verdict;     /* its own: VERDICT_BLOCKED for one behind a deadlock */
+    struct hang_list holders; /* the edges of the wait graph: the threads that it waits for */
+    uint32_t next; /* the holder that a blocked or deadlocked thread's chain goes on to, or none */
+    uint32_t root; /* where a blocked thread's chain ends; PROFILE_NONE otherwise */
+    uint32_t behind; /* how many threads have this one as their root */
+};
+
+/* Threads with the same stack, state and wait. */
+struct hang_group {
+    struct hang_list threads;
+    uint32_t stack;
+    enum verdict verdict;
+};
+
+struct hang {
+    enum verdict verdict;
+    char *headline; /* one sentence with no full stop; not yet safe for a terminal */
+    ARRAY(struct hang_thread) threads;
+    ARRAY(struct hang_list)
+        cycles;             /* proven; each thread waits for the next, the last for the first */
+    struct hang_list roots; /* where chains end outside a cycle, the longest queue first */
+    ARRAY(struct hang_group) groups; /* the suspicious first, idle pools last */
+    bool has_evidence;               /* the recording has wait records */
+    struct arena storage;
+};
+
+void hang_init(struct hang *hang, const struct profile *profile);
+void hang_deinit(struct hang *hang);
+
+/* Appends "waits for mutex ledger_lock, held by thread 102 (audit)", "sleeps for 5 s", "runs". Not
+ * yet safe for a terminal. */
+void hang_describe_wait(const struct hang *hang, const struct profile *profile,
+                        const struct hang_thread *thread, struct buffer *out);
+
+/* The innermost frame of the program's own code, past libc and the language's library; or NULL. */
+const struct profile_frame *hang_own_frame(const struct profile *profile, uint32_t stack);
