@@ -10,13 +10,16 @@ enum field_type {
     FIELD_UINT32,
     FIELD_INT64,
     FIELD_UINT64,
-    FIELD_HEX,     /* uint64_t */
-    FIELD_SECONDS, /* int64_t nanoseconds: a time or a duration */
-    FIELD_STRING,  /* const char * */
-    FIELD_BYTES,   /* struct bytes, in hex */
-    FIELD_WORD,    /* an enum, by its word; an unknown word reads as 0 */
-    FIELD_IDS,     /* struct id_list, with commas between */
-    FIELD_STACK,   /* struct call_stack */
+    FIELD_HEX,         /* uint64_t */
+    FIELD_SECONDS,     /* int64_t nanoseconds: a time or a duration */
+    FIELD_STRING,      /* const char * */
+    FIELD_BYTES,       /* struct bytes, in hex */
+    FIELD_WORD,        /* an enum, by its word; an unknown word reads as 0 */
+    FIELD_IDS,         /* struct id_list, with commas between */
+    FIELD_STACK,       /* struct call_stack */
+    FIELD_COUNT,       /* uint32_t that is 1, not 0, when it is not written */
+    FIELD_NAME,        /* const char * that is never NULL: a line without it is refused */
+    FIELD_SAMPLE_TIME, /* as FIELD_SECONDS, but cut to microseconds like a sample's time */
 };
 
 struct field {
@@ -50,3 +53,5 @@ struct schema {
 
 #define DECLARE_SCHEMA(KIND, member) extern const struct schema member##_schema;
 RECORD_KINDS(DECLARE_SCHEMA)
+
+const struct schema *schema_of(enum record_kind kind);

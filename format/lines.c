@@ -1,0 +1,241 @@
+#include "format/lines.h"
+
+#include "base/text.h"
+#include "format/byte_stream.h"
+#include "format/utf16.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+enum { READ_SIZE = 128 << 10, PROMPT_LENGTH_LIMIT = 200 };
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+struct lines {
+    char *name;
+    struct byte_stream *stream;
+    bool started, ended;
+    enum utf16_order utf16;
+    struct buffer undecoded;
+    struct buffer text; /* always followed by a NUL */
+    size_t start;       /* of what has not been handed over */
+    char ending;
+    uint64_t number;
+};
+
+static struct lines *create(const char *name, struct byte_stream *stream)
+{
+    struct lines *lines = mem_alloc(sizeof *lines);
+    *lines = (struct lines){.name = mem_strdup(name), .stream = stream, .ending = '\n'};
+    buffer_string(&lines->text);
+    return lines;
+}
+
+struct error *lines_open(const char *path, struct lines **lines)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "stdin" : path;
+    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                      : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_from_errno(errno, "%s: cannot open", name);
+    *lines = create(name, byte_stream_from_fd(fd));
+    return NULL;
+}
+
+struct lines *lines_from_memory(const char *name, const void *bytes, size_t size)
+{
+    return create(name, byte_stream_from_memory(bytes, size));
+}
+
+void lines_destroy(struct lines *lines)
+{
+    byte_stream_destroy(lines->stream);
+    buffer_deinit(&lines->undecoded);
+    buffer_deinit(&lines->text);
+    free(lines->name);
+    free(lines);
+}
+
+static void drop_front(struct buffer *buffer, size_t size)
+{
+    buffer->length -= size;
+    if (size)
+        memmove(buffer->data, buffer->data + size, buffer->length);
+}
+
+static struct error *read_into(struct lines *lines, struct buffer *out)
+{
+    size_t size;
+    struct error *error =
+        byte_stream_read(lines->stream, buffer_reserve(out, READ_SIZE), READ_SIZE, &size);
+    if (error && lines->number)
+        return error_context(error, "%s: after line %" PRIu64, lines->name, lines->number);
+    if (error)
+        return error_context(error, "%s", lines->name);
+    out->length += size;
+    lines->ended = size == 0;
+    return NULL;
+}
+
+static void decode(struct lines *lines)
+{
+    struct buffer *undecoded = &lines->undecoded;
+    drop_front(undecoded,
+               utf16_decode(lines->utf16, undecoded->data, undecoded->length, &lines->text));
+}
+
+/* The first bytes decide the encoding and the line ending. */
+static struct error *read_start(struct lines *lines)
+{
+    struct buffer *text = &lines->text;
+    while (!lines->ended && text->length < 4 && !memchr(text->data, '\n', text->length))
+        TRY(read_into(lines, text));
+    lines->started = true;
+    lines->utf16 = utf16_detect(text->data, text->length);
+    if (lines->utf16) {
+        lines->undecoded = *text;
+        *text = (struct buffer){0};
+        decode(lines);
+    }
+    if (text_starts_with(buffer_string(text), byte_order_mark))
+        lines->start = strlen(byte_order_mark);
+    const char *carriage_return = strchr(text->data, '\r');
+    if (carriage_return && carriage_return[strspn(carriage_return, "\r")] &&
+        !strchr(text->data, '\n'))
+        lines->ending = '\r';
+    return NULL;
+}
+
+static struct error *read_more(struct lines *lines)
+{
+    drop_front(&lines->text, lines->start);
+    lines->start = 0;
+    struct error *error = !lines->started ? read_start(lines)
+                          : lines->utf16  ? read_into(lines, &lines->undecoded)
+                                          : read_into(lines, &lines->text);
+    if (lines->utf16)
+        decode(lines);
+    buffer_string(&lines->text);
+    return error;
+}
+
+static struct error *refuse_long_line(struct lines *lines)
+{
+    lines->number++;
+    return lines_error(lines, "the line is longer than the limit of %d MiB",
+                       LINE_LENGTH_LIMIT >> 20);
+}
+
+/* A machine that crashes can leave a file with zeros for its last blocks. Any other NUL is binary
+ * data. */
+static struct error *drop_trailing_zeros(struct lines *lines, size_t line_length)
+{
+    for (;;) {
+        size_t zeros_start = lines->start + line_length;
+        bool only_zeros = lines->number > 0;
+        for (size_t i = zeros_start; only_zeros && i < lines->text.length; i++)
+            only_zeros = !lines->text.data[i];
+        if (!only_zeros) {
+            lines->number++;
+            return lines_error(lines, "a NUL byte: this is not text, or it is damaged");
+        }
+        lines->text.length = zeros_start;
+        if (lines->ended)
+            return NULL;
+        TRY(read_more(lines));
+    }
+}
+
+/* Reads until the next line is whole or the input ends. */
+static struct error *find_line(struct lines *lines, size_t *length)
+{
+    for (*length = 0;;) {
+        const char *text = lines->text.data + lines->start;
+        *length = (size_t)(strchrnul(text + *length, lines->ending) - text);
+        if (*length > LINE_LENGTH_LIMIT)
+            return refuse_long_line(lines);
+        if (text[*length])
+            return NULL;
+        if (lines->start + *length < lines->text.length)
+            return drop_trailing_zeros(lines, *length);
+        if (lines->ended)
+            return NULL;
+        TRY(read_more(lines));
+    }
+}
+
+struct error *lines_next(struct lines *lines, struct line *line)
+{
+    size_t length;
+    *line = (struct line){0};
+    TRY(find_line(lines, &length));
+    char *text = lines->text.data + lines->start;
+    if (!*text)
+        return NULL;
+    bool has_ending = text[length] != '\0';
+    bool cut = !has_ending && text[length - 1] != '\r';
+    lines->start += length + has_ending;
+    lines->number++;
+    while (length && text[length - 1] == '\r')
+        length--;
+    text[length] = '\0';
+    /* Files that were joined keep their marks. */
+    while (*text == *byte_order_mark && text_starts_with(text, byte_order_mark)) {
+        text += strlen(byte_order_mark);
+        length -= strlen(byte_order_mark);
+    }
+    *line = (struct line){text, length, cut};
+    return NULL;
+}
+
+struct error *lines_peek(struct lines *lines, size_t wanted, const char **text, size_t *size)
+{
+    while (!lines->ended && lines->text.length - lines->start < wanted)
+        TRY(read_more(lines));
+    *text = lines->text.data + lines->start;
+    *size = lines->text.length - lines->start;
+    return NULL;
+}
+
+const char *lines_name(const struct lines *lines)
+{
+    return lines->name;
+}
+
+uint64_t lines_number(const struct lines *lines)
+{
+    return lines->number;
+}
+
+struct error *lines_error(const struct lines *lines, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    CLEANUP_FREE char *cause = mem_vformat(format, arguments);
+    va_end(arguments);
+    return error_create("%s:%" PRIu64 ": %s", lines->name, lines->number, cause);
+}
+
+bool lines_stream_was_cut(const struct lines *lines)
+{
+    return byte_stream_was_cut(lines->stream);
+}
+
+bool line_is_shell_prompt(const char *text)
+{
+    /* A quote, or a call's opening parenthesis, comes before any such sign in a line of data. */
+    for (size_t i = 0; i < PROMPT_LENGTH_LIMIT && !strchr("\r\n\t\"=", text[i]); i++) {
+        bool ends_word = strchr(" \r\n", text[i + 1]) != NULL;
+        bool windows_path = text[i] == '>' && memmem(text, i, ":\\", 2);
+        if ((strchr("$#%", text[i]) && ends_word) || windows_path)
+            return true;
+        if (text[i] == '>' && ends_word && !memchr(text, '<', i))
+            return true;
+        if (text_starts_with(text + i, "❯ ") || text_starts_with(text + i, "➜ "))
+            return true;
+        if (text[i] == '(' && i && text[i - 1] != ' ' && text[i - 1] != ':')
+            return false;
+    }
+    return false;
+}
