@@ -11,7 +11,7 @@ struct output;
 /* Checks that the recording can be written, but leaves an existing file as it is until the first
  * output_write. Once *give_up is set, a reader that stalls for a second is an error. */
 MUST_CHECK struct error *output_create(const struct settings *settings, const atomic_bool *give_up,
-                                       struct output **output);
+                                       struct output **created);
 /* Also sends everything, uncompressed, to a descriptor, which it takes. */
 void output_add_copy(struct output *output, int fd);
 
@@ -26,7 +26,8 @@ MUST_CHECK struct error *output_next_segment(struct output *output);
 void output_keep(struct output *output);
 
 MUST_CHECK struct error *output_finish(struct output *output);
-/* The file that is being written, for messages; NULL for none. */
+/* The file that is being written, for messages. NULL for none: with stdout, and until output_keep.
+ */
 const char *output_path(const struct output *output);
 void output_destroy(struct output *output);
 DEFINE_DESTROY(output)

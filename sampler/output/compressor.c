@@ -1,0 +1,95 @@
+#include "sampler/output/compressor.h"
+
+#include "base/text.h"
+
+#define ZLIB_CONST
+#include <stdlib.h>
+#include <zlib.h>
+#include <zstd.h>
+
+enum {
+    STEP_SIZE = 64 << 10,
+    GZIP_LEVEL = 3,
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    GZIP_MEMORY_LEVEL = 8,
+};
+
+struct compressor {
+    ZSTD_CCtx *zstd; /* NULL for gzip */
+    z_stream gzip;
+    struct buffer out;
+};
+
+const char *compression_suffix(const char *path)
+{
+    return text_ends_with(path, ".gz") ? ".gz" : text_ends_with(path, ".zst") ? ".zst" : "";
+}
+
+struct compressor *compressor_create(const char *path)
+{
+    const char *suffix = compression_suffix(path);
+    if (!*suffix)
+        return NULL;
+    struct compressor *compressor = mem_zalloc(1, sizeof *compressor);
+    if (strcmp(suffix, ".zst") == 0) {
+        compressor->zstd = ZSTD_createCCtx();
+        if (!compressor->zstd)
+            mem_exhausted();
+        ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_checksumFlag, 1);
+    } else if (deflateInit2(&compressor->gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
+                            GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
+        mem_exhausted();
+    }
+    return compressor;
+}
+
+void compressor_destroy(struct compressor *compressor)
+{
+    if (compressor->zstd)
+        ZSTD_freeCCtx(compressor->zstd);
+    else
+        deflateEnd(&compressor->gzip);
+    buffer_deinit(&compressor->out);
+    free(compressor);
+}
+
+static void run_zstd(struct compressor *compressor, const char *text, size_t size, bool last)
+{
+    ZSTD_inBuffer input = {text, size, 0};
+    for (size_t unflushed = 1; unflushed;) {
+        ZSTD_outBuffer output = {buffer_reserve(&compressor->out, STEP_SIZE), STEP_SIZE, 0};
+        unflushed = ZSTD_compressStream2(compressor->zstd, &output, &input,
+                                         last ? ZSTD_e_end : ZSTD_e_flush);
+        if (ZSTD_isError(unflushed)) /* only allocation can fail */
+            mem_exhausted();
+        compressor->out.length += output.pos;
+    }
+}
+
+static void run_gzip(struct compressor *compressor, const char *text, size_t size, bool last)
+{
+    z_stream *gzip = &compressor->gzip;
+    gzip->next_in = (const Bytef *)text;
+    do {
+        uInt step = size < STEP_SIZE ? (uInt)size : STEP_SIZE;
+        gzip->avail_in = step;
+        gzip->next_out = (Bytef *)buffer_reserve(&compressor->out, STEP_SIZE);
+        gzip->avail_out = STEP_SIZE;
+        deflate(gzip, step < size ? Z_NO_FLUSH : last ? Z_FINISH : Z_SYNC_FLUSH);
+        size -= step - gzip->avail_in;
+        compressor->out.length += STEP_SIZE - gzip->avail_out;
+    } while (size || !gzip->avail_out);
+    if (last)
+        deflateReset(gzip);
+}
+
+const struct buffer *compressor_run(struct compressor *compressor, const char *text, size_t size,
+                                    bool last)
+{
+    compressor->out.length = 0;
+    if (compressor->zstd)
+        run_zstd(compressor, text, size, last);
+    else
+        run_gzip(compressor, text, size, last);
+    return &compressor->out;
+}
