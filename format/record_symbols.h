@@ -3,9 +3,10 @@
 
 #include "format/record_sampling.h"
 
-#define SYMBOL_RECORD_KINDS(X) \
-    X(SYMBOL, symbol)          \
-    X(DATA_NAME, data_name)    \
+#define SYMBOL_RECORD_KINDS(X)      \
+    X(SYMBOL, symbol)               \
+    X(SYMBOL_SOURCE, symbol_source) \
+    X(DATA_NAME, data_name)         \
     X(SYSCALL_FRAME, syscall_frame)
 
 /* One function at an address of a stack, before the first record that needs it. Those of one
@@ -21,6 +22,15 @@ struct symbol_record {
     const char *file;
     uint32_t line;
     bool inlined;
+    const char *declaration_file; /* of the function */
+    uint32_t declaration_line;
+};
+
+/* Where a module's symbol records came from. */
+struct symbol_source_record {
+    const char *module; /* as in a symbol record */
+    const char *source;
+    const char *problem; /* why names are missing; NULL for none */
 };
 
 /* A name for an address in static data, before the wait record that needs it. */

@@ -5,7 +5,12 @@ SCHEMA(symbol, "symbol", FIELD("module", STRING, symbol.module),
        FIELD("address", HEX, symbol.address), FIELD("no-call", BOOL, symbol.no_call),
        FIELD("function", STRING, symbol.function), FIELD("unnamed", BOOL, symbol.unnamed),
        FIELD("file", STRING, symbol.file), FIELD("line", UINT32, symbol.line),
-       FIELD("inlined", BOOL, symbol.inlined));
+       FIELD("inlined", BOOL, symbol.inlined), FIELD("decl-file", STRING, symbol.declaration_file),
+       FIELD("decl-line", UINT32, symbol.declaration_line));
+
+SCHEMA(symbol_source, "symbol-source", FIELD("module", STRING, symbol_source.module),
+       FIELD("source", STRING, symbol_source.source),
+       FIELD("problem", STRING, symbol_source.problem));
 
 SCHEMA(data_name, "data-name", FIELD("pid", INT32, data_name.pid),
        FIELD("address", HEX, data_name.address), FIELD("name", STRING, data_name.name));

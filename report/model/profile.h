@@ -47,9 +47,7 @@ struct profile_last_sample {
     bool held;          /* the thread has provably not run from `time` until `until` */
     int64_t until;      /* the last round that it counted in */
     int64_t same_since; /* since when all its samples had this stack and state */
-    int32_t syscall;    /* the number, or NO_SYSCALL */
-    enum machine machine;
-    struct registers registers;
+    bool woken;         /* it has run since */
 };
 
 /* One thread of one process. An id that is used again makes another. */
@@ -62,6 +60,10 @@ struct profile_thread {
     bool selected;             /* passes --pid, --tid and --thread, and is not merely related */
     uint64_t running, blocked; /* the counts of its buckets */
     struct profile_last_sample last;
+    /* Up to --to, like `last`. The first two end at its next sample, wake or exit. */
+    struct wait_record *wait; /* its latest, or NULL */
+    bool deadlocked;          /* a deadlock record names it */
+    struct spin_record spin;  /* its latest; zero with none */
 };
 
 enum module_kind {
@@ -80,12 +82,15 @@ struct profile_module {
     enum machine machine;
     struct module *resolved; /* the resolver's; NULL unless a frame lies in this file */
     bool carried;            /* its names came with the recording */
+    /* Once the profile is built: where its names came from, and what is wrong; may be NULL. */
+    const char *names_source, *problem;
 };
 
 struct profile_function {
     const char *name; /* never NULL: "libc.so.6+0x2724a" when it has none */
     uint32_t module;
-    const char *file; /* of its first frame with a line; NULL when unknown */
+    const char *file; /* where it is declared, or else first seen; NULL when unknown */
+    uint32_t line;    /* of its declaration; 0 when unknown */
     bool named;       /* false for a made-up name and for a marker */
 };
 
@@ -102,6 +107,14 @@ struct profile_location {
     uint32_t module;
     uint64_t address;
     uint32_t first_frame, frame_count; /* at least one; innermost first */
+};
+
+/* An address as stacks give it, in a file, and the location that it stands for. */
+struct profile_site {
+    uint64_t offset; /* in the file */
+    uint32_t location;
+    bool is_return;
+    bool no_call; /* no call precedes the return address, so the location is one byte before it */
 };
 
 struct stack_entry {
@@ -151,6 +164,7 @@ struct profile {
     ARRAY(struct profile_function) functions;
     ARRAY(struct profile_frame) frames;
     ARRAY(struct profile_location) locations;
+    ARRAY(struct profile_site) sites;
     ARRAY(struct profile_stack) stacks; /* some are in no bucket */
     ARRAY(struct profile_bucket) buckets;
     ARRAY(struct profile_span) timeline; /* only for VIEW_TIMELINE; each thread's in time order */
@@ -159,11 +173,11 @@ struct profile {
     const char *event; /* "wall", or a perf event */
     enum profile_unit unit;
     bool machine_wide;
-    int64_t begin, end;                      /* of all recordings, narrowed by --from and --to */
-    uint64_t count, amount;                  /* of all buckets */
-    uint64_t filtered_out;                   /* samples that the filters dropped */
-    uint64_t syscalls, signals, calls;       /* records that passed the filters */
-    uint64_t call_sites, call_sites_guessed; /* distinct return addresses; those with no call */
+    int64_t begin, end;                /* of all recordings, narrowed by --from and --to */
+    uint64_t count, amount;            /* of all buckets */
+    uint64_t filtered_out;             /* samples that the filters dropped */
+    uint64_t syscalls, signals, calls; /* records that passed the filters */
+    uint64_t waits;                    /* wait records */
 
     struct interner strings, data_keys;
     ARRAY(const char *) data_names; /* by data_keys: see profile_data_name */
