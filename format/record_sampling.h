@@ -123,7 +123,8 @@ enum stack_end {
     STACK_END_CORRUPT,      /* the stack loops or makes no sense */
     STACK_END_NOT_STOPPED,  /* running, and not to be interrupted: no frames */
     STACK_END_OTHER_TRACER, /* running under another tracer: no frames */
-    STACK_END_MISSED, /* running, but gone or out of reach before it could be read: no frames */
+    STACK_END_MISSED,    /* running, but gone or out of reach before it could be read: no frames */
+    STACK_END_IN_KERNEL, /* in the kernel, which may not be profiled: no frames */
     STACK_END_COUNT,
 };
 
