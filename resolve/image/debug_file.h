@@ -3,6 +3,9 @@
 
 #include "resolve/image/image.h"
 
+/* In the reason for refusing a file that is sound but does not match. */
+#define ANOTHER_BUILD "is from another build"
+
 struct debug_search {
     int root;                       /* a directory that stands for "/"; -1 for our own */
     const char *path;               /* of the image under root, for .gnu_debuglink; may be NULL */
@@ -18,3 +21,8 @@ struct image *debug_file_find(const struct image *image, const struct debug_sear
 /* The same for a binary that is not at hand. */
 struct image *debug_file_find_by_id(const char *build_id, const struct debug_search *search,
                                     char **rejected);
+
+/* Opens a path under a root directory, or -1 for our own. NULL, with *rejected set as above unless
+ * the file is simply not there, if it is no ELF file or its build-id is not `build_id`. A NULL
+ * build_id accepts any. */
+struct image *debug_file_open(int root, const char *path, const char *build_id, char **rejected);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "resolve/image/cursor.h"
 
 #include <gelf.h>
 #include <stdbool.h>
@@ -28,6 +29,7 @@ struct image_info {
     uint64_t file_size;
     int64_t modified;                     /* Unix nanoseconds; 0 for bytes in memory */
     bool cut;                             /* its headers point past its end */
+    bool debug_only;                      /* a separate debug file: it has no code */
     const struct image_segment *segments; /* PT_LOAD, by address */
     size_t segment_count;
 };
@@ -45,9 +47,11 @@ DEFINE_DESTROY(image)
 
 const struct image_info *image_info(const struct image *image);
 Elf *image_elf(struct image *image);
-/* The handle to give to dwarf_begin_elf: libdw can read its debug sections even where the file has
- * them compressed with zstd. */
+/* Handles to give to dwarf_begin_elf, which can then read sections compressed with zstd and opens
+ * no other file. The first has what names and lines need, and .debug_frame; the second has only
+ * .debug_frame, and so is much cheaper. NULL if the file has no such sections. */
 Elf *image_dwarf_elf(struct image *image);
+Elf *image_debug_frame_elf(struct image *image);
 /* The whole file, of image_info()->file_size bytes. */
 const uint8_t *image_contents(const struct image *image);
 
@@ -55,6 +59,11 @@ const uint8_t *image_contents(const struct image *image);
 Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header);
 /* Whether the file holds bytes for a debug section such as ".debug_info", compressed or not. */
 bool image_has_debug_section(const struct image *image, const char *name);
+/* A section's bytes, decompressed, and in an object file relocated. Empty if there are none, or if
+ * they are damaged; then image_damage says so. */
+struct cursor image_section_bytes(struct image *image, const char *name);
+/* What was found wrong with a section so far, or NULL. */
+const char *image_damage(const struct image *image);
 
 /* The load bias, from one mapping of the file. Segments can share a page of the file (lld), so
  * `executable` tells them apart. False if no segment is mapped from that offset. */

@@ -1,0 +1,253 @@
+#include "base/clock.h"
+#include "base/file.h"
+#include "resolve/image/elf_view.h"
+#include "resolve/image/internal.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum { SMALLEST_PAGE = 4096 };
+
+struct cursor image_file_bytes(const struct image *image, uint64_t offset, uint64_t size)
+{
+    struct cursor file = {.next = image->contents, .left = image->info.file_size};
+    file = cursor_from(file, offset);
+    return cursor_take(&file, size);
+}
+
+static void read_build_id(struct image *image, struct cursor notes, uint64_t alignment)
+{
+    uint64_t mask = alignment == 8 ? 7 : 3;
+    size_t total = notes.left;
+    while (notes.left && !image->info.build_id) {
+        uint64_t name_size = cursor_unsigned(&notes, 4), size = cursor_unsigned(&notes, 4);
+        uint64_t type = cursor_unsigned(&notes, 4);
+        struct cursor name = cursor_take(&notes, name_size);
+        cursor_take(&notes, (notes.left - total) & mask);
+        struct cursor id = cursor_take(&notes, size);
+        cursor_take(&notes, (notes.left - total) & mask);
+        if (type != NT_GNU_BUILD_ID || name.left != 4 || memcmp(name.next, "GNU", 4) != 0 ||
+            id.left < 2 || id.left > BUILD_ID_LIMIT)
+            continue;
+        char *text = arena_alloc(&image->arena, 2 * size + 1);
+        for (size_t i = 0; i < size; i++)
+            snprintf(text + 2 * i, 3, "%02x", id.next[i]);
+        image->info.build_id = text;
+    }
+}
+
+static void read_sections(struct image *image, const GElf_Ehdr *header)
+{
+    if (header->e_shoff &&
+        image_file_bytes(image, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize)
+            .failed)
+        image->info.cut = true;
+    if (elf_getshdrstrndx(image->elf, &image->section_names) != 0)
+        image->section_names = 0;
+    GElf_Shdr section;
+    for (Elf_Scn *scn = NULL;
+         (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &section);) {
+        if (section.sh_type == SHT_NOTE)
+            read_build_id(image, image_raw_section(image, &section), section.sh_addralign);
+        if (section.sh_type == SHT_NOBITS && (section.sh_flags & SHF_EXECINSTR))
+            image->info.debug_only = true;
+    }
+}
+
+static int compare_segments(const void *left, const void *right)
+{
+    const struct image_segment *a = left, *b = right;
+    return COMPARE(a->address, b->address);
+}
+
+static void read_segments(struct image *image)
+{
+    size_t count = 0;
+    if (elf_getphdrnum(image->elf, &count) != 0)
+        return;
+    GElf_Phdr header;
+    for (int i = 0; i < UINT16_MAX && (size_t)i < count && gelf_getphdr(image->elf, i, &header);
+         i++) {
+        struct cursor bytes = image_file_bytes(image, header.p_offset, header.p_filesz);
+        if (header.p_type == PT_NOTE)
+            read_build_id(image, bytes, header.p_align);
+        if (header.p_type != PT_LOAD)
+            continue;
+        if (bytes.failed && header.p_filesz && !image->info.debug_only)
+            image->info.cut = true;
+        ARRAY_PUSH(&image->segments,
+                   (struct image_segment){header.p_vaddr, header.p_memsz, header.p_offset,
+                                          header.p_filesz, header.p_flags & PF_W,
+                                          header.p_flags & PF_X});
+    }
+    ARRAY_SORT(&image->segments, compare_segments);
+    image->info.segments = image->segments.items;
+    image->info.segment_count = image->segments.count;
+}
+
+/* Takes over the contents. */
+static struct error *open_contents(uint8_t *contents, size_t size, bool mapped, const char *name,
+                                   struct image **result)
+{
+    DESTROY(image) struct image *image = mem_zalloc(1, sizeof *image);
+    image->contents = contents;
+    image->mapped = mapped;
+    image->info.file_size = size;
+    image->info.name = arena_strdup(&image->arena, name);
+    if (size < SELFMAG || memcmp(contents, ELFMAG, SELFMAG) != 0)
+        return error_create("%s: not an ELF file", name);
+    elf_version(EV_CURRENT);
+    image->elf = elf_memory((char *)contents, size);
+    GElf_Ehdr header;
+    if (!image->elf || !gelf_getehdr(image->elf, &header))
+        return error_create("%s: its ELF header is damaged or cut short", name);
+    if (header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return error_create("%s: big-endian ELF files are not supported", name);
+    image->info.elf_machine = header.e_machine;
+    image->info.elf_type = header.e_type;
+    image->info.word_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+    image->info.entry = header.e_entry;
+    /* libelf reads tables in place, which needs them aligned. */
+    if ((header.e_phoff | header.e_shoff) % 4)
+        return error_create("%s: its ELF header is damaged", name);
+    read_sections(image, &header);
+    read_segments(image);
+    if (header.e_type == ET_REL)
+        object_file_place_sections(image);
+    *result = TAKE(image);
+    return NULL;
+}
+
+struct error *image_from_fd(int fd, const char *name, struct image **image)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno(errno, "%s", name);
+    if (!S_ISREG(status.st_mode) || status.st_size < SELFMAG)
+        return error_create("%s: not an ELF file", name);
+    size_t size = (size_t)status.st_size;
+    void *contents = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    if (contents == MAP_FAILED)
+        return error_from_errno(errno, "%s", name);
+    TRY(open_contents(contents, size, true, name, image));
+    (*image)->info.modified = ns_from_timespec(status.st_mtim);
+    return NULL;
+}
+
+struct error *image_from_path(const char *path, struct image **image)
+{
+    CLEANUP_FD int fd = file_open_regular(AT_FDCWD, path);
+    if (fd < 0)
+        return errno == EINVAL ? error_create("%s: not a regular file", path)
+                               : error_from_errno(errno, "%s", path);
+    return image_from_fd(fd, path, image);
+}
+
+struct error *image_from_memory(const void *bytes, size_t size, const char *name,
+                                struct image **image)
+{
+    return open_contents(mem_copy(bytes, size), size, false, name, image);
+}
+
+void image_destroy(struct image *image)
+{
+    if (!image)
+        return;
+    elf_view_destroy(image->dwarf_view);
+    elf_view_destroy(image->frame_view);
+    elf_end(image->elf);
+    if (image->mapped)
+        munmap(image->contents, image->info.file_size);
+    else
+        free(image->contents);
+    ARRAY_FOR_EACH(section, &image->loaded)
+        free(section->allocation);
+    ARRAY_DEINIT(&image->loaded);
+    ARRAY_DEINIT(&image->segments);
+    range_index_deinit(&image->functions);
+    arena_deinit(&image->arena);
+    free(image);
+}
+
+const struct image_info *image_info(const struct image *image)
+{
+    return &image->info;
+}
+
+Elf *image_elf(struct image *image)
+{
+    return image->elf;
+}
+
+const uint8_t *image_contents(const struct image *image)
+{
+    return image->contents;
+}
+
+/* How well a segment explains a mapping; 0 if it cannot. */
+static int mapping_fit(const struct image_segment *segment, uint64_t offset, bool executable)
+{
+    uint64_t first_page = segment->offset - segment->offset % SMALLEST_PAGE;
+    if (offset < first_page || offset >= segment->offset + segment->file_size)
+        return 0;
+    return 1 + (offset == first_page) + 2 * (segment->executable == executable);
+}
+
+bool image_load_bias(const struct image *image, uint64_t start, uint64_t offset, bool executable,
+                     uint64_t *bias)
+{
+    int best = 0;
+    ARRAY_FOR_EACH(segment, &image->segments) {
+        int fit = mapping_fit(segment, offset, executable);
+        if (fit > best) {
+            best = fit;
+            *bias = start - (segment->address - segment->offset + offset);
+        }
+    }
+    if (best && image->info.elf_type == ET_EXEC && image_segment_at(image, start))
+        *bias = 0;
+    return best > 0;
+}
+
+const struct image_segment *image_segment_at(const struct image *image, uint64_t address)
+{
+    ARRAY_FOR_EACH(segment, &image->segments)
+        if (address >= segment->address && address - segment->address < segment->memory_size)
+            return segment;
+    return NULL;
+}
+
+bool image_address_to_offset(const struct image *image, uint64_t address, uint64_t *offset)
+{
+    const struct image_segment *segment = image_segment_at(image, address);
+    if (!segment || address - segment->address >= segment->file_size)
+        return false;
+    *offset = address - segment->address + segment->offset;
+    return true;
+}
+
+bool image_offset_to_address(const struct image *image, uint64_t offset, uint64_t *address)
+{
+    ARRAY_FOR_EACH(segment, &image->segments) {
+        if (offset >= segment->offset && offset - segment->offset < segment->file_size) {
+            *address = offset - segment->offset + segment->address;
+            return true;
+        }
+    }
+    return false;
+}
+
+const uint8_t *image_bytes_at(const struct image *image, uint64_t address, size_t *size)
+{
+    uint64_t offset;
+    *size = 0;
+    if (image->info.debug_only || !image_address_to_offset(image, address, &offset) ||
+        offset >= image->info.file_size)
+        return NULL;
+    const struct image_segment *segment = image_segment_at(image, address);
+    uint64_t in_segment = segment->file_size - (address - segment->address);
+    uint64_t in_file = image->info.file_size - offset;
+    *size = in_segment < in_file ? in_segment : in_file;
+    return image->contents + offset;
+}

@@ -1,0 +1,64 @@
+#include "resolve/image/range_index.h"
+
+void range_index_deinit(struct range_index *index)
+{
+    ARRAY_DEINIT(&index->ranges);
+}
+
+void range_index_add(struct range_index *index, uint64_t start, uint64_t end, uint32_t value)
+{
+    if (start < end)
+        ARRAY_PUSH(&index->ranges, (struct indexed_range){start, end, value, 0});
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct indexed_range *a = left, *b = right;
+    if (a->start != b->start)
+        return COMPARE(a->start, b->start);
+    return a->end != b->end ? COMPARE(b->end, a->end) : COMPARE(b->value, a->value);
+}
+
+void range_index_sort(struct range_index *index)
+{
+    struct indexed_range *ranges = index->ranges.items;
+    size_t sorted = 1;
+    while (sorted < index->ranges.count &&
+           compare_ranges(&ranges[sorted - 1], &ranges[sorted]) <= 0)
+        sorted++;
+    if (sorted < index->ranges.count)
+        ARRAY_SORT(&index->ranges, compare_ranges);
+    for (uint32_t i = 0; i < index->ranges.count; i++) {
+        uint32_t outer = i;
+        while (outer && ranges[outer - 1].end <= ranges[i].start)
+            outer = ranges[outer - 1].outer;
+        ranges[i].outer = outer;
+    }
+}
+
+static const struct indexed_range *first_open(const struct range_index *index, size_t position,
+                                              uint64_t address)
+{
+    while (position && index->ranges.items[position - 1].end <= address)
+        position = index->ranges.items[position - 1].outer;
+    return position ? &index->ranges.items[position - 1] : NULL;
+}
+
+const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)
+{
+    size_t low = 0, high = index->ranges.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (index->ranges.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return first_open(index, low, address);
+}
+
+const struct indexed_range *range_index_next(const struct range_index *index,
+                                             const struct indexed_range *range, uint64_t address)
+{
+    return first_open(index, range->outer, address);
+}

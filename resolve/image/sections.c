@@ -1,0 +1,152 @@
+/* Sections by name, and their decompression. */
+#include "base/text.h"
+#include "resolve/image/elf_view.h"
+#include "resolve/image/internal.h"
+
+#include <zlib.h>
+#include <zstd.h>
+
+enum { COMPRESSION_ZSTD = 2 }; /* ELFCOMPRESS_ZSTD, which older headers lack */
+
+/* Real debug sections shrink by less than 20 times. */
+enum { EXPANSION_LIMIT = 1000, ANY_EXPANSION_SIZE = 16 << 20 };
+#define SECTION_SIZE_LIMIT (UINT64_C(16) << 30)
+
+Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header)
+{
+    GElf_Shdr unused;
+    if (!header)
+        header = &unused;
+    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, header);) {
+        const char *found = elf_strptr(image->elf, image->section_names, header->sh_name);
+        if (found && strcmp(found, name) == 0)
+            return scn;
+    }
+    return NULL;
+}
+
+struct cursor image_raw_section(const struct image *image, const GElf_Shdr *header)
+{
+    if (header->sh_type == SHT_NOBITS)
+        return (struct cursor){0};
+    return image_file_bytes(image, header->sh_offset, header->sh_size);
+}
+
+/* Old toolchains mark a compressed .debug_x by calling it .zdebug_x. */
+static Elf_Scn *find_either_name(const struct image *image, const char *name, GElf_Shdr *header,
+                                 bool *old_style)
+{
+    Elf_Scn *section = image_section(image, name, header);
+    *old_style = !section && text_starts_with(name, ".debug_");
+    if (*old_style) {
+        CLEANUP_FREE char *old_name = mem_format(".z%s", name + 1);
+        section = image_section(image, old_name, header);
+    }
+    return section && header->sh_type != SHT_NOBITS && header->sh_size ? section : NULL;
+}
+
+bool image_has_debug_section(const struct image *image, const char *name)
+{
+    GElf_Shdr header;
+    bool old_style;
+    return find_either_name(image, name, &header, &old_style);
+}
+
+/* Returns why it failed, or NULL. */
+static const char *decompress(const struct image *image, bool old_style,
+                              struct loaded_section *section)
+{
+    struct cursor packed = section->bytes;
+    size_t word = image->info.word_size;
+    uint64_t method = ELFCOMPRESS_ZLIB, size;
+    if (old_style) {
+        cursor_take(&packed, strlen("ZLIB"));
+        size = __builtin_bswap64(cursor_unsigned(&packed, 8));
+    } else {
+        method = (uint32_t)cursor_unsigned(&packed, word);
+        size = cursor_unsigned(&packed, word);
+        cursor_take(&packed, word);
+    }
+    if (size > SECTION_SIZE_LIMIT ||
+        (size > ANY_EXPANSION_SIZE && size / EXPANSION_LIMIT > packed.left))
+        return "claims a size beyond the limit";
+    if (method != ELFCOMPRESS_ZLIB && method != COMPRESSION_ZSTD)
+        return "is compressed by an unknown method";
+    section->allocation = malloc(size ? size : 1);
+    if (!section->allocation)
+        return "does not fit in memory";
+    uLongf produced = size;
+    if (method == COMPRESSION_ZSTD)
+        produced = ZSTD_decompress(section->allocation, size, packed.next, packed.left);
+    else if (uncompress(section->allocation, &produced, packed.next, packed.left) != Z_OK)
+        return "does not decompress";
+    section->bytes = (struct cursor){.next = section->allocation, .left = size};
+    return produced == size ? NULL : "does not decompress";
+}
+
+struct cursor image_section_bytes(struct image *image, const char *name)
+{
+    GElf_Shdr header;
+    bool old_style;
+    Elf_Scn *scn = find_either_name(image, name, &header, &old_style);
+    if (!scn)
+        return (struct cursor){0};
+    ARRAY_FOR_EACH(loaded, &image->loaded)
+        if (loaded->index == elf_ndxscn(scn))
+            return loaded->bytes;
+
+    struct loaded_section section = {elf_ndxscn(scn), image_raw_section(image, &header), NULL};
+    const char *failure = NULL;
+    if (section.bytes.failed)
+        failure = "lies outside the file";
+    else if (old_style || (header.sh_flags & SHF_COMPRESSED))
+        failure = decompress(image, old_style, &section);
+    if (failure) {
+        CLEANUP_FREE char *damage = mem_format("section %s %s", name, failure);
+        image->damage = arena_strdup(&image->arena, damage);
+        section.bytes = (struct cursor){0};
+    } else if (image->info.elf_type == ET_REL) {
+        if (!section.allocation)
+            section.bytes.next = section.allocation =
+                mem_copy(section.bytes.next, section.bytes.left);
+        object_file_relocate(image, section.index, section.allocation, section.bytes.left);
+    }
+    ARRAY_PUSH(&image->loaded, section);
+    return section.bytes;
+}
+
+const char *image_damage(const struct image *image)
+{
+    return image->damage;
+}
+
+Elf *image_dwarf_elf(struct image *image)
+{
+    struct view_section sections[] = {
+        {.name = ".debug_info"},     {.name = ".debug_abbrev"},      {.name = ".debug_str"},
+        {.name = ".debug_line_str"}, {.name = ".debug_str_offsets"}, {.name = ".debug_addr"},
+        {.name = ".debug_ranges"},   {.name = ".debug_rnglists"},    {.name = ".debug_line"},
+        {.name = ".debug_frame"},    {.name = ".debug_types"},
+    };
+    if (!image->dwarf_view) {
+        for (size_t i = 0; i < COUNT_OF(sections); i++) {
+            struct cursor bytes = image_section_bytes(image, sections[i].name);
+            /* libdw would run off the end of a string table that lacks its last NUL. */
+            while (text_ends_with(sections[i].name, "_str") && bytes.left &&
+                   bytes.next[bytes.left - 1])
+                bytes.left--;
+            sections[i].bytes = bytes;
+        }
+        image->dwarf_view = elf_view_create(image, sections, COUNT_OF(sections));
+    }
+    return elf_view_handle(image->dwarf_view);
+}
+
+Elf *image_debug_frame_elf(struct image *image)
+{
+    if (!image->frame_view) {
+        struct view_section section = {".debug_frame", image_section_bytes(image, ".debug_frame")};
+        image->frame_view = elf_view_create(image, &section, 1);
+    }
+    return elf_view_handle(image->frame_view);
+}
