@@ -1,6 +1,6 @@
 /* From a module and an ELF address to names and lines. A resolver is for one thread at a time, and
- * whatever it returns lives as long as it does. Nothing here fails or prints, but for the progress
- * of downloads: what went wrong with a module is in its status. */
+ * whatever it returns lives as long as it does. Nothing here fails or prints, but about
+ * downloads: what went wrong with a module is in its status. */
 #pragma once
 
 #include "base/buffer.h"
@@ -13,6 +13,8 @@ struct resolver_settings {
     const char *sysroot; /* --sysroot */
     const char *store;   /* --store; NULL for the default one */
     bool no_debuginfod;  /* --no-debuginfod */
+    /* Paths as addr2line joins them, and no readable `function` in frames. */
+    bool verbatim;
 };
 
 struct resolver;
@@ -68,6 +70,8 @@ struct module_status {
 
 /* Looks for the module's files if that has not been done. Lookups can add a problem later. */
 const struct module_status *module_status(struct module *module);
+/* What has gone wrong so far, or NULL. Unlike module_status, it looks for no file. */
+const char *module_problem(const struct module *module);
 /* The binary or, failing that, its debug file. NULL if neither was found. */
 struct image *module_image(struct module *module);
 
@@ -101,12 +105,13 @@ struct resolution {
     /* The contiguous code around the address that belongs to the outermost frame, from symbols,
      * DWARF or .eh_frame. Both are 0 when unknown. Name stripped code module+0xfunction_start. */
     uint64_t function_start, function_end;
+    const char *symbol_file; /* with no DWARF, the source file that the symbol table names */
 };
 
 /* Equal strings need not have equal pointers. */
 void module_resolve(struct module *module, uint64_t address, struct resolution *resolution);
 
-/* The readable name of the variable that covers an address, or NULL. */
+/* The name of the variable that covers an address, readable unless verbatim; or NULL. */
 const char *module_data_symbol(struct module *module, uint64_t address, uint64_t *offset);
 
 /* The bytes from an address to the end of its segment, for resolve/image/decoder.h with

@@ -1,6 +1,6 @@
 #include "resolve/image/elf_view.h"
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 struct elf_view {
     struct buffer headers;
@@ -50,8 +50,12 @@ static void append_section_header(struct buffer *out, size_t word, size_t name, 
     append_number(out, 0, word); /* entry size */
 }
 
-static void point_at(Elf_Data *data, struct cursor bytes)
+static void point_at(Elf_Data *data, const struct view_section *section)
 {
+    struct cursor bytes = section->bytes;
+    /* libdw would run off the end of a string table that lacks its last NUL. */
+    while (text_ends_with(section->name, "_str") && bytes.left && bytes.next[bytes.left - 1])
+        bytes.left--;
     if (data) {
         data->d_buf = (void *)bytes.next;
         data->d_size = bytes.left;
@@ -90,8 +94,8 @@ struct elf_view *elf_view_create(const struct image *model, const struct view_se
             continue;
         section = elf_nextscn(view->elf, section);
         /* Which of the two libdw reads depends on its version. */
-        point_at(elf_getdata(section, NULL), sections[i].bytes);
-        point_at(elf_rawdata(section, NULL), sections[i].bytes);
+        point_at(elf_getdata(section, NULL), &sections[i]);
+        point_at(elf_rawdata(section, NULL), &sections[i]);
     }
     return view;
 }

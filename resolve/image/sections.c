@@ -130,12 +130,10 @@ Elf *image_dwarf_elf(struct image *image)
     };
     if (!image->dwarf_view) {
         for (size_t i = 0; i < COUNT_OF(sections); i++) {
-            struct cursor bytes = image_section_bytes(image, sections[i].name);
-            /* libdw would run off the end of a string table that lacks its last NUL. */
-            while (text_ends_with(sections[i].name, "_str") && bytes.left &&
-                   bytes.next[bytes.left - 1])
-                bytes.left--;
-            sections[i].bytes = bytes;
+            sections[i].bytes = image_section_bytes(image, sections[i].name);
+            /* dwz can leave a file of strings alone, which libdw would take for no DWARF. */
+            if (!sections[i].bytes.left && strcmp(sections[i].name, ".debug_line") == 0)
+                sections[i].bytes = image_section_bytes(image, ".debug_str");
         }
         image->dwarf_view = elf_view_create(image, sections, COUNT_OF(sections));
     }

@@ -20,7 +20,7 @@ struct symbol {
 };
 
 /* The best table that was found. */
-enum symbol_source { SYMBOLS_NONE, SYMBOLS_DYNSYM, SYMBOLS_MINIDEBUG, SYMBOLS_SYMTAB };
+enum symbol_source { SYMBOLS_NONE, SYMBOLS_DYNSYM, SYMBOLS_MINIDEBUG, SYMBOLS_GO, SYMBOLS_SYMTAB };
 
 struct symbol_table;
 

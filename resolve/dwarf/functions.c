@@ -1,0 +1,171 @@
+/* The names and declarations of functions. */
+#include "base/buffer.h"
+#include "resolve/dwarf/internal.h"
+
+/* A copy refers to an abstract function, and that to a declaration; a longer chain is a loop. */
+enum { REFERENCE_LIMIT = 8, NESTING_LIMIT = 256 };
+
+struct function_entry {
+    struct declared_function function;
+    Dwarf_Die named; /* the DIE that has the name */
+};
+
+struct function_reader {
+    struct function_entry *entry;
+    Dwarf_Attribute file, reference;
+};
+
+bool language_is_c(int language)
+{
+    enum { LANGUAGE_C17 = 0x2c };
+    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+           language == DW_LANG_C11 || language == LANGUAGE_C17;
+}
+
+static int take_attribute(Dwarf_Attribute *attribute, void *context)
+{
+    struct function_reader *reader = context;
+    struct declared_function *function = &reader->entry->function;
+    Dwarf_Word line;
+    switch (attribute->code) {
+    case DW_AT_name:
+        if (!function->name)
+            function->name = dwarf_formstring(attribute);
+        break;
+    case DW_AT_linkage_name:
+    case DW_AT_MIPS_linkage_name:
+        if (!function->linkage_name)
+            function->linkage_name = dwarf_formstring(attribute);
+        break;
+    case DW_AT_decl_file:
+        if (!reader->file.valp)
+            reader->file = *attribute;
+        break;
+    case DW_AT_decl_line:
+        if (!function->line && dwarf_formudata(attribute, &line) == 0)
+            function->line = (unsigned)line;
+        break;
+    case DW_AT_abstract_origin:
+    case DW_AT_specification:
+        reader->reference = *attribute;
+        break;
+    }
+    return DWARF_CB_OK;
+}
+
+static int language_of(struct unit *unit, Dwarf_Die *die)
+{
+    Dwarf_Die root;
+    int language = dwarf_diecu(die, &root, NULL, NULL) ? dwarf_srclang(&root) : -1;
+    return language > 0 ? language : dwarf_srclang(&unit->tree);
+}
+
+static struct declared_function *read_function(struct unit *unit, Dwarf_Die die)
+{
+    struct function_entry *entry = arena_alloc(&unit->owner->arena, sizeof *entry);
+    *entry = (struct function_entry){.named = die};
+    struct function_reader reader = {.entry = entry};
+    for (int i = 0; i < REFERENCE_LIMIT; i++) {
+        reader.reference.valp = NULL;
+        dwarf_getattrs(&die, take_attribute, &reader, 0);
+        entry->named = die;
+        if (!reader.reference.valp || !dwarf_formref_die(&reader.reference, &die))
+            break;
+    }
+    Dwarf_Word file;
+    if (reader.file.valp && dwarf_formudata(&reader.file, &file) == 0) {
+        /* After LTO or dwz the declaration is in another unit, with its own table of files. */
+        struct unit *home =
+            reader.file.cu == unit->tree.cu ? unit : debug_info_unit(unit->owner, reader.file.cu);
+        entry->function.file = home ? unit_file_path(home, file) : NULL;
+    }
+    int language = language_of(unit, &entry->named);
+    entry->function.is_assembly = language == DW_LANG_Mips_Assembler;
+    entry->function.is_mangled_language =
+        !language_is_c(language) && language != DW_LANG_Go && !entry->function.is_assembly;
+    return &entry->function;
+}
+
+struct declared_function *scope_function(struct unit *unit, struct scope *scope)
+{
+    if (scope->function)
+        return scope->function;
+    struct debug_info *info = unit->owner;
+    Dwarf_Die die = {.addr = scope->die, .cu = unit->tree.cu}, origin;
+    Dwarf_Attribute attribute;
+    /* All inlined copies of a function share one entry. */
+    if (scope->caller &&
+        dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &origin))
+        die = origin;
+    bool added;
+    uint32_t id = intern(&info->function_ids, &die.addr, sizeof die.addr, &added);
+    if (added)
+        ARRAY_PUSH(&info->functions, read_function(unit, die));
+    return scope->function = info->functions.items[id];
+}
+
+/* Moves to the child that is, or holds, the target. */
+static bool descend_towards(Dwarf_Die *die, const Dwarf_Die *target)
+{
+    Dwarf_Die child, next;
+    if (dwarf_child(die, &child) != 0)
+        return false;
+    while (child.addr != target->addr && dwarf_siblingof(&child, &next) == 0 &&
+           next.addr <= target->addr)
+        child = next;
+    *die = child;
+    return true;
+}
+
+static const char *qualifier_of(Dwarf_Die *die, const char *function_name)
+{
+    const char *name = dwarf_diename(die);
+    switch (dwarf_tag(die)) {
+    case DW_TAG_namespace:
+        return name ? name : "(anonymous namespace)";
+    case DW_TAG_class_type:
+    case DW_TAG_structure_type:
+    case DW_TAG_union_type:
+        return name ? name : strstr(function_name, "operator()") ? "{lambda}" : "{unnamed type}";
+    case DW_TAG_subprogram:
+    case DW_TAG_enumeration_type:
+    case DW_TAG_module:
+        return name;
+    default:
+        return NULL;
+    }
+}
+
+static void append_qualified(struct buffer *out, Dwarf_Die target, bool follow_declarations)
+{
+    const char *name = dwarf_diename(&target);
+    Dwarf_Die die, declaration;
+    Dwarf_Attribute attribute;
+    bool found = name && dwarf_diecu(&target, &die, NULL, NULL);
+    for (int depth = 0; found && depth < NESTING_LIMIT && descend_towards(&die, &target) &&
+                        die.addr != target.addr;
+         depth++) {
+        /* A method is defined outside its class, which only its declaration leads to. */
+        if (follow_declarations &&
+            dwarf_formref_die(dwarf_attr_integrate(&die, DW_AT_specification, &attribute),
+                              &declaration)) {
+            out->length = 0;
+            append_qualified(out, declaration, false);
+            buffer_append_string(out, "::");
+            continue;
+        }
+        const char *qualifier = qualifier_of(&die, name);
+        if (qualifier)
+            buffer_printf(out, "%s::", qualifier);
+    }
+    buffer_append_string(out, name ? name : "");
+}
+
+char *debug_info_qualified_name(const struct declared_function *function)
+{
+    struct buffer name = {0};
+    append_qualified(&name, ((const struct function_entry *)function)->named, true);
+    if (!name.length && function->name)
+        buffer_append_string(&name, function->name);
+    return buffer_take(&name);
+}

@@ -1,0 +1,152 @@
+/* Joins DWARF, symbols and .eh_frame into frames, and chooses the names that people read. */
+#include "base/text.h"
+#include "resolve/image/demangle.h"
+#include "resolve/internal.h"
+
+/* Compilers name the parts and copies of a function after it: parse.cold, parse.isra.0. */
+static size_t length_without_clone_suffix(const char *name)
+{
+    static const char *const suffixes[] = {".cold",       ".part.",     ".isra.",
+                                           ".constprop.", ".lto_priv.", ".localalias",
+                                           ".llvm.",      ".__uniq.",   ".abi0"};
+    for (const char *dot = name; (dot = strchr(dot + 1, '.'));) {
+        for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+            if (!text_starts_with(dot, suffixes[i]))
+                continue;
+            char next = dot[strlen(suffixes[i])];
+            if (!next || next == '.' || (next >= '0' && next <= '9'))
+                return (size_t)(dot - name);
+        }
+    }
+    return strlen(name);
+}
+
+static const char *readable_symbol(struct module *module, const char *name)
+{
+    bool added;
+    uint32_t id = intern(&module->symbol_ids, &name, sizeof name, &added);
+    if (added) {
+        /* glibc's prefix for the internal alias of a function */
+        const char *bare = text_starts_with(name, "__GI_") && name[5] ? name + 5 : name;
+        char *plain = mem_strndup(bare, length_without_clone_suffix(bare));
+        char *demangled = demangle_name(plain, DEMANGLE_SHORT);
+        if (demangled)
+            free(plain);
+        ARRAY_PUSH(&module->readable_symbols,
+                   resolver_keep(module->resolver, demangled ? demangled : plain));
+    }
+    return module->readable_symbols.items[id];
+}
+
+static const char *present(const char *text)
+{
+    return text && text[0] ? text : NULL;
+}
+
+static const char *readable_function(struct module *module, struct declared_function *function)
+{
+    if (function->readable_name)
+        return function->readable_name;
+    const char *linkage_name = present(function->linkage_name);
+    if (linkage_name && (function->is_mangled_language || !present(function->name)))
+        return function->readable_name = readable_symbol(module, linkage_name);
+    if (function->is_mangled_language && present(function->name))
+        return function->readable_name =
+                   resolver_keep(module->resolver, debug_info_qualified_name(function));
+    return function->readable_name = present(function->name);
+}
+
+static struct source_frame frame_from_dwarf(struct module *module, const struct debug_frame *found)
+{
+    struct source_frame frame = {.file = found->position.file,
+                                 .line = found->position.line,
+                                 .column = found->position.column,
+                                 .discriminator = found->position.discriminator,
+                                 .inlined = true};
+    struct declared_function *function = found->function;
+    if (function) {
+        frame.linkage_name =
+            present(function->linkage_name ? function->linkage_name : function->name);
+        frame.declaration_file = function->file;
+        frame.declaration_line = function->line;
+        if (!module->resolver->settings.verbatim)
+            frame.function = readable_function(module, function);
+    }
+    return frame;
+}
+
+/* The source calls a function __libc_read, and its users know it by the alias read. */
+static void prefer_known_alias(struct module *module, const struct declared_function *function,
+                               uint64_t entry, struct source_frame *frame)
+{
+    if (!function->is_assembly && (function->is_mangled_language || frame->function[0] != '_'))
+        return;
+    const struct symbol *symbol = symbol_table_function_at(module_symbols(module), entry);
+    if (!symbol || symbol->address != entry)
+        return;
+    const char *alias = readable_symbol(module, symbol->name);
+    if (function->is_assembly || strspn(alias, "_") < strspn(frame->function, "_"))
+        frame->function = alias;
+}
+
+static void name_from_symbol(struct module *module, const struct symbol *symbol,
+                             struct source_frame *frame)
+{
+    frame->linkage_name = symbol->name;
+    if (!frame->function && !module->resolver->settings.verbatim)
+        frame->function = readable_symbol(module, symbol->name);
+}
+
+static void find_bounds(struct module *module, const struct symbol *symbol, uint64_t address,
+                        struct resolution *resolution)
+{
+    if (symbol && symbol->size) {
+        resolution->function_start = symbol->address;
+        resolution->function_end = symbol->address + symbol->size;
+    } else if (module->binary) {
+        image_function_bounds(module->binary, address, &resolution->function_start,
+                              &resolution->function_end);
+    }
+}
+
+void module_resolve(struct module *module, uint64_t address, struct resolution *resolution)
+{
+    struct debug_info *debug_info = module_debug_info(module);
+    struct debug_frames found =
+        debug_info ? debug_info_find(debug_info, address) : (struct debug_frames){0};
+    module->frames.count = 0;
+    for (size_t i = 0; i < found.count; i++)
+        ARRAY_PUSH(&module->frames, frame_from_dwarf(module, &found.frames[i]));
+    if (!found.count)
+        ARRAY_PUSH(&module->frames, (struct source_frame){0});
+    *resolution = (struct resolution){module->frames.items, module->frames.count, found.start,
+                                      found.end, NULL};
+
+    struct source_frame *outermost = &module->frames.items[module->frames.count - 1];
+    const struct declared_function *function =
+        found.count ? found.frames[found.count - 1].function : NULL;
+    outermost->inlined = false;
+    if (function && outermost->function)
+        prefer_known_alias(module, function, found.entry, outermost);
+    /* gcc gives no linkage name to a C++ function that other units cannot see. */
+    if (function && outermost->linkage_name &&
+        (function->linkage_name || !function->is_mangled_language))
+        return;
+    const struct symbol *symbol = symbol_table_function_at(module_symbols(module), address);
+    if (symbol) {
+        name_from_symbol(module, symbol, outermost);
+        resolution->symbol_file = found.count ? NULL : symbol->file;
+    }
+    if (!found.end)
+        find_bounds(module, symbol, address, resolution);
+}
+
+const char *module_data_symbol(struct module *module, uint64_t address, uint64_t *offset)
+{
+    const struct symbol *symbol = symbol_table_object_at(module_symbols(module), address);
+    if (!symbol)
+        return NULL;
+    *offset = address - symbol->address;
+    return module->resolver->settings.verbatim ? symbol->name
+                                               : readable_symbol(module, symbol->name);
+}

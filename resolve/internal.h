@@ -1,0 +1,54 @@
+/* The fields of a resolver and its modules, for the files that implement resolver.h. */
+#pragma once
+
+#include "base/intern.h"
+#include "resolve/dwarf/debug_info.h"
+#include "resolve/image/decoder.h"
+#include "resolve/image/symbols.h"
+#include "resolve/remote.h"
+#include "resolve/resolver.h"
+
+struct resolver {
+    struct resolver_settings settings;
+    int sysroot; /* a directory, or -1 */
+    struct remote *remote;
+    struct interner module_ids;
+    ARRAY(struct module *) modules;
+    struct interner strings;
+};
+
+struct module {
+    struct resolver *resolver;
+    struct module_identity identity;
+    struct module_status status;
+    int root; /* identity.root, or -1 */
+
+    bool binary_sought, debug_file_sought, debug_info_opened;
+    struct image *binary, *debug_file;
+    char *rejection; /* the first file that was refused, and why */
+    struct debug_info *debug_info;
+    struct symbol_table *symbols;
+    struct decoder *decoder;
+
+    struct interner symbol_ids; /* of mangled names' pointers */
+    ARRAY(const char *) readable_symbols;
+    ARRAY(struct source_frame) frames;
+};
+
+/* resolver.c */
+/* Takes a new string, or NULL, and returns one that lives as long as the resolver. */
+const char *resolver_keep(struct resolver *resolver, char *text);
+
+/* search.c: each looks once. NULL for none. */
+struct image *module_binary(struct module *module);
+/* The separate one; NULL too if the binary has its own DWARF. */
+struct image *module_debug_file(struct module *module);
+/* As debug_host's open. */
+struct image *module_open_linked(void *context, const char *path, const char *build_id,
+                                 unsigned attempt, bool *exhausted);
+
+/* module.c */
+PRINTF_LIKE(2) void module_complain(struct module *module, const char *format, ...);
+struct symbol_table *module_symbols(struct module *module);
+/* NULL for none. */
+struct debug_info *module_debug_info(struct module *module);
