@@ -36,7 +36,7 @@ void debug_info_open_supplement(struct debug_info *info)
     if (!path[0])
         return;
     CLEANUP(buffer_deinit) struct buffer build_id = {0};
-    for (size_t i = 0; i < id.left && i < BUILD_ID_LIMIT; i++)
+    for (size_t i = 0; i < id.left && i < IMAGE_BUILD_ID_LIMIT; i++)
         buffer_printf(&build_id, "%02x", id.next[i]);
     bool exhausted = false;
     for (unsigned attempt = 0; !exhausted; attempt++) {

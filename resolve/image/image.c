@@ -28,7 +28,7 @@ static void read_build_id(struct image *image, struct cursor notes, uint64_t ali
         struct cursor id = cursor_take(&notes, size);
         cursor_take(&notes, (notes.left - total) & mask);
         if (type != NT_GNU_BUILD_ID || name.left != 4 || memcmp(name.next, "GNU", 4) != 0 ||
-            id.left < 2 || id.left > BUILD_ID_LIMIT)
+            id.left < 2 || id.left > IMAGE_BUILD_ID_LIMIT)
             continue;
         char *text = arena_alloc(&image->arena, 2 * size + 1);
         for (size_t i = 0; i < size; i++)

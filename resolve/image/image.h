@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { BUILD_ID_LIMIT = 64 }; /* bytes; a longer note counts as none */
+enum { IMAGE_BUILD_ID_LIMIT = 64 }; /* bytes; a longer note counts as none */
 
 struct image;
 

@@ -16,7 +16,8 @@ char *store_default_directory(void)
 bool build_id_is_valid(const char *build_id)
 {
     size_t length = build_id ? strspn(build_id, "0123456789abcdef") : 0;
-    return length >= 4 && length <= 2 * BUILD_ID_LIMIT && length % 2 == 0 && !build_id[length];
+    return length >= 4 && length <= 2 * IMAGE_BUILD_ID_LIMIT && length % 2 == 0 &&
+           !build_id[length];
 }
 
 char *store_key(const char *build_id, const char *path, uint64_t size, int64_t modified)

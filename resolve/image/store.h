@@ -12,7 +12,7 @@
 /* A new string: $XDG_CACHE_HOME/psample/store, or ~/.cache/psample/store. NULL with no home. */
 char *store_default_directory(void);
 
-/* Lower-case hex of 2 to BUILD_ID_LIMIT bytes, and so safe in a path. */
+/* Lower-case hex of 2 to IMAGE_BUILD_ID_LIMIT bytes, and so safe in a path. */
 bool build_id_is_valid(const char *build_id);
 
 /* A new string: the name of a file's folder in the store. It is the build-id or, where that is NULL
