@@ -9,7 +9,8 @@
 /* The files that spaces have open, shared among them, with their unwind rules. */
 struct module_cache;
 
-/* Mapping, unmap, image, code_name and note records go to the sink, which never fails. */
+/* Mapping, unmap, image, code_name and note records go to the sink, which never fails and
+ * must outlive every space. */
 struct module_cache *module_cache_create(const struct output_settings *settings,
                                          struct record_sink sink);
 void module_cache_destroy(struct module_cache *cache);
@@ -24,7 +25,10 @@ struct space *space_create(struct module_cache *cache, pid_t pid, enum machine m
 void space_destroy(struct space *space);
 DEFINE_DESTROY(space)
 
-void space_inherit(struct space *child, const struct space *parent);
+void space_inherit(struct space *child, struct space *parent);
+/* For an exec: a process that is gone too soon to open has its files looked for where its earlier
+ * program or its ancestors would find them, as in a container. */
+void space_inherit_root(struct space *next, const struct space *previous);
 void space_add_mapping(struct space *space, const struct mapping_record *record);
 
 /* Sends the mapping of a file's code or static data at this address, unless it was sent. */

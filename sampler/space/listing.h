@@ -1,0 +1,37 @@
+/* Asks the kernel for a process's executable mappings. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/array.h"
+#include "format/maps.h"
+#include "sampler/proc/process.h"
+
+/* A zeroed one is empty. */
+struct listing {
+    ARRAY(struct mapping) mappings; /* by address */
+    struct arena paths;
+};
+
+enum listing_outcome {
+    LISTING_DONE,
+    LISTING_GONE,        /* the process has ended or called exec, or cannot be read just now */
+    LISTING_UNSUPPORTED, /* no PROCMAP_QUERY before Linux 6.11 */
+};
+
+void listing_deinit(struct listing *listing);
+
+/* Those that overlap [start, end), by PROCMAP_QUERY. */
+enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,
+                                   struct listing *listing);
+/* All of them, from the text of the maps file, at a cost that grows with every mapping. */
+enum listing_outcome listing_read(const struct proc_process *process, struct listing *listing);
+
+/* Whether a mapping of a file is still there, on any kernel and without reading the maps file. */
+bool listing_still_has(const struct proc_process *process, const struct mapping *mapping);
+
+/* Whether both show the same part of the same file at the same place. */
+bool listing_same_mapping(const struct mapping *a, const struct mapping *b);
+
+enum { MAP_FILE_NAME_SIZE = 48 };
+/* "map_files/START-END" */
+void listing_map_file_name(const struct mapping *mapping, char name[MAP_FILE_NAME_SIZE]);

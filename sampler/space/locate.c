@@ -1,0 +1,193 @@
+#include "sampler/space/locate.h"
+
+#include "base/file.h"
+#include "sampler/space/listing.h"
+#include "sampler/space/rebuild.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/sysmacros.h>
+
+enum { COMPARED_SIZE = 4096, VDSO_SIZE_LIMIT = 1 << 20 };
+
+struct search {
+    struct module_cache *cache;
+    const struct proc_process *process, *ancestor;
+    const struct mapping *mapping;
+    struct bytes build_id;
+    uint64_t bias;
+    bool found_other_format; /* the mapped file is at hand, but is not ELF */
+};
+
+static struct module *with_bias(struct search *search, struct module *module)
+{
+    const struct mapping *mapping = search->mapping;
+    if (module &&
+        image_load_bias(module->image, mapping->start, mapping->offset, true, &search->bias))
+        return module;
+    module_release(search->cache, module);
+    return NULL;
+}
+
+static bool is_same_inode(const struct module_key *key, const struct mapping *mapping)
+{
+    return key->inode == mapping->inode &&
+           key->device == makedev(mapping->device_major, mapping->device_minor);
+}
+
+static bool starts_with_same_code(const struct search *search, const struct module *module)
+{
+    uint8_t loaded[COMPARED_SIZE];
+    uint64_t offset = search->mapping->offset;
+    if (!search->process || offset >= module->key.size)
+        return false;
+    size_t size = proc_read_memory(search->process, search->mapping->start, loaded, sizeof loaded);
+    if (size > module->key.size - offset)
+        size = module->key.size - offset;
+    return size && memcmp(loaded, image_contents(module->image) + offset, size) == 0;
+}
+
+static bool is_the_mapped_file(const struct search *search, const struct module *module)
+{
+    if (search->build_id.size) {
+        return search->build_id.size == module->build_id_size &&
+               memcmp(search->build_id.data, module->build_id, module->build_id_size) == 0;
+    }
+    if (is_same_inode(&module->key, search->mapping))
+        return true;
+    /* On overlayfs and btrfs, stat and the maps file can name one file differently. */
+    if (module->build_id_address)
+        return module_is_loaded_at(module, search->process, search->bias);
+    return module->key.inode == search->mapping->inode && starts_with_same_code(search, module);
+}
+
+static struct module *if_mapped(struct search *search, struct module *module)
+{
+    module = with_bias(search, module);
+    if (module && is_the_mapped_file(search, module))
+        return module;
+    module_release(search->cache, module);
+    return NULL;
+}
+
+/* Takes the descriptor, which may be -1. */
+static struct module *open_module(struct search *search, int fd)
+{
+    CLEANUP_FD int file = fd;
+    struct stat status;
+    if (file < 0 || fstat(file, &status) < 0)
+        return NULL;
+    struct module *module = module_from_file(search->cache, file, search->mapping->path);
+    struct module_key key = module_key_of_file(&status);
+    search->found_other_format = !module && is_same_inode(&key, search->mapping);
+    return module;
+}
+
+/* Between the listing and now, another file may have taken the place. */
+static struct module *if_still_mapped(struct search *search, struct module *module)
+{
+    if (!module || is_same_inode(&module->key, search->mapping) ||
+        listing_still_has(search->process, search->mapping))
+        return with_bias(search, module);
+    module_release(search->cache, module);
+    return NULL;
+}
+
+static struct module *by_map_files(struct search *search)
+{
+    if (!search->process)
+        return NULL;
+    char name[MAP_FILE_NAME_SIZE];
+    listing_map_file_name(search->mapping, name);
+    int fd = file_open_regular(search->process->directory, name);
+    return if_still_mapped(search, open_module(search, fd));
+}
+
+static struct module *by_root_of(struct search *search, const struct proc_process *process)
+{
+    if (!process || search->mapping->deleted)
+        return NULL;
+    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
+    if (root < 0)
+        return NULL;
+    return if_mapped(search, open_module(search, file_open_in_root(root, search->mapping->path)));
+}
+
+static struct module *by_own_root(struct search *search)
+{
+    return by_root_of(search, search->process);
+}
+
+static struct module *by_ancestor_root(struct search *search)
+{
+    return by_root_of(search, search->ancestor);
+}
+
+/* For a process that has ended, and under chroot, where the kernel gives the path as we see it. */
+static struct module *by_our_path(struct search *search)
+{
+    int fd = file_open_regular(AT_FDCWD, search->mapping->path);
+    return if_mapped(search, open_module(search, fd));
+}
+
+static struct module *by_executable_link(struct search *search)
+{
+    if (!search->process)
+        return NULL;
+    return if_mapped(search, open_module(search, proc_open(search->process, "exe", O_RDONLY)));
+}
+
+static struct module *among_open_files(struct search *search)
+{
+    return if_mapped(search, module_find_open(search->cache, search->mapping));
+}
+
+static struct module *from_memory(struct search *search)
+{
+    CLEANUP(buffer_deinit) struct buffer bytes = {0};
+    if (!search->process || !rebuild_image(search->process, search->mapping, &bytes))
+        return NULL;
+    return if_still_mapped(
+        search, module_from_bytes(search->cache, bytes.data, bytes.length, search->mapping->path));
+}
+
+/* One kernel gives the same vdso to every process of a kind. */
+static struct module *own_vdso(struct module_cache *cache, enum machine machine)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!header || machine_from_elf(header->e_machine) != machine)
+        return NULL;
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    return module_from_bytes(cache, header, size, "[vdso]");
+}
+
+static struct module *find_vdso(struct search *search, enum machine machine)
+{
+    struct module *module = own_vdso(search->cache, machine);
+    const struct mapping *mapping = search->mapping;
+    size_t size = mapping->end - mapping->start;
+    if (!module && search->process && size <= VDSO_SIZE_LIMIT) {
+        CLEANUP_FREE uint8_t *bytes = mem_alloc(size);
+        if (proc_read_memory(search->process, mapping->start, bytes, size) == size)
+            module = module_from_bytes(search->cache, bytes, size, mapping->path);
+    }
+    return with_bias(search, module);
+}
+
+struct module *locate_module(struct module_cache *cache, const struct mapper *mapper,
+                             const struct mapping *mapping, struct bytes build_id, uint64_t *bias)
+{
+    static struct module *(*const ways[])(struct search *) = {
+        by_map_files,       by_own_root,      by_our_path, by_ancestor_root,
+        by_executable_link, among_open_files, from_memory};
+    struct search search = {cache, mapper->process, mapper->ancestor, mapping, build_id, 0, false};
+    struct module *module = NULL;
+    if (strcmp(mapping->path, "[vdso]") == 0) {
+        module = find_vdso(&search, mapper->machine);
+    } else if (mapping_has_file(mapping)) {
+        for (size_t i = 0; i < COUNT_OF(ways) && !module && !search.found_other_format; i++)
+            module = ways[i](&search);
+    }
+    *bias = search.bias;
+    return module;
+}

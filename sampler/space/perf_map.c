@@ -1,0 +1,146 @@
+#include "sampler/space/perf_map.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/number.h"
+#include "sampler/proc/thread.h"
+
+#include <fcntl.h>
+
+enum { SEAL_SIZE = 256 };
+/* File times are coarse, and the system clock may have been corrected since. */
+#define START_TIME_SLACK (10 * NS_PER_SECOND)
+
+void perf_map_init(struct perf_map *map)
+{
+    *map = (struct perf_map){.fd = -1};
+}
+
+void perf_map_deinit(struct perf_map *map)
+{
+    cleanup_fd(&map->fd);
+}
+
+void perf_map_rewind(struct perf_map *map)
+{
+    *map = (struct perf_map){.fd = map->fd, .refused = map->refused};
+}
+
+static bool predates_process(const struct stat *file, const struct proc_process *process)
+{
+    struct thread_stat leader;
+    struct timespec now, uptime;
+    if (!proc_read_stat(process, process->pid, &leader))
+        return false;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_BOOTTIME, &uptime);
+    int64_t started = ns_from_timespec(now) - ns_from_timespec(uptime) +
+                      (int64_t)leader.start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    return ns_from_timespec(file->st_mtim) < started - START_TIME_SLACK;
+}
+
+void perf_map_find(struct perf_map *map, const struct proc_process *process,
+                   struct module_cache *cache)
+{
+    struct stat file;
+    struct thread_status status;
+    bool is_open = map->fd >= 0 && fstat(map->fd, &file) == 0 && file.st_nlink;
+    if (is_open || map->refused || !proc_read_status(process, process->pid, &status))
+        return;
+    CLEANUP_FREE char *path =
+        mem_format("/tmp/perf-%d.map", status.inner_pid ? status.inner_pid : process->pid);
+    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
+    CLEANUP_FD int fd = root < 0 ? -1 : file_open_in_root(root, path);
+    if (fd < 0 || fstat(fd, &file) < 0 || predates_process(&file, process))
+        return;
+    /* Anyone can write to /tmp. Root's file is fine, as a server opens it before it drops its
+     * rights, unless it is one that the process could only link to. */
+    if (file.st_uid != status.uid && (file.st_uid != 0 || !(file.st_mode & S_IROTH))) {
+        map->refused = true;
+        module_cache_warn(cache, "perf-map", "%s is ignored: it is not owned by process %d's user",
+                          path, process->pid);
+        return;
+    }
+    perf_map_deinit(map);
+    map->fd = take_fd(&fd);
+    map->offset = 0;
+}
+
+static bool skip_blanks(const char **cursor)
+{
+    size_t count = strspn(*cursor, " \t");
+    *cursor += count;
+    return count > 0;
+}
+
+static bool parse_line(char *line, size_t length, struct code_name_record *entry)
+{
+    if (length && line[length - 1] == '\r')
+        length--;
+    line[length] = '\0';
+    const char *cursor = line;
+    skip_blanks(&cursor);
+    if (!scan_hex(&cursor, &entry->start) || !skip_blanks(&cursor) ||
+        !scan_hex(&cursor, &entry->size) || !skip_blanks(&cursor))
+        return false;
+    entry->name = cursor;
+    return *cursor && entry->size && entry->size <= UINT64_MAX - entry->start;
+}
+
+/* Returns how many bytes it used. */
+static size_t send_lines(struct perf_map *map, char *text, size_t size, pid_t pid,
+                         struct module_cache *cache)
+{
+    size_t used = 0;
+    for (char *end; (end = memchr(text + used, '\n', size - used));) {
+        struct record record = {RECORD_CODE_NAME, .code_name = {.pid = pid}};
+        size_t length = (size_t)(end - text) - used;
+        if (!map->skipping_line && parse_line(text + used, length, &record.code_name))
+            module_cache_send(cache, &record);
+        map->skipping_line = false;
+        used += length + 1;
+    }
+    if (used || size < PERF_MAP_LINE_LIMIT)
+        return used;
+    map->skipping_line = true;
+    return size;
+}
+
+static uint64_t compute_seal(const struct perf_map *map)
+{
+    char bytes[SEAL_SIZE];
+    size_t size = map->offset < sizeof bytes ? map->offset : sizeof bytes;
+    ssize_t got = pread(map->fd, bytes, size, (off_t)(map->offset - size));
+    return got > 0 ? hash_bytes(bytes, (size_t)got) : 0;
+}
+
+void perf_map_send(struct perf_map *map, pid_t pid, struct module_cache *cache)
+{
+    struct stat file;
+    if (map->fd < 0 || fstat(map->fd, &file) < 0)
+        return;
+    if (!map->offset || compute_seal(map) != map->seal) {
+        map->offset = 0;
+        map->skipping_line = false;
+    }
+    uint64_t size = (uint64_t)file.st_size;
+    if (size > map->offset && size - map->offset > PERF_MAP_SIZE_LIMIT - map->total) {
+        map->refused = true;
+        perf_map_deinit(map);
+        module_cache_warn(cache, "perf-map",
+                          "the perf map of process %d has passed 1 GiB and is read no further",
+                          pid);
+        return;
+    }
+    while (map->offset < size) {
+        char text[PERF_MAP_LINE_LIMIT];
+        size_t wanted = size - map->offset < sizeof text ? size - map->offset : sizeof text;
+        ssize_t got = pread(map->fd, text, wanted, (off_t)map->offset);
+        size_t used = got > 0 ? send_lines(map, text, (size_t)got, pid, cache) : 0;
+        if (!used)
+            break;
+        map->offset += used;
+        map->total += used;
+    }
+    map->seal = compute_seal(map);
+}

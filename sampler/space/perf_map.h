@@ -1,0 +1,25 @@
+/* The names that a JIT publishes in /tmp/perf-PID.map, a line each: START SIZE NAME, in hex. */
+#pragma once
+
+#include "sampler/space/module.h"
+
+struct perf_map {
+    int fd;          /* kept open, since the process's /tmp may end with it */
+    uint64_t offset; /* of the first byte that was not used */
+    uint64_t seal;   /* a hash of the bytes before it, which tells when the file is rewritten */
+    uint64_t total;
+    bool skipping_line, refused;
+};
+
+enum { PERF_MAP_LINE_LIMIT = 16 << 10 };
+#define PERF_MAP_SIZE_LIMIT (UINT64_C(1) << 30)
+
+void perf_map_init(struct perf_map *map);
+void perf_map_deinit(struct perf_map *map);
+
+/* Opens the file, as the process sees and names it, unless it is open. */
+void perf_map_find(struct perf_map *map, const struct proc_process *process,
+                   struct module_cache *cache);
+/* Sends the whole lines that are new. Malformed ones are skipped. */
+void perf_map_send(struct perf_map *map, pid_t pid, struct module_cache *cache);
+void perf_map_rewind(struct perf_map *map);

@@ -1,0 +1,286 @@
+#include "sampler/space/region_set.h"
+
+#include "base/clock.h"
+#include "sampler/space/listing.h"
+#include "sampler/space/preserve.h"
+
+enum {
+    FORMER_LIMIT = 64,
+    LISTING_SHARE = 100, /* full listings get one part in this many of the time */
+};
+/* Lets a program that is starting, and maps one library after another, be listed for each. */
+#define LISTING_CREDIT (2 * NS_PER_SECOND)
+/* Snapshots do not come in the exact order of their times. */
+#define FORMER_LIFETIME NS_PER_SECOND
+/* How long anonymous code is trusted where checking it takes a full listing. */
+#define ANONYMOUS_LIFETIME NS_PER_SECOND
+
+void region_set_preserve(struct region_set *set, struct region *region)
+{
+    if (region->sampled && !region->preserved && region->module &&
+        mapping_has_file(&region->mapping))
+        region->preserved =
+            preserve_module(set->cache, region->module, region->path, set->mapper.process);
+}
+
+static void discard(struct region_set *set, struct region *region)
+{
+    region_set_preserve(set, region);
+    region_destroy(set->cache, region);
+}
+
+void region_set_deinit(struct region_set *set)
+{
+    ARRAY_FOR_EACH(region, &set->present)
+        discard(set, *region);
+    ARRAY_FOR_EACH(region, &set->former)
+        discard(set, *region);
+    ARRAY_DEINIT(&set->present);
+    ARRAY_DEINIT(&set->former);
+}
+
+/* The index of the first region that ends after the address. */
+static size_t first_after(const struct region_set *set, uint64_t address)
+{
+    size_t low = 0, high = set->present.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (set->present.items[middle]->mapping.end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct region *present_at(struct region_set *set, uint64_t address)
+{
+    if (set->last_found && region_contains(set->last_found, address))
+        return set->last_found;
+    size_t index = first_after(set, address);
+    if (index == set->present.count || !region_contains(set->present.items[index], address))
+        return NULL;
+    return set->last_found = set->present.items[index];
+}
+
+/* With a time of 0 no snapshot will be matched with it. */
+static void retire(struct region_set *set, struct region *region, int64_t time)
+{
+    region->found_gone = time;
+    ARRAY_PUSH(&set->former, region);
+    set->last_found = NULL;
+}
+
+/* Puts one region, or none, in place of those that overlap a range. */
+static void replace(struct region_set *set, const struct mapping *range, struct region *region,
+                    int64_t time)
+{
+    size_t first = first_after(set, range->start), last = first;
+    while (last < set->present.count && region_overlaps(set->present.items[last], range))
+        retire(set, set->present.items[last++], time);
+    ARRAY_RESERVE(&set->present, set->present.count + 1);
+    struct region **items = set->present.items;
+    size_t added = region ? 1 : 0, rest = set->present.count - last;
+    memmove(items + first + added, items + last, rest * sizeof(struct region *));
+    if (region)
+        items[first] = region;
+    set->present.count = first + added + rest;
+}
+
+void region_set_insert(struct region_set *set, struct region *region)
+{
+    replace(set, &region->mapping, region, 0);
+}
+
+static bool is_witnessed(const struct region_set *set, const struct region *region)
+{
+    return module_is_loaded_at(region->module, set->mapper.process, region->bias);
+}
+
+/* A file can be rewritten in place and loaded again where it was. */
+static bool is_unchanged(const struct region_set *set, const struct region *region,
+                         const struct mapping *mapping)
+{
+    return listing_same_mapping(&region->mapping, mapping) &&
+           (!region->has_witness || is_witnessed(set, region) ||
+            !proc_process_is_current(set->mapper.process));
+}
+
+static bool overlaps_posted(const struct region_set *set, const struct mapping *mapping)
+{
+    for (size_t i = first_after(set, mapping->start);
+         i < set->present.count && region_overlaps(set->present.items[i], mapping); i++) {
+        if (set->present.items[i]->is_posted)
+            return true;
+    }
+    return false;
+}
+
+static void adopt(struct region_set *set, const struct mapping *mapping, int64_t now)
+{
+    struct region *region = present_at(set, mapping->start);
+    /* What an engine posts comes in order with the samples, while a listing is ahead of them. */
+    if (overlaps_posted(set, mapping))
+        return;
+    if (!region || !is_unchanged(set, region, mapping)) {
+        region = region_create(set->cache, &set->mapper, mapping, (struct bytes){0});
+        region->first_seen = now;
+        replace(set, mapping, region, clock_unix());
+    }
+    region->last_seen = now;
+}
+
+static void retire_unseen(struct region_set *set, int64_t now)
+{
+    size_t kept = 0;
+    ARRAY_FOR_EACH(region, &set->present) {
+        if ((*region)->is_posted || (*region)->last_seen == now)
+            set->present.items[kept++] = *region;
+        else
+            retire(set, *region, clock_unix());
+    }
+    set->present.count = kept;
+}
+
+static bool query(struct region_set *set, uint64_t start, uint64_t end, struct listing *listing)
+{
+    if (set->cache->lacks_map_query)
+        return false;
+    enum listing_outcome outcome = listing_query(set->mapper.process, start, end, listing);
+    set->cache->lacks_map_query = outcome == LISTING_UNSUPPORTED;
+    return outcome == LISTING_DONE;
+}
+
+static bool can_ask(struct region_set *set)
+{
+    if (set->mapper.process && !set->is_gone)
+        set->is_gone = !proc_process_is_current(set->mapper.process);
+    return set->mapper.process && !set->is_gone;
+}
+
+bool region_set_refresh(struct region_set *set)
+{
+    int64_t now = clock_unix();
+    if (set->listing_debt > now || !can_ask(set))
+        return false;
+    CLEANUP(listing_deinit) struct listing listing = {0};
+    struct timespec before, after;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    bool done = query(set, 0, UINT64_MAX, &listing);
+    if (!done && set->cache->lacks_map_query)
+        done = listing_read(set->mapper.process, &listing) == LISTING_DONE;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
+    if (set->listing_debt < now - LISTING_CREDIT)
+        set->listing_debt = now - LISTING_CREDIT;
+    set->listing_debt += (ns_from_timespec(after) - ns_from_timespec(before)) * LISTING_SHARE;
+    if (!done)
+        return false;
+    ARRAY_FOR_EACH(mapping, &listing.mappings)
+        adopt(set, mapping, now);
+    retire_unseen(set, now);
+    set->listed = now;
+    return true;
+}
+
+/* Returns whether the set is now right about the address. */
+static bool ask_about(struct region_set *set, uint64_t address)
+{
+    CLEANUP(listing_deinit) struct listing listing = {0};
+    int64_t now = clock_unix();
+    if (address == UINT64_MAX || !query(set, address, address + 1, &listing))
+        return set->cache->lacks_map_query && region_set_refresh(set);
+    if (!listing.mappings.count) {
+        replace(set, &(struct mapping){.start = address, .end = address + 1}, NULL, clock_unix());
+        return true;
+    }
+    uint64_t last_id = set->cache->last_region_id;
+    adopt(set, listing.mappings.items, now);
+    /* New code seldom comes alone, and the process may be gone when the rest is needed. */
+    if (set->cache->last_region_id != last_id)
+        region_set_refresh(set);
+    return true;
+}
+
+static bool is_cheaply_confirmed(const struct region_set *set, const struct region *region)
+{
+    if (region->has_witness)
+        return is_witnessed(set, region);
+    return set->cache->lacks_map_query && mapping_has_file(&region->mapping) &&
+           listing_still_has(set->mapper.process, &region->mapping);
+}
+
+static void confirm(struct region_set *set, struct region *region, uint64_t address)
+{
+    int64_t now = clock_unix();
+    if (is_cheaply_confirmed(set, region)) {
+        region->last_seen = now;
+        return;
+    }
+    bool is_anonymous = !mapping_has_file(&region->mapping);
+    if (is_anonymous && set->cache->lacks_map_query && now - region->last_seen < ANONYMOUS_LIFETIME)
+        return;
+    /* When it is known to have changed but not into what, no name is better than the old one. */
+    if (!ask_about(set, address) && can_ask(set) && region->has_witness)
+        replace(set, &region->mapping, NULL, 0);
+}
+
+struct code_lookup region_set_find(struct region_set *set, uint64_t address, int64_t time,
+                                   bool is_likely)
+{
+    struct code_lookup found = {present_at(set, address), NULL};
+    if (set->mapper.process && !set->is_gone) {
+        if (found.present && !found.present->is_posted && found.present->last_seen < time) {
+            confirm(set, found.present, address);
+            found.present = present_at(set, address);
+        } else if (!found.present && is_likely && set->listed < time && can_ask(set)) {
+            ask_about(set, address);
+            found.present = present_at(set, address);
+        }
+    }
+    if (found.present && found.present->first_seen <= time)
+        return found;
+    ARRAY_FOR_EACH(region, &set->former) {
+        if ((*region)->found_gone >= time && region_contains(*region, address)) {
+            found.former = *region;
+            break;
+        }
+    }
+    return found;
+}
+
+void region_set_withdraw(struct region_set *set, struct region *region)
+{
+    if (!region->sent)
+        return;
+    region->sent = false;
+    struct unmap_record unmap = {clock_unix(), set->pid, region->mapping.start,
+                                 region->mapping.end};
+    module_cache_send(set->cache, &(struct record){RECORD_UNMAP, .unmap = unmap});
+}
+
+void region_set_tidy(struct region_set *set, int64_t time)
+{
+    size_t kept = 0, left = set->former.count;
+    ARRAY_FOR_EACH(region, &set->former) {
+        if (left-- <= FORMER_LIMIT && (*region)->found_gone >= time - FORMER_LIFETIME) {
+            set->former.items[kept++] = *region;
+        } else {
+            region_set_withdraw(set, *region);
+            discard(set, *region);
+        }
+    }
+    set->former.count = kept;
+}
+
+void region_set_send(struct region_set *set, const struct region *region,
+                     const struct mapping *mapping)
+{
+    ARRAY_FOR_EACH(other, &set->former) {
+        if (region_overlaps(*other, mapping))
+            region_set_withdraw(set, *other);
+    }
+    for (size_t i = first_after(set, mapping->start);
+         i < set->present.count && region_overlaps(set->present.items[i], mapping); i++)
+        region_set_withdraw(set, set->present.items[i]);
+    region_send(set->cache, set->pid, region, mapping);
+}
