@@ -12,7 +12,7 @@ struct unwind_result {
     uint64_t stack_reach, missing_address;
     /* Stack beyond the copy was read, so the result holds only if the thread has not run. */
     bool read_live_stack;
-    /* A blocked thread's stack is not whole, and would be with all its registers. */
+    /* A blocked thread's stack is cut short, or rests on a weak guess, for want of a register. */
     bool wants_registers;
 };
 

@@ -1,0 +1,48 @@
+/* What unwinding needs to know of a processor and its calling convention. */
+#pragma once
+
+#include "resolve/image/decoder.h"
+#include "sampler/unwind/rule.h"
+
+/* Bytes that are loaded at an address. */
+struct code_view {
+    enum machine machine;
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t address;
+};
+
+/* A bit for each register that a call preserves. */
+uint64_t arch_callee_saved(enum machine machine);
+unsigned arch_elf_machine(enum machine machine);
+
+/* The rule at a function's first instruction. */
+void arch_entry_rule(enum machine machine, struct rule *rule);
+/* The rule in a function that has set up its frame pointer. */
+void arch_frame_chain_rule(enum machine machine, struct rule *rule);
+
+/* Each of the following looks at the code around `pc`, and is false if it cannot tell. */
+enum { ARCH_PATTERN_REACH = 16 };
+
+/* For a thread that was interrupted just where a frame pointer is set up or taken down. */
+bool arch_frame_edge_rule(const struct code_view *code, uint64_t pc, struct rule *rule);
+/* For the code that a signal handler returns to. */
+bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_return,
+                             struct rule *rule);
+/* Whether a return address is where a C library ends a thread or a context. */
+bool arch_is_stack_base(const struct code_view *code, uint64_t pc, bool *was_called);
+/* Whether these are the registers of a new thread that has yet to run an instruction. */
+bool arch_is_newborn(enum machine machine, const struct registers *registers);
+
+/* For code that has no rules: follows it from `pc` to a return. */
+bool arch_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
+                     bool is_return, struct rule *rule);
+
+/* How far the stack pointer is below the frame pointer. */
+struct frame_depth {
+    uint32_t bytes;
+    bool is_exact; /* else it is at least that far, as after alloca */
+};
+
+/* `function` starts at the function's first instruction and ends where the depth is wanted. */
+struct frame_depth arch_frame_depth(struct decoder *decoder, const struct code_view *function);

@@ -1,0 +1,134 @@
+/* The x86 calling conventions, and the code that C libraries write by hand with no unwind rules. */
+#include "base/array.h"
+#include "sampler/arch/unwind_arch.h"
+
+#include <elf.h>
+
+#define BIT(number) (UINT64_C(1) << (number))
+#define PATTERN(text) text, sizeof(text) - 1
+
+enum { I386_CLONE = 120, X86_64_CLONE = 56, CLONE3 = 435 };
+
+uint64_t arch_callee_saved(enum machine machine)
+{
+    return machine == MACHINE_I386 ? BIT(3) | BIT(5) | BIT(6) | BIT(7)
+                                   : BIT(3) | BIT(6) | BIT(12) | BIT(13) | BIT(14) | BIT(15);
+}
+
+unsigned arch_elf_machine(enum machine machine)
+{
+    return machine == MACHINE_I386 ? EM_386 : EM_X86_64;
+}
+
+void arch_entry_rule(enum machine machine, struct rule *rule)
+{
+    rule_init(rule, RULE_INFERRED, machine, machine_info(machine)->sp, 0);
+    rule->kept = arch_callee_saved(machine);
+}
+
+void arch_frame_chain_rule(enum machine machine, struct rule *rule)
+{
+    const struct machine_info *info = machine_info(machine);
+    rule_init(rule, RULE_INFERRED, machine, info->fp, info->word_size);
+    rule_add_slot(rule, info->fp, info->fp, 0);
+}
+
+static bool has_bytes(const struct code_view *code, uint64_t address, const char *bytes,
+                      size_t size)
+{
+    uint64_t offset = address - code->address;
+    return offset <= code->size && size <= code->size - offset &&
+           memcmp(code->bytes + offset, bytes, size) == 0;
+}
+
+/* mov %rsp,%rbp has two encodings. */
+static bool sets_frame_pointer(const struct code_view *code, uint64_t pc)
+{
+    if (code->machine == MACHINE_X86_64 && !has_bytes(code, pc++, PATTERN("\x48")))
+        return false;
+    return has_bytes(code, pc, PATTERN("\x89\xe5")) || has_bytes(code, pc, PATTERN("\x8b\xec"));
+}
+
+bool arch_frame_edge_rule(const struct code_view *code, uint64_t pc, struct rule *rule)
+{
+    const struct machine_info *info = machine_info(code->machine);
+    arch_entry_rule(code->machine, rule);
+    if (sets_frame_pointer(code, pc) && has_bytes(code, pc - 1, PATTERN("\x55"))) {
+        rule->cfa.offset += (int32_t)info->word_size;
+        return true;
+    }
+    return (has_bytes(code, pc, PATTERN("\x55")) && sets_frame_pointer(code, pc + 1)) ||
+           has_bytes(code, pc, PATTERN("\xf3\x0f\x1e")) || /* endbr */
+           has_bytes(code, pc, PATTERN("\xc3")) || has_bytes(code, pc, PATTERN("\xc2"));
+}
+
+/* The places of the registers, by DWARF number, among the words of the kernel's sigcontext. */
+static const uint8_t x86_64_context_slots[] = {13, 12, 14, 11, 9, 8, 10, 15, 0,
+                                               1,  2,  3,  4,  5, 6, 7,  16};
+static const uint8_t i386_context_slots[] = {11, 10, 9, 8, 7, 6, 5, 4, 14};
+
+static const struct signal_return {
+    enum machine machine;
+    int context_offset; /* from the stack pointer */
+    const char *bytes;
+    size_t size;
+    bool pops_first;
+} signal_returns[] = {
+    {MACHINE_X86_64, 40, PATTERN("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), false},
+    {MACHINE_X86_64, 40, PATTERN("\xb8\x0f\0\0\0\x0f\x05"), false},
+    {MACHINE_I386, 160, PATTERN("\xb8\xad\0\0\0\xcd\x80"), false},
+    {MACHINE_I386, 0, PATTERN("\xb8\x77\0\0\0\xcd\x80"), true},
+};
+
+static void describe_signal_context(enum machine machine, int64_t offset, struct rule *rule)
+{
+    const struct machine_info *info = machine_info(machine);
+    const uint8_t *slots = machine == MACHINE_I386 ? i386_context_slots : x86_64_context_slots;
+    *rule = (struct rule){.kind = RULE_TABLE, .flags = RULE_INTERRUPTS_CALLER | RULE_IS_TRAMPOLINE};
+    for (unsigned number = 0; number <= info->pc; number++)
+        rule_add_slot(rule, number, info->sp, offset + slots[number] * info->word_size);
+    rule->cfa = rule->saved[info->sp];
+}
+
+bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_return,
+                             struct rule *rule)
+{
+    for (const struct signal_return *form = signal_returns;
+         form < signal_returns + COUNT_OF(signal_returns); form++) {
+        if (form->machine != code->machine)
+            continue;
+        bool before_pop = form->pops_first && has_bytes(code, pc, PATTERN("\x58"));
+        /* An interrupted thread can also be at the syscall instruction, or in the call. */
+        if (has_bytes(code, pc + before_pop, form->bytes, form->size) ||
+            (!is_return && (has_bytes(code, pc + 2 - form->size, form->bytes, form->size) ||
+                            has_bytes(code, pc - form->size, form->bytes, form->size)))) {
+            describe_signal_context(code->machine, form->context_offset + 4 * before_pop, rule);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool arch_is_stack_base(const struct code_view *code, uint64_t pc, bool *was_called)
+{
+    /* musl's clone makes the exit syscall with the thread's result. */
+    *was_called = has_bytes(code, pc, PATTERN("\x89\xc7\x31\xc0\xb0\x3c\x0f\x05")) ||
+                  has_bytes(code, pc, PATTERN("\x89\xc3\x31\xc0\x40\xcd\x80"));
+    /* glibc's makecontext plants the address of code that finds uc_link through rbx. */
+    if (has_bytes(code, pc, PATTERN("\xf3\x0f\x1e")))
+        pc += 4;
+    return *was_called || has_bytes(code, pc, PATTERN("\x48\x89\xdc\x48\x8b\x3c\x24")) ||
+           has_bytes(code, pc, PATTERN("\x8d\x24\x9c"));
+}
+
+bool arch_is_newborn(enum machine machine, const struct registers *registers)
+{
+    const struct machine_info *info = machine_info(machine);
+    if (!registers_has(registers, info->syscall_number) ||
+        !registers_has(registers, info->syscall_result) || registers->value[info->syscall_result])
+        return false;
+    uint64_t number = registers->value[info->syscall_number];
+    bool has_own_stack = registers->value[info->syscall_arguments[1]] != 0;
+    return (number == CLONE3 || number == (machine == MACHINE_I386 ? I386_CLONE : X86_64_CLONE)) &&
+           has_own_stack;
+}

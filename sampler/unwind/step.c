@@ -1,0 +1,185 @@
+#include "sampler/unwind/step.h"
+
+#include "sampler/unwind/libunwind_step.h"
+#include "sampler/unwind/search.h"
+
+/* A C library has at most this many frames around main or a thread's function. */
+enum { START_UP_FRAMES = 3 };
+
+static bool has_frame_pointer(const struct walk *walk, const struct walk_frame *frame)
+{
+    return registers_has(&frame->registers, walk->machine->fp);
+}
+
+static enum stack_end by_table(struct walk *walk, rule_applier *apply, const struct rule *rule,
+                               const struct walk_frame *callee, struct walk_frame *caller)
+{
+    enum stack_end end = apply(walk, rule, callee, caller);
+    if (end == STACK_END_NO_REGISTER && !has_frame_pointer(walk, callee))
+        return search_by_prologue(walk, rule, callee, caller);
+    if (end != STACK_GOES_ON)
+        return end;
+    /* Those who set up a stack by hand end it with zero. After a guess, so does any garbage. */
+    if (caller->is_return && !frame_pc(walk, caller))
+        return callee->follows_guess ? STACK_END_NO_MAPPING : STACK_WHOLE;
+    /* vfork keeps its return address in a register, and so has an empty frame. */
+    if (frame_sp(walk, caller) == frame_sp(walk, callee) && callee->is_return)
+        return STACK_END_CORRUPT;
+    walk_locate(walk, caller, true);
+    return caller->region || !caller->is_return ? STACK_GOES_ON : STACK_END_NO_MAPPING;
+}
+
+/* What a wrong rule reads or misses says nothing about how much stack to copy. */
+static enum stack_end attempt(struct walk *walk, const struct rule *rule,
+                              const struct walk_frame *callee, struct walk_frame *caller)
+{
+    struct stack_use before = walk->use;
+    enum stack_end end = walk_try(walk, rule, callee, caller);
+    if (end != STACK_GOES_ON && end != STACK_END_COPY_CUT)
+        walk->use = before;
+    return end;
+}
+
+static bool is_at_frame_edge(struct walk *walk, const struct walk_frame *frame, struct rule *rule)
+{
+    if (frame->is_return)
+        return false;
+    uint64_t pc = frame_pc(walk, frame);
+    uint8_t bytes[ARCH_PATTERN_REACH];
+    struct code_view code = {.machine = walk->snapshot->machine, .bytes = bytes, .address = pc};
+    code.address -= pc > frame->region->mapping.start;
+    code.size = walk_read_process(walk, code.address, bytes, sizeof bytes);
+    return arch_frame_edge_rule(&code, pc, rule);
+}
+
+static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame *callee,
+                                     struct walk_frame *caller)
+{
+    enum { FRAME_SIZE_LIMIT = 8 << 20 };
+    struct rule rule;
+    if (is_at_frame_edge(walk, callee, &rule) &&
+        attempt(walk, &rule, callee, caller) == STACK_GOES_ON)
+        return STACK_GOES_ON;
+    if (!has_frame_pointer(walk, callee))
+        return STACK_END_NO_REGISTER;
+    if (callee->registers.value[walk->machine->fp] - frame_sp(walk, callee) > FRAME_SIZE_LIMIT)
+        return STACK_END_NO_RULES;
+    arch_frame_chain_rule(walk->snapshot->machine, &rule);
+    enum stack_end end = attempt(walk, &rule, callee, caller);
+    return end == STACK_GOES_ON || end == STACK_END_COPY_CUT ? end : STACK_END_NO_RULES;
+}
+
+static enum stack_end without_table(struct walk *walk, const struct rule *rule,
+                                    const struct walk_frame *callee, struct walk_frame *caller)
+{
+    if (!callee->is_return && arch_is_newborn(walk->snapshot->machine, &callee->registers))
+        return STACK_WHOLE;
+    if (rule->kind == RULE_INFERRED) {
+        enum stack_end end = attempt(walk, rule, callee, caller);
+        if (end == STACK_GOES_ON || end == STACK_END_COPY_CUT)
+            return end;
+    }
+    enum stack_end end = by_frame_chain(walk, callee, caller);
+    /* JITs keep the chain. Compiled code may just have left its caller's frame pointer alone. */
+    if (end == STACK_GOES_ON && callee->table)
+        caller->is_guess = caller->follows_guess = true;
+    return end;
+}
+
+/* Go's runtime works on a stack of its own, which is whole at the function that switched to it. */
+static enum stack_end across_switch(struct walk *walk, const struct rule *rule,
+                                    const struct walk_frame *callee, struct walk_frame *caller)
+{
+    if (!callee->is_return && attempt(walk, rule, callee, caller) == STACK_GOES_ON)
+        return STACK_GOES_ON;
+    if (!(rule->flags & RULE_KEEPS_FRAME_CHAIN))
+        return STACK_WHOLE;
+    struct stack_use before = walk->use;
+    struct rule chain;
+    arch_frame_chain_rule(walk->snapshot->machine, &chain);
+    if (walk_apply(walk, &chain, callee, caller) == STACK_GOES_ON) {
+        walk_locate(walk, caller, false);
+        caller->is_guess = caller->follows_guess = true;
+        if (caller->table == callee->table && walk_can_return_to(walk, caller))
+            return STACK_GOES_ON;
+    }
+    walk->use = before;
+    return STACK_WHOLE;
+}
+
+/* A call through a bad pointer faults with nothing but its return address pushed. */
+static enum stack_end from_nowhere(struct walk *walk, const struct walk_frame *callee,
+                                   struct walk_frame *caller)
+{
+    struct rule rule;
+    arch_entry_rule(walk->snapshot->machine, &rule);
+    if (attempt(walk, &rule, callee, caller) != STACK_GOES_ON)
+        return STACK_END_NO_MAPPING;
+    caller->is_guess = caller->follows_guess = true;
+    return STACK_GOES_ON;
+}
+
+enum stack_end step_surely(struct walk *walk, rule_applier *apply, const struct walk_frame *callee,
+                           struct walk_frame *caller)
+{
+    if (!callee->region)
+        return from_nowhere(walk, callee, caller);
+    const struct rule *rule = walk_rule(callee);
+    switch (rule->kind) {
+    case RULE_OUTERMOST:
+        return STACK_WHOLE;
+    case RULE_TABLE:
+        return by_table(walk, apply, rule, callee, caller);
+    case RULE_SWITCHES:
+        return across_switch(walk, rule, callee, caller);
+    default:
+        return without_table(walk, rule, callee, caller);
+    }
+}
+
+static enum stack_end step_or_search(struct walk *walk, rule_applier *apply,
+                                     const struct walk_frame *callee, struct walk_frame *caller)
+{
+    enum stack_end end = step_surely(walk, apply, callee, caller);
+    if (end != STACK_END_NO_REGISTER && end != STACK_END_NO_RULES)
+        return end;
+    return search_stack(walk, end, callee, caller);
+}
+
+enum stack_end step_with_cfi(struct walk *walk, const struct walk_frame *callee,
+                             struct walk_frame *caller)
+{
+    return step_or_search(walk, walk_apply, callee, caller);
+}
+
+enum stack_end step_with_libunwind(struct walk *walk, const struct walk_frame *callee,
+                                   struct walk_frame *caller)
+{
+    return step_or_search(walk, libunwind_apply, callee, caller);
+}
+
+static bool is_start_up_code(struct walk *walk, const struct walk_frame *frame)
+{
+    struct stack_use before = walk->use;
+    struct walk_frame frames[2] = {*frame};
+    enum stack_end end = STACK_GOES_ON;
+    for (unsigned i = 0; i < START_UP_FRAMES && end == STACK_GOES_ON; i++)
+        end = step_surely(walk, walk_apply, &frames[i % 2], &frames[(i + 1) % 2]);
+    walk->use = before;
+    return end == STACK_WHOLE;
+}
+
+/* The chain says nothing of a function that is not in it: the innermost one, a signal trampoline,
+ * the C library's start-up code. Rules are used for those, and until the chain is found. */
+enum stack_end step_with_frame_pointer(struct walk *walk, const struct walk_frame *callee,
+                                       struct walk_frame *caller)
+{
+    const struct rule *rule = walk_rule(callee);
+    if (!callee->is_return || !has_frame_pointer(walk, callee) || rule->kind == RULE_OUTERMOST ||
+        rule->kind == RULE_SWITCHES || (rule->flags & RULE_INTERRUPTS_CALLER))
+        return step_with_cfi(walk, callee, caller);
+    enum stack_end end = by_frame_chain(walk, callee, caller);
+    if (end == STACK_END_NO_RULES && is_start_up_code(walk, callee))
+        return step_with_cfi(walk, callee, caller);
+    return end;
+}

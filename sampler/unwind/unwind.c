@@ -1,0 +1,157 @@
+#include "sampler/unwind/unwind.h"
+
+#include "sampler/unwind/step.h"
+
+/* Signal stacks and coroutines can lie anywhere, but a stack that keeps turning back is a loop. */
+enum { STACK_SWITCH_LIMIT = 16 };
+
+/* What one walk found. */
+struct trace {
+    ARRAY(struct stack_frame) frames;
+    ARRAY(struct region *) regions; /* by frame */
+    enum stack_end end;
+    struct stack_use use;
+    size_t first_contested; /* SIZE_MAX for none */
+    unsigned doubts;        /* signs, from that frame on, that it met the wrong code */
+};
+
+struct unwinder {
+    step_function *step;
+    size_t max_frames;
+    uint64_t walk_count;
+    struct trace traces[2];
+    uint8_t live_block[LIVE_BLOCK_SIZE];
+};
+
+struct unwinder *unwinder_create(enum unwinder_kind kind, size_t max_frames)
+{
+    struct unwinder *unwinder = mem_zalloc(1, sizeof *unwinder);
+    unwinder->step = kind == UNWINDER_FP          ? step_with_frame_pointer
+                     : kind == UNWINDER_LIBUNWIND ? step_with_libunwind
+                                                  : step_with_cfi;
+    unwinder->max_frames = max_frames;
+    return unwinder;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    for (size_t i = 0; i < COUNT_OF(unwinder->traces); i++) {
+        ARRAY_DEINIT(&unwinder->traces[i].frames);
+        ARRAY_DEINIT(&unwinder->traces[i].regions);
+    }
+    free(unwinder);
+}
+
+static void add_frame(struct trace *trace, const struct walk *walk, const struct walk_frame *frame,
+                      bool is_planted)
+{
+    bool made_no_call =
+        !frame->is_return || is_planted || (walk_rule(frame)->flags & RULE_IS_TRAMPOLINE);
+    uint32_t flags = (trace->frames.count && made_no_call ? FRAME_INTERRUPTED : 0) |
+                     (frame->is_guess ? FRAME_GUESSED : 0);
+    if (frame->is_contested && trace->first_contested == SIZE_MAX)
+        trace->first_contested = trace->frames.count;
+    ARRAY_PUSH(&trace->frames, (struct stack_frame){frame_pc(walk, frame), flags});
+    ARRAY_PUSH(&trace->regions, frame->region);
+}
+
+static void drop_frames_from(struct trace *trace, size_t count, enum stack_end why)
+{
+    trace->frames.count = trace->regions.count = count;
+    trace->end = why;
+}
+
+static enum stack_end climb(const struct unwinder *unwinder, struct walk *walk, struct trace *trace)
+{
+    struct walk_frame frames[2] = {{.registers = walk->snapshot->registers}};
+    struct walk_frame *callee = &frames[0], *caller = &frames[1];
+    walk_locate(walk, callee, true);
+    for (unsigned switches = 0; switches <= STACK_SWITCH_LIMIT;) {
+        if (trace->frames.count == unwinder->max_frames)
+            return STACK_END_MAX_FRAMES;
+        bool lacks_call = callee->is_return && !walk_can_return_to(walk, callee);
+        bool is_planted = lacks_call && callee->table && !callee->follows_guess &&
+                          rule_table_is_planted(callee->table, callee->address);
+        add_frame(trace, walk, callee, is_planted);
+        trace->doubts += trace->first_contested != SIZE_MAX && (lacks_call || callee->is_guess);
+        enum stack_end end = is_planted ? STACK_WHOLE : unwinder->step(walk, callee, caller);
+        if (end != STACK_GOES_ON)
+            return end;
+        switches += frame_sp(walk, caller) <= frame_sp(walk, callee);
+        struct walk_frame *spare = callee;
+        callee = caller;
+        caller = spare;
+    }
+    return STACK_END_CORRUPT;
+}
+
+static void trace_stack(const struct unwinder *unwinder, struct walk *walk, struct trace *trace)
+{
+    trace->frames.count = trace->regions.count = 0;
+    trace->first_contested = SIZE_MAX;
+    trace->doubts = 0;
+    walk->use = (struct stack_use){0};
+    trace->end = climb(unwinder, walk, trace);
+    trace->use = walk->use;
+    trace->doubts += trace->end != STACK_WHOLE && trace->end != STACK_END_MAX_FRAMES;
+    /* Unless it led on, an address that is in no code may be any of the target's data. */
+    size_t count = trace->frames.count;
+    if (count > 1 && !trace->regions.items[count - 1])
+        drop_frames_from(trace, count - 1, trace->end);
+}
+
+/* A library came or went between the last look and now. The present code is the nearer in time, but
+ * only a stack that unwinds without fault shows which code it was. */
+static struct trace *settle_contest(struct unwinder *unwinder, struct walk *walk)
+{
+    struct trace *present = &unwinder->traces[0], *former = &unwinder->traces[1];
+    if (present->first_contested == SIZE_MAX || !present->doubts)
+        return present;
+    walk->prefers_former = true;
+    trace_stack(unwinder, walk, former);
+    if (!former->doubts)
+        return former;
+    drop_frames_from(present, present->first_contested, STACK_END_NO_MAPPING);
+    return present;
+}
+
+static void announce(struct space *space, const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->frames.count; i++) {
+        struct region *region = trace->regions.items[i];
+        if (!region)
+            space_disown_address(space, trace->frames.items[i].address);
+        else if (!region->sent || !region->sampled)
+            space_use_region(space, region);
+    }
+}
+
+void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,
+            bool may_read_live_stack, struct unwind_result *result)
+{
+    const struct machine_info *machine = machine_info(snapshot->machine);
+    space_begin_sample(space, snapshot->time);
+    if (!machine->register_count || !registers_has(&snapshot->registers, machine->pc) ||
+        !registers_has(&snapshot->registers, machine->sp)) {
+        enum stack_end why = snapshot->why_empty;
+        *result = (struct unwind_result){.stack.end = why ? why : STACK_END_NO_REGISTER};
+        return;
+    }
+    struct walk walk = {.number = ++unwinder->walk_count,
+                        .space = space,
+                        .snapshot = snapshot,
+                        .machine = machine,
+                        .word_mask = machine->word_size == 4 ? UINT32_MAX : UINT64_MAX,
+                        .may_read_live_stack = may_read_live_stack,
+                        .live.bytes = unwinder->live_block};
+    trace_stack(unwinder, &walk, &unwinder->traces[0]);
+    const struct trace *trace = settle_contest(unwinder, &walk);
+    announce(space, trace);
+    *result = (struct unwind_result){
+        .stack = {trace->frames.items, trace->frames.count, trace->end},
+        .stack_reach = trace->use.reach,
+        .missing_address = trace->use.missing_address,
+        .read_live_stack = walk.read_live_stack,
+        .wants_registers = snapshot->blocked && trace->use.lacked_register &&
+                           !registers_has(&snapshot->registers, machine->fp)};
+}
