@@ -91,6 +91,8 @@ struct error *perf_explain_failure(int errno_value, const char *what, pid_t tid)
                 "only if its host passes the PMU through); cpu-clock works everywhere";
     else if (errno_value == ENOSYS)
         cause = "this kernel has no perf events (CONFIG_PERF_EVENTS)";
+    else if (errno_value == ENOMEM)
+        cause = "out of locked memory: raise ulimit -l or the kernel.perf_event_mlock_kb setting";
     else if (errno_value == EMFILE)
         cause = "too many open files: each thread needs two for each processor; raise ulimit -n, "
                 "or use -a";

@@ -1,0 +1,38 @@
+/* A clock that ticks with one thread's processor time, and keeps the sample of its latest tick.
+ *
+ * Each moment of the thread's running time is as likely to be a tick as any other, and each tick
+ * stands for the running time until the next. So answering with the latest is unbiased, and costs
+ * the thread no signal between processors. Only the first tick comes early, on demand. */
+#pragma once
+
+#include "sampler/capture/perf/sample.h"
+
+struct thread_clock {
+    pid_t tid;
+    int64_t period;
+    bool with_kernel;
+
+    int fd;
+    struct perf_ring ring;
+    uint64_t sample_type;
+    bool awaits_first;
+    struct buffer record;      /* the latest sample's; empty for none */
+    struct perf_sample latest; /* in `record` */
+    uint64_t counter_at_tick;
+};
+
+/* Set tid, period and with_kernel first, and zero the rest. False with errno set. */
+bool thread_clock_start(struct thread_clock *clock);
+void thread_clock_deinit(struct thread_clock *clock);
+
+enum tick {
+    TICK_NONE_YET,
+    TICK_SAMPLED,   /* see `latest` */
+    TICK_IN_KERNEL, /* and so not sampled */
+    TICK_BROKEN,    /* errno says why */
+};
+
+enum tick thread_clock_read(struct thread_clock *clock);
+
+/* Copies as much as the kernel can from now on, if the latest sample filled its copy. */
+bool thread_clock_enlarge(struct thread_clock *clock);
