@@ -7,6 +7,14 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+enum time_base {
+    TIME_UNIX,
+    TIME_OF_DAY,     /* since the first midnight */
+    TIME_RELATIVE,   /* since the start */
+    TIME_ORDER_ONLY, /* the input has no times: they only give the order */
+    TIME_BASE_COUNT,
+};
+
 /* Starts a recording, and forgets all that came before: two files joined by cat are one file. */
 struct header_record {
     uint32_t version;
@@ -18,6 +26,8 @@ struct header_record {
     int64_t interval;  /* the time that a count of 1 stands for; 0 when it stands for events */
     uint64_t period;   /* the events that a count of 1 stands for */
     bool machine_wide;
+    const char *source; /* the log or trace that an importer read */
+    enum time_base time_base;
 };
 
 /* A process is first seen, or has called exec. Its earlier mappings are gone. */

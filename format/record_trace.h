@@ -3,7 +3,8 @@
 
 #include "format/record_sampling.h"
 
-/* Written when the call ends, or when tracing does. */
+/* Written when the call ends, or when tracing does. Of one that is under_way with a duration of -1,
+ * only the return was seen, at `time`. */
 struct syscall_record {
     int64_t time;     /* of entry */
     int64_t duration; /* -1 when unknown */

@@ -3,12 +3,19 @@
 static const char *const machines[MACHINE_COUNT + 1] = {
     [MACHINE_UNKNOWN] = "unknown", [MACHINE_X86_64] = "x86_64", [MACHINE_I386] = "i386"};
 
+static const char *const time_bases[TIME_BASE_COUNT + 1] = {[TIME_UNIX] = "unix",
+                                                            [TIME_OF_DAY] = "day",
+                                                            [TIME_RELATIVE] = "relative",
+                                                            [TIME_ORDER_ONLY] = "order"};
+
 SCHEMA(header, "header", FIELD("version", UINT32, header.version),
        FIELD("tool", STRING, header.tool), FIELD("t", SECONDS, header.time),
        FIELD("host", STRING, header.host), FIELD("kernel", STRING, header.kernel),
        FIELD("engine", STRING, header.engine), FIELD("unwinder", STRING, header.unwinder),
        FIELD("event", STRING, header.event), FIELD("interval", SECONDS, header.interval),
-       FIELD("period", UINT64, header.period), FIELD("machine_wide", BOOL, header.machine_wide));
+       FIELD("period", UINT64, header.period), FIELD("machine_wide", BOOL, header.machine_wide),
+       FIELD("source", STRING, header.source),
+       WORD_FIELD("time_base", header.time_base, time_bases));
 
 SCHEMA(process, "process", FIELD("t", SECONDS, process.time), FIELD("pid", INT32, process.pid),
        FIELD("parent", INT32, process.parent), FIELD("inner_pid", INT32, process.inner_pid),
