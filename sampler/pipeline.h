@@ -26,6 +26,11 @@ void pipeline_post_process_end(struct pipeline *pipeline, pid_t pid);
 void pipeline_post_sample(struct pipeline *pipeline, struct snapshot *snapshot);
 void pipeline_post_syscall_stack(struct pipeline *pipeline, struct snapshot *snapshot);
 
+/* Posts a note and, if `warn` is set, also shows it, from the recording thread. */
+PRINTF_LIKE(6)
+void pipeline_post_note(struct pipeline *pipeline, const char *topic, pid_t tid, uint64_t count,
+                        bool warn, const char *format, ...);
+
 /* The bytes that wait in the queue. A producer that cannot pause drops and counts its records past
  * PIPELINE_BACKLOG_LIMIT. */
 size_t pipeline_backlog(const struct pipeline *pipeline);

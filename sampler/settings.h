@@ -10,6 +10,8 @@
 enum engine_choice { ENGINE_DEFAULT, ENGINE_PTRACE, ENGINE_PERF };
 enum unwinder_kind { UNWINDER_CFI, UNWINDER_LIBUNWIND, UNWINDER_FP };
 
+static const char *const unwinder_names[] = {"cfi", "libunwind", "fp"};
+
 struct target_settings {
     ARRAY(pid_t) pids; /* -p */
     const char *name;  /* -n */

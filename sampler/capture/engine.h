@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "sampler/arch/arch.h"
 #include "sampler/capture/snapshot.h"
 #include "sampler/pipeline.h"
 #include "sampler/settings.h"
@@ -39,6 +40,9 @@ struct capture_request {
 
 struct engine {
     const struct engine_ops *ops;
+    /* Set by an engine that holds a thread which only the end of the tracer can release. The
+     * session then destroys it, and creates another on a new capture thread. */
+    bool spent;
 };
 
 struct engine_ops {
@@ -55,8 +59,6 @@ struct engine_ops {
 
     /* The engine posts samples, processes and threads by itself, and there are no rounds. */
     bool replaces_rounds;
-    /* For such an engine: a new file has begun, so post live processes and threads again. */
-    void (*announce_again)(struct engine *engine);
     /* The engine is attached between samples and sees every exit, fork and exec. It posts the exit
      * records, and Ctrl-Z does not pause it. */
     bool stays_attached;
@@ -66,9 +68,15 @@ struct engine_ops {
 void targets_deliver(struct targets *targets, struct snapshot *snapshot);
 /* Answers a request with no stack. */
 void targets_deliver_nothing(struct targets *targets, pid_t tid, enum stack_end why);
+/* A snapshot of a thread in a ptrace stop, with its stack. Quick enough to call while it is held.
+ * NULL when the thread is not a target's. */
+struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
+                                          const struct stopped_registers *stopped);
 /* Copies as much stack as the thread's unwinding needs. The registers must be set, and the thread
  * stopped. Quick enough to call while it is. */
 void targets_copy_stack(struct targets *targets, struct snapshot *snapshot);
+/* Our interrupt cut a transfer short: counts it, warns once, and spares the thread from now on. */
+void targets_notice_short_count(struct targets *targets, pid_t tid);
 /* Counts a stop of this length for the totals. */
 void targets_count_pause(struct targets *targets, int64_t pause);
 
@@ -87,6 +95,3 @@ struct proc_process *targets_find_process(struct targets *targets, pid_t pid);
 MUST_CHECK struct error *stop_engine_create(const struct engine_host *host, struct engine **engine);
 /* Reads the kernel's ring buffers: --engine perf, -e and -a. */
 MUST_CHECK struct error *perf_engine_create(const struct engine_host *host, struct engine **engine);
-/* Stays attached: --syscalls, and --func with --engine ptrace. */
-MUST_CHECK struct error *trace_engine_create(const struct engine_host *host,
-                                             struct engine **engine);

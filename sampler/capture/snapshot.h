@@ -24,12 +24,13 @@ struct snapshot {
     int64_t time; /* Unix */
     pid_t pid, tid;
     enum machine machine;
-    char state;      /* as in /proc; R for a thread that was running or runnable */
-    int32_t syscall; /* NO_SYSCALL outside one */
-    uint32_t count;  /* see struct sample_record */
-    bool blocked;    /* read with no stop, and unchanged for as long as `mark` is */
-    struct run_mark mark;
+    char state;                 /* as in /proc; R for a thread that was running or runnable */
+    int32_t syscall;            /* NO_SYSCALL outside one */
+    uint32_t count;             /* see struct sample_record */
+    bool blocked;               /* read with no stop */
+    struct run_mark mark;       /* the thread is as shown for as long as this is unchanged */
     struct registers registers; /* for a blocked thread: pc, sp and the syscall's arguments */
+    uint64_t thread_pointer;    /* 0 when unknown */
     struct stack_copy copies[STACK_COPY_LIMIT];
     size_t copy_count;
     enum stack_end why_empty; /* why there are no registers; STACK_WHOLE when there are */

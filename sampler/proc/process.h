@@ -13,15 +13,16 @@
 struct proc_process {
     pid_t pid;
     enum machine machine;
-    int directory; /* /proc/PID */
-    int memory;    /* reads nothing once the process has ended or called exec */
+    int directory;    /* /proc/PID */
+    int memory;       /* reads nothing once the process has ended or called exec */
+    bool awaits_exec; /* it was forked, and had not called exec when it was opened */
     _Atomic unsigned references;
 };
 
 /* Needs the right to ptrace the process. The error has an errno_value. */
 MUST_CHECK struct error *proc_process_open(pid_t pid, struct proc_process **process);
 struct proc_process *proc_process_share(struct proc_process *process);
-/* Drops one reference. */
+/* Drops one reference. Both accept NULL. */
 void proc_process_destroy(struct proc_process *process);
 DEFINE_DESTROY(proc_process)
 
@@ -38,3 +39,11 @@ bool proc_read_file(const struct proc_process *process, const char *name, struct
 bool proc_read_link(const struct proc_process *process, const char *name, struct buffer *out);
 bool proc_read_thread_file(const struct proc_process *process, pid_t tid, const char *name,
                            struct buffer *out);
+int proc_open_thread_file(const struct proc_process *process, pid_t tid, const char *name);
+
+/* False for a thread that has exited, or has begun to. */
+bool proc_thread_has_memory(const struct proc_process *process, pid_t tid);
+/* The leader, or another thread if that has exited. 0 when there is none. */
+pid_t proc_live_thread(const struct proc_process *process);
+/* The start of it, with spaces between the words. NULL when there is none. */
+char *proc_read_command_line(const struct proc_process *process);

@@ -21,7 +21,10 @@ struct thread_stat {
     char state;
     pid_t parent;
     bool is_kernel_thread;
+    bool forked_without_exec;
+    size_t thread_count; /* in its process */
     uint64_t start_ticks;
+    uint64_t main_stack_top; /* where the process's first stack begins */
 };
 
 /* /proc/PID/task/TID/status */
@@ -29,6 +32,8 @@ struct thread_status {
     pid_t pid, tracer;
     pid_t inner_pid, inner_tid; /* in the innermost pid namespace */
     uid_t uid;
+    uint64_t capabilities; /* the effective ones */
+    uint64_t voluntary_switches;
 };
 
 bool thread_position_parse(const char *text, struct thread_position *position);

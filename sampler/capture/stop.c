@@ -1,0 +1,101 @@
+#include "sampler/capture/stop.h"
+
+#include "base/clock.h"
+#include "sampler/capture/interruption.h"
+
+#include <pthread.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+/* An exec or exit in mid-stop is the only reason for a blocked thread to take long. */
+#define STOP_ONCE_PATIENCE (500 * NS_PER_MS)
+
+bool stop_begin(pid_t tid)
+{
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
+        return false;
+    /* If this fails the thread is exiting, and stop_poll will say so. */
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    return true;
+}
+
+/* WNOWAIT leaves a signal with the thread, which then gets it even if we are killed. */
+static struct stop peek(void)
+{
+    siginfo_t info = {0};
+    if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) < 0)
+        return (struct stop){.kind = errno == ECHILD ? STOP_NO_TRACEES : STOP_NOT_YET};
+    if (!info.si_pid)
+        return (struct stop){.kind = STOP_NOT_YET};
+    if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
+        return (struct stop){.kind = STOP_EXITED, .tid = info.si_pid};
+    int signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
+    return (struct stop){.kind = STOP_HELD, .tid = info.si_pid, .signal = signal};
+}
+
+struct stop stop_poll(void)
+{
+    struct stop stop = peek();
+    if (stop.kind == STOP_EXITED && waitpid(stop.tid, &stop.status, WNOHANG | __WALL) != stop.tid)
+        stop.kind = STOP_NOT_YET;
+    return stop;
+}
+
+bool stop_read_registers(const struct stop *stop, struct stopped_registers *registers)
+{
+    if (!arch_read_registers(stop->tid, registers))
+        return false;
+    interruption_hide(stop->tid, registers);
+    return true;
+}
+
+void stop_release(const struct stop *stop)
+{
+    ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal);
+}
+
+struct errand {
+    pid_t tid;
+    struct stopped_registers *registers;
+    bool done;
+};
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+    if (!stop_begin(errand->tid))
+        return NULL;
+    for (int64_t start = clock_monotonic(); clock_monotonic() - start < STOP_ONCE_PATIENCE;) {
+        struct stop stop = peek();
+        if (stop.kind == STOP_HELD) {
+            errand->done = stop_read_registers(&stop, errand->registers);
+            stop_release(&stop);
+        }
+        /* An exit is left to the kernel, which tells the parent when this thread ends. */
+        if (stop.kind != STOP_NOT_YET)
+            break;
+        usleep(20);
+    }
+    return NULL;
+}
+
+bool stop_once(pid_t tid, struct stopped_registers *registers)
+{
+    struct errand errand = {tid, registers, false};
+    pthread_t tracer;
+    if (pthread_create(&tracer, NULL, run_errand, &errand) == 0)
+        pthread_join(tracer, NULL);
+    return errand.done;
+}
+
+void stop_reap_for_tracer(pid_t spared)
+{
+    for (;;) {
+        /* __WCLONE leaves out our own children, unless they are traced. */
+        siginfo_t info = {0};
+        waitid(P_ALL, 0, &info, (int)(WEXITED | WNOHANG | WNOWAIT | __WCLONE));
+        if (!info.si_pid || info.si_pid == spared || info.si_code == CLD_TRAPPED)
+            return;
+        waitpid(info.si_pid, NULL, WNOHANG | __WALL);
+    }
+}

@@ -1,0 +1,29 @@
+/* One brief ptrace stop of one thread. If the tracer dies at any point, the thread runs on. */
+#pragma once
+
+#include "sampler/arch/arch.h"
+
+enum stop_kind { STOP_NOT_YET, STOP_HELD, STOP_EXITED, STOP_NO_TRACEES };
+
+struct stop {
+    enum stop_kind kind;
+    pid_t tid;
+    int signal; /* STOP_HELD: the signal that the thread was about to take, or 0 */
+    int status; /* STOP_EXITED: as from wait */
+};
+
+/* Seizes and interrupts. False with errno set. From here on, only a stop, the thread's exit or the
+ * end of the calling thread lets go of it. */
+bool stop_begin(pid_t tid);
+/* The next event of the calling thread's tracees, without waiting. */
+struct stop stop_poll(void);
+/* Reads the registers of a held thread, and hides the interrupt from its syscall. */
+bool stop_read_registers(const struct stop *stop, struct stopped_registers *registers);
+void stop_release(const struct stop *stop);
+
+/* Stops a blocked thread once, from a thread of its own, for the registers that /proc lacks. */
+bool stop_once(pid_t tid, struct stopped_registers *registers);
+
+/* Seizing waits for an exec, which waits until the tracer has reaped the process's other threads.
+ * Another of our threads breaks that deadlock with this. `spared` is not reaped. */
+void stop_reap_for_tracer(pid_t spared);

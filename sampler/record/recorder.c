@@ -1,0 +1,321 @@
+#include "sampler/record/recorder.h"
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "base/version.h"
+#include "format/writer.h"
+#include "sampler/capture/perf/events.h"
+#include "sampler/capture/perf/kernel_names.h"
+#include "sampler/pipeline_queue.h"
+#include "sampler/record/stacks.h"
+#include "sampler/wait/observer.h"
+
+#include <sys/utsname.h>
+
+#define FLUSH_INTERVAL (240 * NS_PER_MS)
+#define DUMP_TICK (10 * NS_PER_MS)
+#define DUMP_GLANCE (60 * NS_PER_MS)
+#define DUMP_LONGEST_EXTENSION (2 * NS_PER_SECOND)
+enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 3 };
+
+struct recorder {
+    const struct settings *settings;
+    struct pipeline *pipeline;
+    struct output *output;
+    struct control *control;
+    struct module_cache *modules;
+    struct stack_builder *stacks;
+    struct wait_observer *observer;
+    struct roster roster;
+    struct kernel_names kernel_names;
+
+    struct buffer text; /* not yet written */
+    struct totals_record totals, before_segment;
+    int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until PARCEL_START */
+    bool ended;
+    struct error *error;
+};
+
+static struct error *accept_record(void *context, const struct record *record)
+{
+    struct recorder *recorder = context;
+    record_write(record, &recorder->text);
+    return NULL;
+}
+
+static void watch_process(void *context, pid_t pid)
+{
+    pipeline_send_watch(((struct recorder *)context)->pipeline, pid);
+}
+
+static void note_outcome(struct recorder *recorder, struct error *error)
+{
+    recorder->error = error;
+    if (error)
+        control_request_end(recorder->control);
+}
+
+static void flush(struct recorder *recorder)
+{
+    if (!recorder->start)
+        return;
+    if (!recorder->error && recorder->text.length)
+        note_outcome(recorder,
+                     output_write(recorder->output, recorder->text.data, recorder->text.length));
+    recorder->text.length = 0;
+    recorder->next_flush = clock_monotonic() + FLUSH_INTERVAL;
+}
+
+static void write_header(struct recorder *recorder)
+{
+    const struct sampling_settings *sampling = &recorder->settings->sampling;
+    struct utsname system = {0};
+    uname(&system);
+    struct header_record header = {
+        .version = FORMAT_VERSION,
+        .tool = "psample " PSAMPLE_VERSION,
+        .time = clock_unix(),
+        .host = system.nodename,
+        .kernel = system.release,
+        .engine = sampling->engine == ENGINE_PERF || sampling->event ? "perf" : "ptrace",
+        .unwinder = unwinder_names[sampling->unwinder],
+        .event = "wall",
+        .interval = sampling->interval,
+        .machine_wide = recorder->settings->targets.machine_wide,
+    };
+    if (sampling->event)
+        perf_describe_event(sampling, &header);
+    record_write(&(struct record){RECORD_HEADER, .header = header}, &recorder->text);
+}
+
+static void poll_spaces(struct recorder *recorder)
+{
+    for (struct roster_process *process = recorder->roster.processes; process;
+         process = process->hh.next)
+        space_poll(process->space);
+    recorder->next_poll = clock_monotonic() + NS_PER_SECOND;
+}
+
+static void end_segment(struct recorder *recorder, const struct parcel *parcel)
+{
+    poll_spaces(recorder);
+    wait_observer_tick(recorder->observer, clock_unix(), true);
+    struct totals_record *all = &recorder->totals, *before = &recorder->before_segment;
+    all->stops = parcel->pauses.stops;
+    all->pause_total = parcel->pauses.total;
+    struct totals_record segment = {
+        .time = clock_unix(),
+        .rounds = all->rounds - before->rounds,
+        .samples = all->samples - before->samples,
+        .whole = all->whole - before->whole,
+        .stops = all->stops - before->stops,
+        .pause_total = all->pause_total - before->pause_total,
+        .pause_longest = parcel->pauses.longest,
+    };
+    *before = *all;
+    record_write(&(struct record){RECORD_TOTALS, .totals = segment}, &recorder->text);
+    flush(recorder);
+}
+
+static void begin_segment(struct recorder *recorder)
+{
+    if (!recorder->error)
+        note_outcome(recorder, output_next_segment(recorder->output));
+    write_header(recorder);
+    module_cache_forget_sent(recorder->modules);
+    kernel_names_forget_sent(&recorder->kernel_names);
+    roster_introduce(&recorder->roster, &recorder->text);
+}
+
+static void remove_process(struct recorder *recorder, pid_t pid)
+{
+    struct roster_process *process = roster_find_process(&recorder->roster, pid);
+    if (!process)
+        return;
+    space_poll(process->space);
+    wait_observer_process_gone(recorder->observer, pid);
+    roster_remove_process(&recorder->roster, process);
+}
+
+static void add_process(struct recorder *recorder, const struct parcel *parcel, char *introduction)
+{
+    pid_t pid = parcel->process.pid;
+    remove_process(recorder, pid);
+    buffer_append_string(&recorder->text, introduction);
+    struct roster_process entry = {
+        .pid = pid,
+        .related = parcel->process.related,
+        .handle = proc_process_share(parcel->process.handle),
+        .space =
+            space_create(recorder->modules, pid, parcel->process.machine, parcel->process.handle),
+        .introduction = introduction,
+    };
+    struct roster_process *parent =
+        roster_find_process(&recorder->roster, parcel->process.forked_from);
+    if (parent && parcel->process.forked_from)
+        space_inherit(entry.space, parent->space);
+    roster_add_process(&recorder->roster, &entry);
+}
+
+static void add_mapping(struct recorder *recorder, const struct mapping_record *mapping)
+{
+    struct roster_process *process = roster_find_process(&recorder->roster, mapping->pid);
+    if (process)
+        space_add_mapping(process->space, mapping);
+}
+
+static void write_snapshot(struct recorder *recorder, const struct parcel *parcel)
+{
+    struct snapshot *snapshot = parcel->snapshot;
+    struct roster_process *process = roster_find_process(&recorder->roster, snapshot->pid);
+    struct call_stack stack = stack_builder_build(
+        recorder->stacks, process, roster_find_thread(&recorder->roster, snapshot->tid), snapshot);
+    if (parcel->kind == PARCEL_SYSCALL_STACK) {
+        struct syscall_stack_record record = {snapshot->pid, snapshot->tid, stack};
+        record_write(&(struct record){RECORD_SYSCALL_STACK, .syscall_stack = record},
+                     &recorder->text);
+        return;
+    }
+
+    kernel_names_announce(&recorder->kernel_names, snapshot->kernel_frames,
+                          snapshot->kernel_frame_count,
+                          (struct record_sink){accept_record, recorder});
+    struct record record = {RECORD_SAMPLE, .sample = {
+                                               .time = snapshot->time,
+                                               .tid = snapshot->tid,
+                                               .state = snapshot->state,
+                                               .syscall = snapshot->syscall,
+                                               .count = snapshot->count,
+                                               .held = snapshot->mark.run_count != 0,
+                                               .in_kernel = snapshot->in_kernel,
+                                               .machine = snapshot->machine,
+                                               .registers = snapshot->registers,
+                                               .stack = stack,
+                                           }};
+    record_write(&record, &recorder->text);
+    recorder->totals.samples++;
+    recorder->totals.whole += stack.end == STACK_WHOLE;
+    if (process && process->handle && !recorder->settings->sampling.event)
+        wait_observer_sample(recorder->observer, process->handle, process->space, snapshot, &stack);
+}
+
+static void handle(struct recorder *recorder, const struct parcel *parcel, const char *text)
+{
+    switch (parcel->kind) {
+    case PARCEL_WARNING:
+        message_warning("%.*s", (int)parcel->text_length, text);
+        return;
+    case PARCEL_PROCESS:
+        add_process(recorder, parcel, mem_strndup(text, parcel->text_length));
+        return;
+    case PARCEL_TEXT:
+        break;
+    case PARCEL_START:
+        recorder->start = clock_monotonic();
+        break;
+    case PARCEL_SEGMENT:
+        end_segment(recorder, parcel);
+        begin_segment(recorder);
+        break;
+    case PARCEL_ROUND:
+        recorder->totals.rounds++;
+        break;
+    case PARCEL_PROCESS_END:
+        remove_process(recorder, parcel->process.pid);
+        break;
+    case PARCEL_THREAD:
+        roster_set_thread(&recorder->roster, parcel->thread.pid, parcel->thread.tid,
+                          mem_strndup(text, parcel->text_length));
+        break;
+    case PARCEL_THREAD_END:
+        wait_observer_thread_gone(recorder->observer, parcel->thread.tid);
+        roster_remove_thread(&recorder->roster, parcel->thread.tid);
+        break;
+    case PARCEL_MAPPING:
+        add_mapping(recorder, parcel->mapping);
+        break;
+    case PARCEL_SAMPLE:
+    case PARCEL_SYSCALL_STACK:
+        if (!recorder->error)
+            write_snapshot(recorder, parcel);
+        break;
+    case PARCEL_END:
+        end_segment(recorder, parcel);
+        recorder->ended = true;
+        break;
+    }
+    buffer_append(&recorder->text, text, parcel->text_length);
+}
+
+static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
+{
+    int64_t duration = recorder->settings->sampling.duration;
+    int64_t beyond = now - recorder->start - (duration ? duration : DUMP_GLANCE);
+    if (beyond < 0 || recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
+        return false;
+    return beyond > DUMP_LONGEST_EXTENSION || !wait_observer_wants_more(recorder->observer);
+}
+
+static void tick(struct recorder *recorder, int64_t now)
+{
+    const struct hang_settings *hang = &recorder->settings->hang;
+    recorder->next_tick = now + (hang->dump ? DUMP_TICK : FLUSH_INTERVAL);
+    if (!recorder->start)
+        return;
+    wait_observer_tick(recorder->observer, clock_to_unix(now), false);
+    if (hang->until_hang && wait_observer_found_hang(recorder->observer)) {
+        output_keep(recorder->output);
+        recorder->control->found_hang = true;
+        control_request_end(recorder->control);
+    } else if (hang->dump && !hang->until_hang && dump_has_seen_enough(recorder, now)) {
+        control_request_end(recorder->control);
+    }
+    if (now >= recorder->next_poll)
+        poll_spaces(recorder);
+    /* Ticks come a little late, so flushing at the next one could take twice as long. */
+    if (now + FLUSH_INTERVAL / 2 >= recorder->next_flush)
+        flush(recorder);
+}
+
+static void receive(struct recorder *recorder)
+{
+    const struct batch *batch = pipeline_receive(recorder->pipeline, recorder->next_tick);
+    ARRAY_FOR_EACH(parcel, &batch->parcels) {
+        if (recorder->ended)
+            break;
+        handle(recorder, parcel, parcel->text_length ? batch->text.data + parcel->text_start : "");
+        if (recorder->text.length >= FLUSH_SIZE)
+            flush(recorder);
+    }
+    recorder->control->stacks = recorder->totals.samples;
+    recorder->control->whole_stacks = recorder->totals.whole;
+    int64_t now = clock_monotonic();
+    if (!recorder->ended && now >= recorder->next_tick)
+        tick(recorder, now);
+}
+
+struct error *recorder_run(const struct settings *settings, struct pipeline *pipeline,
+                           struct output *output, struct control *control)
+{
+    struct recorder recorder = {
+        .settings = settings, .pipeline = pipeline, .output = output, .control = control};
+    struct record_sink sink = {accept_record, &recorder};
+    recorder.modules = module_cache_create(&settings->output, sink);
+    recorder.stacks = stack_builder_create(settings, pipeline);
+    recorder.observer = wait_observer_create(
+        &(struct wait_observer_host){settings, sink, watch_process, &recorder});
+
+    write_header(&recorder);
+    while (!recorder.ended)
+        receive(&recorder);
+    if (!recorder.error && recorder.start)
+        recorder.error = output_finish(output);
+
+    wait_observer_destroy(recorder.observer);
+    stack_builder_destroy(recorder.stacks);
+    kernel_names_deinit(&recorder.kernel_names);
+    roster_deinit(&recorder.roster);
+    module_cache_destroy(recorder.modules);
+    buffer_deinit(&recorder.text);
+    return recorder.error;
+}

@@ -1,0 +1,138 @@
+#include "sampler/record/stacks.h"
+
+#include "sampler/capture/interruption.h"
+#include "sampler/capture/stop.h"
+#include "sampler/pipeline_queue.h"
+#include "sampler/trace/trace.h"
+#include "sampler/unwind/unwind.h"
+
+/* A stop puts a thread on a CPU twice: to stop, and to block again. */
+enum { RUNS_PER_STOP = 4 };
+
+struct stack_builder {
+    struct unwinder *unwinder;
+    struct pipeline *pipeline;
+    bool may_stop;
+    ARRAY(struct stack_frame) with_kernel;
+};
+
+struct stack_builder *stack_builder_create(const struct settings *settings,
+                                           struct pipeline *pipeline)
+{
+    const struct sampling_settings *sampling = &settings->sampling;
+    struct stack_builder *builder = mem_zalloc(1, sizeof *builder);
+    builder->unwinder = unwinder_create(sampling->unwinder, sampling->max_frames);
+    builder->pipeline = pipeline;
+    builder->may_stop =
+        !sampling->no_stop && sampling->engine != ENGINE_PERF && !trace_is_wanted(&settings->trace);
+    return builder;
+}
+
+void stack_builder_destroy(struct stack_builder *builder)
+{
+    unwinder_destroy(builder->unwinder);
+    ARRAY_DEINIT(&builder->with_kernel);
+    free(builder);
+}
+
+static bool has_not_run(const struct roster_process *process, const struct snapshot *snapshot)
+{
+    struct run_mark mark;
+    return proc_read_run_mark(process->handle, snapshot->tid, &mark) &&
+           run_mark_unchanged(&snapshot->mark, &mark);
+}
+
+static bool agree(const struct registers *some, const struct registers *all)
+{
+    for (unsigned number = 0; number < REGISTER_LIMIT; number++) {
+        if (registers_has(some, number) && some->value[number] != all->value[number])
+            return false;
+    }
+    return true;
+}
+
+static bool can_stop_unseen(const struct roster_process *process, const struct snapshot *snapshot)
+{
+    struct thread_position position;
+    return snapshot->state == 'S' && !process->related &&
+           proc_read_position(process->handle, snapshot->tid, &position) && !position.running &&
+           interruption_is_unseen(process->handle, &position) && has_not_run(process, snapshot);
+}
+
+/* The stop makes the thread run, and so brings another snapshot of the same wait. That one gets
+ * the same registers with no stop. */
+static bool complete_registers(struct roster_process *process, struct roster_thread *thread,
+                               struct snapshot *snapshot)
+{
+    const struct machine_info *machine = machine_info(snapshot->machine);
+    struct registers known = snapshot->registers;
+    known.known &= ~(UINT64_C(1) << machine->syscall_number);
+    bool remembered = thread->stopped_registers && agree(&known, thread->stopped_registers) &&
+                      snapshot->mark.run_count - thread->stopped_at <= RUNS_PER_STOP;
+    if (!remembered) {
+        struct stopped_registers stopped;
+        if (!can_stop_unseen(process, snapshot) || !stop_once(snapshot->tid, &stopped) ||
+            !agree(&known, &stopped.registers))
+            return false;
+        free(thread->stopped_registers);
+        thread->stopped_registers = mem_copy(&stopped.registers, sizeof stopped.registers);
+        thread->stopped_at = snapshot->mark.run_count;
+    }
+    for (unsigned number = 0; number < machine->register_count; number++) {
+        if (!registers_has(&snapshot->registers, number))
+            registers_set(&snapshot->registers, number, thread->stopped_registers->value[number]);
+    }
+    return true;
+}
+
+static void unwind_checked(struct stack_builder *builder, struct roster_process *process,
+                           const struct snapshot *snapshot, struct unwind_result *result)
+{
+    bool stays_put = snapshot->blocked && process->handle && snapshot->mark.run_count;
+    unwind(builder->unwinder, process->space, snapshot, stays_put, result);
+    if (result->read_live_stack && !has_not_run(process, snapshot))
+        unwind(builder->unwinder, process->space, snapshot, false, result);
+}
+
+static struct call_stack unwind_user_stack(struct stack_builder *builder,
+                                           struct roster_process *process,
+                                           struct roster_thread *thread, struct snapshot *snapshot)
+{
+    if (snapshot->why_empty != STACK_WHOLE || !snapshot->registers.known)
+        return (struct call_stack){.end = snapshot->why_empty};
+    if (!process)
+        return (struct call_stack){.end = STACK_END_MISSED};
+
+    struct unwind_result result;
+    unwind_checked(builder, process, snapshot, &result);
+    if (result.wants_registers && snapshot->blocked && builder->may_stop && thread &&
+        complete_registers(process, thread, snapshot))
+        unwind_checked(builder, process, snapshot, &result);
+
+    if (result.stack.end == STACK_END_COPY_CUT && !snapshot->blocked)
+        pipeline_count_cut_stack(builder->pipeline);
+    struct stack_lesson lesson = {snapshot->tid, result.stack.end == STACK_WHOLE,
+                                  snapshot->registers.value[machine_info(snapshot->machine)->sp],
+                                  result.stack_reach, result.missing_address};
+    pipeline_send_lesson(builder->pipeline, &lesson);
+    return result.stack;
+}
+
+struct call_stack stack_builder_build(struct stack_builder *builder, struct roster_process *process,
+                                      struct roster_thread *thread, struct snapshot *snapshot)
+{
+    struct call_stack stack = unwind_user_stack(builder, process, thread, snapshot);
+    if (!snapshot->kernel_frame_count)
+        return stack;
+
+    builder->with_kernel.count = 0;
+    for (size_t i = 0; i < snapshot->kernel_frame_count; i++)
+        ARRAY_PUSH(&builder->with_kernel,
+                   (struct stack_frame){snapshot->kernel_frames[i], FRAME_KERNEL});
+    for (size_t i = 0; i < stack.frame_count; i++) {
+        struct stack_frame frame = stack.frames[i];
+        frame.flags |= i == 0 ? FRAME_INTERRUPTED : 0;
+        ARRAY_PUSH(&builder->with_kernel, frame);
+    }
+    return (struct call_stack){builder->with_kernel.items, builder->with_kernel.count, stack.end};
+}

@@ -1,0 +1,16 @@
+/* Gets the best stack that a snapshot can give. */
+#pragma once
+
+#include "sampler/pipeline.h"
+#include "sampler/record/roster.h"
+
+struct stack_builder;
+
+struct stack_builder *stack_builder_create(const struct settings *settings,
+                                           struct pipeline *pipeline);
+void stack_builder_destroy(struct stack_builder *builder);
+
+/* process and thread are NULL when unknown. May add registers to a blocked snapshot. The stack is
+ * valid until the next call. */
+struct call_stack stack_builder_build(struct stack_builder *builder, struct roster_process *process,
+                                      struct roster_thread *thread, struct snapshot *snapshot);

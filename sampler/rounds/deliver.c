@@ -1,0 +1,87 @@
+/* From an engine's answer to a sample in the pipeline. */
+#include "sampler/rounds/targets.h"
+
+#include "base/clock.h"
+
+void targets_deliver(struct targets *targets, struct snapshot *snapshot)
+{
+    struct target_thread *thread = targets_thread(targets, snapshot->tid);
+    if (!thread || !thread->requested) {
+        snapshot_destroy(snapshot);
+        return;
+    }
+    snapshot->time = clock_unix();
+    snapshot->count = (uint32_t)(targets->total - thread->counted_to);
+    if (!snapshot->state)
+        snapshot->state = 'R';
+    thread->counted_to = targets->total;
+    thread->requested = false;
+    thread->held_mark = snapshot->mark;
+    pipeline_post_sample(targets->pipeline, snapshot);
+}
+
+static struct snapshot *create_snapshot(const struct target_thread *thread)
+{
+    return snapshot_create(thread->process->pid, thread->tid, thread->process->handle->machine);
+}
+
+void targets_deliver_nothing(struct targets *targets, pid_t tid, enum stack_end why)
+{
+    const struct target_thread *thread = targets_thread(targets, tid);
+    if (!thread)
+        return;
+    struct snapshot *snapshot = create_snapshot(thread);
+    snapshot->why_empty = why;
+    targets_deliver(targets, snapshot);
+}
+
+void targets_copy_stack(struct targets *targets, struct snapshot *snapshot)
+{
+    struct target_thread *thread = targets_thread(targets, snapshot->tid);
+    if (!thread)
+        return;
+    if (snapshot->thread_pointer && (thread->tid != thread->process->pid || !thread->plan.anchor))
+        thread->plan.anchor = snapshot->thread_pointer;
+    stack_plan_copy(&thread->plan, thread->process->handle, snapshot);
+    thread->stopped_syscall = snapshot->syscall;
+    thread->stopped_sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
+    /* On a crowded machine, a thread that was interrupted again before it got a CPU back would
+     * never get anywhere. With this mark its sample is held until it has. */
+    if (thread->requested && !kept_files_run_mark(&thread->files, &snapshot->mark))
+        snapshot->mark = (struct run_mark){0};
+}
+
+struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
+                                          const struct stopped_registers *stopped)
+{
+    const struct target_thread *thread = targets_thread(targets, tid);
+    if (!thread)
+        return NULL;
+    struct snapshot *snapshot = create_snapshot(thread);
+    snapshot->state = 'R';
+    snapshot->machine = stopped->machine;
+    snapshot->syscall = stopped->syscall;
+    snapshot->registers = stopped->registers;
+    snapshot->thread_pointer = stopped->thread_pointer;
+    targets_copy_stack(targets, snapshot);
+    return snapshot;
+}
+
+void targets_count_pause(struct targets *targets, int64_t pause)
+{
+    targets->pauses.stops++;
+    targets->pauses.total += pause;
+    if (pause > targets->pauses.longest)
+        targets->pauses.longest = pause;
+}
+
+void targets_notice_short_count(struct targets *targets, pid_t tid)
+{
+    struct target_thread *thread = targets_thread(targets, tid);
+    if (thread)
+        thread->risk.was_cut = true;
+    pipeline_post_note(targets->pipeline, "short-count", tid, 1, targets->short_counts++ == 0,
+                       "a sample gave thread %d a short count from a large blocking transfer; it "
+                       "will not be interrupted again. --no-stop never interrupts any thread",
+                       tid);
+}

@@ -1,0 +1,230 @@
+#include "sampler/rounds/round.h"
+
+#include "base/clock.h"
+#include "sampler/pipeline_queue.h"
+#include "sampler/rounds/look.h"
+
+#include <sys/stat.h>
+
+/* A process's CPU clock lags a running thread by up to a scheduler tick, so it would hide short
+ * bursts. It is trusted only for threads that have been idle this long, in a large process. */
+#define WARM_FOR (10 * NS_PER_SECOND)
+#define FULL_SCAN_INTERVAL NS_PER_SECOND
+enum { SMALL_PROCESS = 32, LOOKS_BETWEEN_SERVING = 4, READS_BETWEEN_SERVING = 64 };
+
+struct round {
+    struct targets *targets;
+    int64_t now;
+    struct id_array to_look_at, children;
+    struct error *error;
+};
+
+/* A thread that stopped late must not wait for the end of a long round. An engine that stays
+ * attached can remove processes as it serves, so it is served only between rounds. */
+static void serve_briefly(struct round *round)
+{
+    struct engine *engine = round->targets->engine;
+    if (!round->error && !engine->ops->stays_attached)
+        round->error = engine->ops->serve(engine, 0);
+}
+
+static void read_mark(struct round *round, struct target_thread *thread)
+{
+    struct run_mark before = thread->mark;
+    if (thread->gone)
+        return;
+    if (!kept_files_run_mark(&thread->files, &thread->mark)) {
+        targets_drop_thread(round->targets, thread);
+        return;
+    }
+    if (thread->zombie || run_mark_unchanged(&thread->held_mark, &thread->mark))
+        return;
+    if (before.run_count && !thread->files.keep_all)
+        kept_files_keep_all(&thread->files, true);
+    if (before.run_count)
+        thread->last_run = round->now;
+    ARRAY_PUSH(&round->to_look_at, thread->tid);
+}
+
+/* -1 when the kernel does not tell. */
+static int64_t process_run_time(const struct target_process *process)
+{
+    struct timespec time;
+    clockid_t clock;
+    if (clock_getcpuclockid(process->pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return -1;
+    return ns_from_timespec(time);
+}
+
+/* The marks are read after the clock, so this is at most the time of cold and unknown threads. */
+static int64_t unexplained_time(const struct target_process *process, int64_t run_time)
+{
+    uint64_t known = process->cold_run_time;
+    ARRAY_FOR_EACH(thread, &process->warm)
+        known += (*thread)->gone ? 0 : (*thread)->mark.run_time;
+    return run_time - (int64_t)known;
+}
+
+static bool thread_count_differs(const struct target_process *process)
+{
+    struct stat status;
+    return process->has_gone_threads ||
+           fstatat(process->handle->directory, "task", &status, 0) < 0 ||
+           status.st_nlink != 2 + process->threads.count;
+}
+
+static void add_new_threads(struct round *round, struct target_process *process)
+{
+    if (!thread_count_differs(process))
+        return;
+    size_t known = process->threads.count;
+    targets_add_new_threads(round->targets, process);
+    for (size_t i = known; i < process->threads.count; i++)
+        read_mark(round, process->threads.items[i]);
+}
+
+static void sort_warm_from_cold(struct round *round, struct target_process *process)
+{
+    bool large = process->threads.count > SMALL_PROCESS;
+    ARRAY_FOR_EACH(slot, &process->threads) {
+        struct target_thread *thread = *slot;
+        bool idle = !thread->last_run || round->now - thread->last_run > WARM_FOR;
+        bool settled = thread->zombie || run_mark_unchanged(&thread->held_mark, &thread->mark);
+        thread->cold = large && idle && settled;
+        if (idle && thread->files.keep_all)
+            kept_files_keep_all(&thread->files, false);
+    }
+    targets_sweep(process);
+}
+
+/* Returns whether the cold threads were read too. */
+static bool find_threads_that_ran(struct round *round, struct target_process *process,
+                                  int64_t run_time)
+{
+    for (size_t i = 0; i < process->warm.count; i++) {
+        read_mark(round, process->warm.items[i]);
+        if (i % READS_BETWEEN_SERVING == READS_BETWEEN_SERVING - 1)
+            serve_briefly(round);
+    }
+    bool has_cold = process->warm.count < process->threads.count;
+    bool full_scan = round->now >= process->next_full_scan ||
+                     (has_cold && (run_time < 0 || unexplained_time(process, run_time) >
+                                                       process->departed_run_time));
+    for (size_t i = 0; full_scan && i < process->threads.count; i++) {
+        if (process->threads.items[i]->cold)
+            read_mark(round, process->threads.items[i]);
+        if (i % READS_BETWEEN_SERVING == READS_BETWEEN_SERVING - 1)
+            serve_briefly(round);
+    }
+    add_new_threads(round, process);
+    return full_scan;
+}
+
+static void look_at_those_that_ran(struct round *round, struct target_process *process)
+{
+    struct targets *targets = round->targets;
+    bool follow = targets->settings->targets.follow_children && !process->related &&
+                  !targets->engine->ops->stays_attached;
+    for (size_t i = 0; i < round->to_look_at.count; i++) {
+        struct target_thread *thread = targets_thread(targets, round->to_look_at.items[i]);
+        if (!thread)
+            continue;
+        if (!thread->requested && !thread->zombie && thread->counted_to != targets->total)
+            look_at_thread(targets, thread, round->now);
+        if (follow)
+            proc_list_children(process->handle, thread->tid, &round->children);
+        if (i % LOOKS_BETWEEN_SERVING == 0)
+            serve_briefly(round);
+    }
+}
+
+static bool has_live_thread(const struct target_process *process)
+{
+    ARRAY_FOR_EACH(thread, &process->threads) {
+        if (!(*thread)->zombie)
+            return true;
+    }
+    return false;
+}
+
+static void visit_process(struct round *round, struct target_process *process)
+{
+    struct targets *targets = round->targets;
+    bool engine_follows = targets_engine_follows(targets, process);
+    if (!engine_follows && !proc_process_is_current(process->handle) &&
+        !targets_reopen_process(targets, process))
+        return;
+
+    int64_t run_time = process->threads.count > SMALL_PROCESS ? process_run_time(process) : -1;
+    round->to_look_at.count = 0;
+    bool full_scan = find_threads_that_ran(round, process, run_time);
+    look_at_those_that_ran(round, process);
+
+    if (full_scan) {
+        sort_warm_from_cold(round, process);
+        process->next_full_scan = round->now + FULL_SCAN_INTERVAL;
+        int64_t departed = unexplained_time(process, run_time);
+        if (departed > process->departed_run_time)
+            process->departed_run_time = departed;
+    } else if (process->has_gone_threads) {
+        targets_sweep(process);
+    }
+    if (!engine_follows && !has_live_thread(process) && !proc_live_thread(process->handle))
+        targets_remove_process(targets, process);
+}
+
+struct error *round_take(struct targets *targets, uint32_t count)
+{
+    struct round round = {.targets = targets, .now = clock_monotonic()};
+    struct round_record record = {clock_to_unix(round.now), count};
+    pipeline_post_record(targets->pipeline, &(struct record){RECORD_ROUND, .round = record});
+    targets->total += count;
+    targets->round_count = count;
+
+    /* By pid, since a visit can add and remove processes. Children join the same round. */
+    CLEANUP_ARRAY struct id_array pids = {0};
+    for (struct target_process *process = targets->processes; process; process = process->hh.next)
+        ARRAY_PUSH(&pids, process->pid);
+    for (size_t i = 0; i < pids.count; i++) {
+        struct target_process *process = targets_process(targets, pids.items[i]);
+        round.children.count = 0;
+        if (process)
+            visit_process(&round, process);
+        ARRAY_FOR_EACH(child, &round.children) {
+            if (!targets_find_process(targets, *child) &&
+                targets_open_process(targets, *child, false))
+                ARRAY_PUSH(&pids, *child);
+        }
+    }
+    ARRAY_DEINIT(&round.to_look_at);
+    ARRAY_DEINIT(&round.children);
+    return round.error;
+}
+
+void round_apply_feedback(struct targets *targets)
+{
+    const struct feedback *feedback = pipeline_take_feedback(targets->pipeline);
+    ARRAY_FOR_EACH(lesson, &feedback->lessons) {
+        struct target_thread *thread = targets_thread(targets, lesson->tid);
+        if (thread)
+            stack_plan_learn(&thread->plan, lesson);
+    }
+    ARRAY_FOR_EACH(pid, &feedback->processes_to_watch)
+        targets_open_process(targets, *pid, true);
+}
+
+void round_forget_holds(struct targets *targets)
+{
+    for (struct target_thread *thread = targets->threads; thread; thread = thread->hh.next) {
+        thread->held_mark = thread->mark = (struct run_mark){0};
+        thread->process->next_full_scan = 0;
+    }
+}
+
+void round_close_requests(struct targets *targets)
+{
+    for (struct target_thread *thread = targets->threads; thread; thread = thread->hh.next) {
+        if (thread->requested)
+            look_after_request(targets, thread);
+    }
+}

@@ -1,0 +1,15 @@
+/* One round: every thread of every target is counted once, at a cost that follows those that ran.
+ */
+#pragma once
+
+#include "sampler/rounds/targets.h"
+
+/* `count` is how many intervals the round stands for. */
+MUST_CHECK struct error *round_take(struct targets *targets, uint32_t count);
+
+/* Applies what the recording thread has learned. */
+void round_apply_feedback(struct targets *targets);
+/* Makes the next round read every thread, as a new segment needs. */
+void round_forget_holds(struct targets *targets);
+/* Answers the requests that an engine left open when it was destroyed. */
+void round_close_requests(struct targets *targets);

@@ -1,0 +1,317 @@
+#include "sampler/rounds/targets.h"
+
+#include "base/clock.h"
+
+struct target_process *targets_process(struct targets *targets, pid_t pid)
+{
+    struct target_process *process;
+    HASH_FIND_INT(targets->processes, &pid, process);
+    return process;
+}
+
+struct target_thread *targets_thread(struct targets *targets, pid_t tid)
+{
+    struct target_thread *thread;
+    HASH_FIND_INT(targets->threads, &tid, thread);
+    return thread;
+}
+
+struct proc_process *targets_find_process(struct targets *targets, pid_t pid)
+{
+    struct target_process *process = targets_process(targets, pid);
+    return process && !process->related ? process->handle : NULL;
+}
+
+static void post_thread(struct targets *targets, const struct target_thread *thread)
+{
+    struct thread_record record = {clock_unix(), thread->process->pid, thread->tid,
+                                   thread->inner_tid, thread->name};
+    pipeline_post_record(targets->pipeline, &(struct record){RECORD_THREAD, .thread = record});
+}
+
+void targets_name_thread(struct targets *targets, struct target_thread *thread, const char *name)
+{
+    if (strcmp(thread->name, name) == 0)
+        return;
+    snprintf(thread->name, sizeof thread->name, "%s", name);
+    post_thread(targets, thread);
+}
+
+static void add_thread(struct targets *targets, struct target_process *process, pid_t tid)
+{
+    struct target_thread *thread = targets_thread(targets, tid);
+    if (thread && thread->process == process)
+        return;
+    struct thread_stat stat;
+    if (!proc_read_stat(process->handle, tid, &stat))
+        return;
+    if (thread) /* its id has been used again */
+        targets_drop_thread(targets, thread);
+
+    thread = mem_zalloc(1, sizeof *thread);
+    thread->tid = tid;
+    thread->process = process;
+    thread->files = kept_files_none(process->handle, tid);
+    thread->files.spare = &targets->spare_files;
+    thread->stopped_syscall = NO_SYSCALL;
+    thread->zombie = stat.state == 'Z' || stat.state == 'X';
+    memcpy(thread->name, stat.name, sizeof thread->name);
+    if (tid == process->pid)
+        thread->plan.anchor = stat.main_stack_top;
+    struct thread_status status;
+    if (process->in_pid_namespace && proc_read_status(process->handle, tid, &status))
+        thread->inner_tid = status.inner_tid;
+
+    HASH_ADD_INT(targets->threads, tid, thread);
+    ARRAY_PUSH(&process->threads, thread);
+    ARRAY_PUSH(&process->warm, thread);
+    if (!thread->zombie) {
+        targets->live_threads += !process->related;
+        post_thread(targets, thread);
+    }
+}
+
+void targets_add_new_threads(struct targets *targets, struct target_process *process)
+{
+    CLEANUP_ARRAY struct id_array tids = {0};
+    proc_list_threads(process->handle, &tids);
+    ARRAY_FOR_EACH(tid, &tids)
+        add_thread(targets, process, *tid);
+}
+
+void targets_end_hold(struct targets *targets, struct target_thread *thread)
+{
+    if (thread->held_mark.run_count)
+        pipeline_post_record(targets->pipeline,
+                             &(struct record){RECORD_WAKE, .wake.tid = thread->tid});
+    thread->held_mark = (struct run_mark){0};
+}
+
+bool targets_engine_follows(const struct targets *targets, const struct target_process *process)
+{
+    return targets->engine && targets->engine->ops->stays_attached && !process->related;
+}
+
+static void post_exit(struct targets *targets, struct exit_record record)
+{
+    record.time = clock_unix();
+    pipeline_post_record(targets->pipeline, &(struct record){RECORD_EXIT, .exit = record});
+}
+
+static void stop_counting(struct targets *targets, struct target_thread *thread)
+{
+    if (thread->zombie)
+        return;
+    if (thread->requested)
+        targets_deliver_nothing(targets, thread->tid, STACK_END_MISSED);
+    thread->zombie = true;
+    targets->live_threads -= !thread->process->related;
+    if (targets->engine && targets->engine->ops->forget_thread)
+        targets->engine->ops->forget_thread(targets->engine, thread->tid);
+}
+
+void targets_retire_thread(struct targets *targets, struct target_thread *thread)
+{
+    if (thread->zombie)
+        return;
+    stop_counting(targets, thread);
+    if (targets_engine_follows(targets, thread->process))
+        targets_end_hold(targets, thread);
+    else
+        post_exit(targets, (struct exit_record){.pid = thread->process->pid, .tid = thread->tid});
+}
+
+static void unlist_thread(struct targets *targets, struct target_thread *thread)
+{
+    HASH_DEL(targets->threads, thread);
+    kept_files_close(&thread->files);
+    thread->gone = thread->process->has_gone_threads = true;
+}
+
+void targets_drop_thread(struct targets *targets, struct target_thread *thread)
+{
+    if (thread->gone)
+        return;
+    targets_retire_thread(targets, thread);
+    unlist_thread(targets, thread);
+}
+
+void targets_sweep(struct target_process *process)
+{
+    size_t kept = 0;
+    process->warm.count = 0;
+    process->cold_run_time = 0;
+    process->has_gone_threads = false;
+    ARRAY_FOR_EACH(slot, &process->threads) {
+        struct target_thread *thread = *slot;
+        if (thread->gone) {
+            free(thread);
+            continue;
+        }
+        process->threads.items[kept++] = thread;
+        if (thread->cold)
+            process->cold_run_time += thread->mark.run_time;
+        else
+            ARRAY_PUSH(&process->warm, thread);
+    }
+    process->threads.count = kept;
+}
+
+static void introduce_process(struct targets *targets, struct target_process *process)
+{
+    struct thread_stat stat = {0};
+    struct thread_status status = {.inner_pid = process->pid};
+    CLEANUP(buffer_deinit) struct buffer executable = {0};
+    proc_read_stat(process->handle, process->pid, &stat);
+    proc_read_status(process->handle, process->pid, &status);
+    bool has_executable = proc_read_link(process->handle, "exe", &executable);
+    CLEANUP_FREE char *command_line = proc_read_command_line(process->handle);
+
+    process->in_pid_namespace = status.inner_pid != process->pid;
+    process->next_full_scan = 0;
+    struct process_record record = {
+        .time = clock_unix(),
+        .pid = process->pid,
+        .parent = stat.parent,
+        .inner_pid = process->in_pid_namespace ? status.inner_pid : 0,
+        .machine = process->handle->machine,
+        .name = stat.name,
+        .executable = has_executable ? executable.data : NULL,
+        .command_line = command_line,
+        .related = process->related,
+    };
+    pipeline_post_process(targets->pipeline, &record, process->handle);
+    targets_add_new_threads(targets, process);
+}
+
+struct target_process *targets_add_process(struct targets *targets, struct proc_process *handle,
+                                           bool related)
+{
+    struct target_process *process = mem_zalloc(1, sizeof *process);
+    process->pid = handle->pid;
+    process->handle = handle;
+    process->related = related;
+    process->root = handle->pid == targets->launched;
+    HASH_ADD_INT(targets->processes, pid, process);
+    introduce_process(targets, process);
+    return process;
+}
+
+static struct proc_process *open_handle(struct targets *targets, pid_t pid, bool related)
+{
+    struct proc_process *handle = NULL;
+    DESTROY(error) struct error *error = proc_process_open(pid, &handle);
+    if (error && error->errno_value != ESRCH && !related) {
+        bool first = intern(&targets->unreadable, &pid, sizeof pid, NULL) == 0;
+        pipeline_post_note(targets->pipeline, "unreadable", pid, 1, first, "%s; it is left out",
+                           error->message);
+    }
+    return handle;
+}
+
+struct target_process *targets_open_process(struct targets *targets, pid_t pid, bool related)
+{
+    struct target_process *process = targets_process(targets, pid);
+    if (process && process->related && !related)
+        targets_remove_process(targets, process);
+    else if (process)
+        return process;
+    /* A target may have started us. */
+    if (pid == getpid() || pid == getppid() ||
+        intern_find(&targets->unreadable, &pid, sizeof pid) != INTERN_NONE)
+        return NULL;
+    struct proc_process *handle = open_handle(targets, pid, related);
+    return handle ? targets_add_process(targets, handle, related) : NULL;
+}
+
+bool targets_reopen_process(struct targets *targets, struct target_process *process)
+{
+    struct proc_process *handle = open_handle(targets, process->pid, process->related);
+    /* The old folder in /proc answers only for the process that it was opened for. */
+    struct thread_stat stat;
+    if (!handle || !proc_read_stat(process->handle, process->pid, &stat)) {
+        proc_process_destroy(handle);
+        targets_remove_process(targets, process);
+        return false;
+    }
+    ARRAY_FOR_EACH(slot, &process->threads) {
+        struct target_thread *thread = *slot;
+        if (!thread->gone && thread->tid == process->pid) {
+            stop_counting(targets, thread);
+            targets_end_hold(targets, thread);
+        }
+        targets_drop_thread(targets, thread);
+    }
+    targets_sweep(process);
+    proc_process_destroy(process->handle);
+    process->handle = handle;
+    introduce_process(targets, process);
+    return true;
+}
+
+static void destroy_process(struct target_process *process)
+{
+    ARRAY_FOR_EACH(thread, &process->threads) {
+        kept_files_close(&(*thread)->files);
+        free(*thread);
+    }
+    ARRAY_DEINIT(&process->threads);
+    ARRAY_DEINIT(&process->warm);
+    proc_process_destroy(process->handle);
+    free(process);
+}
+
+void targets_remove_process(struct targets *targets, struct target_process *process)
+{
+    ARRAY_FOR_EACH(thread, &process->threads)
+        targets_drop_thread(targets, *thread);
+    pipeline_post_process_end(targets->pipeline, process->pid);
+    HASH_DEL(targets->processes, process);
+    destroy_process(process);
+}
+
+void targets_deinit(struct targets *targets)
+{
+    HASH_CLEAR(hh, targets->threads);
+    HASH_DESTROY_ALL(targets->processes, destroy_process);
+    interner_deinit(&targets->unreadable);
+}
+
+void targets_notice_thread(struct targets *targets, pid_t pid, pid_t tid)
+{
+    struct target_process *process = targets_open_process(targets, pid, false);
+    if (process)
+        add_thread(targets, process, tid);
+}
+
+void targets_notice_exec(struct targets *targets, pid_t pid)
+{
+    struct target_process *process = targets_process(targets, pid);
+    if (!process)
+        targets_open_process(targets, pid, false);
+    else if (!proc_process_is_current(process->handle))
+        targets_reopen_process(targets, process);
+}
+
+void targets_notice_exit(struct targets *targets, pid_t pid, pid_t tid, int status)
+{
+    struct target_thread *thread = targets_thread(targets, tid);
+    if (thread) {
+        stop_counting(targets, thread);
+        unlist_thread(targets, thread);
+    }
+    post_exit(targets,
+              (struct exit_record){.pid = pid, .tid = tid, .has_status = true, .status = status});
+    /* A leader's exit is reported after all others. */
+    struct target_process *process = targets_process(targets, pid);
+    if (process && tid == pid)
+        targets_remove_process(targets, process);
+}
+
+void targets_notice_reaped(struct targets *targets, pid_t pid, int status)
+{
+    if (pid != targets->launched)
+        return;
+    targets->launched_reaped = true;
+    targets->launched_status = status;
+}

@@ -1,0 +1,108 @@
+/* The processes and threads that the rounds visit. Used on the capture thread only. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/intern.h"
+#include "sampler/capture/engine.h"
+#include "sampler/capture/stack_plan.h"
+#include "sampler/proc/kept_files.h"
+
+/* Whether interrupting a thread could cut one of its transfers short. */
+struct transfer_risk {
+    bool was_cut;
+    int64_t spared_until;
+    int64_t next_check;          /* when to learn again where it blocks */
+    uint64_t voluntary_switches; /* at the last check */
+};
+
+struct target_thread {
+    pid_t tid, inner_tid;
+    struct target_process *process;
+    char name[THREAD_NAME_SIZE];
+    struct kept_files files;
+    struct stack_plan plan;
+    struct transfer_risk risk;
+
+    struct run_mark mark;      /* the latest reading */
+    struct run_mark held_mark; /* while this is current, so is the last sample; zero for none */
+    int64_t last_run;          /* when it was last seen to have run */
+    uint64_t counted_to; /* targets.total when it was last counted or, while requested, before */
+    uint64_t running_samples;
+    bool requested; /* the engine owes a snapshot */
+    bool cold;      /* not looked at unless the process's CPU clock says so */
+    bool zombie, gone;
+
+    /* Where it was last stopped, to name the call behind a restart_syscall. */
+    int32_t stopped_syscall;
+    uint64_t stopped_sp;
+    UT_hash_handle hh;
+};
+
+struct target_process {
+    pid_t pid;
+    struct proc_process *handle;
+    bool root;    /* named by the user */
+    bool related; /* read only because a target waits for it */
+    bool in_pid_namespace;
+
+    ARRAY(struct target_thread *) threads;
+    ARRAY(struct target_thread *) warm;
+    uint64_t cold_run_time;    /* the sum of the cold threads' marks */
+    int64_t departed_run_time; /* at most the CPU time of threads that have exited */
+    int64_t next_full_scan;
+    bool has_gone_threads;
+    UT_hash_handle hh;
+};
+
+struct pause_totals {
+    uint64_t stops;
+    int64_t total, longest;
+};
+
+struct targets {
+    const struct settings *settings;
+    struct pipeline *pipeline;
+    struct engine *engine;
+    struct target_process *processes;
+    struct target_thread *threads;
+    size_t spare_files;
+    size_t live_threads; /* that count in a round: no zombies, no related ones */
+
+    uint64_t total; /* the counts of all rounds so far, this one too */
+    uint32_t round_count;
+    struct pause_totals pauses;
+    uint64_t short_counts;
+    bool warned_spared;
+    struct interner unreadable; /* pids that were refused, so that each is reported once */
+
+    pid_t launched;
+    bool launched_reaped;
+    int launched_status;
+};
+
+void targets_deinit(struct targets *targets);
+
+/* Takes the handle, and posts the process and its threads. */
+struct target_process *targets_add_process(struct targets *targets, struct proc_process *handle,
+                                           bool related);
+/* The same by pid, unless it is known. NULL when it cannot be read. */
+struct target_process *targets_open_process(struct targets *targets, pid_t pid, bool related);
+/* Starts afresh after an exec, or removes the process if it has ended. False when removed. */
+bool targets_reopen_process(struct targets *targets, struct target_process *process);
+void targets_remove_process(struct targets *targets, struct target_process *process);
+struct target_process *targets_process(struct targets *targets, pid_t pid);
+/* Whether the engine is attached to the process, and so reports its exits, forks and execs. */
+bool targets_engine_follows(const struct targets *targets, const struct target_process *process);
+
+struct target_thread *targets_thread(struct targets *targets, pid_t tid);
+void targets_add_new_threads(struct targets *targets, struct target_process *process);
+/* Posts the thread's record if its name has changed. */
+void targets_name_thread(struct targets *targets, struct target_thread *thread, const char *name);
+/* The thread stays in its process's lists, marked, until targets_sweep. */
+void targets_drop_thread(struct targets *targets, struct target_thread *thread);
+/* A zombie leader stays listed in /proc, so it is kept, but counts no more. */
+void targets_retire_thread(struct targets *targets, struct target_thread *thread);
+/* Frees dropped threads, and sorts the rest into warm and cold. */
+void targets_sweep(struct target_process *process);
+/* Posts a wake record if the thread's last sample is held. */
+void targets_end_hold(struct targets *targets, struct target_thread *thread);
