@@ -30,7 +30,7 @@ include $(sort $(wildcard mk/parts/*.mk))
 include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk
 
 .PHONY: all clean
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(LIBRARY)
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/.libraries-found $(GENERATED_HEADERS)
 	@mkdir -p $(@D)

@@ -140,8 +140,6 @@ static void remove_process(struct recorder *recorder, pid_t pid)
 static void add_process(struct recorder *recorder, const struct parcel *parcel, char *introduction)
 {
     pid_t pid = parcel->process.pid;
-    remove_process(recorder, pid);
-    buffer_append_string(&recorder->text, introduction);
     struct roster_process entry = {
         .pid = pid,
         .related = parcel->process.related,
@@ -150,6 +148,12 @@ static void add_process(struct recorder *recorder, const struct parcel *parcel, 
             space_create(recorder->modules, pid, parcel->process.machine, parcel->process.handle),
         .introduction = introduction,
     };
+    struct roster_process *earlier = roster_find_process(&recorder->roster, pid);
+    if (earlier)
+        space_inherit_root(entry.space, earlier->space);
+    remove_process(recorder, pid);
+    buffer_append_string(&recorder->text, introduction);
+
     struct roster_process *parent =
         roster_find_process(&recorder->roster, parcel->process.forked_from);
     if (parent && parcel->process.forked_from)
