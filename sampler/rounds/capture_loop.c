@@ -10,6 +10,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sys/param.h>
+#pragma weak trace_engine_create_beside
+#pragma weak perf_engine_create
 
 #define LONGEST_SLEEP (250 * NS_PER_MS)
 /* With this much waiting to be written, rounds are left out. */
