@@ -28,8 +28,8 @@ void wait_observer_sample(struct wait_observer *observer, struct proc_process *p
 void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid);
 void wait_observer_process_gone(struct wait_observer *observer, pid_t pid);
 
-/* Called at least four times a second. `last` is set for the one call before the file or segment
- * ends; after it, a new segment gets every thread's sample again. */
+/* Called at least four times a second, with the Unix time. `last` is set for the one call before
+ * the file or segment ends; after it, a new segment gets every thread's sample again. */
 void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last);
 
 /* For --dump: whether a few more rounds would tell more, as after watch_process. */

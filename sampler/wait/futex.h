@@ -1,0 +1,29 @@
+/* Tells which pthread object a futex is part of, from the memory around it. No debug info is
+ * needed, since these layouts are part of each C library's ABI. What fits none of them stays
+ * WAIT_FUTEX. */
+#pragma once
+
+#include "sampler/wait/call.h"
+
+/* Whose code made the futex call. Only libc's own futexes are known to be pthread objects. */
+enum futex_caller {
+    CALLER_GLIBC,
+    CALLER_MUSL,
+    CALLER_STATIC, /* a program with no shared libc */
+    CALLER_OTHER,
+};
+
+struct futex_object {
+    enum wait_kind kind;
+    enum wait_access access;
+    uint64_t address;
+    const char *type; /* "recursive"; NULL for a plain one */
+    bool robust, inherits_priority, shared;
+    pid_t owner; /* in the owner's pid namespace; 0 when none is recorded */
+};
+
+void futex_identify(const struct wait_call *call, enum futex_caller caller,
+                    struct memory_source memory, struct futex_object *object);
+
+/* Whether the call is of the kind that a contended lock makes, in any library or language. */
+bool futex_may_be_lock(const struct wait_call *call);

@@ -1,0 +1,76 @@
+/* One look at what a blocked thread waits for. Nothing here stops or changes a process. */
+#pragma once
+
+#include "base/hash.h"
+#include "sampler/space/space.h"
+#include "sampler/wait/call.h"
+#include "sampler/wait/survey.h"
+
+struct address_range {
+    uint64_t start, end;
+};
+
+struct thread_alias {
+    pid_t inner, outer;
+};
+
+/* What is kept about a process between looks. */
+struct waiting_process {
+    pid_t pid;
+    struct proc_process *proc;
+    struct space *space;
+    bool knows_libc, has_musl;
+    ARRAY(struct address_range) libc_code; /* empty in a static program */
+    ARRAY(struct thread_alias) aliases;    /* of its threads, if it has its own pid namespace */
+    int64_t aliases_time;
+    size_t free_threads; /* for the search for deadlocks */
+    UT_hash_handle hh;
+};
+
+struct finding {
+    enum wait_kind kind;
+    enum wait_access access;
+    uint64_t address;
+    struct buffer type, object, members, holder_names, wchan, kernel_stack;
+    bool has_fd, has_queues;
+    int32_t fd;
+    uint64_t receive_queue, send_queue;
+    uint32_t member_count;
+    struct id_array holders;
+    bool holders_are_processes;
+    pid_t gone_holder;
+
+    pid_t holder_process; /* of a holder that is a thread of another process */
+    bool only_holders;    /* nothing but a holder, or a timeout, can end the wait */
+    bool may_change;      /* another look may find something else, though the thread stays put */
+};
+
+struct inquiry {
+    struct survey *survey;
+    struct waiting_process *process;
+    pid_t tid;
+    char state;
+    struct wait_call *call;
+    struct finding *finding; /* zeroed */
+};
+
+void finding_deinit(struct finding *finding);
+void inquire(const struct inquiry *inquiry);
+
+/* The parts of an inquiry, one for each kind of call. */
+void inquire_futex(const struct inquiry *inquiry);
+void inquire_descriptor(const struct inquiry *inquiry);
+void inquire_descriptor_set(const struct inquiry *inquiry);
+void inquire_file_lock(const struct inquiry *inquiry);
+void inquire_child(const struct inquiry *inquiry);
+void inquire_vfork(const struct inquiry *inquiry);
+
+/* What the parts share. */
+struct memory_source inquiry_memory(const struct inquiry *inquiry);
+bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
+bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
+bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
+/* Whether the thread's ids are not the ones that psample sees. */
+bool inquiry_in_own_namespace(const struct inquiry *inquiry);
+/* Adds a process to the holders, once. */
+void finding_add_process(struct finding *finding, pid_t pid);
