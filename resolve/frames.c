@@ -150,3 +150,11 @@ const char *module_data_symbol(struct module *module, uint64_t address, uint64_t
     return module->resolver->settings.verbatim ? symbol->name
                                                : readable_symbol(module, symbol->name);
 }
+
+bool module_symbol_address(struct module *module, const char *name, uint64_t *address)
+{
+    const struct symbol *symbol = symbol_table_find(module_symbols(module), name);
+    if (symbol)
+        *address = symbol->address;
+    return symbol;
+}

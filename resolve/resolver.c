@@ -81,15 +81,20 @@ struct module *resolver_module(struct resolver *resolver, const struct module_id
     struct module_identity kept = *identity;
     kept.path = intern_string(&resolver->strings, identity->path ? identity->path : "");
     kept.root = intern_string(&resolver->strings, identity->root);
+    kept.location = intern_string(&resolver->strings, identity->location);
     kept.build_id = keep_build_id(resolver, identity->build_id);
     if (kept.build_id)
         kept.size = 0;
     if (!kept.size)
         kept.modified = 0;
     const uint64_t key[] = {
-        (uintptr_t)kept.path,     (uintptr_t)kept.root,
-        (uintptr_t)kept.build_id, kept.size,
-        (uint64_t)kept.modified,  kept.contents ? hash_bytes(kept.contents, kept.contents_size) : 0,
+        (uintptr_t)kept.path,
+        (uintptr_t)kept.root,
+        (uintptr_t)kept.location,
+        (uintptr_t)kept.build_id,
+        kept.size,
+        (uint64_t)kept.modified,
+        kept.contents ? hash_bytes(kept.contents, kept.contents_size) : 0,
     };
     bool added;
     uint32_t id = intern(&resolver->module_ids, key, sizeof key, &added);
@@ -101,7 +106,8 @@ struct module *resolver_module(struct resolver *resolver, const struct module_id
         module->identity = kept;
         module->root = open_directory(kept.root);
         module->status.build_id = kept.build_id;
-        module->status.unverified = !kept.build_id && !kept.size && !kept.contents;
+        module->status.unverified =
+            !kept.build_id && !kept.size && !kept.contents && !kept.location;
         ARRAY_PUSH(&resolver->modules, module);
     }
     return resolver->modules.items[id];

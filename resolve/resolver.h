@@ -33,6 +33,7 @@ struct module_identity {
     const void *contents; /* the file itself, as for the vdso; else NULL */
     size_t contents_size;
     const char *root; /* where the path is looked up first, such as /proc/PID/root; may be NULL */
+    const char *location; /* a sure way to the file, such as /proc/PID/exe; may be NULL */
 };
 
 struct module;
@@ -113,6 +114,9 @@ void module_resolve(struct module *module, uint64_t address, struct resolution *
 
 /* The name of the variable that covers an address, readable unless verbatim; or NULL. */
 const char *module_data_symbol(struct module *module, uint64_t address, uint64_t *offset);
+
+/* By mangled name, in linear time. */
+bool module_symbol_address(struct module *module, const char *name, uint64_t *address);
 
 /* The bytes from an address to the end of its segment, for resolve/image/decoder.h with
  * image_info(module_image())->elf_machine. NULL if the binary is not at hand. */

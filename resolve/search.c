@@ -91,6 +91,8 @@ static void add_binary_places(struct places *places, const char *build_id)
     const struct module *module = places->module;
     const char *path = module->identity.path;
     bool is_file = path[0] && path[0] != '[';
+    if (module->identity.location)
+        add_place(places, ORIGIN_PATH, -1, "%s", module->identity.location);
     if (is_file)
         add_own_path(places, path, build_id || module->identity.size);
     add_store(places, build_id, STORE_EXECUTABLE);

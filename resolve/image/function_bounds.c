@@ -61,68 +61,114 @@ static uint8_t address_encoding(const Dwarf_CIE *cie, size_t word_size)
 
 static struct frame_section bytes_from(const struct image *image, uint64_t address)
 {
-    struct frame_section section = {.address = address, .word_size = image->info.word_size};
-    section.bytes.next = image_bytes_at(image, address, &section.bytes.left);
-    return section;
+    return (struct frame_section){image_cursor_at(image, address), address, image->info.word_size};
 }
 
-static struct frame_section find_frame_section(const struct image *image)
+/* .eh_frame, with the sorted table of .eh_frame_hdr if there is one. */
+struct frame_tables {
+    const uint8_t *ident;
+    struct frame_section frames;
+    uint64_t table_base;
+    struct cursor table; /* pairs of a function's start and its entry, from table_base */
+};
+
+static struct frame_tables find_tables(const struct image *image)
 {
-    GElf_Shdr header;
-    if (image_section(image, ".eh_frame", &header))
-        return (struct frame_section){image_raw_section(image, &header), header.sh_addr,
-                                      image->info.word_size};
+    struct frame_tables tables = {.ident = image->contents};
     GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(image->elf, i, &segment); i++) {
-        if (segment.p_type != PT_GNU_EH_FRAME)
-            continue;
-        struct frame_section table = bytes_from(image, segment.p_vaddr);
-        struct cursor pointer = cursor_from(table.bytes, 4);
-        if (!pointer.failed)
-            return bytes_from(image, read_pointer(&table, &pointer, table.bytes.next[1]));
+    GElf_Shdr section;
+    if (image_program_header(image, PT_GNU_EH_FRAME, &segment)) {
+        struct frame_section header = bytes_from(image, segment.p_vaddr);
+        struct cursor fields = cursor_from(header.bytes, 1);
+        uint8_t pointer_encoding = cursor_byte(&fields), count_encoding = cursor_byte(&fields);
+        uint8_t table_encoding = cursor_byte(&fields);
+        tables.frames = bytes_from(image, read_pointer(&header, &fields, pointer_encoding));
+        tables.table_base = header.address;
+        if (table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+            tables.table =
+                cursor_take(&fields, 8 * read_number(&fields, count_encoding, header.word_size));
     }
-    return (struct frame_section){0};
+    if (!tables.table.left && image_section(image, ".eh_frame", &section))
+        tables.frames = (struct frame_section){image_raw_section(image, &section), section.sh_addr,
+                                               image->info.word_size};
+    return tables;
 }
 
-static void read_functions(struct image *image)
+/* Reads the entry at *offset and moves past it. False at the end. The range is empty for an entry
+ * that describes no function. */
+static bool read_entry(const struct frame_tables *tables, Dwarf_Off *offset, uint64_t *start,
+                       uint64_t *end)
 {
-    struct frame_section section = find_frame_section(image);
-    Elf_Data data = {.d_buf = (void *)section.bytes.next, .d_size = section.bytes.left};
+    const struct frame_section *frames = &tables->frames;
+    Elf_Data data = {.d_buf = (void *)frames->bytes.next, .d_size = frames->bytes.left};
     Dwarf_CFI_Entry entry, cie;
-    Dwarf_Off cie_offset = (Dwarf_Off)-1, unused;
-    uint8_t encoding = DW_EH_PE_absptr;
-    for (Dwarf_Off offset = 0; data.d_size && dwarf_next_cfi(image->contents, &data, true, offset,
-                                                             &offset, &entry) == 0;) {
-        if (dwarf_cfi_cie_p(&entry))
-            continue;
-        if (entry.fde.CIE_pointer != cie_offset) {
-            if (entry.fde.CIE_pointer >= data.d_size ||
-                dwarf_next_cfi(image->contents, &data, true, entry.fde.CIE_pointer, &unused,
-                               &cie) ||
-                !dwarf_cfi_cie_p(&cie))
-                continue;
-            cie_offset = entry.fde.CIE_pointer;
-            encoding = address_encoding(&cie.cie, section.word_size);
-        }
-        struct cursor fields = {.next = entry.fde.start,
-                                .left = (size_t)(entry.fde.end - entry.fde.start)};
-        uint64_t start = read_pointer(&section, &fields, encoding);
-        uint64_t size = read_number(&fields, encoding, section.word_size);
-        if (!fields.failed && start)
-            range_index_add(&image->functions, start, start + size, 0);
+    Dwarf_Off unused;
+    *start = *end = 0;
+    if (*offset >= data.d_size ||
+        dwarf_next_cfi(tables->ident, &data, true, *offset, offset, &entry) != 0)
+        return false;
+    if (dwarf_cfi_cie_p(&entry) || entry.fde.CIE_pointer >= data.d_size ||
+        dwarf_next_cfi(tables->ident, &data, true, entry.fde.CIE_pointer, &unused, &cie) != 0 ||
+        !dwarf_cfi_cie_p(&cie))
+        return true;
+    uint8_t encoding = address_encoding(&cie.cie, frames->word_size);
+    struct cursor fields = {.next = entry.fde.start,
+                            .left = (size_t)(entry.fde.end - entry.fde.start)};
+    *start = read_pointer(frames, &fields, encoding);
+    *end = *start ? *start + read_number(&fields, encoding, frames->word_size) : 0;
+    return true;
+}
+
+static uint64_t table_field(const struct frame_tables *tables, size_t index)
+{
+    struct cursor field = cursor_from(tables->table, 4 * index);
+    return tables->table_base + (uint64_t)(int32_t)cursor_unsigned(&field, 4);
+}
+
+static void search_table(const struct frame_tables *tables, uint64_t address,
+                         struct indexed_range *function)
+{
+    size_t low = 0, high = tables->table.left / 8;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        if (table_field(tables, 2 * middle) <= address)
+            low = middle;
+        else
+            high = middle;
     }
-    range_index_sort(&image->functions);
+    Dwarf_Off offset = table_field(tables, 2 * low + 1) - tables->frames.address;
+    read_entry(tables, &offset, &function->start, &function->end);
+}
+
+static void search_entries(struct image *image, const struct frame_tables *tables, uint64_t address,
+                           struct indexed_range *function)
+{
+    if (!image->functions_read) {
+        uint64_t start, end;
+        for (Dwarf_Off offset = 0; read_entry(tables, &offset, &start, &end);)
+            range_index_add(&image->functions, start, end, 0);
+        range_index_sort(&image->functions);
+        image->functions_read = true;
+    }
+    const struct indexed_range *found = range_index_find(&image->functions, address);
+    if (found)
+        *function = *found;
 }
 
 bool image_function_bounds(struct image *image, uint64_t address, uint64_t *start, uint64_t *end)
 {
-    if (!image->functions_read && image->info.elf_type != ET_REL)
-        read_functions(image);
-    image->functions_read = true;
-    const struct indexed_range *function = range_index_find(&image->functions, address);
-    if (!function)
+    if (image->info.elf_type == ET_REL || image->info.debug_only)
         return false;
-    *start = function->start;
-    *end = function->end;
+    struct frame_tables tables =
+        image->functions_read ? (struct frame_tables){0} : find_tables(image);
+    struct indexed_range function = {0};
+    if (tables.table.left)
+        search_table(&tables, address, &function);
+    else
+        search_entries(image, &tables, address, &function);
+    if (address < function.start || address >= function.end)
+        return false;
+    *start = function.start;
+    *end = function.end;
     return true;
 }

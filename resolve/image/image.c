@@ -251,3 +251,18 @@ const uint8_t *image_bytes_at(const struct image *image, uint64_t address, size_
     *size = in_segment < in_file ? in_segment : in_file;
     return image->contents + offset;
 }
+
+struct cursor image_cursor_at(const struct image *image, uint64_t address)
+{
+    struct cursor bytes = {0};
+    bytes.next = image_bytes_at(image, address, &bytes.left);
+    return bytes;
+}
+
+bool image_program_header(const struct image *image, unsigned type, GElf_Phdr *header)
+{
+    for (int i = 0; i < UINT16_MAX && gelf_getphdr(image->elf, i, header); i++)
+        if (header->p_type == type)
+            return true;
+    return false;
+}

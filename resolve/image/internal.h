@@ -28,6 +28,10 @@ struct image {
 
 /* A range of the file; failed if it lies outside. */
 struct cursor image_file_bytes(const struct image *image, uint64_t offset, uint64_t size);
+/* As image_bytes_at. */
+struct cursor image_cursor_at(const struct image *image, uint64_t address);
+/* The first of this type. */
+bool image_program_header(const struct image *image, unsigned type, GElf_Phdr *header);
 /* What the file holds for a section, as it is. */
 struct cursor image_raw_section(const struct image *image, const GElf_Shdr *header);
 

@@ -55,8 +55,7 @@ static void name_entries(struct image *image, Elf_Scn *table, const GElf_Shdr *h
         } else if (header->sh_type == SHT_RELA) {
             entry->chooser = (uint64_t)relocation.r_addend;
         } else {
-            struct cursor stored = {0};
-            stored.next = image_bytes_at(image, relocation.r_offset, &stored.left);
+            struct cursor stored = image_cursor_at(image, relocation.r_offset);
             entry->chooser = cursor_unsigned(&stored, image->info.word_size);
         }
     }

@@ -1,8 +1,10 @@
 #include "resolve/image/symbols.h"
 
+#include "resolve/image/go_functions.h"
 #include "resolve/image/internal.h"
 #include "resolve/image/minidebug.h"
 #include "resolve/image/plt.h"
+#include "resolve/image/symbol_section.h"
 
 struct symbol_list {
     ARRAY(struct symbol) symbols;
@@ -43,24 +45,41 @@ static bool kind_of(const GElf_Sym *symbol, const GElf_Shdr *home, enum symbol_k
     }
 }
 
-static void read_table(struct symbol_table *table, struct image *image, Elf_Scn *section,
-                       const GElf_Shdr *header)
+/* Without sections, the segment stands in for one. */
+static bool find_home(const struct image *image, const struct symbol_section *section,
+                      const GElf_Sym *symbol, GElf_Shdr *home)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= SHN_LORESERVE)
+        return false;
+    if (section->has_sections)
+        return gelf_getshdr(elf_getscn(image->elf, symbol->st_shndx), home) &&
+               (home->sh_flags & SHF_ALLOC);
+    const struct image_segment *segment = image_segment_at(image, symbol->st_value);
+    if (segment)
+        *home = (GElf_Shdr){.sh_addr = segment->address, .sh_size = segment->memory_size};
+    return segment;
+}
+
+/* Returns whether it added any. */
+static bool read_table(struct symbol_table *table, struct image *image, unsigned type)
+{
+    if (!image)
+        return false;
+    struct symbol_section section = symbol_section_find(image, type);
     const char *file = NULL;
+    bool added = false;
     GElf_Sym entry;
-    for (int i = 1; gelf_getsym(data, i, &entry); i++) {
-        const char *name = elf_strptr(image->elf, header->sh_link, entry.st_name);
+    for (int i = 1; gelf_getsym(section.symbols, i, &entry); i++) {
+        const char *name = cursor_string_at(section.names, entry.st_name);
         if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
-            file = name && name[0] ? name : NULL;
+            file = name[0] ? name : NULL;
         struct symbol symbol = {.address = entry.st_value,
                                 .size = entry.st_size,
                                 .binding = GELF_ST_BIND(entry.st_info),
-                                .exported = header->sh_type == SHT_DYNSYM};
+                                .exported = type == SHT_DYNSYM};
         GElf_Shdr home;
-        if (!name || !name[0] || entry.st_shndx == SHN_UNDEF || entry.st_shndx >= SHN_LORESERVE ||
-            !gelf_getshdr(elf_getscn(image->elf, entry.st_shndx), &home) ||
-            !(home.sh_flags & SHF_ALLOC) || !kind_of(&entry, &home, &symbol.kind))
+        if (!name[0] || !find_home(image, &section, &entry, &home) ||
+            !kind_of(&entry, &home, &symbol.kind))
             continue;
         if (image->info.elf_type == ET_REL)
             symbol.address += home.sh_addr;
@@ -73,21 +92,17 @@ static void read_table(struct symbol_table *table, struct image *image, Elf_Scn 
         ARRAY_PUSH(&list->symbols, symbol);
         if (symbol.kind == SYMBOL_INDIRECT)
             ARRAY_PUSH(&table->choosers, symbol);
+        added = true;
     }
+    return added;
 }
 
-static bool read_tables(struct symbol_table *table, struct image *image, unsigned type)
+static void add_go_function(void *context, const char *name, uint64_t address, uint64_t size)
 {
-    size_t before = table->functions.symbols.count + table->objects.symbols.count;
-    GElf_Shdr header;
-    for (Elf_Scn *scn = NULL;
-         image && (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &header);) {
-        if (header.sh_type == type) {
-            read_table(table, image, scn, &header);
-            break;
-        }
-    }
-    return table->functions.symbols.count + table->objects.symbols.count > before;
+    struct symbol_table *table = context;
+    ARRAY_PUSH(
+        &table->functions.symbols,
+        (struct symbol){.name = name, .address = address, .size = size, .binding = STB_GLOBAL});
 }
 
 static int binding_rank(const struct symbol *symbol)
@@ -192,12 +207,14 @@ struct symbol_table *symbol_table_create(struct image *image, struct image *debu
     struct symbol_table *table = mem_zalloc(1, sizeof *table);
     table->image = image;
     table->debug_file = debug_file;
-    if (read_tables(table, image, SHT_DYNSYM))
+    if (read_table(table, image, SHT_DYNSYM))
         table->source = SYMBOLS_DYNSYM;
-    if (read_tables(table, debug_file, SHT_SYMTAB) || read_tables(table, image, SHT_SYMTAB))
+    if (read_table(table, debug_file, SHT_SYMTAB) || read_table(table, image, SHT_SYMTAB))
         table->source = SYMBOLS_SYMTAB;
-    else if (image && read_tables(table, table->minidebug = minidebug_open(image), SHT_SYMTAB))
+    else if (image && read_table(table, table->minidebug = minidebug_open(image), SHT_SYMTAB))
         table->source = SYMBOLS_MINIDEBUG;
+    else if (image && go_functions_for_each(image, add_go_function, table))
+        table->source = SYMBOLS_GO;
     if (image)
         plt_for_each(image, add_plt_entry, table);
     index_symbols(table, &table->functions);

@@ -1,4 +1,4 @@
-/* The names in an image's symbol tables: .symtab, .dynsym, MiniDebugInfo and the PLT. */
+/* The names in an image's symbol tables: .symtab, .dynsym, MiniDebugInfo, Go's and the PLT. */
 #pragma once
 
 #include "resolve/image/image.h"

@@ -1,0 +1,185 @@
+/* psample-resolve: addr2line, and the same for a running process. */
+#include "base/file.h"
+#include "base/message.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "resolve/command/live_process.h"
+#include "resolve/command/settings.h"
+
+#include <inttypes.h>
+
+enum { CHUNK_SIZE = 64 << 10, LINE_LENGTH_LIMIT = 1 << 20 };
+
+struct session {
+    const struct resolve_settings *settings;
+    struct resolver *resolver;
+    struct module *module;        /* with -e */
+    struct live_process *process; /* with --pid */
+    unsigned word_size;
+    uint64_t section_start, section_size;
+    struct answers answers;
+    struct interner warned;
+    const char *last_problem;
+};
+
+static void session_deinit(struct session *session)
+{
+    interner_deinit(&session->warned);
+    answers_deinit(&session->answers);
+    live_process_cleanup(&session->process);
+    resolver_destroy(session->resolver);
+}
+
+static struct error *open_file(struct session *session)
+{
+    const struct resolve_settings *settings = session->settings;
+    const char *path = settings->file ? settings->file : "a.out";
+    DESTROY(image) struct image *probe = NULL;
+    TRY(image_from_path(path, &probe));
+    session->module = resolver_module(
+        session->resolver, &(struct module_identity){.path = path,
+                                                     .location = path,
+                                                     .build_id = image_info(probe)->build_id});
+    session->word_size = image_info(probe)->word_size;
+    if (!settings->section)
+        return NULL;
+    GElf_Shdr section;
+    if (!image_section(probe, settings->section, &section))
+        return error_create("%s: cannot find section %s", path, settings->section);
+    session->section_start = section.sh_addr;
+    session->section_size = section.sh_flags & SHF_ALLOC ? section.sh_size : 0;
+    return NULL;
+}
+
+/* Programs that drive addr2line send a line that is no address to mark the end of an answer, so
+ * such a line is no error: it reads as 0. */
+static uint64_t parse_address(const struct session *session, const char *text)
+{
+    if (text_starts_with(text, "\xef\xbb\xbf"))
+        text += 3;
+    text += strspn(text, " \t");
+    size_t length = strcspn(text, "+ \t\r");
+    const char *end = text, *plus = text + length + strspn(text + length, " \t");
+    uint64_t address = 0;
+    bool is_number =
+        scan_hex(&end, &address) && ((end == text + length && *plus != '+') || text[0] <= '9');
+    if (is_number || !length || !session->module)
+        return is_number ? address : 0;
+    CLEANUP_FREE char *name = mem_strndup(text, length);
+    if (!module_symbol_address(session->module, name, &address))
+        return 0;
+    return address - session->section_start + (*plus == '+' ? strtoull(plus + 1, NULL, 0) : 0);
+}
+
+static void warn_once(struct session *session, const struct module *module)
+{
+    const char *problem = module_problem(module);
+    bool added = false;
+    if (problem && problem != session->last_problem)
+        intern(&session->warned, &problem, sizeof problem, &added);
+    if (added)
+        message_warning("%s", problem);
+    session->last_problem = problem;
+}
+
+static void answer(struct session *session, const char *text)
+{
+    uint64_t given = parse_address(session, text), bias = 0;
+    if (session->word_size == 4)
+        given = (uint32_t)given;
+    bool is_return = session->settings->call_site && given;
+    struct module *module = session->module;
+    if (session->process)
+        module = live_process_find(session->process, given - is_return, &bias);
+    if (session->settings->section) {
+        bias = -session->section_start;
+        module = given - is_return < session->section_size ? module : NULL;
+    }
+    uint64_t address = given - bias;
+    if (module && is_return && module_call_site(module, address, &address) == CALL_SITE_NOT_A_CALL)
+        message_warning("no call precedes 0x%" PRIx64 ", so the byte before it is used", given);
+    answer_address(&session->answers, address + bias, session->word_size);
+    answer_frames(&session->answers, module, address);
+    if (module)
+        warn_once(session, module);
+}
+
+static struct error *flush_answers(struct session *session)
+{
+    struct buffer *text = &session->answers.text;
+    if (!file_write_all(STDOUT_FILENO, text->data, text->length))
+        return error_from_errno(errno, "stdout");
+    text->length = 0;
+    return NULL;
+}
+
+/* Answers each whole line, and keeps the rest. */
+static struct error *answer_lines(struct session *session, struct buffer *input, size_t *line_count)
+{
+    char *line = input->data, *limit = input->data + input->length;
+    for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
+        ++*line_count;
+        if (memchr(line, '\0', (size_t)(end - line)))
+            return error_create(
+                "stdin:%zu: a NUL byte: this is binary or UTF-16, not a list of addresses",
+                *line_count);
+        *end = '\0';
+        answer(session, line);
+        if (session->answers.text.length >= CHUNK_SIZE)
+            TRY(flush_answers(session));
+    }
+    input->length = (size_t)(limit - line);
+    memmove(input->data, line, input->length);
+    if (input->length > LINE_LENGTH_LIMIT)
+        return error_create("stdin:%zu: the line is longer than %d bytes", *line_count + 1,
+                            LINE_LENGTH_LIMIT);
+    return NULL;
+}
+
+/* Everything is flushed before each wait for input, which suits a coprocess and a batch alike. */
+static struct error *answer_input(struct session *session)
+{
+    CLEANUP(buffer_deinit) struct buffer input = {0};
+    size_t line_count = 0;
+    for (;;) {
+        ssize_t count =
+            TEMP_FAILURE_RETRY(read(STDIN_FILENO, buffer_reserve(&input, CHUNK_SIZE), CHUNK_SIZE));
+        if (count < 0)
+            return error_from_errno(errno, "stdin");
+        input.length += (size_t)count;
+        if (!count && input.length)
+            buffer_append_char(&input, '\n');
+        if (session->process)
+            live_process_refresh(session->process);
+        DESTROY(error) struct error *error = answer_lines(session, &input, &line_count);
+        TRY(flush_answers(session));
+        if (error || !count)
+            return TAKE(error);
+    }
+}
+
+static struct error *run(int argc, char **argv)
+{
+    CLEANUP(resolve_settings_deinit) struct resolve_settings settings = {0};
+    TRY(resolve_settings_parse(&settings, argc, argv));
+    CLEANUP(session_deinit)
+    struct session session = {.settings = &settings,
+                              .resolver = resolver_create(&settings.search),
+                              .answers.style = settings.style};
+    if (settings.pid) {
+        TRY(live_process_create(session.resolver, settings.pid, &session.process));
+        session.word_size = live_process_word_size(session.process);
+    } else {
+        TRY(open_file(&session));
+    }
+    if (!settings.address_count)
+        return answer_input(&session);
+    for (size_t i = 0; i < settings.address_count; i++)
+        answer(&session, settings.addresses[i]);
+    return flush_answers(&session);
+}
+
+int main(int argc, char **argv)
+{
+    return error_report(run(argc, argv));
+}
