@@ -171,11 +171,16 @@ struct scope *unit_find_scope(struct unit *unit, uint64_t address)
     if (!unit->scopes_read)
         unit_read_scopes(unit);
     struct scope *deepest = NULL;
+    uint64_t start = 0;
     for (const struct indexed_range *range = range_index_find(&unit->scope_ranges, address); range;
          range = range_index_next(&unit->scope_ranges, range, address)) {
         struct scope *scope = &unit->scopes.items[range->value];
-        if (!deepest || scope->depth > deepest->depth)
+        /* Among aliases, addr2line names the last. */
+        if (!deepest || scope->depth > deepest->depth ||
+            (scope->depth == deepest->depth && range->start == start)) {
             deepest = scope;
+            start = range->start;
+        }
     }
     return deepest;
 }
