@@ -56,10 +56,11 @@ struct hang {
     char *headline; /* one sentence with no full stop; not yet safe for a terminal */
     ARRAY(struct hang_thread) threads;
     ARRAY(struct hang_list)
-        cycles;             /* proven; each thread waits for the next, the last for the first */
+    cycles;                 /* proven; each thread waits for the next, the last for the first */
     struct hang_list roots; /* where chains end outside a cycle, the longest queue first */
     ARRAY(struct hang_group) groups; /* the suspicious first, idle pools last */
     bool has_evidence;               /* the recording has wait records */
+    bool ended; /* the targets have ended, and this is how they were last seen */
     struct arena storage;
 };
 
@@ -70,6 +71,13 @@ void hang_deinit(struct hang *hang);
  * yet safe for a terminal. */
 void hang_describe_wait(const struct hang *hang, const struct profile *profile,
                         const struct hang_thread *thread, struct buffer *out);
+
+/* Appends `thread 102 (audit)`, or `process 7 (sort)` for the main thread of one that is no target.
+ */
+void hang_name_thread(const struct profile *profile, const struct hang_thread *thread,
+                      struct buffer *out);
+/* Appends what it waits for, with no verb and no holder: "recursive mutex ledger_lock". */
+void hang_name_object(const struct hang_thread *thread, struct buffer *out);
 
 /* The innermost frame of the program's own code, past libc and the language's library; or NULL. */
 const struct profile_frame *hang_own_frame(const struct profile *profile, uint32_t stack);

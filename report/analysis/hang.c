@@ -1,0 +1,358 @@
+#include "report/analysis/hang_graph.h"
+
+#include "base/clock.h"
+#include "report/analysis/hang_stack.h"
+
+#include <inttypes.h>
+
+/* A wait counts as stuck once it has lasted this long, or for most of a shorter look. */
+#define STUCK_AFTER (900 * NS_PER_MS)
+/* Threads that ended this close together ended with their process. */
+#define LAST_MOMENT (250 * NS_PER_MS)
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[] = {
+        [VERDICT_DEADLOCK] = "deadlock", [VERDICT_ABANDONED_LOCK] = "abandoned-lock",
+        [VERDICT_STOPPED] = "stopped",   [VERDICT_UNINTERRUPTIBLE] = "uninterruptible",
+        [VERDICT_BLOCKED] = "blocked",   [VERDICT_SPINNING] = "spinning",
+        [VERDICT_PROGRESS] = "progress", [VERDICT_IDLE] = "idle",
+    };
+    return names[verdict];
+}
+
+static bool has_sample(const struct profile_thread *thread)
+{
+    return thread->last.activity.stack != PROFILE_NONE && thread->last.activity.state != 'Z';
+}
+
+/* Ids mean something only within one recording, so the last one that has samples is taken. If its
+ * targets have ended, the threads that they had at the end stand in. */
+static void collect_threads(struct hang *hang, const struct profile *profile)
+{
+    uint32_t recording = 0;
+    int64_t last_seen = 0;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        if (has_sample(&profile->threads.items[i]) && profile->threads.items[i].selected)
+            recording = profile_process_of(profile, i)->recording;
+    }
+    hang->ended = true;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        if (has_sample(thread) && thread->selected &&
+            profile_process_of(profile, i)->recording == recording) {
+            hang->ended &= thread->exited;
+            last_seen = thread->last_seen > last_seen ? thread->last_seen : last_seen;
+        }
+    }
+    hang->ended &= last_seen > 0;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        if (has_sample(thread) && profile_process_of(profile, i)->recording == recording &&
+            (!thread->exited || (hang->ended && last_seen - thread->last_seen < LAST_MOMENT)))
+            ARRAY_PUSH(
+                &hang->threads,
+                (struct hang_thread){.thread = i, .next = PROFILE_NONE, .root = PROFILE_NONE});
+    }
+}
+
+static const char *name_object(struct hang *hang, const struct profile *profile, uint32_t process,
+                               const struct wait_record *wait)
+{
+    if (wait->object || !wait->address)
+        return wait->object;
+    const char *name = profile_data_name(profile, process, wait->address);
+    char address[32];
+    snprintf(address, sizeof address, "0x%" PRIx64, wait->address);
+    return name ? name : arena_strdup(&hang->storage, address);
+}
+
+static void describe_thread(struct hang *hang, const struct profile *profile,
+                            struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    const struct profile_last_sample *last = &sampled->last;
+    char state = last->activity.state;
+    int64_t end = sampled->exited ? sampled->last_seen : profile->end;
+    int64_t since = last->held ? last->time : last->same_since;
+    thread->waits = state != 'R' && state != 'T' && state != 't';
+    if (thread->waits && sampled->wait) {
+        thread->wait = *sampled->wait;
+        since = thread->wait.since ? thread->wait.since : since;
+    } else if (state == 'R' && sampled->spin.since) {
+        since = sampled->spin.since;
+    } else if (last->woken) {
+        since = end;
+    }
+    thread->still = end > since && since > 0 ? end - since : 0;
+    if (!thread->waits)
+        return;
+    hang_refine_wait(profile, &last->activity, &thread->wait);
+    thread->object = name_object(hang, profile, sampled->process, &thread->wait);
+}
+
+static bool is_stuck(const struct profile *profile, const struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    int64_t look = profile->end - profile->begin, seen = profile->end - sampled->first_seen;
+    if (seen < look &&
+        (seen > look / 3 * 2 || profile_process_of(profile, thread->thread)->related))
+        look = seen;
+    return thread->still >= STUCK_AFTER || thread->still >= look / 5 * 3;
+}
+
+/* A timer that wakes an idle thread can be caught once. */
+static bool is_working(const struct profile_thread *sampled, int64_t still)
+{
+    enum { LEAST_SAMPLES = 2, SHORT_LOOK = 4, LEAST_SHARE = 20 };
+    uint64_t samples = sampled->running + sampled->blocked;
+    if (activity_is_running(&sampled->last.activity))
+        return sampled->running >= LEAST_SAMPLES || samples < SHORT_LOOK;
+    return still < STUCK_AFTER && sampled->running >= LEAST_SAMPLES &&
+           sampled->running >= samples / LEAST_SHARE;
+}
+
+static bool waits_for_own_child(const struct profile *profile, const struct hang_thread *thread)
+{
+    pid_t pid = profile_process_of(profile, thread->thread)->pid;
+    const struct id_list *holders = &thread->wait.holders;
+    ARRAY_FOR_EACH(process, &profile->processes) {
+        if (holders->count && process->pid == holders->ids[holders->count - 1])
+            return process->parent == pid;
+    }
+    return false;
+}
+
+/* A server's threads wait on sockets and children for a living. When the main thread does, the
+ * program is waiting for an answer. */
+static enum bond find_bond(const struct profile *profile, const struct hang_thread *thread)
+{
+    const struct wait_record *wait = &thread->wait;
+    bool is_main = profile->threads.items[thread->thread].tid ==
+                   profile_process_of(profile, thread->thread)->pid;
+    if (wait_kind_is_lock(wait->kind) || wait->access == ACCESS_WRITE ||
+        wait->access == ACCESS_CONNECT || wait->access == ACCESS_OPEN || wait->kind == WAIT_VFORK)
+        return BOND_STRONG;
+    if (wait->kind == WAIT_JOIN)
+        return BOND_JOIN;
+    bool wants_answer =
+        (wait->kind == WAIT_CHILD && wait->holders.count == 1) ||
+        (wait->kind == WAIT_SOCKET && wait->access == ACCESS_READ && thread->object &&
+         strstr(thread->object, " -> ")) ||
+        (wait->kind == WAIT_SOCKET && wait->access == ACCESS_READ && wait->holders.count) ||
+        (wait->kind == WAIT_PIPE && is_main && waits_for_own_child(profile, thread));
+    return is_main && wants_answer ? BOND_WEAK : BOND_PASSIVE;
+}
+
+/* Such a file has no spin records. */
+static bool is_classic(const struct profile *profile, const struct hang_thread *thread)
+{
+    return !profile->recordings.items[profile_process_of(profile, thread->thread)->recording]
+                .header.version;
+}
+
+/* What the thread's own state amounts to, before its holders are looked at. */
+static enum verdict judge_thread(const struct profile *profile, const struct hang_thread *thread,
+                                 struct tie *tie)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    char state = sampled->last.activity.state;
+    bool stuck = is_stuck(profile, thread);
+    if (state == 'T' || (state == 't' && stuck))
+        return VERDICT_STOPPED;
+    if (state == 'R' &&
+        (sampled->spin.since || (is_classic(profile, thread) && thread->still >= STUCK_AFTER)))
+        return VERDICT_SPINNING;
+    if (!thread->waits)
+        return state == 't' || is_working(sampled, thread->still) ? VERDICT_PROGRESS : VERDICT_IDLE;
+    if (thread->wait.gone_holder)
+        return VERDICT_ABANDONED_LOCK;
+
+    enum bond bond = find_bond(profile, thread);
+    tie->proven = sampled->deadlocked && sampled->wait;
+    if (!stuck && !tie->proven)
+        return bond == BOND_STRONG || state == 'D' || is_working(sampled, thread->still)
+                   ? VERDICT_PROGRESS
+                   : VERDICT_IDLE;
+    tie->bond = tie->proven && bond != BOND_JOIN ? BOND_STRONG : bond;
+    if (state == 'D')
+        return VERDICT_UNINTERRUPTIBLE;
+    return tie->bond >= BOND_WEAK ? VERDICT_BLOCKED : VERDICT_IDLE;
+}
+
+static uint32_t renumber(const uint32_t *numbers, uint32_t index)
+{
+    return index == PROFILE_NONE ? index : numbers[index];
+}
+
+static void renumber_list(const uint32_t *numbers, struct hang_list *list)
+{
+    size_t kept = 0;
+    ARRAY_FOR_EACH(index, list) {
+        if (numbers[*index] != PROFILE_NONE)
+            list->items[kept++] = numbers[*index];
+    }
+    list->count = kept;
+}
+
+/* Keeps the selected threads, and those on the chains that start from them. */
+static void drop_bystanders(struct hang *hang, const struct profile *profile)
+{
+    size_t count = hang->threads.count;
+    CLEANUP_FREE bool *kept = mem_zalloc(count + 1, sizeof *kept);
+    CLEANUP_FREE uint32_t *numbers = mem_zalloc(count + 1, sizeof *numbers);
+    for (uint32_t start = 0; start < count; start++) {
+        if (!profile->threads.items[hang->threads.items[start].thread].selected)
+            continue;
+        for (uint32_t i = start; i != PROFILE_NONE && !kept[i]; i = hang->threads.items[i].next)
+            kept[i] = true;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        if (kept[i] && hang->threads.items[i].root != PROFILE_NONE)
+            kept[hang->threads.items[i].root] = true;
+    }
+    hang->threads.count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        numbers[i] = kept[i] ? (uint32_t)hang->threads.count++ : PROFILE_NONE;
+        if (kept[i])
+            hang->threads.items[numbers[i]] = hang->threads.items[i];
+        else
+            ARRAY_DEINIT(&hang->threads.items[i].holders);
+    }
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        thread->next = renumber(numbers, thread->next);
+        thread->root = renumber(numbers, thread->root);
+        renumber_list(numbers, &thread->holders);
+    }
+    size_t cycles = 0;
+    ARRAY_FOR_EACH(cycle, &hang->cycles) {
+        renumber_list(numbers, cycle);
+        if (cycle->count)
+            hang->cycles.items[cycles++] = *cycle;
+        else
+            ARRAY_DEINIT(cycle);
+    }
+    hang->cycles.count = cycles;
+}
+
+static int compare_roots(const void *left_index, const void *right_index, void *threads)
+{
+    const struct hang_thread *left =
+        (const struct hang_thread *)threads + *(const uint32_t *)left_index;
+    const struct hang_thread *right =
+        (const struct hang_thread *)threads + *(const uint32_t *)right_index;
+    if ((left->verdict == VERDICT_ABANDONED_LOCK) != (right->verdict == VERDICT_ABANDONED_LOCK))
+        return COMPARE(left->verdict, right->verdict);
+    return left->behind != right->behind ? COMPARE(right->behind, left->behind)
+                                         : COMPARE(left, right);
+}
+
+static void find_roots(struct hang *hang)
+{
+    for (uint32_t i = 0; i < hang->threads.count; i++) {
+        uint32_t root = hang->threads.items[i].root;
+        if (root != PROFILE_NONE && root != i)
+            hang->threads.items[root].behind++;
+    }
+    for (uint32_t i = 0; i < hang->threads.count; i++) {
+        const struct hang_thread *thread = &hang->threads.items[i];
+        if (thread->verdict != VERDICT_DEADLOCK && (thread->behind || thread->root == i))
+            ARRAY_PUSH(&hang->roots, i);
+    }
+    if (hang->roots.count)
+        qsort_r(hang->roots.items, hang->roots.count, sizeof(uint32_t), compare_roots,
+                hang->threads.items);
+}
+
+static enum verdict judge_all(const struct hang *hang, const struct profile *profile)
+{
+    enum verdict verdict = hang->cycles.count ? VERDICT_DEADLOCK : VERDICT_IDLE;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        enum verdict own = thread->verdict;
+        /* To join a thread that is hung is no second hang. */
+        if (own == VERDICT_BLOCKED && thread->wait.kind == WAIT_JOIN &&
+            hang->threads.items[thread->root].verdict == VERDICT_SPINNING)
+            own = VERDICT_SPINNING;
+        bool counts =
+            own == VERDICT_ABANDONED_LOCK || profile->threads.items[thread->thread].selected;
+        if (counts && own < verdict)
+            verdict = own;
+    }
+    return verdict;
+}
+
+/* A thread that others wait behind is suspicious, however calm it looks. */
+static unsigned group_rank(const struct hang *hang, const struct hang_group *group)
+{
+    bool is_root = hang->threads.items[group->threads.items[0]].behind > 0;
+    return is_root && group->verdict >= VERDICT_BLOCKED ? 2 * VERDICT_BLOCKED - 1
+                                                        : 2 * (unsigned)group->verdict;
+}
+
+static int compare_groups(const void *left_pointer, const void *right_pointer, void *hang)
+{
+    const struct hang_group *left = left_pointer, *right = right_pointer;
+    int order = COMPARE(group_rank(hang, left), group_rank(hang, right));
+    if (!order)
+        order = COMPARE(left->threads.count, right->threads.count) *
+                (left->verdict == VERDICT_IDLE ? 1 : -1);
+    return order ? order : COMPARE(left->threads.items[0], right->threads.items[0]);
+}
+
+static void group_threads(struct hang *hang, const struct profile *profile)
+{
+    CLEANUP(interner_deinit) struct interner keys = {0};
+    for (uint32_t i = 0; i < hang->threads.count; i++) {
+        const struct hang_thread *thread = &hang->threads.items[i];
+        const struct profile_activity *activity =
+            &profile->threads.items[thread->thread].last.activity;
+        uint32_t key[] = {activity->stack, (uint8_t)activity->state, thread->verdict,
+                          thread->behind && thread->root == PROFILE_NONE &&
+                              thread->verdict != VERDICT_DEADLOCK};
+        bool added;
+        uint32_t group = intern(&keys, key, sizeof key, &added);
+        if (added)
+            ARRAY_PUSH(&hang->groups,
+                       (struct hang_group){.stack = activity->stack, .verdict = thread->verdict});
+        ARRAY_PUSH(&hang->groups.items[group].threads, i);
+    }
+    if (hang->groups.count)
+        qsort_r(hang->groups.items, hang->groups.count, sizeof(struct hang_group), compare_groups,
+                hang);
+}
+
+void hang_init(struct hang *hang, const struct profile *profile)
+{
+    *hang = (struct hang){.has_evidence = profile->waits > 0};
+    collect_threads(hang, profile);
+    CLEANUP_FREE struct tie *ties = mem_zalloc(hang->threads.count + 1, sizeof *ties);
+    for (size_t i = 0; i < hang->threads.count; i++) {
+        struct hang_thread *thread = &hang->threads.items[i];
+        describe_thread(hang, profile, thread);
+        thread->verdict = judge_thread(profile, thread, &ties[i]);
+    }
+    hang_follow_chains(hang, profile, ties);
+    drop_bystanders(hang, profile);
+    find_roots(hang);
+    hang->verdict = judge_all(hang, profile);
+    group_threads(hang, profile);
+    CLEANUP(buffer_deinit) struct buffer headline = {0};
+    hang_write_headline(hang, profile, &headline);
+    hang->headline = buffer_take(&headline);
+}
+
+void hang_deinit(struct hang *hang)
+{
+    ARRAY_FOR_EACH(thread, &hang->threads)
+        ARRAY_DEINIT(&thread->holders);
+    ARRAY_FOR_EACH(cycle, &hang->cycles)
+        ARRAY_DEINIT(cycle);
+    ARRAY_FOR_EACH(group, &hang->groups)
+        ARRAY_DEINIT(&group->threads);
+    ARRAY_DEINIT(&hang->threads);
+    ARRAY_DEINIT(&hang->cycles);
+    ARRAY_DEINIT(&hang->groups);
+    ARRAY_DEINIT(&hang->roots);
+    arena_deinit(&hang->storage);
+    free(hang->headline);
+}

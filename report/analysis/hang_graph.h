@@ -1,0 +1,25 @@
+/* The steps of the hang analysis, shared among its files only. */
+#pragma once
+
+#include "report/analysis/hang.h"
+
+/* How far a wait ties a thread's fate to that of its holder. */
+enum bond {
+    BOND_NONE,
+    BOND_PASSIVE, /* it may only be waiting for work: blocked if the holder is hung */
+    BOND_JOIN,    /* it shares the verdict of the thread that it joins */
+    BOND_WEAK,    /* blocked, unless the holder is making progress */
+    BOND_STRONG,  /* blocked */
+};
+
+/* By thread. */
+struct tie {
+    enum bond bond;
+    bool proven; /* the recorder proved that it can never go on */
+};
+
+/* Links threads to their holders, and settles their verdicts, roots and cycles. */
+void hang_follow_chains(struct hang *hang, const struct profile *profile, struct tie *ties);
+/* Appends the headline. */
+void hang_write_headline(const struct hang *hang, const struct profile *profile,
+                         struct buffer *out);

@@ -1,0 +1,112 @@
+#include "report/analysis/hang_stack.h"
+
+#include "base/text.h"
+#include "report/analysis/hang.h"
+
+struct clue {
+    const char *text;
+    enum wait_kind kind;
+    enum wait_access access;
+};
+
+/* By the start of the name. */
+static const struct clue syscall_clues[] = {
+    {"futex", WAIT_FUTEX, ACCESS_NONE},       {"restart_syscall", WAIT_OTHER, ACCESS_NONE},
+    {"poll", WAIT_POLL, ACCESS_NONE},         {"ppoll", WAIT_POLL, ACCESS_NONE},
+    {"select", WAIT_SELECT, ACCESS_NONE},     {"pselect", WAIT_SELECT, ACCESS_NONE},
+    {"_newselect", WAIT_SELECT, ACCESS_NONE}, {"epoll", WAIT_EPOLL, ACCESS_NONE},
+    {"nanosleep", WAIT_SLEEP, ACCESS_NONE},   {"clock_nanosleep", WAIT_SLEEP, ACCESS_NONE},
+    {"pause", WAIT_SIGNAL, ACCESS_NONE},      {"rt_sig", WAIT_SIGNAL, ACCESS_NONE},
+    {"wait", WAIT_CHILD, ACCESS_NONE},        {"vfork", WAIT_VFORK, ACCESS_NONE},
+    {"flock", WAIT_FLOCK, ACCESS_NONE},       {"fcntl", WAIT_FCNTL, ACCESS_NONE},
+    {"accept", WAIT_SOCKET, ACCESS_ACCEPT},   {"connect", WAIT_SOCKET, ACCESS_CONNECT},
+    {"recv", WAIT_SOCKET, ACCESS_READ},       {"send", WAIT_SOCKET, ACCESS_WRITE},
+    {"read", WAIT_FILE, ACCESS_READ},         {"pread", WAIT_FILE, ACCESS_READ},
+    {"write", WAIT_FILE, ACCESS_WRITE},       {"pwrite", WAIT_FILE, ACCESS_WRITE},
+    {"semop", WAIT_SEMAPHORE, ACCESS_NONE},   {"semtimedop", WAIT_SEMAPHORE, ACCESS_NONE},
+};
+
+/* By a part of the name of a library function. */
+static const struct clue function_clues[] = {
+    {"pthread_mutex_", WAIT_MUTEX, ACCESS_NONE},  {"lll_lock_wait", WAIT_MUTEX, ACCESS_NONE},
+    {"Mutex::lock", WAIT_MUTEX, ACCESS_NONE},     {"Mutex>::lock", WAIT_MUTEX, ACCESS_NONE},
+    {"rdlock", WAIT_RWLOCK, ACCESS_READ},         {"wrlock", WAIT_RWLOCK, ACCESS_WRITE},
+    {"read_contended", WAIT_RWLOCK, ACCESS_READ}, {"write_contended", WAIT_RWLOCK, ACCESS_WRITE},
+    {"pthread_cond_", WAIT_CONDVAR, ACCESS_NONE}, {"Condvar", WAIT_CONDVAR, ACCESS_NONE},
+    {"sem_wait", WAIT_SEMAPHORE, ACCESS_NONE},    {"sem_timedwait", WAIT_SEMAPHORE, ACCESS_NONE},
+    {"barrier_wait", WAIT_BARRIER, ACCESS_NONE},  {"pthread_join", WAIT_JOIN, ACCESS_NONE},
+    {"join_np", WAIT_JOIN, ACCESS_NONE},          {"pthread_clockjoin", WAIT_JOIN, ACCESS_NONE},
+    {"pthread_once", WAIT_MUTEX, ACCESS_NONE},    {"__cxa_guard_acquire", WAIT_MUTEX, ACCESS_NONE},
+};
+
+static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++) {
+        if (text_starts_with(text, prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_library_frame(const struct profile *profile, const struct profile_frame *frame)
+{
+    static const char *const modules[] = {"libc.so", "libc-2.",   "libc.musl",  "libpthread",
+                                          "ld-",     "libstdc++", "libc++",     "libgcc_s",
+                                          "libstd-", "[vdso]",    "linux-vdso", "linux-gate"};
+    static const char *const functions[] = {
+        "__",         "std::",    "<std::",   "core::",        "<core::",
+        "alloc::",    "pthread_", "sem_wait", "sem_timedwait", "do_futex_wait",
+        "futex_wait", "_IO_",     "runtime."};
+    static const char *const files[] = {"/usr/include/", "/usr/lib/gcc/", "/usr/bin/../lib/gcc/",
+                                        "/rustc/"};
+    const struct profile_module *module = profile_module_of(profile, frame);
+    return module->kind == MODULE_MARKER || module->kind == MODULE_KERNEL ||
+           starts_with_any(module->name, modules, COUNT_OF(modules)) ||
+           starts_with_any(profile_function_of(profile, frame)->name, functions,
+                           COUNT_OF(functions)) ||
+           starts_with_any(frame->file, files, COUNT_OF(files));
+}
+
+const struct profile_frame *hang_own_frame(const struct profile *profile, uint32_t stack)
+{
+    for (uint32_t depth = 0; depth < profile->stacks.items[stack].frame_count; depth++) {
+        const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
+        if (!is_library_frame(profile, frame))
+            return frame;
+    }
+    return NULL;
+}
+
+/* The outermost match wins: a condition variable may be built on a lock. */
+static void refine_by_functions(const struct profile *profile, uint32_t stack,
+                                struct wait_record *wait)
+{
+    enum { DEPTH_LIMIT = 16 };
+    for (uint32_t depth = 0;
+         depth < profile->stacks.items[stack].frame_count && depth < DEPTH_LIMIT; depth++) {
+        const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
+        const char *name = profile_function_of(profile, frame)->name;
+        if (depth && !is_library_frame(profile, frame) && !strstr(name, "parking_lot"))
+            return;
+        for (size_t i = 0; i < COUNT_OF(function_clues); i++) {
+            if (strstr(name, function_clues[i].text)) {
+                wait->kind = function_clues[i].kind;
+                wait->access = function_clues[i].access;
+            }
+        }
+    }
+}
+
+void hang_refine_wait(const struct profile *profile, const struct profile_activity *activity,
+                      struct wait_record *wait)
+{
+    for (size_t i = 0; !wait->time && activity->syscall && i < COUNT_OF(syscall_clues); i++) {
+        if (text_starts_with(activity->syscall, syscall_clues[i].text)) {
+            wait->kind = syscall_clues[i].kind;
+            wait->access = syscall_clues[i].access;
+            break;
+        }
+    }
+    if (wait->kind == WAIT_FUTEX || wait->kind == WAIT_OTHER)
+        refine_by_functions(profile, activity->stack, wait);
+}
