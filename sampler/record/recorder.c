@@ -12,14 +12,6 @@
 
 #include <sys/utsname.h>
 
-#pragma weak wait_observer_create
-#pragma weak wait_observer_destroy
-#pragma weak wait_observer_found_hang
-#pragma weak wait_observer_process_gone
-#pragma weak wait_observer_sample
-#pragma weak wait_observer_thread_gone
-#pragma weak wait_observer_tick
-#pragma weak wait_observer_wants_more
 #define FLUSH_INTERVAL (240 * NS_PER_MS)
 #define DUMP_TICK (10 * NS_PER_MS)
 #define DUMP_GLANCE (60 * NS_PER_MS)
@@ -107,7 +99,7 @@ static void poll_spaces(struct recorder *recorder)
 static void end_segment(struct recorder *recorder, const struct parcel *parcel)
 {
     poll_spaces(recorder);
-    if (wait_observer_create) wait_observer_tick(recorder->observer, clock_unix(), true);
+    wait_observer_tick(recorder->observer, clock_unix(), true);
     struct totals_record *all = &recorder->totals, *before = &recorder->before_segment;
     all->stops = parcel->pauses.stops;
     all->pause_total = parcel->pauses.total;
@@ -141,7 +133,7 @@ static void remove_process(struct recorder *recorder, pid_t pid)
     if (!process)
         return;
     space_poll(process->space);
-    if (wait_observer_create) wait_observer_process_gone(recorder->observer, pid);
+    wait_observer_process_gone(recorder->observer, pid);
     roster_remove_process(&recorder->roster, process);
 }
 
@@ -208,7 +200,7 @@ static void write_snapshot(struct recorder *recorder, const struct parcel *parce
     recorder->totals.samples++;
     recorder->totals.whole += stack.end == STACK_WHOLE;
     if (process && process->handle && !recorder->settings->sampling.event)
-        if (wait_observer_create) wait_observer_sample(recorder->observer, process->handle, process->space, snapshot, &stack);
+        wait_observer_sample(recorder->observer, process->handle, process->space, snapshot, &stack);
 }
 
 static void handle(struct recorder *recorder, const struct parcel *parcel, const char *text)
@@ -240,7 +232,7 @@ static void handle(struct recorder *recorder, const struct parcel *parcel, const
                           mem_strndup(text, parcel->text_length));
         break;
     case PARCEL_THREAD_END:
-        if (wait_observer_create) wait_observer_thread_gone(recorder->observer, parcel->thread.tid);
+        wait_observer_thread_gone(recorder->observer, parcel->thread.tid);
         roster_remove_thread(&recorder->roster, parcel->thread.tid);
         break;
     case PARCEL_MAPPING:
@@ -274,7 +266,7 @@ static void tick(struct recorder *recorder, int64_t now)
     recorder->next_tick = now + (hang->dump ? DUMP_TICK : FLUSH_INTERVAL);
     if (!recorder->start)
         return;
-    if (wait_observer_create) wait_observer_tick(recorder->observer, clock_to_unix(now), false);
+    wait_observer_tick(recorder->observer, clock_to_unix(now), false);
     if (hang->until_hang && wait_observer_found_hang(recorder->observer)) {
         output_keep(recorder->output);
         recorder->control->found_hang = true;
@@ -314,7 +306,7 @@ struct error *recorder_run(const struct settings *settings, struct pipeline *pip
     struct record_sink sink = {accept_record, &recorder};
     recorder.modules = module_cache_create(&settings->output, sink);
     recorder.stacks = stack_builder_create(settings, pipeline);
-    if (wait_observer_create) recorder.observer = wait_observer_create(
+    recorder.observer = wait_observer_create(
         &(struct wait_observer_host){settings, sink, watch_process, &recorder});
 
     write_header(&recorder);
@@ -323,7 +315,7 @@ struct error *recorder_run(const struct settings *settings, struct pipeline *pip
     if (!recorder.error && recorder.start)
         recorder.error = output_finish(output);
 
-    if (wait_observer_create) wait_observer_destroy(recorder.observer);
+    wait_observer_destroy(recorder.observer);
     stack_builder_destroy(recorder.stacks);
     kernel_names_deinit(&recorder.kernel_names);
     roster_deinit(&recorder.roster);

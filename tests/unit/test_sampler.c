@@ -1,0 +1,95 @@
+/* The parts of the sampler that need no process. */
+#include "sampler/proc/attach.h"
+#include "sampler/rounds/schedule.h"
+#include "tests/support/test.h"
+
+static void a_name_may_imitate_the_fields_after_it(void **state UNUSED)
+{
+    struct thread_stat stat;
+    assert_true(thread_stat_parse("7 (a) R 9 (\n) S 3 7 7 0 -1 4194368 1 0 0 0 0 0 0 0 20 0 5 0 "
+                                  "1234 1 1 18446744073709551615 1 1 140000 0 0\n", &stat));
+    assert_string_equal(stat.name, "a) R 9 (\n");
+    assert_int_equal(stat.state, 'S');
+    assert_int_equal(stat.parent, 3);
+    assert_int_equal(stat.thread_count, 5);
+    assert_int_equal(stat.main_stack_top, 140000);
+    assert_true(stat.forked_without_exec);
+    assert_false(thread_stat_parse("7 (cut) S 3 7", &stat));
+}
+
+static void positions_come_in_three_forms(void **state UNUSED)
+{
+    struct thread_position at;
+    assert_true(thread_position_parse("running\n", &at) && at.running);
+    assert_true(thread_position_parse("-1 0x7f00 0x4010\n", &at));
+    assert_true(at.syscall == NO_SYSCALL && at.sp == 0x7f00 && at.pc == 0x4010);
+    assert_true(thread_position_parse("202 0x1 0x2 0x3 0x4 0x5 0x6 0x7f00 0x4010\n", &at));
+    assert_true(at.syscall == 202 && at.arguments[5] == 6 && at.pc == 0x4010);
+    assert_false(thread_position_parse("202 0x1 0x2\n", &at));
+}
+
+static void status_gives_the_innermost_ids(void **state UNUSED)
+{
+    struct thread_status status;
+    assert_true(thread_status_parse("Name:\tx\\nTgid:\t1\nTgid:\t500\nPid:\t501\nTracerPid:\t9\n"
+                                    "Uid:\t33\t33\t33\t33\nNStgid:\t500\t40\t1\nNSpid:\t501\t41\t2\n", &status));
+    assert_true(status.pid == 500 && status.tracer == 9 && status.uid == 33);
+    assert_true(status.inner_pid == 1 && status.inner_tid == 2);
+}
+
+static void assert_explained(struct refusal refusal, const char *words)
+{
+    DESTROY(error) struct error *error = attach_explain(&refusal);
+    assert_contains(error->message, words);
+}
+
+static void each_refusal_has_its_remedy(void **state UNUSED)
+{
+    assert_explained((struct refusal){5, 1000, 1000, false, 1}, "kernel.yama.ptrace_scope=0");
+    assert_explained((struct refusal){5, 0, 0, true, 3}, "until the next boot");
+    assert_explained((struct refusal){5, 1000, 33, false, 1}, "another user (uid 33)");
+    assert_explained((struct refusal){5, 0, 33, false, 0}, "--cap-add SYS_PTRACE");
+    assert_explained((struct refusal){5, 1000, 1000, false, 0}, "not dumpable");
+}
+
+/* Rounds cost 20 times as much while the target is busy, which is a quarter of the time. */
+static void a_lowered_rate_keeps_proportions(void **state UNUSED)
+{
+    const int64_t period = 400 * NS_PER_MS, length = 250 * period;
+    for (uint64_t seed = 0; seed < 5; seed++) {
+        struct schedule schedule;
+        uint64_t busy = 0, all = 0, rounds = 0, lost = 0;
+        schedule_init(&schedule, NS_PER_MS, 0, seed);
+        for (int64_t now = 0; now < length; rounds++) {
+            uint32_t count = schedule_claim(&schedule, now, &lost);
+            bool is_busy = now % period < period / 4;
+            int64_t cost = (is_busy ? 2000 : 100) * NS_PER_US;
+            busy += is_busy ? count : 0;
+            all += count;
+            schedule_plan(&schedule, cost);
+            now = now + cost > schedule.due ? now + cost : schedule.due;
+        }
+        assert_in_range(all, 99990, 100010);
+        assert_in_range(busy * 1000 / all, 240, 260);
+        assert_true(rounds < all * 9 / 10 && lost == 0);
+    }
+}
+
+static void a_long_gap_is_lost_not_credited(void **state UNUSED)
+{
+    struct schedule schedule;
+    uint64_t lost = 0;
+    schedule_init(&schedule, NS_PER_MS, 0, 1);
+    assert_int_equal(schedule_claim(&schedule, 5 * NS_PER_SECOND, &lost), 1);
+    assert_int_equal(lost, 5000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_name_may_imitate_the_fields_after_it), TEST(positions_come_in_three_forms),
+        TEST(status_gives_the_innermost_ids), TEST(each_refusal_has_its_remedy),
+        TEST(a_lowered_rate_keeps_proportions), TEST(a_long_gap_is_lost_not_credited),
+    };
+    return RUN_TESTS(tests);
+}
