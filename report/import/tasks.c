@@ -1,5 +1,6 @@
 #include "report/import/tasks.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <utlist.h>
@@ -151,7 +152,8 @@ void tasks_end(struct tasks *tasks, int64_t time, struct task *task, int status)
     destroy_task(task);
 }
 
-void tasks_end_unseen(struct tasks *tasks, struct task *task)
+/* It ended at its exit call, or at its last record. */
+static void end_unseen(struct tasks *tasks, struct task *task)
 {
     const struct task_group *group = task->group;
     bool killed = !task->exiting && group->exiting && group->exit_time > task->last_seen;
@@ -161,7 +163,21 @@ void tasks_end_unseen(struct tasks *tasks, struct task *task)
 static void end_group_unseen(struct tasks *tasks, pid_t pid)
 {
     for (struct task_group *group; (group = find_group(tasks, pid));)
-        tasks_end_unseen(tasks, group->members);
+        end_unseen(tasks, group->members);
+}
+
+bool task_id_is_reused(const struct task *task, int64_t time)
+{
+    /* Other threads may start a call or two before exit_group has ended them. */
+    return task->exiting || (task->group->exiting && time - task->group->exit_time > NS_PER_SECOND);
+}
+
+void tasks_free_id(struct tasks *tasks, struct task *task)
+{
+    if (task->tid == task->group->pid)
+        end_group_unseen(tasks, task->tid);
+    else
+        end_unseen(tasks, task);
 }
 
 struct task *tasks_spawn(struct tasks *tasks, int64_t time, struct task *parent, pid_t child,
@@ -171,12 +187,12 @@ struct task *tasks_spawn(struct tasks *tasks, int64_t time, struct task *parent,
     if (child == parent->tid || child == parent->group->pid)
         return parent;
     struct task *task = tasks_find(tasks, child);
-    bool ran_first = task && task->start >= time && !task->exiting;
+    bool ran_first = task && task->start >= time;
     if (ran_first) {
         tasks_move(tasks, task, pid);
     } else {
         if (task)
-            tasks_end_unseen(tasks, task);
+            end_unseen(tasks, task);
         end_group_unseen(tasks, child);
         task = tasks_add(tasks, time, child, pid, 0);
     }
@@ -235,7 +251,7 @@ struct error *tasks_finish(struct tasks *tasks, int64_t time)
     struct task *task, *following;
     HASH_ITER(hh, tasks->by_tid, task, following) {
         if (task->exiting || task->group->exiting)
-            tasks_end_unseen(tasks, task);
+            end_unseen(tasks, task);
         else
             tasks_abandon_call(tasks, task, time);
     }

@@ -83,8 +83,10 @@ void tasks_exec(struct tasks *tasks, int64_t time, struct task *task, const char
                 const char *command_line);
 /* Frees the task. The status is as from wait, or -1. */
 void tasks_end(struct tasks *tasks, int64_t time, struct task *task, int status);
-/* The same for a thread whose end was not seen: it ended at its exit call or its last record. */
-void tasks_end_unseen(struct tasks *tasks, struct task *task);
+/* Whether a call that starts at this time under the task's id must be another thread's. */
+bool task_id_is_reused(const struct task *task, int64_t time);
+/* Ends a thread, whose end was not seen, because its id is in use again. */
+void tasks_free_id(struct tasks *tasks, struct task *task);
 
 /* An earlier call that is still open is sent as unfinished. */
 void tasks_open_call(struct tasks *tasks, struct task *task, int64_t time, const char *name,

@@ -1,4 +1,4 @@
-#include "report/import/import.h"
+#include "report/import/selection.h"
 #include "report/import/strace/file_set.h"
 
 #include <sys/stat.h>
@@ -75,12 +75,6 @@ static size_t set_length(char *const *paths, size_t count)
     return file_has_strace_line(paths[0], &prefix) && prefix.tid ? 1 : length;
 }
 
-static bool is_skipped(const struct import_source *source)
-{
-    uint64_t index = (*source->traces_seen)++, skip = source->settings->skip_traces;
-    return index < skip || index - skip >= source->settings->max_traces;
-}
-
 /* Opens the path if lines is NULL. */
 static struct error *import_file(const char *path, struct lines *lines,
                                  const struct record_sink *sink)
@@ -121,7 +115,7 @@ static struct error *import_found(const struct import_source *source,
         bool is_strace = false;
         for (size_t i = 0; i < count && !is_strace; i++)
             is_strace = file_has_strace_line(paths[i], &prefix);
-        if (is_strace && !is_skipped(source))
+        if (is_strace && import_takes_trace(source))
             TRY(count > 1 ? import_set(paths, count, sink) : import_file(paths[0], NULL, sink));
     }
     return NULL;
@@ -132,7 +126,7 @@ static struct error *run(struct import_source *source, const struct record_sink 
     if (!source->lines)
         return import_found(source, sink);
     source->paths_used = set_length(source->paths, source->path_count);
-    if (is_skipped(source))
+    if (!import_takes_trace(source))
         return NULL;
     if (source->paths_used > 1)
         return import_set(source->paths, source->paths_used, sink);

@@ -1,6 +1,5 @@
 #include "report/import/strace/log.h"
 
-#include "base/clock.h"
 #include "report/import/strace/details.h"
 
 #include <inttypes.h>
@@ -63,12 +62,8 @@ struct task *strace_log_thread(const struct strace_log *log, const struct strace
     if (!line->prefix.tid)
         return only_thread(log, line);
     struct task *task = tasks_find(&log->tasks, line->prefix.tid);
-    if (!task || line->kind != STRACE_CALL)
-        return task;
-    /* Other threads may start a call or two before exit_group has ended them. */
-    bool id_reused = task->exiting || (task->group->exiting &&
-                                       line->prefix.time - task->group->exit_time > NS_PER_SECOND);
-    return id_reused ? NULL : task;
+    bool reused = task && line->kind == STRACE_CALL && task_id_is_reused(task, line->prefix.time);
+    return reused ? NULL : task;
 }
 
 static struct task *add_thread(struct strace_log *log, const struct strace_line *line,
@@ -80,7 +75,7 @@ static struct task *add_thread(struct strace_log *log, const struct strace_line 
         return tasks_spawn(tasks, parent->call.time, parent, tid, parent->call.makes_thread);
     struct task *task = tasks_find(tasks, tid);
     if (task)
-        tasks_end_unseen(tasks, task);
+        tasks_free_id(tasks, task);
     struct task *nameless = tasks_find(tasks, 0);
     if (nameless && tid == log->first_tid) {
         tasks_spawn(tasks, line->prefix.time, nameless, tid, false);
