@@ -58,11 +58,11 @@ struct error *ctf_decoder_next(struct ctf_decoder *decoder, struct ctf_event **r
 {
     *result = NULL;
     uint32_t size;
-    if (fread_unlocked(&size, sizeof size, 1, decoder->in) == 1 &&
-        size > sizeof(struct ctf_event) && size <= EVENT_SIZE_LIMIT) {
+    if (fread(&size, sizeof size, 1, decoder->in) == 1 && size > sizeof(struct ctf_event) &&
+        size <= EVENT_SIZE_LIMIT) {
         CLEANUP_FREE struct ctf_event *event = mem_alloc(size);
         event->size = size;
-        if (fread_unlocked((char *)event + sizeof size, size - sizeof size, 1, decoder->in) == 1) {
+        if (fread((char *)event + sizeof size, size - sizeof size, 1, decoder->in) == 1) {
             if (event->kind == CTF_FAILURE)
                 return error_create("%s", ctf_event_text(event));
             if (event->kind != CTF_END)

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 #include <babeltrace2/babeltrace.h>
+#include <stdbool.h>
 
 #define BABELTRACE_FUNCTIONS(X)                                          \
     X(clock_snapshot_get_ns_from_origin)                                 \
