@@ -2,6 +2,7 @@
 #pragma once
 
 #include "resolve/image/decoder.h"
+#include "sampler/capture/snapshot.h"
 #include "sampler/unwind/rule.h"
 
 /* Bytes that are loaded at an address. */
@@ -20,6 +21,11 @@ unsigned arch_elf_machine(enum machine machine);
 void arch_entry_rule(enum machine machine, struct rule *rule);
 /* The rule in a function that has set up its frame pointer. */
 void arch_frame_chain_rule(enum machine machine, struct rule *rule);
+
+/* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
+ * stack pointer that the signal interrupted. Quick enough to call while the thread is stopped. */
+bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
+                         uint64_t *interrupted);
 
 /* Each of the following looks at the code around `pc`, and is false if it cannot tell. */
 enum { ARCH_PATTERN_REACH = 16 };

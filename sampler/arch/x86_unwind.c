@@ -7,7 +7,7 @@
 #define BIT(number) (UINT64_C(1) << (number))
 #define PATTERN(text) text, sizeof(text) - 1
 
-enum { I386_CLONE = 120, X86_64_CLONE = 56, CLONE3 = 435 };
+enum { I386_CLONE = 120, X86_64_CLONE = 56, CLONE3 = 435, SIGNAL_STACK_LIMIT = 16 << 20 };
 
 uint64_t arch_callee_saved(enum machine machine)
 {
@@ -67,6 +67,20 @@ static const uint8_t x86_64_context_slots[] = {13, 12, 14, 11, 9, 8, 10, 15, 0,
                                                1,  2,  3,  4,  5, 6, 7,  16};
 static const uint8_t i386_context_slots[] = {11, 10, 9, 8, 7, 6, 5, 4, 14};
 
+static const uint8_t *context_slots(enum machine machine)
+{
+    return machine == MACHINE_I386 ? i386_context_slots : x86_64_context_slots;
+}
+
+static uint64_t word_at(const uint8_t *bytes, size_t index, size_t word_size)
+{
+    uint64_t wide;
+    uint32_t narrow;
+    if (word_size == sizeof wide)
+        return *(uint64_t *)memcpy(&wide, bytes + index * sizeof wide, sizeof wide);
+    return *(uint32_t *)memcpy(&narrow, bytes + index * sizeof narrow, sizeof narrow);
+}
+
 static const struct signal_return {
     enum machine machine;
     int context_offset; /* from the stack pointer */
@@ -83,7 +97,7 @@ static const struct signal_return {
 static void describe_signal_context(enum machine machine, int64_t offset, struct rule *rule)
 {
     const struct machine_info *info = machine_info(machine);
-    const uint8_t *slots = machine == MACHINE_I386 ? i386_context_slots : x86_64_context_slots;
+    const uint8_t *slots = context_slots(machine);
     *rule = (struct rule){.kind = RULE_TABLE, .flags = RULE_INTERRUPTS_CALLER | RULE_IS_TRAMPOLINE};
     for (unsigned number = 0; number <= info->pc; number++)
         rule_add_slot(rule, number, info->sp, offset + slots[number] * info->word_size);
@@ -105,6 +119,27 @@ bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_
             describe_signal_context(code->machine, form->context_offset + 4 * before_pop, rule);
             return true;
         }
+    }
+    return false;
+}
+
+bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
+                         uint64_t *interrupted)
+{
+    /* The words that start a ucontext. The registers follow them. */
+    enum { FLAGS, LINK, STACK_BASE, STACK_FLAGS, STACK_SIZE, CONTEXT, FLAGS_LIMIT = 8 };
+    const struct machine_info *info = machine_info(machine);
+    size_t word = info->word_size, sp_index = CONTEXT + context_slots(machine)[info->sp];
+    for (size_t at = -copy->address % word; at + (sp_index + 1) * word <= copy->size; at += word) {
+        uint64_t base = word_at(copy->bytes + at, STACK_BASE, word);
+        if (sp - base > SIGNAL_STACK_LIMIT)
+            continue;
+        uint64_t size = word_at(copy->bytes + at, STACK_SIZE, word);
+        *interrupted = word_at(copy->bytes + at, sp_index, word);
+        if (size <= SIGNAL_STACK_LIMIT && sp - base < size && copy->address + at - base < size &&
+            word_at(copy->bytes + at, FLAGS, word) < FLAGS_LIMIT &&
+            !word_at(copy->bytes + at, LINK, word) && *interrupted && *interrupted - base >= size)
+            return true;
     }
     return false;
 }

@@ -135,6 +135,7 @@ struct exploration {
     struct path paths[PATH_LIMIT];
     size_t path_count;
     unsigned instructions;
+    bool leaves_frame; /* some path restores the caller's frame pointer through the present one */
 };
 
 static void add_path(struct exploration *exploration, struct path path, uint64_t pc)
@@ -164,6 +165,22 @@ static bool rule_at_return(enum machine machine, const struct path *path, struct
     return true;
 }
 
+/* Through the GOT it is a tail call. Any other may be a switch, which tells nothing. */
+static bool rule_at_indirect_jump(const struct code_view *code, const struct instruction *jump,
+                                  struct path path, struct rule *rule)
+{
+    enum { PUSH_SIZE = 6 };
+    if (!jump->has_slot &&
+        !(code->machine == MACHINE_I386 && text_ends_with(jump->operands, "(%ebx)")))
+        return false;
+    /* The first entry of a PLT pushes a word of the GOT, and the dynamic linker pops two. */
+    size_t offset = jump->address - code->address;
+    const uint8_t *push = offset >= PUSH_SIZE ? code->bytes + offset - PUSH_SIZE : NULL;
+    if (push && push[0] == 0xff && (push[1] == 0x35 || push[1] == 0xb3))
+        path.pointers.sp = plus(path.pointers.sp, 2 * machine_info(code->machine)->word_size);
+    return rule_at_return(code->machine, &path, rule);
+}
+
 static bool follow(struct exploration *exploration, struct path path, struct rule *rule)
 {
     const struct code_view *code = exploration->code;
@@ -173,9 +190,8 @@ static bool follow(struct exploration *exploration, struct path path, struct rul
         path.pc += instruction.size;
         if (instruction.kind == INSTRUCTION_RETURN)
             return rule_at_return(code->machine, &path, rule);
-        /* Through a pointer at a fixed address it is a tail call; otherwise it may be a switch. */
         if (instruction.kind == INSTRUCTION_JUMP && !instruction.has_target)
-            return instruction.has_slot && rule_at_return(code->machine, &path, rule);
+            return rule_at_indirect_jump(code, &instruction, path, rule);
         if (instruction.has_target && instruction.kind != INSTRUCTION_CALL)
             add_path(exploration, path, instruction.target);
         if (instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_TRAP)
@@ -183,6 +199,7 @@ static bool follow(struct exploration *exploration, struct path path, struct rul
         if (instruction.kind == INSTRUCTION_CALL)
             path.sp_at_call = path.pointers.sp;
         execute(&path.pointers, &instruction, machine_info(code->machine)->word_size);
+        exploration->leaves_frame |= same_value(path.pointers.fp, (struct value){FROM_FP, true, 0});
     }
     return false;
 }
@@ -199,7 +216,9 @@ bool arch_infer_rule(struct decoder *decoder, const struct code_view *code, uint
         if (follow(&exploration, exploration.paths[i], rule))
             return true;
     }
-    return false;
+    /* V8's functions go on to pop a varying number of arguments. */
+    arch_frame_chain_rule(code->machine, rule);
+    return exploration.leaves_frame;
 }
 
 static bool has_frame(const struct pointers *pointers)

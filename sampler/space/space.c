@@ -147,7 +147,10 @@ static bool announce_known(struct space *space, uint64_t address, int64_t now)
         struct region *region = *item;
         struct mapping data;
         unsigned segment;
-        if (!region_data_mapping(region, address, &data, &segment))
+        /* V8 maps a part of its own code a second time, with no data beside it. */
+        bool is_partial = set->mapper.process && !set->is_gone && region->module &&
+                          region->module->build_id_address && !region->has_witness;
+        if (is_partial || !region_data_mapping(region, address, &data, &segment))
             continue;
         if (region_set_find(set, region->mapping.start, now, false).present != region)
             return false;

@@ -169,6 +169,13 @@ const struct rule *rule_table_rule(struct rule_table *table, uint64_t address, b
     return site->rules[is_return];
 }
 
+bool rule_table_infer(struct rule_table *table, uint64_t address, struct rule *rule)
+{
+    struct code_view code;
+    return code_around(table, address, &code) &&
+           arch_infer_rule(table->decoder, &code, address, false, rule);
+}
+
 const struct function_frame *rule_table_frame(struct rule_table *table, uint64_t address,
                                               bool is_return)
 {

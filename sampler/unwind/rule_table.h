@@ -24,6 +24,8 @@ struct rule_table *rule_table_of(struct module *module, uint64_t walk);
 
 /* Never NULL: there is RULE_NONE. */
 const struct rule *rule_table_rule(struct rule_table *table, uint64_t address, bool is_return);
+/* What the code itself implies for an interrupted frame, whatever the tables say. Not cached. */
+bool rule_table_infer(struct rule_table *table, uint64_t address, struct rule *rule);
 const struct call_site *rule_table_call_before(struct rule_table *table, uint64_t address);
 const struct function_frame *rule_table_frame(struct rule_table *table, uint64_t address,
                                               bool is_return);

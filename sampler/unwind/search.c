@@ -5,6 +5,7 @@
 enum {
     FRAME_SEARCH_SIZE = 1 << 20,  /* for a frame that is known to be of variable size */
     BLIND_SEARCH_SIZE = 16 << 10, /* for one of which nothing is known */
+    WRONG_RULE_SEARCH_SIZE = 128, /* for one whose rule has missed a few pushes */
     TRIAL_STEPS = 256,
     TRIAL_LIMIT = 64,
     FORWARD_LIMIT = 3,
@@ -109,7 +110,7 @@ struct search {
     uint64_t from, to;
 };
 
-static void plan(struct search *search, struct rule *chain)
+static void plan(struct search *search, enum stack_end why, struct rule *chain)
 {
     struct walk *walk = search->walk;
     const struct walk_frame *callee = search->callee;
@@ -117,7 +118,9 @@ static void plan(struct search *search, struct rule *chain)
     bool lacks_fp = !registers_has(&callee->registers, walk->machine->fp);
     search->from = frame_sp(walk, callee);
     search->to = search->from + BLIND_SEARCH_SIZE;
-    if (rule->kind == RULE_TABLE && lacks_fp) {
+    if (why == STACK_END_NO_MAPPING) {
+        search->to = search->from + WRONG_RULE_SEARCH_SIZE;
+    } else if (rule->kind == RULE_TABLE && lacks_fp) {
         const struct function_frame *frame =
             rule_table_frame(callee->table, callee->address, callee->is_return);
         search->rule = rule;
@@ -151,7 +154,7 @@ enum stack_end search_stack(struct walk *walk, enum stack_end why, const struct 
 {
     struct search search = {.walk = walk, .callee = callee};
     struct rule chain;
-    plan(&search, &chain);
+    plan(&search, why, &chain);
     enum trial best = TRIAL_FAILS;
     bool is_called = false;
     unsigned trials = 0, word_size = walk->machine->word_size;

@@ -11,24 +11,6 @@ static bool has_frame_pointer(const struct walk *walk, const struct walk_frame *
     return registers_has(&frame->registers, walk->machine->fp);
 }
 
-static enum stack_end by_table(struct walk *walk, rule_applier *apply, const struct rule *rule,
-                               const struct walk_frame *callee, struct walk_frame *caller)
-{
-    enum stack_end end = apply(walk, rule, callee, caller);
-    if (end == STACK_END_NO_REGISTER && !has_frame_pointer(walk, callee))
-        return search_by_prologue(walk, rule, callee, caller);
-    if (end != STACK_GOES_ON)
-        return end;
-    /* Those who set up a stack by hand end it with zero. After a guess, so does any garbage. */
-    if (caller->is_return && !frame_pc(walk, caller))
-        return callee->follows_guess ? STACK_END_NO_MAPPING : STACK_WHOLE;
-    /* vfork keeps its return address in a register, and so has an empty frame. */
-    if (frame_sp(walk, caller) == frame_sp(walk, callee) && callee->is_return)
-        return STACK_END_CORRUPT;
-    walk_locate(walk, caller, true);
-    return caller->region || !caller->is_return ? STACK_GOES_ON : STACK_END_NO_MAPPING;
-}
-
 /* What a wrong rule reads or misses says nothing about how much stack to copy. */
 static enum stack_end attempt(struct walk *walk, const struct rule *rule,
                               const struct walk_frame *callee, struct walk_frame *caller)
@@ -38,6 +20,41 @@ static enum stack_end attempt(struct walk *walk, const struct rule *rule,
     if (end != STACK_GOES_ON && end != STACK_END_COPY_CUT)
         walk->use = before;
     return end;
+}
+
+/* Hand-written code often has rules that hold at its calls but not at every instruction. */
+static bool despite_table(struct walk *walk, const struct walk_frame *callee,
+                          struct walk_frame *caller)
+{
+    struct rule rule;
+    struct walk_frame other;
+    if (!rule_table_infer(callee->table, callee->address, &rule) ||
+        attempt(walk, &rule, callee, &other) != STACK_GOES_ON)
+        return false;
+    *caller = other;
+    caller->is_guess = caller->follows_guess = true;
+    return true;
+}
+
+static enum stack_end by_table(struct walk *walk, rule_applier *apply, const struct rule *rule,
+                               const struct walk_frame *callee, struct walk_frame *caller)
+{
+    enum stack_end end = apply(walk, rule, callee, caller);
+    if (end == STACK_END_NO_REGISTER && !has_frame_pointer(walk, callee))
+        return search_by_prologue(walk, rule, callee, caller);
+    if (end != STACK_GOES_ON)
+        return end;
+    walk_locate(walk, caller, frame_pc(walk, caller) != 0);
+    if (!callee->is_return && caller->is_return && !walk_can_return_to(walk, caller) &&
+        despite_table(walk, callee, caller))
+        return STACK_GOES_ON;
+    /* Those who set up a stack by hand end it with zero. After a guess, so does any garbage. */
+    if (caller->is_return && !frame_pc(walk, caller))
+        return callee->follows_guess ? STACK_END_NO_MAPPING : STACK_WHOLE;
+    /* vfork keeps its return address in a register, and so has an empty frame. */
+    if (frame_sp(walk, caller) == frame_sp(walk, callee) && callee->is_return)
+        return STACK_END_CORRUPT;
+    return caller->region || !caller->is_return ? STACK_GOES_ON : STACK_END_NO_MAPPING;
 }
 
 static bool is_at_frame_edge(struct walk *walk, const struct walk_frame *frame, struct rule *rule)
@@ -141,7 +158,8 @@ static enum stack_end step_or_search(struct walk *walk, rule_applier *apply,
                                      const struct walk_frame *callee, struct walk_frame *caller)
 {
     enum stack_end end = step_surely(walk, apply, callee, caller);
-    if (end != STACK_END_NO_REGISTER && end != STACK_END_NO_RULES)
+    bool has_wrong_rule = end == STACK_END_NO_MAPPING && callee->table && !callee->is_return;
+    if (end != STACK_END_NO_REGISTER && end != STACK_END_NO_RULES && !has_wrong_rule)
         return end;
     return search_stack(walk, end, callee, caller);
 }
