@@ -223,6 +223,12 @@ static bool is_usable_when_cut(const struct reader *reader, const char *text)
     return !reader->seen_record && text[1] && !is_classic_line(text);
 }
 
+/* The prompt that came after a pasted file. */
+static bool is_closing_prompt(const char *text)
+{
+    return *text != '#' && !is_classic_line(text) && line_is_shell_prompt(text);
+}
+
 static void finish(struct reader *reader, bool last_line_is_cut)
 {
     const char *name = lines_name(reader->lines);
@@ -247,8 +253,7 @@ static struct error *read_record(struct reader *reader, enum outcome *outcome)
         while (text && is_blank(*text))
             text++;
         if (!text || (line.cut && !is_usable_when_cut(reader, text)))
-            finish(reader,
-                   text && !(reader->seen_record && *text != '#' && line_is_shell_prompt(text)));
+            finish(reader, text && !is_closing_prompt(text));
         else
             TRY(locate(reader, parse_line(reader, text, line.text + line.length, outcome)));
     }
