@@ -11,6 +11,8 @@
 
 /* Short, so that most processes can still be opened when their records are read. */
 #define DRAIN_INTERVAL (10 * NS_PER_MS)
+/* For which a ring should have room. */
+#define LONGEST_STALL (100 * NS_PER_MS)
 #define NOTE_INTERVAL (5 * NS_PER_SECOND)
 
 enum {
@@ -55,7 +57,7 @@ static void post_sample(struct event_engine *engine, const struct perf_event_hea
         engine->unreported.lost_samples++;
         return;
     }
-    if (!task_table_announce(&engine->tasks, sample.pid, sample.tid, sample.time))
+    if (!task_table_announce(&engine->tasks, &sample))
         return;
     for (uint64_t left = sample.period; left;) {
         struct snapshot *snapshot = perf_sample_snapshot(&sample);
@@ -91,7 +93,8 @@ static void drain(struct event_engine *engine)
     int64_t until = clock_monotonic(), time;
     for (const struct perf_event_header *record;
          (record = perf_ring_set_peek(engine->task_records, until, &time));) {
-        /* The table looks ahead in the rings: for the samples before this record, with it there. */
+        /* The table looks ahead in the rings, so the record stays there while the samples before
+         * it are posted, and is gone when it is applied. */
         copy.length = 0;
         buffer_append(&copy, record, record->size);
         drain_samples(engine, time);
@@ -284,6 +287,14 @@ static struct error *describe_events(struct event_engine *engine, bool with_kern
     return choose_rate(settings, engine->kind, &engine->sampling);
 }
 
+/* The kernel copies only as much as there is, but a record takes its full room in the ring. */
+static bool has_room_for_largest_copies(const struct event_engine *engine)
+{
+    const struct perf_event_attr *sampling = &engine->sampling;
+    uint64_t records = perf_ring_set_size(engine->samples) / PERF_COPY_LIMIT;
+    return engine->kind->counts_time && records * sampling->sample_period >= LONGEST_STALL;
+}
+
 static void add_with_descendants(struct task_table *tasks, pid_t root)
 {
     CLEANUP_ARRAY struct id_array pids = {0};
@@ -310,6 +321,8 @@ struct error *perf_event_engine_create(const struct engine_host *host, bool with
     TRY(describe_events(engine, with_kernel));
     TRY(perf_ring_set_create(TASK_RECORD_SAMPLE_TYPE, TASK_RING, &engine->task_records));
     TRY(perf_ring_set_create(engine->sampling.sample_type, SAMPLE_RING, &engine->samples));
+    if (has_room_for_largest_copies(engine))
+        engine->sampling.sample_stack_user = PERF_COPY_LIMIT;
     engine->tasks = (struct task_table){.host = &engine->host, .records = engine->task_records};
     const struct target_settings *targets = &host->settings->targets;
     for (size_t i = 0; i < host->pid_count && !targets->machine_wide; i++) {

@@ -87,9 +87,11 @@ struct error *perf_explain_failure(int errno_value, const char *what, pid_t tid)
         errno_value == EACCES || errno_value == EPERM ? explain_refusal(errno_value, tid) : NULL;
     const char *cause = refusal ? refusal : strerror(errno_value);
     if (errno_value == ENOENT || errno_value == EOPNOTSUPP || errno_value == ENODEV)
-        cause = "this machine cannot sample that event (a virtual machine has hardware counters "
-                "only if its host passes the PMU through); cpu-clock works everywhere";
-    else if (errno_value == ENOSYS)
+        return error_create(
+            "this machine cannot sample %s: it has no such counter (a virtual machine has hardware "
+            "counters only if its host passes the PMU through); cpu-clock works everywhere",
+            what);
+    if (errno_value == ENOSYS)
         cause = "this kernel has no perf events (CONFIG_PERF_EVENTS)";
     else if (errno_value == ENOMEM)
         cause = "out of locked memory: raise ulimit -l or the kernel.perf_event_mlock_kb setting";

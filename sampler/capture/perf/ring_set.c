@@ -111,6 +111,11 @@ uint64_t perf_ring_set_total(const struct perf_ring_set *set)
     return total;
 }
 
+size_t perf_ring_set_size(const struct perf_ring_set *set)
+{
+    return set->rings.count ? set->rings.items[0].ring.size : 0;
+}
+
 int perf_ring_set_fd(const struct perf_ring_set *set)
 {
     return set->epoll;

@@ -22,6 +22,8 @@ void perf_ring_set_close_events(struct perf_ring_set *set);
 /* The sum of the open events' counters. */
 uint64_t perf_ring_set_total(const struct perf_ring_set *set);
 
+/* Of each ring. */
+size_t perf_ring_set_size(const struct perf_ring_set *set);
 /* Polls readable when a ring has filled by a quarter. */
 int perf_ring_set_fd(const struct perf_ring_set *set);
 

@@ -23,6 +23,7 @@ struct task_thread {
 struct task_process {
     pid_t pid, parent;
     enum machine machine;
+    bool is_in_exec;
     struct proc_process *handle; /* NULL when it could not be opened */
     struct task_thread *threads;
     UT_hash_handle hh;
@@ -252,6 +253,7 @@ static void apply_comm(struct task_table *table, const struct comm_record *comm,
         thread = add_thread(table, process, comm->tid, comm->name);
     snprintf(thread->name, sizeof thread->name, "%s", comm->name);
     thread->announced = false;
+    process->is_in_exec |= is_exec;
     if (is_exec && comm->tid == comm->pid)
         post_process(table, process, time, false);
 }
@@ -303,18 +305,22 @@ void task_table_apply(struct task_table *table, const struct perf_event_header *
         apply_exit(table, (const void *)record, time);
 }
 
-bool task_table_announce(struct task_table *table, pid_t pid, pid_t tid, int64_t time)
+bool task_table_announce(struct task_table *table, struct perf_sample *sample)
 {
-    struct task_process *process = find_or_adopt(table, pid, time);
+    pid_t tid = sample->tid;
+    struct task_process *process = find_or_adopt(table, sample->pid, sample->time);
     if (!process)
         return false;
+    process->is_in_exec &= sample->in_kernel && !sample->stack_size;
+    if (process->is_in_exec)
+        sample->abi = PERF_SAMPLE_REGS_ABI_NONE;
     struct task_thread *thread = find_thread(process, tid);
     if (!thread)
         thread = add_thread(table, process, tid, NULL);
     if (!thread->announced) {
         struct record record = {.kind = RECORD_THREAD,
-                                .thread = {.time = clock_to_unix(time),
-                                           .pid = pid,
+                                .thread = {.time = clock_to_unix(sample->time),
+                                           .pid = process->pid,
                                            .tid = tid,
                                            .name = *thread->name ? thread->name : NULL}};
         pipeline_post_record(table->host->pipeline, &record);

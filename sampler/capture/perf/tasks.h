@@ -4,6 +4,7 @@
 
 #include "sampler/capture/engine.h"
 #include "sampler/capture/perf/ring_set.h"
+#include "sampler/capture/perf/sample.h"
 #include "sampler/proc/thread.h"
 
 #define TASK_RECORD_SAMPLE_TYPE (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
@@ -26,8 +27,9 @@ void task_table_deinit(struct task_table *table);
 void task_table_add(struct task_table *table, pid_t pid, bool awaits_exec);
 void task_table_apply(struct task_table *table, const struct perf_event_header *record,
                       int64_t time);
-/* Before a sample: posts the records that it needs. False for a process that is not a target. */
-bool task_table_announce(struct task_table *table, pid_t pid, pid_t tid, int64_t time);
+/* Before a sample: posts the records that it needs, and drops registers that belong to the program
+ * before an exec. False for a process that is not a target. */
+bool task_table_announce(struct task_table *table, struct perf_sample *sample);
 /* Posts and forgets what has exited. All records before this monotonic time have been handled. */
 void task_table_sweep(struct task_table *table, int64_t time);
 

@@ -105,16 +105,6 @@ static bool missed_a_tick(const struct thread_clock *clock)
            counter - clock->counter_at_tick > (uint64_t)overdue;
 }
 
-/* A copy ends early only where readable memory does, which bounds the stack. */
-static size_t ring_size_for(const struct perf_sample *first)
-{
-    size_t size = USUAL_RING;
-    while (!first->stack_fills_copy && size < LARGEST_RING &&
-           copy_size_for(size) < first->stack_size * 3 / 2)
-        size *= 2;
-    return size;
-}
-
 enum tick thread_clock_read(struct thread_clock *clock)
 {
     keep_newest(clock);
@@ -124,18 +114,19 @@ enum tick thread_clock_read(struct thread_clock *clock)
         keep_newest(clock); /* in case it came only now */
         in_kernel = clock->counter_at_tick == counter_at_tick;
     }
+    if (clock->awaits_first && !in_kernel && !clock->record.length)
+        return TICK_NONE_YET;
+
+    /* A copy ends early where readable memory does, which is soon after the stack. */
     if (clock->awaits_first) {
-        if (!in_kernel && !clock->record.length)
-            return TICK_NONE_YET;
         clock->awaits_first = false;
-        if (!reopen(clock, ring_size_for(&clock->latest)) && errno != ESRCH)
+        clock->is_deep |= clock->latest.stack_size > copy_size_for(USUAL_RING) * 3 / 4;
+        if (!reopen(clock, clock->is_deep ? LARGEST_RING : USUAL_RING) && errno != ESRCH)
             return TICK_BROKEN;
+    } else if (!clock->is_deep && clock->latest.stack_fills_copy) {
+        clock->is_deep = clock->awaits_first = true;
+        clock->record.length = 0;
+        return reopen(clock, FIRST_RING) ? TICK_NONE_YET : TICK_BROKEN;
     }
     return in_kernel || !clock->record.length ? TICK_IN_KERNEL : TICK_SAMPLED;
-}
-
-bool thread_clock_enlarge(struct thread_clock *clock)
-{
-    bool can_grow = !clock->awaits_first && clock->ring.size < LARGEST_RING;
-    return !can_grow || !clock->latest.stack_fills_copy || reopen(clock, LARGEST_RING);
 }

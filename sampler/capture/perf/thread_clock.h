@@ -15,7 +15,7 @@ struct thread_clock {
     int fd;
     struct perf_ring ring;
     uint64_t sample_type;
-    bool awaits_first;
+    bool awaits_first, is_deep;
     struct buffer record;      /* the latest sample's; empty for none */
     struct perf_sample latest; /* in `record` */
     uint64_t counter_at_tick;
@@ -32,7 +32,5 @@ enum tick {
     TICK_BROKEN,    /* errno says why */
 };
 
+/* A sample that fills its copy is taken again with the largest copy, which then stays. */
 enum tick thread_clock_read(struct thread_clock *clock);
-
-/* Copies as much as the kernel can from now on, if the latest sample filled its copy. */
-bool thread_clock_enlarge(struct thread_clock *clock);

@@ -18,7 +18,6 @@ struct watched_thread {
     struct thread_clock clock;
     int64_t last_request;
     bool is_pending;
-    uint64_t cuts_seen;
     UT_hash_handle hh;
 };
 
@@ -85,13 +84,10 @@ static bool answer(struct wall_engine *wall, struct watched_thread *thread)
     enum tick tick = thread_clock_read(&thread->clock);
     if (tick == TICK_NONE_YET)
         return false;
-    uint64_t cuts = pipeline_cut_stacks(wall->host.pipeline);
-    if (tick == TICK_BROKEN ||
-        (cuts != thread->cuts_seen && !thread_clock_enlarge(&thread->clock))) {
+    if (tick == TICK_BROKEN) {
         give_up_on(wall, thread, errno);
         return true;
     }
-    thread->cuts_seen = cuts;
     set_pending(wall, thread, false);
     targets_deliver(wall->host.targets, make_snapshot(thread, tick));
     return true;
@@ -119,8 +115,7 @@ static void request(struct engine *engine, const struct capture_request *request
                                           .process = proc_process_share(request->process),
                                           .clock = {.tid = request->tid,
                                                     .period = tick_period(wall->host.settings),
-                                                    .with_kernel = wall->with_kernel},
-                                          .cuts_seen = pipeline_cut_stacks(wall->host.pipeline)};
+                                                    .with_kernel = wall->with_kernel}};
         HASH_ADD_INT(wall->threads, tid, thread);
         if (!thread_clock_start(&thread->clock)) {
             give_up_on(wall, thread, errno);
