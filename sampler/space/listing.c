@@ -1,5 +1,6 @@
 #include "sampler/space/listing.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -119,6 +120,24 @@ enum listing_outcome listing_read(const struct proc_process *process, struct lis
         }
     }
     return done_if_current(process);
+}
+
+struct listing *listing_create(const struct proc_process *process)
+{
+    DESTROY(listing) struct listing *listing = mem_zalloc(1, sizeof *listing);
+    listing->time = clock_unix();
+    enum listing_outcome outcome = listing_query(process, 0, UINT64_MAX, listing);
+    if (outcome == LISTING_UNSUPPORTED) {
+        listing->mappings.count = 0;
+        outcome = listing_read(process, listing);
+    }
+    return outcome == LISTING_DONE ? TAKE(listing) : NULL;
+}
+
+void listing_destroy(struct listing *listing)
+{
+    listing_deinit(listing);
+    free(listing);
 }
 
 bool listing_same_mapping(const struct mapping *a, const struct mapping *b)

@@ -10,6 +10,7 @@
 struct listing {
     ARRAY(struct mapping) mappings; /* by address */
     struct arena paths;
+    int64_t time; /* Unix; set by listing_create */
 };
 
 enum listing_outcome {
@@ -19,6 +20,11 @@ enum listing_outcome {
 };
 
 void listing_deinit(struct listing *listing);
+
+/* All of them, in whichever way the kernel offers. NULL if the process is gone. For any thread. */
+struct listing *listing_create(const struct proc_process *process);
+void listing_destroy(struct listing *listing);
+DEFINE_DESTROY(listing)
 
 /* Those that overlap [start, end), by PROCMAP_QUERY. */
 enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,

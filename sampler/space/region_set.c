@@ -1,7 +1,6 @@
 #include "sampler/space/region_set.h"
 
 #include "base/clock.h"
-#include "sampler/space/listing.h"
 #include "sampler/space/preserve.h"
 
 enum {
@@ -127,19 +126,30 @@ static void adopt(struct region_set *set, const struct mapping *mapping, int64_t
         region->first_seen = now;
         replace(set, mapping, region, clock_unix());
     }
-    region->last_seen = now;
+    if (region->last_seen < now)
+        region->last_seen = now;
 }
 
 static void retire_unseen(struct region_set *set, int64_t now)
 {
     size_t kept = 0;
     ARRAY_FOR_EACH(region, &set->present) {
-        if ((*region)->is_posted || (*region)->last_seen == now)
+        if ((*region)->is_posted || (*region)->last_seen >= now)
             set->present.items[kept++] = *region;
         else
             retire(set, *region, clock_unix());
     }
     set->present.count = kept;
+}
+
+void region_set_apply(struct region_set *set, const struct listing *listing)
+{
+    if (listing->time <= set->listed)
+        return;
+    ARRAY_FOR_EACH(mapping, &listing->mappings)
+        adopt(set, mapping, listing->time);
+    retire_unseen(set, listing->time);
+    set->listed = listing->time;
 }
 
 static bool query(struct region_set *set, uint64_t start, uint64_t end, struct listing *listing)
@@ -175,10 +185,8 @@ bool region_set_refresh(struct region_set *set)
     set->listing_debt += (ns_from_timespec(after) - ns_from_timespec(before)) * LISTING_SHARE;
     if (!done)
         return false;
-    ARRAY_FOR_EACH(mapping, &listing.mappings)
-        adopt(set, mapping, now);
-    retire_unseen(set, now);
-    set->listed = now;
+    listing.time = now;
+    region_set_apply(set, &listing);
     return true;
 }
 

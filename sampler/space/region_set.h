@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/space/code.h"
+#include "sampler/space/listing.h"
 
 struct region_set {
     struct module_cache *cache;
@@ -19,6 +20,8 @@ void region_set_deinit(struct region_set *set);
 
 /* Takes the region, in place of those that it overlaps. */
 void region_set_insert(struct region_set *set, struct region *region);
+/* Takes a listing of all mappings as the truth, unless a later one is known. */
+void region_set_apply(struct region_set *set, const struct listing *listing);
 /* Lists all mappings anew, unless that has cost too much of late. Returns whether it did. */
 bool region_set_refresh(struct region_set *set);
 /* What was at the address at a Unix time that has just passed. */

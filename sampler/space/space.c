@@ -74,6 +74,12 @@ void space_add_mapping(struct space *space, const struct mapping_record *record)
     region_set_tidy(set, space->sample_time);
 }
 
+void space_add_listing(struct space *space, const struct listing *listing)
+{
+    if (space->regions.mapper.process)
+        region_set_apply(&space->regions, listing);
+}
+
 static void send_code(struct space *space, struct region *region)
 {
     if (!region->sent)
@@ -87,7 +93,8 @@ static void introduce(struct space *space)
     if (space->introduced)
         return;
     space->introduced = true;
-    region_set_refresh(&space->regions);
+    if (!space->regions.listed)
+        region_set_refresh(&space->regions);
     ARRAY_FOR_EACH(region, &space->regions.present) {
         if ((*region)->module || mapping_has_file(&(*region)->mapping))
             send_code(space, *region);

@@ -31,6 +31,10 @@ void space_inherit(struct space *child, struct space *parent);
 void space_inherit_root(struct space *next, const struct space *previous);
 void space_add_mapping(struct space *space, const struct mapping_record *record);
 
+/* For a process that may be gone before its snapshot is unwound: a listing made just after it. */
+struct listing;
+void space_add_listing(struct space *space, const struct listing *listing);
+
 /* Sends the mapping of a file's code or static data at this address, unless it was sent. */
 void space_announce_address(struct space *space, uint64_t address);
 /* Sends names that a JIT has published since the last call. Called each second and at the end. */

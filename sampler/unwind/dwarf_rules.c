@@ -1,5 +1,6 @@
 #include "sampler/unwind/dwarf_rules.h"
 
+#include "resolve/image/debug_file.h"
 #include "sampler/arch/unwind_arch.h"
 
 #include <dwarf.h>
@@ -12,6 +13,7 @@ void dwarf_rules_deinit(struct dwarf_rules *rules)
         dwarf_cfi_end(rules->eh_frame);
     if (rules->dwarf)
         dwarf_end(rules->dwarf);
+    image_destroy(rules->debug_file);
 }
 
 static bool set_simple(struct value_rule *value, uint64_t base, uint64_t offset)
@@ -98,11 +100,24 @@ bool dwarf_rules_from_eh_frame(struct dwarf_rules *rules, struct image *image, u
     return true;
 }
 
+static Elf *find_debug_frame(struct dwarf_rules *rules, struct image *image)
+{
+    Elf *elf = image_debug_frame_elf(image);
+    if (elf)
+        return elf;
+    struct debug_search search = {.root = -1, .path = image_info(image)->name};
+    DESTROY(image) struct image *debug_file = debug_file_find(image, &search, NULL);
+    elf = debug_file ? image_debug_frame_elf(debug_file) : NULL;
+    if (elf)
+        rules->debug_file = TAKE(debug_file);
+    return elf;
+}
+
 bool dwarf_rules_from_debug_frame(struct dwarf_rules *rules, struct image *image, uint64_t address,
                                   struct rule *rule)
 {
     if (!rules->opened_debug_frame) {
-        Elf *elf = image_debug_frame_elf(image);
+        Elf *elf = find_debug_frame(rules, image);
         rules->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
         rules->debug_frame = rules->dwarf ? dwarf_getcfi(rules->dwarf) : NULL;
     }

@@ -8,6 +8,7 @@
 struct dwarf_rules {
     Dwarf_CFI *eh_frame, *debug_frame;
     Dwarf *dwarf;
+    struct image *debug_file; /* only if .debug_frame is there */
     bool opened_eh_frame, opened_debug_frame;
 };
 

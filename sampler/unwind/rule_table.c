@@ -13,6 +13,7 @@ enum {
 };
 
 struct site {
+    uint64_t address;
     const struct rule *rules[2]; /* by is_return */
     const struct function_frame *frame;
     struct call_site call;
@@ -30,6 +31,7 @@ struct rule_table {
     struct interner addresses, distinct_rules;
     ARRAY(struct site *) sites; /* by the address's id */
     struct arena storage;
+    struct site *last_site; /* a frame asks about its address several times */
 };
 
 static void forget_sites(struct rule_table *table)
@@ -40,6 +42,7 @@ static void forget_sites(struct rule_table *table)
     ARRAY_DEINIT(&table->sites);
     table->addresses = table->distinct_rules = (struct interner){0};
     table->storage = (struct arena){0};
+    table->last_site = NULL;
 }
 
 static void rule_table_destroy(struct rule_table *table)
@@ -74,12 +77,14 @@ struct libunwind_state **rule_table_libunwind(struct rule_table *table)
 
 static struct site *site_at(struct rule_table *table, uint64_t address)
 {
+    if (table->last_site && table->last_site->address == address)
+        return table->last_site;
     bool added;
     uint32_t id = intern(&table->addresses, &address, sizeof address, &added);
     if (added)
-        ARRAY_PUSH(&table->sites,
-                   arena_copy(&table->storage, &(struct site){0}, sizeof(struct site)));
-    return table->sites.items[id];
+        ARRAY_PUSH(&table->sites, arena_copy(&table->storage, &(struct site){.address = address},
+                                             sizeof(struct site)));
+    return table->last_site = table->sites.items[id];
 }
 
 /* The whole segment. */

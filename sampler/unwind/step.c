@@ -72,18 +72,25 @@ static bool is_at_frame_edge(struct walk *walk, const struct walk_frame *frame, 
 static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame *callee,
                                      struct walk_frame *caller)
 {
-    enum { FRAME_SIZE_LIMIT = 8 << 20 };
+    enum { FRAME_SIZE_LIMIT = 8 << 20, GENERATED_FRAME_LIMIT = 4 << 10 };
     struct rule rule;
     if (is_at_frame_edge(walk, callee, &rule) &&
         attempt(walk, &rule, callee, caller) == STACK_GOES_ON)
         return STACK_GOES_ON;
     if (!has_frame_pointer(walk, callee))
         return STACK_END_NO_REGISTER;
-    if (callee->registers.value[walk->machine->fp] - frame_sp(walk, callee) > FRAME_SIZE_LIMIT)
+    struct stack_use before = walk->use;
+    uint64_t distance = callee->registers.value[walk->machine->fp] - frame_sp(walk, callee);
+    if (distance > FRAME_SIZE_LIMIT)
         return STACK_END_NO_RULES;
     arch_frame_chain_rule(walk->snapshot->machine, &rule);
     enum stack_end end = attempt(walk, &rule, callee, caller);
-    return end == STACK_GOES_ON || end == STACK_END_COPY_CUT ? end : STACK_END_NO_RULES;
+    /* Generated frames are small: far past the copy, the register holds something else. */
+    bool is_cut = end == STACK_END_COPY_CUT && (callee->table || distance < GENERATED_FRAME_LIMIT);
+    if (end == STACK_GOES_ON || is_cut)
+        return end;
+    walk->use = before;
+    return STACK_END_NO_RULES;
 }
 
 static enum stack_end without_table(struct walk *walk, const struct rule *rule,

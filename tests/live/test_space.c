@@ -227,6 +227,20 @@ static void posted_mappings_serve_a_process_that_is_gone(UNUSED void **state)
     unwind_rig_deinit(rig);
 }
 
+static void an_early_listing_outlasts_the_process(UNUSED void **state)
+{
+    build_plugins("");
+    struct host host;
+    host_start(&host, "0 ./one.so");
+    DESTROY(snapshot) struct snapshot *snapshot = unwind_rig_blocked(&host.rig, host.child->pid);
+    DESTROY(listing) struct listing *listing = listing_create(host.rig.process);
+    child_wait(host.child);
+    assert_null(listing_create(host.rig.process));
+    space_add_listing(host.rig.space, listing);
+    assert_unwinds_in(&host, snapshot, "/one.so");
+    unwind_rig_deinit(&host.rig);
+}
+
 static void static_data_is_announced_once(UNUSED void **state)
 {
     build_plugins("");
@@ -273,6 +287,7 @@ int main(void)
         WITH(" (old kernel)", a_long_maps_file_is_not_read_for_each_sample, true, ""),
         TEST(library_churn_leaves_few_files_open),
         TEST(posted_mappings_serve_a_process_that_is_gone),
+        TEST(an_early_listing_outlasts_the_process),
         TEST(static_data_is_announced_once),
     };
     return RUN_TESTS(tests);
