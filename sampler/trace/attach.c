@@ -1,0 +1,204 @@
+/* Taking hold of the targets, and letting them go. Neither wakes a thread that need not be. */
+#include "sampler/capture/interruption.h"
+#include "sampler/trace/syscall_probe.h"
+
+#include <sys/ptrace.h>
+
+static const int64_t settle_limit = 5 * NS_PER_SECOND, settle_step = 20 * NS_PER_MS;
+static const int64_t spared_poll = NS_PER_MS, spared_patience = NS_PER_SECOND;
+
+enum {
+    SEIZE_OPTIONS = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
+                    PTRACE_O_TRACEEXIT,
+};
+
+static bool read_position(const struct tracee *tracee, struct thread_position *position)
+{
+    return tracee->process->proc &&
+           proc_read_position(tracee->process->proc, tracee->tid, position);
+}
+
+static bool is_in_syscall(const struct thread_position *position)
+{
+    return !position->running && position->syscall != NO_SYSCALL;
+}
+
+/* Such a thread can be neither at a breakpoint nor about to make a child unseen. */
+static bool is_safely_blocked(const struct tracee *tracee)
+{
+    struct thread_position position;
+    return tracee->in_vfork || (read_position(tracee, &position) && is_in_syscall(&position) &&
+                                !syscall_spawns(tracee->process->proc->machine, position.syscall));
+}
+
+/* In D state, an interrupt waits for as long as the call does. */
+static bool cannot_stop(const struct tracee *tracee)
+{
+    struct thread_position position;
+    struct thread_stat stat;
+    return !read_position(tracee, &position) ||
+           !proc_read_stat(tracee->process->proc, tracee->tid, &stat) || stat.state == 'Z' ||
+           (stat.state == 'D' && is_in_syscall(&position));
+}
+
+static bool is_settled(const struct tracer *tracer, const struct tracee *tracee, bool patient)
+{
+    bool awaited = tracee->disturbed || tracee->trap_follows ||
+                   (tracer->leaving && tracee->probes && probed_thread_owes_trap(tracee->probes));
+    return tracee->exiting || !awaited || (!patient && cannot_stop(tracee));
+}
+
+static bool all_are_settled(const struct tracer *tracer, bool patient)
+{
+    for (const struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next)
+        if (!is_settled(tracer, tracee, patient))
+            return false;
+    return true;
+}
+
+/* Handles stops until every interrupt has had its effect. */
+static void settle(struct tracer *tracer)
+{
+    int64_t start = clock_monotonic();
+    for (int64_t now = start; now < start + settle_limit; now = clock_monotonic()) {
+        bool settled = all_are_settled(tracer, now < start + settle_step);
+        tracer->waiter.woken = false;
+        bool handled = tracer_handle_next(tracer, settled ? 0 : now + settle_step);
+        while (waiter_has_more(&tracer->waiter))
+            tracer_handle_next(tracer, 0);
+        /* Busy targets never run out of stops, unless they are being let go. */
+        if (settled && !(handled && tracer->leaving))
+            return;
+    }
+}
+
+static void begin_tracing(struct tracer *tracer, struct tracee *tracee)
+{
+    struct thread_position position;
+    if (!tracer_traces_syscalls(tracer)) {
+        if (!is_safely_blocked(tracee))
+            tracee_interrupt(tracee);
+        return;
+    }
+    if (read_position(tracee, &position) && is_in_syscall(&position)) {
+        syscall_probe_found_in_call(tracer, tracee, &position);
+        if (interruption_could_cut(tracee->process->proc, &position)) {
+            tracee->spared = true;
+            proc_read_run_mark(tracee->process->proc, tracee->tid, &tracee->spared_mark);
+            tracer_schedule(tracer, 0);
+            return;
+        }
+    }
+    tracee_interrupt(tracee);
+}
+
+/* A thread that hangs in a large transfer is left there. One that streams has a second in which to
+ * be seen outside of one: it could not be traced at all otherwise. */
+void tracer_attend_spared(struct tracer *tracer, struct tracee *tracee, int64_t now)
+{
+    const struct proc_process *proc = tracee->process->proc;
+    struct thread_position position;
+    struct run_mark mark = {0};
+    if (!read_position(tracee, &position))
+        return;
+    proc_read_run_mark(proc, tracee->tid, &mark);
+    if (!tracee->spared_until && !run_mark_unchanged(&tracee->spared_mark, &mark))
+        tracee->spared_until = now + spared_patience;
+
+    bool could_cut = position.running || interruption_could_cut(proc, &position);
+    if (could_cut && (!tracee->spared_until || now < tracee->spared_until)) {
+        tracer_schedule(tracer, now + spared_poll);
+        return;
+    }
+    syscall_probe_abandon(tracer, tracee);
+    if (is_in_syscall(&position))
+        syscall_probe_found_in_call(tracer, tracee, &position);
+    pipeline_post_note(
+        tracer->host.pipeline, "late-trace", tracee->tid, 1, true,
+        "thread %d was in a large transfer, so its syscalls are traced only from now", tracee->tid);
+    tracee_interrupt(tracee);
+}
+
+/* NULL for a thread that is ending, or is ours already as the child of one that we hold. */
+static struct error *explain_refusal(pid_t tid, int cause)
+{
+    struct thread_status status;
+    struct thread_stat stat;
+    if (cause == ESRCH || !proc_read_status_of(tid, &status) || !proc_read_stat_of(tid, &stat) ||
+        stat.state == 'Z' || stat.state == 'X' || status.tracer == gettid())
+        return NULL;
+    if (!status.tracer)
+        return error_from_errno(cause, "cannot attach to thread %d", tid);
+    return error_create("cannot trace thread %d: it is already traced by %s (%d)", tid,
+                        proc_read_stat_of(status.tracer, &stat) ? stat.name : "another process",
+                        status.tracer);
+}
+
+static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool *found)
+{
+    DESTROY(proc_process) struct proc_process *proc = NULL;
+    CLEANUP_ARRAY struct id_array tids = {0};
+    DESTROY(error) struct error *error = proc_process_open(pid, &proc);
+    if (error)
+        return error->errno_value == ENOENT || error->errno_value == ESRCH ? NULL : TAKE(error);
+    proc_list_threads(proc, &tids);
+    ARRAY_FOR_EACH(tid, &tids) {
+        if (tracer_find(tracer, *tid))
+            continue;
+        if (ptrace(PTRACE_SEIZE, *tid, 0, SEIZE_OPTIONS)) {
+            TRY(explain_refusal(*tid, errno));
+            continue;
+        }
+        struct traced_process *process = tracer_find_process(tracer, pid);
+        if (!process) {
+            process = tracer_add_process(tracer, pid, true);
+            process->before_exec = tracer->host.launched && pid == tracer->host.pids[0];
+        }
+        begin_tracing(tracer, tracer_add(tracer, process, *tid));
+        *found = true;
+    }
+    return NULL;
+}
+
+struct error *tracer_attach(struct tracer *tracer)
+{
+    /* A thread that is not yet ours may be making another. */
+    for (bool found = true; found;) {
+        found = false;
+        for (size_t i = 0; i < tracer->host.pid_count; i++)
+            TRY(seize_new_threads(tracer, tracer->host.pids[i], &found));
+        if (found)
+            settle(tracer);
+    }
+    tracer->probing = tracer->functions != NULL;
+    for (struct traced_process *process = tracer->processes; process; process = process->hh.next)
+        tracer_place_probes(tracer, process);
+    return NULL;
+}
+
+/* The end of our thread releases the others as they are. That is harmless unless one has hit a
+ * breakpoint, or has stopped on its way into a syscall. */
+static bool must_stop_to_leave(const struct tracee *tracee)
+{
+    if (tracee->exiting || tracee->disturbed || tracee->trap_follows)
+        return false;
+    if (tracee->syscall_stops && tracee->call.phase != PHASE_INSIDE)
+        return true;
+    return tracee->probes && probed_thread_can_trap(tracee->probes) && !is_safely_blocked(tracee);
+}
+
+void tracer_detach(struct tracer *tracer)
+{
+    tracer->leaving = true;
+    tracer->probing = false;
+    if (tracer->functions)
+        function_tracer_withdraw(tracer->functions);
+    settle(tracer);
+    for (struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next)
+        if (must_stop_to_leave(tracee))
+            tracee_interrupt(tracee);
+    settle(tracer);
+    while (tracer->tracees)
+        tracer_remove(tracer, tracer->tracees);
+}
