@@ -278,7 +278,7 @@ static void public_logs(void **state UNUSED)
             test_skip("the public logs are not in ../shared/data");
         char *text = imported(path, NULL);
         assert_lacks(text, "\nnote ");
-        assert_int_equal(count_occurrences(text, ") = "),
+        assert_int_equal(count_occurrences(text, ") = ") - count_occurrences(text, " under-way\n"),
                          atoi(run_ok("grep -cE '^[0-9:. ]*[a-z_0-9]+\\(' %s", path)));
     }
 }
