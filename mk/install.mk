@@ -1,5 +1,70 @@
-.PHONY: install
-install: all
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man1 man/*.1
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man5 man/*.5
+# Installing, and the three things to hand out: a source archive, a .deb and a static psample.
+VERSION := $(shell sed -n 's/.*PSAMPLE_VERSION "\(.*\)"/\1/p' base/version.h)
+NAMES := $(notdir $(PROGRAMS))
+COMPLETIONS := $(NAMES:%=$(BUILD)/completions/%) $(NAMES:%=$(BUILD)/completions/_%)
+DOCUMENTS := $(wildcard README.md docs/*.md)
+# Where dist, deb and static leave their results.
+OUT ?= $(BUILD)
+
+BINDIR ?= $(PREFIX)/bin
+MANDIR ?= $(PREFIX)/share/man
+DOCDIR ?= $(PREFIX)/share/doc/psample
+BASH_COMPLETION_DIR ?= $(PREFIX)/share/bash-completion/completions
+ZSH_COMPLETION_DIR ?= $(PREFIX)/share/zsh/site-functions
+
+DEB_PACKAGES := dpkg-dev binutils xz-utils
+STATIC_PACKAGES := libbz2-dev
+TEST_ALL_PACKAGES += $(DEB_PACKAGES) $(STATIC_PACKAGES) git zsh
+EXTRA_LINT += lint-packaging
+
+.PHONY: install uninstall dist deb static test-fresh lint-packaging
+
+$(BUILD)/completions/_%: $(BUILD)/% packaging/make-completion
+	@mkdir -p $(@D)
+	$(QUIET)packaging/make-completion zsh $< >$@
+
+$(BUILD)/completions/%: $(BUILD)/% packaging/make-completion
+	@mkdir -p $(@D)
+	$(QUIET)packaging/make-completion bash $< >$@
+
+# Calls $(1) with a mode, a directory and the files that go there.
+define for_each_installed
+$(call $(1),755,$(BINDIR),$(PROGRAMS))
+$(call $(1),644,$(MANDIR)/man1,$(wildcard man/*.1))
+$(call $(1),644,$(MANDIR)/man5,$(wildcard man/*.5))
+$(call $(1),644,$(BASH_COMPLETION_DIR),$(NAMES:%=$(BUILD)/completions/%))
+$(call $(1),644,$(ZSH_COMPLETION_DIR),$(NAMES:%=$(BUILD)/completions/_%))
+$(call $(1),644,$(DOCDIR),$(filter-out docs/%,$(DOCUMENTS)))
+$(call $(1),644,$(DOCDIR)/docs,$(filter docs/%,$(DOCUMENTS)))
+endef
+install_files = $(if $(3),install -D -m $(1) -t '$(DESTDIR)$(2)' $(3))
+remove_files = rm -f $(foreach file,$(notdir $(3)),'$(DESTDIR)$(2)/$(file)')
+
+install: all $(COMPLETIONS)
+	$(call for_each_installed,install_files)
+
+uninstall:
+	$(call for_each_installed,remove_files)
+	@rmdir '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)' 2>/dev/null || true
+
+dist:
+	@packaging/make-dist $(VERSION) '$(OUT)'
+
+deb: all $(COMPLETIONS)
+	@scripts/install-packages $(DEB_PACKAGES)
+	@MAKE='$(MAKE)' packaging/make-deb $(VERSION) '$(OUT)'
+
+static: $(BUILD)/obj/sampler/main.o $(LIBRARY)
+	@scripts/install-packages $(STATIC_PACKAGES)
+	@mkdir -p '$(OUT)/static'
+	$(QUIET)$(LINK) -static -s $^ -Wl,--start-group $(LIBRARIES) -lbz2 -Wl,--end-group \
+		-o '$(OUT)/static/psample'
+	@echo '$(OUT)/static/psample'
+
+FRESH_GOALS ?= demo test deb
+test-fresh:
+	@scripts/install-packages debootstrap git
+	@packaging/test-fresh $(FRESH_GOALS)
+
+lint-packaging:
+	shellcheck $$(grep -lE '^#!.*sh$$' packaging/*)
