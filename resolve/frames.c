@@ -135,7 +135,7 @@ void module_resolve(struct module *module, uint64_t address, struct resolution *
     const struct symbol *symbol = symbol_table_function_at(module_symbols(module), address);
     if (symbol) {
         name_from_symbol(module, symbol, outermost);
-        resolution->symbol_file = found.count ? NULL : symbol->file;
+        resolution->symbol_file = symbol->file;
     }
     if (!found.end)
         find_bounds(module, symbol, address, resolution);

@@ -1,5 +1,6 @@
 #include "resolve/remote.h"
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/message.h"
@@ -8,6 +9,7 @@
 #include "resolve/image/store.h"
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #if __has_include(<elfutils/debuginfod.h>) && !defined(WITHOUT_DEBUGINFOD)
@@ -25,7 +27,9 @@ struct remote {
     __typeof__(debuginfod_find_executable) *find_executable, *find_debuginfo;
     __typeof__(debuginfod_find_source) *find_source;
     __typeof__(debuginfod_get_url) *get_url;
+    __typeof__(debuginfod_set_user_data) *set_user_data;
     int64_t patience; /* 0 for no limit */
+    bool failure_reported, probed;
 #endif
 };
 
@@ -50,44 +54,51 @@ static const char *file_name(enum remote_file kind)
 
 #if HAVE_DEBUGINFOD
 
+#define LIBRARY_NAME "libdebuginfod.so.1"
 #define DEFAULT_TIMEOUT_SECONDS "10"
+#define PROBE_PATIENCE (2 * NS_PER_SECOND)
 
-struct download {
+struct request {
     struct remote *remote;
     enum remote_file kind;
-    const char *name;
-    int64_t start;
-    bool started;
+    const char *build_id, *name;
+    int64_t patience, start;
+    bool answered, timed_out;
 };
 
-/* The library's own accessor for this is itself behind dlsym, out of the callback's reach. */
-static _Thread_local struct download *current_download;
-
-static bool is_overdue(const struct download *download, int64_t grace)
+static struct request *request_of(debuginfod_client *client)
 {
-    int64_t patience = download->remote->patience;
-    return patience && clock_monotonic() - download->start >= patience + grace;
+    void *library = dlopen(LIBRARY_NAME, RTLD_LAZY | RTLD_NOLOAD);
+    __typeof__(debuginfod_get_user_data) *get = dlsym(library, "debuginfod_get_user_data");
+    dlclose(library);
+    return get(client);
+}
+
+static bool is_overdue(const struct request *request, int64_t grace)
+{
+    return !request->answered && request->patience &&
+           clock_monotonic() - request->start >= request->patience + grace;
 }
 
 /* Returns 1 to cancel. The library's timeout does not cover a connection that is never made. */
 static int on_progress(debuginfod_client *client, long done, long total)
 {
-    struct download *download = current_download;
-    const char *name = text_base_name(download->name), *what = file_name(download->kind);
-    download->started |= download->remote->get_url(client) != NULL;
-    if (!download->started)
+    struct request *request = request_of(client);
+    const char *name = text_base_name(request->name), *what = file_name(request->kind);
+    request->answered |= request->remote->get_url(client) != NULL;
+    if (!request->answered)
         message_status("asking debuginfod for the %s of %s", what, name);
     else if (total > 0)
         message_status("downloading the %s of %s: %.1f of %.1f MB", what, name, (double)done / 1e6,
                        (double)total / 1e6);
     else
         message_status("downloading the %s of %s: %.1f MB", what, name, (double)done / 1e6);
-    return !download->started && is_overdue(download, 2 * NS_PER_SECOND);
+    return is_overdue(request, NS_PER_SECOND);
 }
 
 static bool load_library(struct remote *remote)
 {
-    void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
+    void *library = dlopen(LIBRARY_NAME, RTLD_LAZY);
     if (!library)
         return false;
     __typeof__(debuginfod_begin) *begin = dlsym(library, "debuginfod_begin");
@@ -97,10 +108,11 @@ static bool load_library(struct remote *remote)
     remote->find_executable = dlsym(library, "debuginfod_find_executable");
     remote->find_debuginfo = dlsym(library, "debuginfod_find_debuginfo");
     remote->find_source = dlsym(library, "debuginfod_find_source");
+    remote->set_user_data = dlsym(library, "debuginfod_set_user_data");
     remote->get_url = dlsym(library, "debuginfod_get_url");
     if (!begin || !set_progress || !remote->end || !remote->find_executable ||
         !remote->find_debuginfo || !remote->find_source || !remote->get_url ||
-        !(remote->client = begin()))
+        !remote->set_user_data || !(remote->client = begin()))
         return false;
     /* The environment is the library's only means of settings. By default it waits 90 s, thrice. */
     setenv("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS, false);
@@ -114,36 +126,80 @@ static bool load_library(struct remote *remote)
     return true;
 }
 
+/* Returns 0 and sets *path to a new string, or returns an errno value. */
+static int send_request(struct request *request, char **path)
+{
+    struct remote *remote = request->remote;
+    const unsigned char *id = (const unsigned char *)request->build_id;
+    remote->set_user_data(remote->client, request);
+    request->start = clock_monotonic();
+    int fd = request->kind == REMOTE_SOURCE
+                 ? remote->find_source(remote->client, id, 0, request->name, path)
+             : request->kind == REMOTE_EXECUTABLE
+                 ? remote->find_executable(remote->client, id, 0, path)
+                 : remote->find_debuginfo(remote->client, id, 0, path);
+    message_status_clear();
+    request->timed_out =
+        fd < 0 && (is_overdue(request, 0) || (fd == -ETIME && !getenv("DEBUGINFOD_MAXTIME")));
+    if (fd >= 0)
+        close(fd);
+    return fd < 0 ? -fd : 0;
+}
+
+/* Asks for a file that cannot exist, by a new name so that no cached miss answers instead. */
+static bool server_answers(struct remote *remote, const char *server, const char *name)
+{
+    CLEANUP_FREE char *id = mem_format("%016" PRIx64, (uint64_t)clock_unix()), *path = NULL;
+    struct request probe = {remote, REMOTE_DEBUG_FILE, id, name, .patience = PROBE_PATIENCE};
+    setenv("DEBUGINFOD_URLS", server, true);
+    return send_request(&probe, &path) == ENOENT && !probe.timed_out;
+}
+
+/* The library asks all servers at once, and does not tell which one kept it waiting. */
+static void drop_silent_servers(struct remote *remote, const char *name)
+{
+    const char *list = getenv("DEBUGINFOD_URLS");
+    CLEANUP_FREE char *servers = mem_strdup(list ? list : "");
+    CLEANUP_ARRAY ARRAY(const char *) all = {0};
+    for (char *rest = servers, *server; (server = strsep(&rest, " "));)
+        if (server[0])
+            ARRAY_PUSH(&all, server);
+    CLEANUP(buffer_deinit) struct buffer kept = {0};
+    size_t kept_count = 0;
+    ARRAY_FOR_EACH(server, &all) {
+        if (all.count > 1 && !remote->probed && server_answers(remote, *server, name))
+            buffer_printf(&kept, "%s%s", kept_count++ ? " " : "", *server);
+        else
+            message_warning("nothing more will be downloaded from %s: no answer in time "
+                            "(DEBUGINFOD_TIMEOUT sets the wait)",
+                            *server);
+    }
+    remote->probed = true;
+    remote->given_up = !kept_count;
+    if (kept_count)
+        setenv("DEBUGINFOD_URLS", buffer_string(&kept), true);
+}
+
 static char *download_file(struct remote *remote, enum remote_file kind, const char *build_id,
                            const char *name)
 {
     if (!remote->client && !load_library(remote)) {
-        give_up(remote, "libdebuginfod.so.1 is not installed");
+        give_up(remote, LIBRARY_NAME " is not installed");
         return NULL;
     }
-    struct download download = {remote, kind, name, clock_monotonic(), false};
-    const unsigned char *id = (const unsigned char *)build_id;
+    struct request request = {remote, kind, build_id, name, .patience = remote->patience};
     char *path = NULL;
-    current_download = &download;
-    int fd = kind == REMOTE_SOURCE       ? remote->find_source(remote->client, id, 0, name, &path)
-             : kind == REMOTE_EXECUTABLE ? remote->find_executable(remote->client, id, 0, &path)
-                                         : remote->find_debuginfo(remote->client, id, 0, &path);
-    current_download = NULL;
-    message_status_clear();
-    if (fd >= 0) {
-        close(fd);
-        if (download.started)
-            message_info("downloaded the %s of %s", file_name(kind), name);
-        return path;
+    int failure = send_request(&request, &path);
+    if (!failure && request.answered) {
+        message_info("downloaded the %s of %s", file_name(kind), name);
+    } else if (request.timed_out) {
+        drop_silent_servers(remote, name);
+    } else if (failure && failure != ENOENT && !remote->failure_reported) {
+        remote->failure_reported = true;
+        message_warning("cannot download the %s of %s from %s: %s", file_name(kind), name,
+                        getenv("DEBUGINFOD_URLS"), strerror(failure));
     }
-    if (!download.started && (fd == -ETIME || is_overdue(&download, 0)))
-        give_up(remote, "no answer in time (DEBUGINFOD_TIMEOUT sets the wait)");
-    else if (fd == -EFBIG || (fd == -ETIME && getenv("DEBUGINFOD_MAXTIME")))
-        message_warning("the %s of %s is over DEBUGINFOD_MAXSIZE or DEBUGINFOD_MAXTIME",
-                        file_name(kind), name);
-    else if (fd != -ENOENT)
-        give_up(remote, strerror(-fd));
-    return NULL;
+    return failure ? NULL : path;
 }
 
 #else

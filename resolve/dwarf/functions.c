@@ -11,6 +11,7 @@ struct function_entry {
 };
 
 struct function_reader {
+    struct debug_info *info;
     struct function_entry *entry;
     Dwarf_Attribute file, reference;
 };
@@ -22,6 +23,14 @@ bool language_is_c(int language)
            language == DW_LANG_C11 || language == LANGUAGE_C17;
 }
 
+static const char *read_name(struct function_reader *reader, Dwarf_Attribute *attribute)
+{
+    const char *name = dwarf_formstring(attribute);
+    if (!name && attribute->form != DW_FORM_GNU_strp_alt && attribute->form != DW_FORM_strp_sup)
+        debug_info_damaged(reader->info, "a name");
+    return name;
+}
+
 static int take_attribute(Dwarf_Attribute *attribute, void *context)
 {
     struct function_reader *reader = context;
@@ -30,12 +39,12 @@ static int take_attribute(Dwarf_Attribute *attribute, void *context)
     switch (attribute->code) {
     case DW_AT_name:
         if (!function->name)
-            function->name = dwarf_formstring(attribute);
+            function->name = read_name(reader, attribute);
         break;
     case DW_AT_linkage_name:
     case DW_AT_MIPS_linkage_name:
         if (!function->linkage_name)
-            function->linkage_name = dwarf_formstring(attribute);
+            function->linkage_name = read_name(reader, attribute);
         break;
     case DW_AT_decl_file:
         if (!reader->file.valp)
@@ -64,7 +73,7 @@ static struct declared_function *read_function(struct unit *unit, Dwarf_Die die)
 {
     struct function_entry *entry = arena_alloc(&unit->owner->arena, sizeof *entry);
     *entry = (struct function_entry){.named = die};
-    struct function_reader reader = {.entry = entry};
+    struct function_reader reader = {.info = unit->owner, .entry = entry};
     for (int i = 0; i < REFERENCE_LIMIT; i++) {
         reader.reference.valp = NULL;
         dwarf_getattrs(&die, take_attribute, &reader, 0);

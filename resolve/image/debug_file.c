@@ -5,7 +5,7 @@
 #include "resolve/image/store.h"
 
 #include <fcntl.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 
@@ -96,7 +96,7 @@ static struct image *open_linked(const struct debug_link *link, int root, const 
         return NULL;
     bool by_id = ours->build_id && theirs->build_id;
     if (by_id ? strcmp(ours->build_id, theirs->build_id) == 0
-              : crc32_z(0, image_contents(file), theirs->file_size) == link->checksum)
+              : libdeflate_crc32(0, image_contents(file), theirs->file_size) == link->checksum)
         return TAKE(file);
     reject(link->rejected, "%s " ANOTHER_BUILD ": its %s does not match", path,
            by_id ? "build-id" : "CRC");

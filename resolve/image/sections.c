@@ -3,7 +3,8 @@
 #include "resolve/image/elf_view.h"
 #include "resolve/image/internal.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 enum { COMPRESSION_ZSTD = 2 }; /* ELFCOMPRESS_ZSTD, which older headers lack */
@@ -52,6 +53,27 @@ bool image_has_debug_section(const struct image *image, const char *name)
     return find_either_name(image, name, &header, &old_style);
 }
 
+/* Applies to the whole pages among the bytes. */
+static void advise(struct cursor bytes, int advice)
+{
+    size_t page = (size_t)getpagesize();
+    bytes = cursor_from(bytes, -(uintptr_t)bytes.next % page);
+    if (bytes.left >= page)
+        madvise((void *)bytes.next, bytes.left - bytes.left % page, advice);
+}
+
+/* Distributions compress all their debug files, and zlib itself takes three times as long. */
+static bool inflate_all(struct cursor packed, void *out, size_t size)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (!inflater)
+        mem_exhausted();
+    bool whole = libdeflate_zlib_decompress(inflater, packed.next, packed.left, out, size, NULL) ==
+                 LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return whole;
+}
+
 /* Returns why it failed, or NULL. */
 static const char *decompress(const struct image *image, bool old_style,
                               struct loaded_section *section)
@@ -75,13 +97,14 @@ static const char *decompress(const struct image *image, bool old_style,
     section->allocation = malloc(size ? size : 1);
     if (!section->allocation)
         return "does not fit in memory";
-    uLongf produced = size;
-    if (method == COMPRESSION_ZSTD)
-        produced = ZSTD_decompress(section->allocation, size, packed.next, packed.left);
-    else if (uncompress(section->allocation, &produced, packed.next, packed.left) != Z_OK)
-        return "does not decompress";
     section->bytes = (struct cursor){.next = section->allocation, .left = size};
-    return produced == size ? NULL : "does not decompress";
+    advise(section->bytes, MADV_HUGEPAGE);
+    bool whole = method == COMPRESSION_ZSTD
+                     ? ZSTD_decompress(section->allocation, size, packed.next, packed.left) == size
+                     : inflate_all(packed, section->allocation, size);
+    if (image->mapped && image->info.elf_type != ET_REL)
+        advise(packed, MADV_DONTNEED);
+    return whole ? NULL : "does not decompress";
 }
 
 struct cursor image_section_bytes(struct image *image, const char *name)

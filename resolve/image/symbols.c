@@ -207,7 +207,7 @@ struct symbol_table *symbol_table_create(struct image *image, struct image *debu
     struct symbol_table *table = mem_zalloc(1, sizeof *table);
     table->image = image;
     table->debug_file = debug_file;
-    if (read_table(table, image, SHT_DYNSYM))
+    if (read_table(table, image, SHT_DYNSYM) && table->functions.symbols.count)
         table->source = SYMBOLS_DYNSYM;
     if (read_table(table, debug_file, SHT_SYMTAB) || read_table(table, image, SHT_SYMTAB))
         table->source = SYMBOLS_SYMTAB;

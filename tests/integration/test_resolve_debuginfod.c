@@ -1,0 +1,161 @@
+/* A real debuginfod server. It cannot be bound to one address, so each test moves to a network of
+ * its own that has only the loopback device. */
+#include "tests/support/call_sites.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#define PORT 8002
+#define SERVED_BUILD                                                                            \
+    "mkdir src served; cp $S/call_sites.[ch] $S/fixture.h src; S=$PWD/src; build 'gcc -O2 -g';" \
+    "objcopy --only-keep-debug program served/program.debug; strip program; cp program served"
+
+static void isolate(void)
+{
+    if (unshare(CLONE_NEWNET) != 0)
+        test_skip("cannot make a network namespace");
+    CLEANUP_FD int control = socket(AF_INET, SOCK_DGRAM, 0);
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    require(ioctl(control, SIOCSIFFLAGS, &loopback) == 0);
+    setenv("no_proxy", "127.0.0.1", 1);
+    setenv("DEBUGINFOD_URLS", test_format("http://127.0.0.1:%d", PORT), 1);
+    setenv("DEBUGINFOD_CACHE_PATH", test_format("%s/client", getenv("XDG_CACHE_HOME")), 1);
+    setenv("DEBUGINFOD_TIMEOUT", "60", 1);
+    run_ok("mkdir -p \"$XDG_CACHE_HOME\"");
+}
+
+static struct child *serve(const char *build_id)
+{
+    struct child *server =
+        child_start("env -u DEBUGINFOD_URLS debuginfod -d :memory: -p %d -c 1 -F served", PORT);
+    WAIT_UNTIL(run_shell("rm -rf probe; export DEBUGINFOD_CACHE_PATH=$PWD/probe;"
+                         "debuginfod-find debuginfo %s && debuginfod-find executable %s",
+                         build_id, build_id)
+                   .status == 0);
+    return server;
+}
+
+static void binary_debug_file_and_source_are_downloaded(void **state UNUSED)
+{
+    isolate();
+    char *printed = call_sites_build(SERVED_BUILD);
+    struct module_identity identity = {.path = "/gone/program", .build_id = build_id_of("program")};
+    serve(identity.build_id);
+    call_sites_check(
+        call_sites_module(&(struct resolver_settings){.no_debuginfod = true}, identity), printed,
+        EXPECT_NOTHING);
+
+    struct module *module = call_sites_module(NULL, identity);
+    call_sites_check(module, printed, EXPECT_FRAMES);
+    require(module_status(module)->binary_origin == ORIGIN_DEBUGINFOD);
+    require(module_status(module)->debug_origin == ORIGIN_DEBUGINFOD);
+
+    /* The server reads sources at their own path, so only a path that we cannot open shows that. */
+    char *source =
+        test_format("%s/src/absent/../call_sites.c", (char *)test_own(realpath(".", NULL)));
+    CLEANUP_FD int fd = module_open_source(module, source);
+    require(fd >= 0);
+    assert_string_equal(read_text(test_format("/proc/self/fd/%d", fd)),
+                        read_text("src/call_sites.c"));
+    call_sites_release();
+}
+
+static void the_command_downloads_once_and_then_needs_no_server(void **state UNUSED)
+{
+    isolate();
+    call_sites_build(SERVED_BUILD);
+    struct child *server = serve(build_id_of("program"));
+    assert_string_equal(run_ok("psample-resolve --no-debuginfod -fpe program outer"), "?? ??:0\n");
+    struct run first = run_shell("psample-resolve -fpe program outer");
+    assert_contains(first.out, "outer at ");
+    assert_contains(first.err, "downloaded the debuginfo of program");
+    child_kill(server);
+    struct run second = run_shell("psample-resolve -fpe program outer");
+    assert_string_equal(second.out, first.out);
+    assert_string_equal(second.err, "");
+}
+
+static void a_miss_does_not_end_downloads(void **state UNUSED)
+{
+    isolate();
+    char *printed = call_sites_build(SERVED_BUILD);
+    struct module_identity identity = {.path = "program", .build_id = build_id_of("program")};
+    serve(identity.build_id);
+    DESTROY(resolver) struct resolver *resolver = resolver_create(&(struct resolver_settings){0});
+    assert_null(module_image(resolver_module(
+        resolver, &(struct module_identity){.path = "/gone", .build_id = "0123456789abcdef"})));
+    call_sites_check(resolver_module(resolver, &identity), printed, EXPECT_FRAMES);
+}
+
+static int listen_silently(uint16_t port)
+{
+    int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    require(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+            listen(listener, 64) == 0);
+    return listener;
+}
+
+/* Returns how many connections the listener got. */
+static int ask_for_absent_files(struct resolver *resolver, int listener)
+{
+    for (int i = 0; i < 5; i++) {
+        struct module_identity identity = {.path = "/gone",
+                                           .build_id = test_format("0123456789abcde%d", i)};
+        assert_int_equal(module_status(resolver_module(resolver, &identity))->detail, DETAIL_NONE);
+    }
+    int connections = 0;
+    for (int fd; (fd = accept(listener, NULL, NULL)) >= 0; close(fd))
+        connections++;
+    return connections;
+}
+
+static void a_silent_server_is_waited_for_once(void **state UNUSED)
+{
+    isolate();
+    setenv("DEBUGINFOD_TIMEOUT", "1", 1);
+    CLEANUP_FD int listener = listen_silently(PORT);
+    DESTROY(resolver) struct resolver *resolver = resolver_create(&(struct resolver_settings){0});
+    assert_int_equal(ask_for_absent_files(resolver, listener), 1);
+}
+
+static void a_silent_server_does_not_take_a_live_one_with_it(void **state UNUSED)
+{
+    isolate();
+    char *printed = call_sites_build(SERVED_BUILD);
+    struct module_identity identity = {.path = "program", .build_id = build_id_of("program")};
+    serve(identity.build_id);
+    CLEANUP_FD int listener = listen_silently(PORT + 1);
+    setenv("DEBUGINFOD_URLS",
+           test_format("http://127.0.0.1:%d http://127.0.0.1:%d", PORT + 1, PORT), 1);
+    setenv("DEBUGINFOD_TIMEOUT", "3", 1);
+    DESTROY(resolver) struct resolver *resolver = resolver_create(&(struct resolver_settings){0});
+    assert_in_range(ask_for_absent_files(resolver, listener), 1, 2); /* the request and the probe */
+    call_sites_check(resolver_module(resolver, &identity), printed, EXPECT_FRAMES);
+}
+
+static void a_refused_connection_is_explained(void **state UNUSED)
+{
+    isolate();
+    call_sites_build("build 'gcc -O2'");
+    struct run run = run_shell("psample-resolve -fe program outer");
+    assert_matches(run.out, "^outer$");
+    assert_contains(run.err, "debuginfo of program from http://127.0.0.1:8002: Connection refused");
+    assert_lacks(run_ok("ldd $(command -v psample-resolve)"), "debuginfod");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(binary_debug_file_and_source_are_downloaded),
+        TEST(the_command_downloads_once_and_then_needs_no_server),
+        TEST(a_miss_does_not_end_downloads),
+        TEST(a_silent_server_is_waited_for_once),
+        TEST(a_silent_server_does_not_take_a_live_one_with_it),
+        TEST(a_refused_connection_is_explained),
+    };
+    return RUN_TESTS(tests);
+}
