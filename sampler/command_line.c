@@ -8,7 +8,6 @@
 #include "sampler/trace/trace.h"
 
 #include <fcntl.h>
-#pragma weak trace_check_settings
 
 #define SHORTEST_INTERVAL (10 * NS_PER_US)
 #define LONGEST_INTERVAL (3600 * NS_PER_SECOND)

@@ -15,6 +15,7 @@ struct control {
     atomic_bool engine_ready; /* a launched command may now exec */
     atomic_bool started;      /* it has */
     atomic_bool paused, ending;
+    atomic_bool roots_exited;                  /* every process that the user named has */
     atomic_bool capture_ended, recorder_ended; /* the thread is about to return */
     atomic_bool give_up; /* the user wants out: do not wait for a stalled reader */
     atomic_bool found_hang;

@@ -4,7 +4,6 @@
 #include "sampler/proc/attach.h"
 #include "sampler/session.h"
 #include "sampler/trace/trace.h"
-#pragma weak trace_list_functions
 
 struct handles {
     struct proc_process **items;

@@ -37,6 +37,8 @@ static void empty_batch(struct pipeline *pipeline, struct batch *batch)
             proc_process_destroy(parcel->process.handle);
         else if (parcel->kind == PARCEL_MAPPING)
             free(parcel->mapping);
+        else if (parcel->kind == PARCEL_LISTING)
+            listing_destroy(parcel->listing.mappings);
         else if (parcel->kind == PARCEL_SAMPLE || parcel->kind == PARCEL_SYSCALL_STACK)
             snapshot_destroy(parcel->snapshot);
     }
@@ -63,7 +65,8 @@ void pipeline_destroy(struct pipeline *pipeline)
 static bool can_wait(enum parcel_kind kind)
 {
     return kind == PARCEL_TEXT || kind == PARCEL_ROUND || kind == PARCEL_THREAD ||
-           kind == PARCEL_THREAD_END || kind == PARCEL_MAPPING || kind == PARCEL_PROCESS_END;
+           kind == PARCEL_THREAD_END || kind == PARCEL_MAPPING || kind == PARCEL_LISTING ||
+           kind == PARCEL_PROCESS_END;
 }
 
 static size_t copied_bytes(const struct parcel *parcel)

@@ -5,6 +5,7 @@
 #include "sampler/capture/stack_plan.h"
 #include "sampler/pipeline.h"
 #include "sampler/proc/thread.h"
+#include "sampler/space/listing.h"
 
 enum parcel_kind {
     PARCEL_TEXT, /* records that only need writing */
@@ -17,6 +18,7 @@ enum parcel_kind {
     PARCEL_THREAD,
     PARCEL_THREAD_END,
     PARCEL_MAPPING,
+    PARCEL_LISTING,
     PARCEL_SAMPLE,
     PARCEL_SYSCALL_STACK,
     PARCEL_END,
@@ -36,6 +38,10 @@ struct parcel {
             pid_t pid, tid;
         } thread;
         struct mapping_record *mapping; /* one allocation with all that it points to */
+        struct {
+            pid_t pid;
+            struct listing *mappings;
+        } listing;
         struct snapshot *snapshot;
         struct {
             uint64_t stops;

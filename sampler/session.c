@@ -69,11 +69,6 @@ static void obey(struct session *session, struct order order)
     control_request_end(control);
 }
 
-static bool engine_sees_exits(const struct session *session)
-{
-    return trace_is_wanted(&session->settings->trace) && !session->settings->sampling.event;
-}
-
 /* Waits a moment for something to happen, and handles what concerns the main thread. */
 static void attend(struct session *session)
 {
@@ -106,8 +101,8 @@ static void attend(struct session *session)
     }
     if (watched[ROOT_EXIT].revents) {
         close(session->root_exits.items[--session->root_exits.count]);
-        if (roots == 1 && !engine_sees_exits(session))
-            control_request_end(control);
+        control->roots_exited = roots == 1;
+        control_wake_capture(control);
     }
     if (watched[VIEWER].revents)
         control_request_end(control);

@@ -1,6 +1,7 @@
 #include "sampler/capture/stack_plan.h"
 
 #include "sampler/arch/arch.h"
+#include "sampler/arch/unwind_arch.h"
 
 #include <sys/param.h>
 
@@ -64,24 +65,39 @@ static void copy_range(const struct proc_process *process, struct snapshot *snap
     }
 }
 
-void stack_plan_copy(const struct stack_plan *plan, const struct proc_process *process,
-                     struct snapshot *snapshot)
+static bool is_on_own_stack(const struct stack_plan *plan, uint64_t sp)
 {
-    uint64_t sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
-    unsigned red_zone = arch_red_zone(snapshot->machine);
-    if (sp < PAGE || sp > UINT64_MAX / 2)
-        return;
+    return within_below(sp, plan->anchor, own_depth(plan));
+}
 
-    bool on_own_stack = within_below(sp, plan->anchor, own_depth(plan));
+/* Returns false for a value that cannot be a stack pointer. */
+static bool copy_stack_at(const struct stack_plan *plan, const struct proc_process *process,
+                          struct snapshot *snapshot, uint64_t sp)
+{
+    if (sp < PAGE || sp > UINT64_MAX / 2)
+        return false;
     uint64_t end = sp + MAX(plan->window, snapshot->blocked ? BLOCKED_WINDOW : FIRST_WINDOW);
-    if (on_own_stack)
+    if (is_on_own_stack(plan, sp))
         end = plan->anchor + MARGIN;
     else if (snapshot->blocked && within_below(sp, plan->last_reach, FIRST_WINDOW))
         end = MAX(end, plan->last_reach + MARGIN);
-    copy_range(process, snapshot, sp - red_zone, end);
+    copy_range(process, snapshot, sp - arch_red_zone(snapshot->machine), end);
+    return true;
+}
+
+void stack_plan_copy(const struct stack_plan *plan, const struct proc_process *process,
+                     struct snapshot *snapshot)
+{
+    uint64_t sp = snapshot->registers.value[machine_info(snapshot->machine)->sp], interrupted_sp;
+    if (!copy_stack_at(plan, process, snapshot, sp))
+        return;
+    bool elsewhere = !is_on_own_stack(plan, sp) && !snapshot->blocked;
+    if (elsewhere &&
+        arch_interrupted_sp(snapshot->machine, snapshot->copies, sp, &interrupted_sp) &&
+        copy_stack_at(plan, process, snapshot, interrupted_sp))
+        return;
 
     uint64_t own_window = MAX(plan->own_window, FIRST_OWN_WINDOW);
-    bool may_need_own_stack = plan->own_window || (!on_own_stack && !snapshot->blocked);
-    if (may_need_own_stack && plan->anchor > own_window)
+    if ((elsewhere || plan->own_window) && plan->anchor > own_window)
         copy_range(process, snapshot, plan->anchor - own_window, plan->anchor + MARGIN);
 }

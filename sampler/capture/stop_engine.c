@@ -8,7 +8,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#pragma weak perf_engine_create
 
 /* A thread on another CPU stops within this. One that takes longer is waiting for a CPU, and cannot
  * move until it has stopped, so the round goes on without it. */
@@ -110,7 +109,7 @@ static void handle_events(struct stop_engine *self)
 
 static bool ask_perf(struct stop_engine *self, const struct capture_request *request)
 {
-    if (!self->tried_perf && perf_engine_create)
+    if (!self->tried_perf)
         error_destroy(perf_engine_create(&self->host, &self->perf));
     self->tried_perf = true;
     if (self->perf)

@@ -168,6 +168,13 @@ static void add_mapping(struct recorder *recorder, const struct mapping_record *
         space_add_mapping(process->space, mapping);
 }
 
+static void add_listing(struct recorder *recorder, pid_t pid, const struct listing *listing)
+{
+    struct roster_process *process = roster_find_process(&recorder->roster, pid);
+    if (process)
+        space_add_listing(process->space, listing);
+}
+
 static void write_snapshot(struct recorder *recorder, const struct parcel *parcel)
 {
     struct snapshot *snapshot = parcel->snapshot;
@@ -237,6 +244,9 @@ static void handle(struct recorder *recorder, const struct parcel *parcel, const
         break;
     case PARCEL_MAPPING:
         add_mapping(recorder, parcel->mapping);
+        break;
+    case PARCEL_LISTING:
+        add_listing(recorder, parcel->listing.pid, parcel->listing.mappings);
         break;
     case PARCEL_SAMPLE:
     case PARCEL_SYSCALL_STACK:

@@ -10,8 +10,6 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sys/param.h>
-#pragma weak trace_engine_create_beside
-#pragma weak perf_engine_create
 
 #define LONGEST_SLEEP (250 * NS_PER_MS)
 /* With this much waiting to be written, rounds are left out. */
@@ -160,14 +158,14 @@ static int64_t end_time(const struct capture_loop *loop)
     return INT64_MAX;
 }
 
-static bool targets_remain(const struct targets *targets)
+static bool targets_remain(const struct targets *targets, bool roots_exited)
 {
     if (targets->engine->ops->replaces_rounds)
-        return true;
+        return !roots_exited;
     /* A tracer sees children to their end, as strace -f does. */
     for (const struct target_process *process = targets->processes; process;
          process = process->hh.next) {
-        if (process->root || targets_engine_follows(targets, process))
+        if ((process->root && !roots_exited) || targets_engine_follows(targets, process))
             return true;
     }
     return false;
@@ -177,7 +175,8 @@ static bool is_over(const struct capture_loop *loop, int64_t now)
 {
     uint64_t wanted = loop->host.settings->sampling.rounds;
     return loop->control->ending || now >= end_time(loop) ||
-           (wanted && loop->targets.total >= wanted) || !targets_remain(&loop->targets);
+           (wanted && loop->targets.total >= wanted) ||
+           !targets_remain(&loop->targets, loop->control->roots_exited);
 }
 
 static struct error *run(struct capture_loop *loop)

@@ -2,6 +2,19 @@
 #include "sampler/rounds/targets.h"
 
 #include "base/clock.h"
+#include "sampler/pipeline_queue.h"
+
+/* A new process may well be gone before the recording thread gets to look at its mappings. */
+static void list_code_early(struct targets *targets, struct target_process *process)
+{
+    if (!process->early_listings)
+        return;
+    process->early_listings--;
+    struct listing *mappings = listing_create(process->handle);
+    if (mappings)
+        pipeline_post_parcel(targets->pipeline,
+                             &(struct parcel){PARCEL_LISTING, .listing = {process->pid, mappings}});
+}
 
 void targets_deliver(struct targets *targets, struct snapshot *snapshot)
 {
@@ -17,6 +30,7 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
     thread->counted_to = targets->total;
     thread->requested = false;
     thread->held_mark = snapshot->mark;
+    list_code_early(targets, thread->process);
     pipeline_post_sample(targets->pipeline, snapshot);
 }
 

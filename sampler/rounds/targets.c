@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+enum { EARLY_LISTINGS = 32 };
+
 struct target_process *targets_process(struct targets *targets, pid_t pid)
 {
     struct target_process *process;
@@ -169,6 +171,7 @@ static void introduce_process(struct targets *targets, struct target_process *pr
 
     process->in_pid_namespace = status.inner_pid != process->pid;
     process->next_full_scan = 0;
+    process->early_listings = targets->total || targets->launched ? EARLY_LISTINGS : 0;
     struct process_record record = {
         .time = clock_unix(),
         .pid = process->pid,

@@ -51,6 +51,7 @@ struct target_process {
     int64_t departed_run_time; /* at most the CPU time of threads that have exited */
     int64_t next_full_scan;
     bool has_gone_threads;
+    unsigned early_listings; /* how many more samples come with a listing of its code */
     UT_hash_handle hh;
 };
 
