@@ -41,6 +41,8 @@ struct wait_call {
     int64_t time; /* of the sample */
     bool timed;
     int64_t timeout; /* 0 when unknown */
+    bool searched;   /* for refused_mutex, which is too costly to do twice */
+    uint64_t refused_mutex;
 };
 
 /* Reads only the snapshot, so it is cheap enough for every sample. */

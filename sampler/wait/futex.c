@@ -123,29 +123,14 @@ static bool glibc_mutex(const struct probe *probe)
     return fits && found_glibc_mutex(probe, probe->futex, &mutex);
 }
 
-/* When the kernel refuses a priority-inheriting lock, because it would deadlock or its owner is
- * gone, glibc sleeps for ever on a zero on its stack. The mutex is then among the saved registers.
- */
+/* See refused.c. */
 static bool glibc_refused_mutex(const struct probe *probe)
 {
-    enum { NEAR_SP = 256 };
-    const struct wait_call *call = probe->call;
-    if (probe->expected || call->timed || probe->futex - call->sp >= NEAR_SP)
+    enum { NEAR_SP = 160 };
+    if (probe->expected || probe->call->timed || probe->futex - probe->call->sp >= NEAR_SP)
         return false;
-    uint64_t candidate = 0;
-    struct glibc_mutex mutex, chosen;
-    for (uint64_t offset = 0; offset < probe->futex - call->sp; offset += probe->wide ? 8 : 4) {
-        uint64_t address = peek_pointer(probe, call->sp + offset);
-        if (address == candidate || !read_glibc_mutex(probe, address, &mutex) ||
-            !(mutex.kind & MUTEX_INHERIT) || !is_tid(mutex.owner) ||
-            mutex.lock != (mutex.owner | FUTEX_WAITERS))
-            continue;
-        if (candidate)
-            return false;
-        candidate = address;
-        chosen = mutex;
-    }
-    return candidate && found_glibc_mutex(probe, candidate, &chosen);
+    probe->object->inherits_priority = probe->object->refused = true;
+    return found(probe, WAIT_MUTEX, 0);
 }
 
 /* A thread's descriptor starts with its own address. */
@@ -337,10 +322,10 @@ static bool glibc_object(const struct probe *probe)
            (probe->command == FUTEX_WAIT_BITSET && later_glibc_condvar(probe));
 }
 
-void futex_identify(const struct wait_call *call, enum futex_caller caller,
-                    struct memory_source memory, struct futex_object *object)
+static struct probe make_probe(const struct wait_call *call, struct memory_source memory,
+                               struct futex_object *object)
 {
-    const struct probe probe = {
+    return (struct probe){
         .call = call,
         .memory = memory,
         .futex = call->subject,
@@ -350,6 +335,27 @@ void futex_identify(const struct wait_call *call, enum futex_caller caller,
         .private = call->arguments[1] & FUTEX_PRIVATE_FLAG,
         .object = object,
     };
+}
+
+bool futex_read_refused(const struct wait_call *call, uint64_t address, struct memory_source memory,
+                        struct futex_object *object)
+{
+    const struct probe probe = make_probe(call, memory, object);
+    struct glibc_mutex mutex;
+    return read_glibc_mutex(&probe, address, &mutex) && (mutex.kind & MUTEX_INHERIT) &&
+           is_tid(mutex.owner) && mutex.lock == (mutex.owner | FUTEX_WAITERS) &&
+           found_glibc_mutex(&probe, address, &mutex);
+}
+
+bool futex_inherits_priority(uint64_t operation)
+{
+    return is_priority_inheriting((unsigned)operation & (FUTEX_PRIVATE_FLAG - 1));
+}
+
+void futex_identify(const struct wait_call *call, enum futex_caller caller,
+                    struct memory_source memory, struct futex_object *object)
+{
+    const struct probe probe = make_probe(call, memory, object);
     *object =
         (struct futex_object){.kind = WAIT_FUTEX, .address = probe.futex, .shared = !probe.private};
     if (caller != CALLER_OTHER && !called_through_wrapper(&probe)) {
@@ -357,7 +363,8 @@ void futex_identify(const struct wait_call *call, enum futex_caller caller,
             return;
         if (caller != CALLER_MUSL && glibc_object(&probe)) {
             /* With nothing but the layout to go by, a mutex needs an owner to be believed. */
-            if (caller == CALLER_STATIC && object->kind == WAIT_MUTEX && !object->owner)
+            if (caller == CALLER_STATIC && object->kind == WAIT_MUTEX && !object->owner &&
+                !object->refused)
                 object->kind = WAIT_FUTEX;
             return;
         }

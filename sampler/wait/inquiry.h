@@ -50,6 +50,7 @@ struct inquiry {
     struct waiting_process *process;
     pid_t tid;
     char state;
+    bool settled; /* false if it waits on its own stack, and has run since its sample */
     struct wait_call *call;
     struct finding *finding; /* zeroed */
 };
@@ -64,6 +65,8 @@ void inquire_descriptor_set(const struct inquiry *inquiry);
 void inquire_file_lock(const struct inquiry *inquiry);
 void inquire_child(const struct inquiry *inquiry);
 void inquire_vfork(const struct inquiry *inquiry);
+/* The priority-inheriting mutex that the kernel refused the thread; 0 unless one stands out. */
+uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
 
 /* What the parts share. */
 struct memory_source inquiry_memory(const struct inquiry *inquiry);
@@ -72,5 +75,7 @@ bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buff
 bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
 /* Whether the thread's ids are not the ones that psample sees. */
 bool inquiry_in_own_namespace(const struct inquiry *inquiry);
+/* The id that the thread has in its own pid namespace; 0 when it is gone. */
+pid_t inner_tid_of(const struct proc_process *process, pid_t tid);
 /* Adds a process to the holders, once. */
 void finding_add_process(struct finding *finding, pid_t pid);

@@ -9,10 +9,8 @@
 #define LOOK_AGAIN_LEAST (20 * NS_PER_MS)
 #define LOOK_AGAIN_MOST NS_PER_SECOND
 #define LOOK_AGAIN_AT_DESCRIPTOR_MOST (10 * NS_PER_SECOND)
-/* How long --dump goes on for a verdict, and for the threads of another process to arrive. */
+/* How long --dump goes on for a verdict. */
 #define DUMP_LONGEST NS_PER_SECOND
-#define DUMP_FOLLOWS_FOR (60 * NS_PER_MS)
-#define DUMP_FOLLOWS_LONGEST (3 * NS_PER_SECOND)
 #define SPIN_LEAST (400 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
@@ -64,7 +62,7 @@ void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid)
 void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
 {
     for (size_t i = observer->watched.count; i-- > 0;) {
-        if (observer->watched.items[i] == pid)
+        if (observer->watched.items[i].pid == pid)
             observer->watched.items[i] = observer->watched.items[--observer->watched.count];
     }
     struct waiting_process *process = waiting_process_find(observer, pid);
@@ -155,6 +153,7 @@ void wait_observer_sample(struct wait_observer *observer, struct proc_process *p
     observer->graph_changed |= waiter->deadlocked;
     waiter->examined = waiter->deadlocked = false;
     waiter->written = 0;
+    waiter->is_first = !waiter->state;
     waiter->state = snapshot->state;
     waiter->mark = snapshot->mark;
     waiter->blocked = snapshot->state == 'S' || snapshot->state == 'D' || snapshot->state == 'I';
@@ -241,6 +240,8 @@ static bool is_undecided(const struct wait_observer *observer, const struct wait
                (look < WORK_SHOWS_IN || spin_watch_judge(waiter->spin) != SPIN_WORKING);
     if (!waiter->blocked)
         return false;
+    if (!waiter->examined && waiter->is_first)
+        return true;
     if (!waiter->examined)
         return futex_may_be_lock(&waiter->call) &&
                (observer->now - waiter->trying_since) * 3 > look && waiter->call.timed;
@@ -255,9 +256,9 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
     int64_t look = observer->now - observer->first_sample;
     if (!observer->first_sample)
         return false;
-    if (observer->now - observer->last_watch < DUMP_FOLLOWS_FOR && look < DUMP_FOLLOWS_LONGEST)
-        return true;
     bool undecided = false;
+    ARRAY_FOR_EACH(watched, &observer->watched)
+        undecided |= watched->awaited && !waiting_process_find(observer, watched->pid);
     for (const struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
         if (waiter->deadlocked || (waiter->examined && waiter->finding.gone_holder))
             return false;

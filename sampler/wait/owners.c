@@ -4,22 +4,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "format/maps.h"
 
 #include <fcntl.h>
 
 enum { MAPS_SIZE_LIMIT = 64 << 20 };
-
-/* Reads the next line of a maps file, and changes it in place. False after the last. */
-static bool next_mapping(char **cursor, struct mapping *mapping)
-{
-    const char *cause;
-    for (char *line; (line = strsep(cursor, "\n"));) {
-        if (mapping_parse(line, mapping, &cause))
-            return true;
-    }
-    return false;
-}
 
 static void find_libc(struct waiting_process *process)
 {
@@ -29,7 +17,7 @@ static void find_libc(struct waiting_process *process)
     process->knows_libc = true;
     struct address_range vdso = {0};
     struct mapping mapping;
-    for (char *cursor = buffer_string(&maps); next_mapping(&cursor, &mapping);) {
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
         const char *name = text_base_name(mapping.path);
         struct address_range range = {mapping.start, mapping.end};
         bool musl = text_starts_with(name, "ld-musl-") || text_starts_with(name, "libc.musl-") ||
@@ -59,7 +47,7 @@ static enum futex_caller find_caller(struct waiting_process *process, uint64_t p
     return process->libc_code.count || !process->knows_libc ? CALLER_OTHER : CALLER_STATIC;
 }
 
-static pid_t inner_tid_of(const struct proc_process *process, pid_t tid)
+pid_t inner_tid_of(const struct proc_process *process, pid_t tid)
 {
     struct thread_status status;
     if (!proc_read_status(process, tid, &status))
@@ -113,7 +101,7 @@ static bool find_mapping_at(const struct inquiry *inquiry, uint64_t address,
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     if (!proc_read_file(inquiry->process->proc, "maps", &maps))
         return false;
-    for (char *cursor = buffer_string(&maps); next_mapping(&cursor, mapping);) {
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, mapping);) {
         if (address >= mapping->start && address < mapping->end) {
             mapping->path = NULL;
             return true;
@@ -130,7 +118,7 @@ static int maps_the_same(pid_t tid, const struct mapping *shared)
     if (!file_read_at(AT_FDCWD, path, MAPS_SIZE_LIMIT, &maps))
         return errno == ENOENT || errno == ESRCH ? 0 : -1;
     struct mapping mapping;
-    for (char *cursor = buffer_string(&maps); next_mapping(&cursor, &mapping);) {
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
         if (mapping.shared && mapping.inode == shared->inode &&
             mapping.device_major == shared->device_major &&
             mapping.device_minor == shared->device_minor)
@@ -188,6 +176,23 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
            status.pid == stat.parent;
 }
 
+static void identify(const struct inquiry *inquiry, struct futex_object *object)
+{
+    struct wait_call *call = inquiry->call;
+    futex_identify(call, find_caller(inquiry->process, call->pc), inquiry_memory(inquiry), object);
+    if (!object->refused)
+        return;
+    /* A thread that has moved on leaves anything on its stack. */
+    if (!inquiry->settled) {
+        *object = (struct futex_object){.kind = WAIT_FUTEX, .address = call->subject};
+        return;
+    }
+    if (!call->searched)
+        call->refused_mutex = inquiry_find_refused_mutex(inquiry);
+    call->searched = true;
+    futex_read_refused(call, call->refused_mutex, inquiry_memory(inquiry), object);
+}
+
 static void find_owner(const struct inquiry *inquiry, const struct futex_object *object)
 {
     struct finding *finding = inquiry->finding;
@@ -206,8 +211,7 @@ static void find_owner(const struct inquiry *inquiry, const struct futex_object 
                !may_be_held_across_fork(inquiry, object->owner)) {
         /* It may have let go before it ended. */
         struct futex_object again;
-        futex_identify(inquiry->call, find_caller(inquiry->process, inquiry->call->pc),
-                       inquiry_memory(inquiry), &again);
+        identify(inquiry, &again);
         if (again.owner == object->owner)
             finding->gone_holder = object->owner;
     }
@@ -223,8 +227,7 @@ void inquire_futex(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
     struct futex_object object;
-    futex_identify(inquiry->call, find_caller(inquiry->process, inquiry->call->pc),
-                   inquiry_memory(inquiry), &object);
+    identify(inquiry, &object);
     finding->kind = object.kind;
     finding->access = object.access;
     finding->address = object.address;

@@ -9,6 +9,16 @@ const char *table_next_line(const char *line)
     return end && end[1] ? end + 1 : NULL;
 }
 
+bool table_next_mapping(char **cursor, struct mapping *mapping)
+{
+    const char *cause;
+    for (char *line; (line = strsep(cursor, "\n"));) {
+        if (mapping_parse(line, mapping, &cause))
+            return true;
+    }
+    return false;
+}
+
 static bool skip_blanks(const char **cursor)
 {
     *cursor += strspn(*cursor, " \t");

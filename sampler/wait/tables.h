@@ -1,6 +1,8 @@
 /* Lines of the kernel's tables of locks and sockets. Each parser reads up to the first newline. */
 #pragma once
 
+#include "format/maps.h"
+
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -39,3 +41,5 @@ const char *table_next_line(const char *line);
 /* What follows the key on the first line that starts with it, past blanks; NULL if there is none.
  */
 const char *table_value(const char *text, const char *key);
+/* Reads the next line of a maps file, and changes it in place. False after the last. */
+bool table_next_mapping(char **cursor, struct mapping *mapping);

@@ -4,7 +4,7 @@
 #include "format/writer.h"
 #include "sampler/wait/futex.h"
 
-enum { WATCHED_LIMIT = 64, WATCHED_PER_WAIT = 16 };
+enum { WATCHED_LIMIT = 64, WATCHED_PER_WAIT = 16, ON_OWN_STACK = 256 };
 
 /* A long recording follows a wait into other processes only once it has lasted. */
 #define WATCH_AFTER NS_PER_SECOND
@@ -136,19 +136,20 @@ static bool is_psample(pid_t pid)
             text_starts_with(stat.name, "psample"));
 }
 
-static void watch_process(struct wait_observer *observer, pid_t pid, int64_t now)
+static void watch_process(struct wait_observer *observer, pid_t pid)
 {
     if (waiting_process_find(observer, pid) || observer->watched.count >= WATCHED_LIMIT)
         return;
     ARRAY_FOR_EACH(watched, &observer->watched) {
-        if (*watched == pid)
+        if (watched->pid == pid)
             return;
     }
-    ARRAY_PUSH(&observer->watched, pid);
-    if (is_psample(pid))
-        return;
-    observer->last_watch = now;
-    observer->host.watch_process(observer->host.context, pid);
+    DESTROY(proc_process) struct proc_process *process = NULL;
+    DESTROY(error) struct error *refusal = proc_process_open(pid, &process);
+    bool wanted = !refusal && !is_psample(pid);
+    ARRAY_PUSH(&observer->watched, (struct watched_process){pid, wanted});
+    if (wanted)
+        observer->host.watch_process(observer->host.context, pid);
 }
 
 static void follow_holders(struct wait_observer *observer, const struct waiter *waiter, int64_t now)
@@ -158,10 +159,10 @@ static void follow_holders(struct wait_observer *observer, const struct waiter *
         now - waiter->since < WATCH_AFTER)
         return;
     if (finding->holder_process)
-        watch_process(observer, finding->holder_process, now);
+        watch_process(observer, finding->holder_process);
     for (size_t i = 0;
          finding->holders_are_processes && i < finding->holders.count && i < WATCHED_PER_WAIT; i++)
-        watch_process(observer, finding->holders.items[i], now);
+        watch_process(observer, finding->holders.items[i]);
 }
 
 void waiter_examine(struct wait_observer *observer, struct waiter *waiter)
@@ -170,8 +171,10 @@ void waiter_examine(struct wait_observer *observer, struct waiter *waiter)
     finding_deinit(finding);
     *finding = (struct finding){0};
     observer->survey.stale = false;
+    waiter->moved =
+        waiter->call.subject - waiter->call.sp < ON_OWN_STACK && !waiter_is_unmoved(waiter);
     inquire(&(struct inquiry){&observer->survey, waiter->process, waiter->tid, waiter->state,
-                              &waiter->call, finding});
+                              !waiter->moved, &waiter->call, finding});
     finding->may_change |= observer->survey.stale;
     waiter->examined = true;
     /* The owner of a lock that the thread has since left says nothing of its sample. */

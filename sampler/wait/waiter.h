@@ -10,6 +10,7 @@ struct waiter {
     struct waiting_process *process;
 
     /* From its latest sample. */
+    bool is_first;
     bool blocked; /* and neither stopped nor a zombie */
     char state;
     struct run_mark mark;
@@ -42,6 +43,12 @@ struct departure {
     int64_t time;
 };
 
+/* A process that is no target, and holds something that a target waits for. */
+struct watched_process {
+    pid_t pid;
+    bool awaited; /* its samples were asked for */
+};
+
 enum { DEPARTURE_SLOTS = 1024 };
 
 struct wait_observer {
@@ -50,8 +57,8 @@ struct wait_observer {
     struct waiting_process *processes;
     struct survey survey;
     struct departure departures[DEPARTURE_SLOTS];
-    struct id_array watched; /* other processes that were asked for */
-    int64_t first_sample, last_watch, now, next_proof;
+    ARRAY(struct watched_process) watched;
+    int64_t first_sample, now, next_proof;
     bool graph_changed;
 };
 

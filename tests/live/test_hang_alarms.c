@@ -1,0 +1,164 @@
+/* What looks like a deadlock and is none. */
+#include "tests/support/hang_report.h"
+
+#include "base/array.h"
+
+static char *waits(void)
+{
+    return fixture_build("waits.c", "gcc -O2 -g");
+}
+
+/* Every circle here has a way out, which the report must respect and explain. */
+static void circles_with_a_way_out_are_only_blocked(UNUSED void **state)
+{
+    static const struct {
+        const char *source, *mode, *explanation;
+    } scenes[] = {
+        {"waits.c", "timed", "one of the waits has a timeout"},
+        {"waits_between.c", "pipe-thread", "could still end one of the waits"},
+        {"waits_between.c", "pipe-process", "spare"},
+        {"waits_between.c", "pipe-alarm", "could still end one of the waits"},
+        {"waits_between.c", "pipe-any", "spare"},
+        {"waits_between.c", "socket-unix-cycle", "a socket may have a timeout"},
+    };
+    struct child *dumps[COUNT_OF(scenes)];
+    for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+        struct child *target =
+            start_hung("%s %s", fixture_build(scenes[i].source, "gcc -O2 -g"), scenes[i].mode);
+        dumps[i] = child_start("psample --dump -p %d -o %zu.smp", target->pid, i);
+    }
+    for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+        struct run run = child_wait(dumps[i]);
+        assert_matches(run.out, "^Blocked: ");
+        assert_contains(run.out, scenes[i].explanation);
+        assert_lacks(read_text(test_format("%zu.smp", i)), "#: deadlock");
+    }
+}
+
+static void a_timeout_behind_restart_syscall_is_seen(UNUSED void **state)
+{
+    struct child *target = start_hung("%s timed", waits());
+    run_ok("kill -STOP %d", target->pid);
+    WAIT_UNTIL(run_shell("grep -L 'T (stopped)' /proc/%d/task/*/status", target->pid).out[0] ==
+               '\0');
+    assert_verdict(report_dump(target->pid), "stopped");
+    run_ok("kill -CONT %d", target->pid);
+    await_quiet(target->pid);
+
+    json_object *report = report_dump(target->pid);
+    assert_verdict(report, "blocked");
+    assert_string_equal(report_text(report_thread(report, "left"), "syscall"), "restart_syscall");
+    assert_string_equal(report_text(report_thread(report, "left"), "waits_for.timed"), "true");
+    assert_waits(report, "left", "mutex", "right");
+}
+
+static bool shows_the_retrying_waiter(pid_t pid)
+{
+    json_object *report = report_dump(pid);
+    assert_string_equal(report_text(report, "cycles"), "[]");
+    /* The last sample can catch it between two tries. */
+    if (strcmp(report_text(report_thread(report, "left"), "waits_for.timed"), "true") != 0)
+        return false;
+    assert_waits(report, "left", "mutex", "right");
+    assert_verdict(report, "blocked");
+    return true;
+}
+
+static void a_waiter_with_a_short_timeout_has_full_evidence(UNUSED void **state)
+{
+    struct child *target = child_start("%s retry", waits());
+    child_expect(target, "ready");
+    WAIT_UNTIL(shows_the_retrying_waiter(target->pid));
+}
+
+static void a_futex_that_looks_like_a_mutex_gets_no_owner(UNUSED void **state)
+{
+    static const char *const builds[] = {"gcc -O2 -g", "gcc -O2 -static", "gcc -O2 -m32"};
+    struct child *dumps[COUNT_OF(builds)];
+    for (size_t i = 0; i < COUNT_OF(builds); i++)
+        dumps[i] =
+            report_start(start_hung("%s lookalike", fixture_build("waits.c", builds[i]))->pid);
+    for (size_t i = 0; i < COUNT_OF(builds); i++) {
+        json_object *report = report_finish(dumps[i]);
+        assert_verdict(report, "idle");
+        assert_waits(report, "plain", "futex", NULL);
+        assert_waits(report, "bitset", "futex", NULL);
+    }
+}
+
+/* Only the recorder can claim a deadlock, so most of the looks leave out the report. */
+static void healthy_contention_is_never_a_deadlock(UNUSED void **state)
+{
+    enum { LOOKERS = 4, LOOKS = 75, DUMPS = 5 };
+    struct child *target = child_start("%s contention 12", waits());
+    child_expect(target, "ready");
+    struct child *lookers[LOOKERS];
+    for (int i = 0; i < LOOKERS; i++)
+        lookers[i] = child_start("sh -c 'for i in $(seq %d); do psample -q --no-store -F 500 -s 2 "
+                                 "-p %d -o - || exit; done >%d.smp'",
+                                 LOOKS, target->pid, i);
+    for (int i = 0; i < LOOKERS; i++)
+        assert_int_equal(child_wait(lookers[i]).status, 0);
+    char *evidence = run_ok("cat *.smp | grep -E '^#: (wait|deadlock|totals) '");
+    assert_int_equal(count_occurrences(evidence, "#: totals"), LOOKERS * LOOKS);
+    assert_matches(evidence, "kind=mutex .*holders=");
+    assert_matches(evidence, "kind=pipe .*holders=");
+    assert_lacks(evidence, "#: deadlock");
+    assert_lacks(evidence, "gone_holder");
+    for (int i = 0; i < DUMPS; i++)
+        assert_matches(report_text(report_dump(target->pid), "verdict"),
+                       "^(progress|blocked|idle)$");
+}
+
+static bool is_judged(pid_t pid, const char *verdict)
+{
+    return strcmp(report_text(report_dump(pid), "verdict"), verdict) == 0;
+}
+
+/* A starved machine can hold a thread up for a whole look, so these ask until they see it. */
+static void work_is_progress(UNUSED void **state)
+{
+    const char *commands[] = {test_format("%s contention", waits()),
+                              test_format("%s busy", fixture_build("bank.c", "gcc -O2 -g"))};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        struct child *target = child_start("%s", commands[i]);
+        child_expect(target, "ready");
+        WAIT_UNTIL(is_judged(target->pid, "progress"));
+        child_kill(target);
+    }
+}
+
+static void an_endless_loop_is_spinning(void **state)
+{
+    static const char *const modes[] = {"spin", "count"};
+    for (size_t i = 0; i < COUNT_OF(modes); i++) {
+        struct child *target = child_start("%s %s", fixture_build("waits.c", *state), modes[i]);
+        child_expect(target, "ready");
+        char *text = NULL;
+        WAIT_UNTIL(strncmp(text = run_ok("psample --dump -p %d", target->pid), "Spinning: ", 10) ==
+                   0);
+        assert_contains(text, "(spinner) has stayed in one loop");
+        if (i == 0)
+            assert_contains(text, "its registers keep taking the same values");
+        if (strstr(*state, "-g"))
+            assert_matches(text, i == 0 ? "^Spinning.* in spin_on_flag at waits.c:"
+                                        : "^Spinning.* in spin_counting at waits.c:");
+        child_kill(target);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        HANG_TEST(circles_with_a_way_out_are_only_blocked),
+        HANG_TEST(a_timeout_behind_restart_syscall_is_seen),
+        HANG_TEST(a_waiter_with_a_short_timeout_has_full_evidence),
+        HANG_TEST(a_futex_that_looks_like_a_mutex_gets_no_owner),
+        HANG_TEST(healthy_contention_is_never_a_deadlock),
+        HANG_TEST(work_is_progress),
+        HANG_CASE("spinning at -O0", an_endless_loop_is_spinning, "gcc -O0 -g"),
+        HANG_CASE("spinning at -O2", an_endless_loop_is_spinning, "gcc -O2 -g"),
+        HANG_CASE("spinning stripped", an_endless_loop_is_spinning, "gcc -O2 -s"),
+    };
+    return RUN_TESTS(tests);
+}
