@@ -1,0 +1,65 @@
+/* The kernel's tables of locks and sockets, and a futex call with the memory around it. */
+#include "format/syscalls.h"
+#include "sampler/wait/futex.h"
+#include "sampler/wait/tables.h"
+
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void parse_tables(const uint8_t *data, size_t size)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    buffer_append(&text, data, size);
+    for (const char *line = buffer_string(&text); line; line = table_next_line(line)) {
+        struct file_lock lock;
+        struct inet_socket socket;
+        if (file_lock_parse(line, &lock) && lock.waiting && file_lock_blocks(&lock, &lock))
+            abort();
+        inet_socket_parse(line, &socket);
+    }
+    table_value(text.data, "lock:");
+}
+
+static bool read_input(const void *snapshot, uint64_t address, void *out, size_t size)
+{
+    return snapshot_read(snapshot, address, out, size);
+}
+
+static void identify_futex(const uint8_t *data, size_t size, enum machine machine)
+{
+    enum { BASE = 0x10000 };
+    struct {
+        uint16_t offset, operation;
+        uint32_t expected;
+        uint16_t timeout, caller;
+    } input;
+    if (size <= sizeof input)
+        return;
+    memcpy(&input, data, sizeof input);
+    DESTROY(snapshot) struct snapshot *snapshot = snapshot_create(1, 1, machine);
+    memcpy(snapshot_add_copy(snapshot, BASE, size)->bytes, data, size);
+    snapshot->syscall = syscall_number(machine, "futex");
+    uint64_t arguments[SYSCALL_ARGUMENT_COUNT] = {BASE + input.offset, input.operation,
+                                                  input.expected,
+                                                  input.timeout ? BASE + input.timeout : 0};
+    for (unsigned i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        registers_set(&snapshot->registers, machine_info(machine)->syscall_arguments[i],
+                      arguments[i]);
+    struct wait_call call;
+    struct futex_object object;
+    wait_call_init(&call, snapshot);
+    futex_identify(&call, input.caller % (CALLER_OTHER + 1),
+                   (struct memory_source){read_input, snapshot}, &object);
+    if (object.owner < 0 || call.timeout < 0 ||
+        (object.owner && !wait_kind_is_lock(object.kind) && object.kind != WAIT_JOIN))
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    parse_tables(data, size);
+    identify_futex(data, size, MACHINE_X86_64);
+    identify_futex(data, size, MACHINE_I386);
+    return 0;
+}

@@ -1,0 +1,107 @@
+/* Real programs, hung in the ways that they really hang. */
+#include "tests/support/hang_report.h"
+
+#include <unistd.h>
+
+/* What a machine that is starved, or a server's own timers, can hide from one look. */
+static char *await_report(pid_t pid, const char *start)
+{
+    char *text = NULL;
+    WAIT_UNTIL(strncmp(text = run_ok("psample --dump -p %d", pid), start, strlen(start)) == 0);
+    return text;
+}
+
+static void python_waits_before_it_reads(UNUSED void **state)
+{
+    struct child *python =
+        start_hung("/usr/bin/python3 -c 'import subprocess\n"
+                   "child = subprocess.Popen([\"seq\", \"1000000\"], stdout=subprocess.PIPE)\n"
+                   "print(\"ready\", flush=True); child.wait()'");
+    json_object *report = report_dump(python->pid);
+    assert_only_cycle(report, "python3", "seq");
+    assert_waits(report, "seq", "pipe", "python3");
+}
+
+static void python_locks_have_no_owner(UNUSED void **state)
+{
+    struct child *python = start_hung(
+        "/usr/bin/python3 -c 'import threading\n"
+        "lock = threading.Lock(); lock.acquire(); threading.Thread(target=lock.acquire).start()\n"
+        "print(\"ready\", flush=True); lock.acquire()'");
+    char *text = run_ok("psample --dump -p %d", python->pid);
+    assert_contains(text, "waits on semaphore");
+    assert_contains(text, "only a signal can wake this process");
+}
+
+static void redis_is_idle_then_loops(UNUSED void **state)
+{
+    struct child *redis =
+        child_start("redis-server --port 0 --unixsocket redis.sock --save '' --logfile redis.log");
+    WAIT_UNTIL(run_shell("redis-cli -s redis.sock ping").status == 0);
+    assert_contains(await_report(redis->pid, "Idle: "), "unix redis.sock (listening)");
+
+    struct child *client = child_start("redis-cli -s redis.sock eval 'while true do end' 0");
+    assert_contains(await_report(redis->pid, "Spinning: "),
+                    "(redis-server) has stayed in one loop");
+    assert_matches(await_report(client->pid, "Blocked: "),
+                   test_format("^Blocked: .*behind process %d \\(redis-server\\)", redis->pid));
+}
+
+static void node_is_idle_then_loops(UNUSED void **state)
+{
+    struct child *node = child_start(
+        "node -e 'process.stdin.on(\"data\", () => { for (;;); }); console.log(\"ready\")'");
+    child_expect(node, "ready");
+    assert_contains(await_report(node->pid, "Idle: "), "waits in epoll");
+    child_send(node, "\n");
+    assert_contains(await_report(node->pid, "Spinning: "), test_format("thread %d (", node->pid));
+}
+
+static void rust_locks_have_a_kind_and_no_owner(UNUSED void **state)
+{
+    json_object *report = report_dump(
+        start_hung("%s", fixture_build("waits_rust.rs", "rustc -O -g --edition 2021"))->pid);
+    assert_verdict(report, "blocked");
+    assert_waits(report, "right", "mutex", NULL);
+    assert_waits(report, "left", "rwlock", NULL);
+    assert_waits(report, "waits_rust", "condvar", NULL);
+    assert_contains(report_text(report_thread(report, "right"), "waits_for.object"), "ORDERS");
+}
+
+static void psql_waits_behind_its_backend(UNUSED void **state)
+{
+    const char *tools = run_ok("ls -d /usr/lib/postgresql/*/bin | tail -1 | tr -d '\\n'");
+    const char *as_user =
+        geteuid() == 0 ? "setpriv --reuid nobody --regid nogroup --clear-groups" : "";
+    char *folder =
+        run_ok("folder=$(mktemp -d /tmp/psample-pg-XXXXXX); chmod 777 $folder; printf %%s $folder");
+    test_defer("%s %s/pg_ctl -D %s/data -m immediate stop; rm -rf %s", as_user, tools, folder,
+               folder);
+    run_ok("cd /; %s %s/initdb -N -U tester -D %s/data", as_user, tools, folder);
+    run_ok("cd /; %s %s/pg_ctl -D %s/data -w -l %s/log -o \"-k %s -h ''\" start", as_user, tools,
+           folder, folder, folder);
+
+    char *psql = test_format("%s/psql -XAtq -h %s -U tester postgres", tools, folder);
+    struct child *holder = child_start("%s", psql), *waiter = child_start("%s", psql);
+    child_send(holder, "select 'held', pg_advisory_lock(1);\n");
+    child_expect(holder, "held");
+    child_send(waiter, "select 'backend ' || pg_backend_pid();\nselect pg_advisory_lock(1);\n");
+    char *backend = child_expect(waiter, "backend ");
+    WAIT_UNTIL(run_ok("%s -c 'select 1 from pg_locks where not granted'", psql)[0] == '1');
+    char *text = await_report(waiter->pid, "Blocked: ");
+    assert_contains(text, test_format("behind process %s (postgres)", backend));
+    assert_contains(text, "ProcSleep");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        HANG_TEST(python_waits_before_it_reads),
+        HANG_TEST(python_locks_have_no_owner),
+        HANG_TEST(redis_is_idle_then_loops),
+        HANG_TEST(node_is_idle_then_loops),
+        HANG_TEST(rust_locks_have_a_kind_and_no_owner),
+        HANG_TEST(psql_waits_behind_its_backend),
+    };
+    return RUN_TESTS(tests);
+}

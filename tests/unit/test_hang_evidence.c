@@ -1,0 +1,102 @@
+#include "tests/support/test.h"
+
+#include "base/random.h"
+#include "sampler/wait/spin.h"
+#include "sampler/wait/tables.h"
+
+#include <arpa/inet.h>
+
+static struct file_lock lock_of(const char *line)
+{
+    struct file_lock lock;
+    require(file_lock_parse(line, &lock));
+    return lock;
+}
+
+static bool blocks(const char *held_line, const char *wanted_line)
+{
+    struct file_lock held = lock_of(held_line), wanted = lock_of(wanted_line);
+    return file_lock_blocks(&held, &wanted);
+}
+
+static void file_locks_block_as_in_the_kernel(UNUSED void **state)
+{
+    const char *wanted = "1:  -> POSIX  ADVISORY  READ 20 fe:01:77 10 19\n";
+    assert_true(lock_of(wanted).waiting);
+    assert_true(blocks("1: POSIX  ADVISORY  WRITE 10 fe:01:77 19 EOF", wanted));
+    assert_true(blocks("1: OFDLCK ADVISORY  WRITE -1 fe:01:77 0 10", wanted));
+    assert_false(blocks("1: POSIX  ADVISORY  WRITE 10 fe:01:77 20 EOF", wanted));
+    assert_false(blocks("1: POSIX  ADVISORY  READ 10 fe:01:77 0 EOF", wanted));
+    assert_false(blocks("1: POSIX  ADVISORY  WRITE 20 fe:01:77 0 EOF", wanted));
+    assert_false(blocks("1: POSIX  ADVISORY  WRITE 10 fe:02:77 0 EOF", wanted));
+    assert_false(blocks("1: FLOCK  ADVISORY  WRITE 10 fe:01:77 0 EOF", wanted));
+    assert_false(blocks("1: -> POSIX  ADVISORY  WRITE 10 fe:01:77 0 EOF", wanted));
+    struct file_lock lock;
+    assert_false(file_lock_parse("1: LEASE  ACTIVE    READ 10 fe:01:77 0 EOF", &lock));
+    assert_false(file_lock_parse("1: POSIX  ADVISORY  WRITE 10 fe:01:77\n0 EOF", &lock));
+}
+
+static void socket_lines_give_addresses_and_queues(UNUSED void **state)
+{
+    struct inet_socket four, six;
+    char text[INET6_ADDRSTRLEN];
+    require(inet_socket_parse("  3: 0100007F:1F90 0200000A:C350 01 00000010:00000020 00:00000000 "
+                              "00000000  1000        0 4242 1 0",
+                              &four));
+    assert_string_equal(inet_ntop(AF_INET6, &four.remote.address, text, sizeof text),
+                        "::ffff:10.0.0.2");
+    assert_int_equal(four.local.port, 8080);
+    assert_int_equal(four.send_queue, 16);
+    assert_int_equal(four.receive_queue, 32);
+    assert_int_equal(four.inode, 4242);
+    require(inet_socket_parse("0: 0000000000000000FFFF00000100007F:1F90 "
+                              "00000000000000000000000001000000:0001 01 0:0 0:0 0 0 0 9",
+                              &six));
+    assert_memory_equal(&six.local, &four.local, sizeof six.local);
+    assert_string_equal(inet_ntop(AF_INET6, &six.remote.address, text, sizeof text), "::1");
+    assert_false(
+        inet_socket_parse("  sl  local_address rem_address   st tx_queue rx_queue", &four));
+}
+
+enum loop { FLAG, ENDLESS_COUNT, ENDLESS_HASH, RESTARTING_INDEX, WIDE_CODE };
+
+static enum spin_state judge_loop(enum loop loop, int samples)
+{
+    DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
+    uint64_t seed = 1;
+    for (int i = 1; i <= samples; i++) {
+        struct snapshot snapshot = {.machine = MACHINE_X86_64, .time = i * 10 * NS_PER_MS};
+        const uint64_t values[] = {[FLAG] = 0,
+                                   [ENDLESS_COUNT] = 1000003 * (uint64_t)i,
+                                   [ENDLESS_HASH] = random_next(&seed),
+                                   [RESTARTING_INDEX] = random_below(&seed, 100000),
+                                   [WIDE_CODE] = (uint64_t)i};
+        uint64_t pc = 0x1000 + 4 * random_below(&seed, loop == WIDE_CODE ? 1000 : 3);
+        registers_set(&snapshot.registers, machine_info(MACHINE_X86_64)->pc, pc);
+        registers_set(&snapshot.registers, 0, values[loop]);
+        spin_watch_add(
+            watch, &snapshot,
+            &(struct call_stack){(struct stack_frame[]){{pc, 0}, {0x9000, 0}}, 2, STACK_WHOLE});
+    }
+    return spin_watch_judge(watch);
+}
+
+static void a_loop_that_starts_again_is_work(UNUSED void **state)
+{
+    assert_int_equal(judge_loop(FLAG, 3), SPIN_UNDECIDED);
+    assert_int_equal(judge_loop(FLAG, 40), SPIN_REPEATING);
+    assert_int_equal(judge_loop(ENDLESS_COUNT, 200), SPIN_COUNTING);
+    assert_int_equal(judge_loop(ENDLESS_HASH, 40), SPIN_COUNTING);
+    assert_int_equal(judge_loop(RESTARTING_INDEX, 40), SPIN_WORKING);
+    assert_int_equal(judge_loop(WIDE_CODE, 40), SPIN_WORKING);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(file_locks_block_as_in_the_kernel),
+        TEST(socket_lines_give_addresses_and_queues),
+        TEST(a_loop_that_starts_again_is_work),
+    };
+    return RUN_TESTS(tests);
+}
