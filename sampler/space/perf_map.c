@@ -13,55 +13,65 @@ enum { SEAL_SIZE = 256 };
 
 void perf_map_init(struct perf_map *map)
 {
-    *map = (struct perf_map){.fd = -1};
+    *map = (struct perf_map){.place.root = -1, .fd = -1};
 }
 
 void perf_map_deinit(struct perf_map *map)
 {
     cleanup_fd(&map->fd);
+    cleanup_fd(&map->place.root);
 }
 
 void perf_map_rewind(struct perf_map *map)
 {
-    *map = (struct perf_map){.fd = map->fd, .refused = map->refused};
+    *map = (struct perf_map){.place = map->place, .fd = map->fd, .refused = map->refused};
 }
 
-static bool predates_process(const struct stat *file, const struct proc_process *process)
+static int64_t start_time(const struct thread_stat *leader)
 {
-    struct thread_stat leader;
     struct timespec now, uptime;
-    if (!proc_read_stat(process, process->pid, &leader))
-        return false;
     clock_gettime(CLOCK_REALTIME, &now);
     clock_gettime(CLOCK_BOOTTIME, &uptime);
-    int64_t started = ns_from_timespec(now) - ns_from_timespec(uptime) +
-                      (int64_t)leader.start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-    return ns_from_timespec(file->st_mtim) < started - START_TIME_SLACK;
+    return ns_from_timespec(now) - ns_from_timespec(uptime) +
+           (int64_t)leader->start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static void update_place(struct perf_map_place *place, const struct proc_process *process)
+{
+    struct thread_status status;
+    struct thread_stat leader;
+    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
+    if (root < 0 || !proc_read_status(process, process->pid, &status) ||
+        !proc_read_stat(process, process->pid, &leader))
+        return;
+    cleanup_fd(&place->root);
+    *place = (struct perf_map_place){take_fd(&root), process->pid,
+                                     status.inner_pid ? status.inner_pid : process->pid, status.uid,
+                                     start_time(&leader)};
 }
 
 void perf_map_find(struct perf_map *map, const struct proc_process *process,
                    struct module_cache *cache)
 {
     struct stat file;
-    struct thread_status status;
-    bool is_open = map->fd >= 0 && fstat(map->fd, &file) == 0 && file.st_nlink;
-    if (is_open || map->refused || !proc_read_status(process, process->pid, &status))
+    if (map->refused || (map->fd >= 0 && fstat(map->fd, &file) == 0 && file.st_nlink))
         return;
-    CLEANUP_FREE char *path =
-        mem_format("/tmp/perf-%d.map", status.inner_pid ? status.inner_pid : process->pid);
-    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
-    CLEANUP_FD int fd = root < 0 ? -1 : file_open_in_root(root, path);
-    if (fd < 0 || fstat(fd, &file) < 0 || predates_process(&file, process))
+    const struct perf_map_place *place = &map->place;
+    update_place(&map->place, process);
+    CLEANUP_FREE char *path = mem_format("/tmp/perf-%d.map", place->inner_pid);
+    CLEANUP_FD int fd = place->root < 0 ? -1 : file_open_in_root(place->root, path);
+    if (fd < 0 || fstat(fd, &file) < 0 ||
+        ns_from_timespec(file.st_mtim) < place->started - START_TIME_SLACK)
         return;
     /* Anyone can write to /tmp. Root's file is fine, as a server opens it before it drops its
      * rights, unless it is one that the process could only link to. */
-    if (file.st_uid != status.uid && (file.st_uid != 0 || !(file.st_mode & S_IROTH))) {
+    if (file.st_uid != place->user && (file.st_uid != 0 || !(file.st_mode & S_IROTH))) {
         map->refused = true;
         module_cache_warn(cache, "perf-map", "%s is ignored: it is not owned by process %d's user",
-                          path, process->pid);
+                          path, place->pid);
         return;
     }
-    perf_map_deinit(map);
+    cleanup_fd(&map->fd);
     map->fd = take_fd(&fd);
     map->offset = 0;
 }

@@ -3,7 +3,16 @@
 
 #include "sampler/space/module.h"
 
+/* Kept from while the process lived, since some write the file as they end. */
+struct perf_map_place {
+    int root; /* -1 until the process has been asked */
+    pid_t pid, inner_pid;
+    uid_t user;
+    int64_t started; /* Unix */
+};
+
 struct perf_map {
+    struct perf_map_place place;
     int fd;          /* kept open, since the process's /tmp may end with it */
     uint64_t offset; /* of the first byte that was not used */
     uint64_t seal;   /* a hash of the bytes before it, which tells when the file is rewritten */

@@ -182,7 +182,8 @@ bool region_set_refresh(struct region_set *set)
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
     if (set->listing_debt < now - LISTING_CREDIT)
         set->listing_debt = now - LISTING_CREDIT;
-    set->listing_debt += (ns_from_timespec(after) - ns_from_timespec(before)) * LISTING_SHARE;
+    set->listing_cost = ns_from_timespec(after) - ns_from_timespec(before);
+    set->listing_debt += set->listing_cost * LISTING_SHARE;
     if (!done)
         return false;
     listing.time = now;

@@ -12,6 +12,7 @@ struct region_set {
     ARRAY(struct region *) former;  /* in the order in which they were found gone */
     struct region *last_found;
     int64_t listed;       /* the Unix time of the last full listing; 0 before the first */
+    int64_t listing_cost; /* the processor time that the last one took */
     int64_t listing_debt; /* the Unix time until which listings have used up their share */
     bool is_gone;
 };

@@ -6,6 +6,7 @@
 
 /* Most addresses that are in no file's data are on the heap, and not worth a listing each. */
 #define DATA_LISTING_INTERVAL NS_PER_SECOND
+#define CHEAP_LISTING_COST (100 * NS_PER_US)
 
 struct space {
     struct region_set regions;
@@ -36,6 +37,11 @@ void space_destroy(struct space *space)
         proc_process_destroy(space->regions.mapper.ancestor);
     perf_map_deinit(&space->perf_map);
     free(space);
+}
+
+bool space_is_cheap_to_list(const struct space *space)
+{
+    return space->regions.listing_cost <= CHEAP_LISTING_COST;
 }
 
 const struct proc_process *space_process(const struct space *space)

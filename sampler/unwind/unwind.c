@@ -100,18 +100,34 @@ static void trace_stack(const struct unwinder *unwinder, struct walk *walk, stru
         drop_frames_from(trace, count - 1, trace->end);
 }
 
-/* A library came or went between the last look and now. The present code is the nearer in time, but
- * only a stack that unwinds without fault shows which code it was. */
+/* Whether the snapshot is so much nearer to the look after it than to the one before, that the
+ * change between the two hardly fell after it. */
+static bool changed_before_snapshot(const struct walk *walk, const struct stack_frame *frame)
+{
+    enum { ODDS = 10 };
+    struct code_lookup code = space_find_code(walk->space, frame->address, false);
+    int64_t time = walk->snapshot->time;
+    return !code.present || !code.former || code.present->module == code.former->module ||
+           (code.present->first_seen - time) * ODDS <= time - code.former->last_seen;
+}
+
+/* A library came or went between the last look and now. Only a stack that unwinds without fault
+ * shows which code it was, and if both do, the present code is a guess. */
 static struct trace *settle_contest(struct unwinder *unwinder, struct walk *walk)
 {
     struct trace *present = &unwinder->traces[0], *former = &unwinder->traces[1];
-    if (present->first_contested == SIZE_MAX || !present->doubts)
+    size_t index = present->first_contested;
+    if (index >= present->frames.count ||
+        (!present->doubts && changed_before_snapshot(walk, &present->frames.items[index])))
         return present;
     walk->prefers_former = true;
     trace_stack(unwinder, walk, former);
-    if (!former->doubts)
+    if (present->doubts && !former->doubts)
         return former;
-    drop_frames_from(present, present->first_contested, STACK_END_NO_MAPPING);
+    if (present->doubts)
+        drop_frames_from(present, index, STACK_END_NO_MAPPING);
+    else if (!former->doubts)
+        present->frames.items[index].flags |= FRAME_GUESSED;
     return present;
 }
 
@@ -152,6 +168,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
         .stack_reach = trace->use.reach,
         .missing_address = trace->use.missing_address,
         .read_live_stack = walk.read_live_stack,
+        .wants_listings = trace->first_contested != SIZE_MAX && space_is_cheap_to_list(space),
         .wants_registers = snapshot->blocked && trace->use.lacked_register &&
                            !registers_has(&snapshot->registers, machine->fp)};
 }

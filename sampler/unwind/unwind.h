@@ -14,6 +14,8 @@ struct unwind_result {
     bool read_live_stack;
     /* A blocked thread's stack is cut short, or rests on a weak guess, for want of a register. */
     bool wants_registers;
+    /* Libraries come and go under the samples, so space_add_listing would help the next ones. */
+    bool wants_listings;
 };
 
 struct unwinder;

@@ -21,7 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     uint64_t digest = 0;
     struct module_cache cache = {.sink = {check, &digest}};
-    CLEANUP(perf_map_deinit) struct perf_map map = {.fd = memfd_create("map", MFD_CLOEXEC)};
+    CLEANUP(perf_map_deinit)
+    struct perf_map map = {.place.root = -1, .fd = memfd_create("map", MFD_CLOEXEC)};
     if (!file_write_all(map.fd, data, size / 2))
         abort();
     perf_map_send(&map, 1, &cache);

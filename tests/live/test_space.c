@@ -118,6 +118,24 @@ static void a_snapshot_from_before_the_swap_keeps_the_old_library(UNUSED void **
     unwind_rig_deinit(&host.rig);
 }
 
+static void a_swap_for_a_lookalike_is_marked_as_a_guess(UNUSED void **state)
+{
+    build_plugins("");
+    run_ok("cp %s two.so",
+           fixture_build("plugin.c", "gcc -O2 -shared -fPIC -DNAME=two -DFRAME=16"));
+    struct host host;
+    host_start(&host, "0 ./one.so ./two.so");
+    DESTROY(snapshot) struct snapshot *early = unwind_rig_blocked(&host.rig, host.child->pid);
+    assert_unwinds_in(&host, early, "/one.so");
+    early->time =
+        space_find_code(host.rig.space, host.plugin_address, false).present->last_seen + 1;
+    host_swap(&host);
+    struct call_stack stack = unwind_rig_run(&host.rig, UNWINDER_CFI, early).stack;
+    assert_int_equal(stack.end, STACK_WHOLE);
+    assert_int_equal(stack.frames[PLUGIN_FRAME].flags, FRAME_GUESSED);
+    unwind_rig_deinit(&host.rig);
+}
+
 static void a_library_rewritten_in_place_is_read_again(UNUSED void **state)
 {
     build_plugins("");
@@ -281,6 +299,7 @@ int main(void)
         WITH(" (old kernel, no build-id)", a_reused_address_gets_its_new_library, true,
              "-Wl,--build-id=none"),
         TEST(a_snapshot_from_before_the_swap_keeps_the_old_library),
+        TEST(a_swap_for_a_lookalike_is_marked_as_a_guess),
         TEST(a_library_rewritten_in_place_is_read_again),
         TEST(a_truncated_library_does_not_kill_us),
         WITH("", a_long_maps_file_is_not_read_for_each_sample, false, ""),
