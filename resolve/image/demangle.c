@@ -39,7 +39,7 @@ static bool run_demanglers(const char *name, int options, struct demangling *dem
 static void drop_abi_tags(char *name)
 {
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']')); name = tag)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
 }
 
 char *demangle_name(const char *name, enum demangle_style style)
