@@ -51,6 +51,7 @@ struct line_table {
     uint8_t instruction_size, line_range, opcode_base;
     int8_t line_base;
     ARRAY(struct line_row) rows;
+    ARRAY(uint32_t) marks;           /* the offset of the first row in each block of rows */
     ARRAY(uint32_t) sequence_starts; /* in rows, with one more for the end */
     struct range_index sequences;
 };

@@ -126,6 +126,7 @@ void line_table_deinit(struct line_table *table)
     ARRAY_DEINIT(&table->directories);
     ARRAY_DEINIT(&table->files);
     ARRAY_DEINIT(&table->rows);
+    ARRAY_DEINIT(&table->marks);
     ARRAY_DEINIT(&table->sequence_starts);
     range_index_deinit(&table->sequences);
 }

@@ -1,6 +1,7 @@
 /* Runs a line program, and keeps its rows by sequence. */
 #include "resolve/dwarf/internal.h"
 
+enum { BLOCK_ROWS = 8 };
 enum { FILE_BITS = 20, COLUMN_BITS = 12 };
 enum { FILE_MASK = (1 << FILE_BITS) - 1, COLUMN_MASK = (1 << COLUMN_BITS) - 1 };
 
@@ -120,7 +121,25 @@ static void read_rows(struct unit *unit)
     if (program.failed || table->rows.count > machine.first_row)
         debug_info_damaged(unit->owner, "a line table");
     ARRAY_TRIM(&table->rows);
+    for (size_t i = 0; i < table->rows.count; i += BLOCK_ROWS)
+        ARRAY_PUSH(&table->marks, table->rows.items[i].offset);
     range_index_sort(&table->sequences);
+}
+
+/* Searches the marks first: they stay in the processor's cache, and the rows do not. */
+static const struct line_row *find_row(const struct line_table *table, uint32_t sequence,
+                                       uint64_t offset)
+{
+    size_t row = table->sequence_starts.items[sequence],
+           end = table->sequence_starts.items[sequence + 1];
+    size_t block = row / BLOCK_ROWS;
+    for (size_t count = (end - 1) / BLOCK_ROWS - block + 1; count > 1; count -= count / 2)
+        block += table->marks.items[block + count / 2] <= offset ? count / 2 : 0;
+    if (row < block * BLOCK_ROWS)
+        row = block * BLOCK_ROWS;
+    while (row + 1 < end && table->rows.items[row + 1].offset <= offset)
+        row++;
+    return &table->rows.items[row];
 }
 
 bool unit_find_line(struct unit *unit, uint64_t address, struct source_position *position)
@@ -131,16 +150,7 @@ bool unit_find_line(struct unit *unit, uint64_t address, struct source_position 
     const struct indexed_range *sequence = range_index_find(&table->sequences, address);
     if (!sequence)
         return false;
-    size_t low = table->sequence_starts.items[sequence->value];
-    size_t high = table->sequence_starts.items[sequence->value + 1];
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (table->rows.items[middle].offset <= address - sequence->start)
-            low = middle;
-        else
-            high = middle;
-    }
-    const struct line_row *row = &table->rows.items[low];
+    const struct line_row *row = find_row(table, sequence->value, address - sequence->start);
     *position = (struct source_position){unit_file_path(unit, row->file), row->line, row->column,
                                          row->discriminator};
     return true;

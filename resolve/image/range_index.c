@@ -46,15 +46,13 @@ static const struct indexed_range *first_open(const struct range_index *index, s
 
 const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)
 {
-    size_t low = 0, high = index->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (index->ranges.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return first_open(index, low, address);
+    const struct indexed_range *ranges = index->ranges.items;
+    if (!index->ranges.count || ranges[0].start > address)
+        return NULL;
+    size_t last = 0;
+    for (size_t count = index->ranges.count; count > 1; count -= count / 2)
+        last += ranges[last + count / 2].start <= address ? count / 2 : 0;
+    return first_open(index, last + 1, address);
 }
 
 const struct indexed_range *range_index_next(const struct range_index *index,
