@@ -50,9 +50,11 @@ static const char *readable_function(struct module *module, struct declared_func
     const char *linkage_name = present(function->linkage_name);
     if (linkage_name && (function->is_mangled_language || !present(function->name)))
         return function->readable_name = readable_symbol(module, linkage_name);
-    if (function->is_mangled_language && present(function->name))
-        return function->readable_name =
-                   resolver_keep(module->resolver, debug_info_qualified_name(function));
+    if (function->is_mangled_language && present(function->name)) {
+        char *name = debug_info_qualified_name(function);
+        demangle_simplify(name);
+        return function->readable_name = resolver_keep(module->resolver, name);
+    }
     return function->readable_name = present(function->name);
 }
 
@@ -89,10 +91,22 @@ static void prefer_known_alias(struct module *module, const struct declared_func
         frame->function = alias;
 }
 
+static bool has_alias(struct module *module, const struct symbol *symbol, const char *name)
+{
+    size_t count;
+    const struct symbol *symbols = symbol_table_functions(module_symbols(module), &count);
+    for (const struct symbol *alias = symbol;
+         alias < symbols + count && alias->address == symbol->address; alias++)
+        if (strcmp(alias->name, name) == 0)
+            return true;
+    return false;
+}
+
 static void name_from_symbol(struct module *module, const struct symbol *symbol,
                              struct source_frame *frame)
 {
-    frame->linkage_name = symbol->name;
+    if (!frame->linkage_name || !has_alias(module, symbol, frame->linkage_name))
+        frame->linkage_name = symbol->name;
     if (!frame->function && !module->resolver->settings.verbatim)
         frame->function = readable_symbol(module, symbol->name);
 }

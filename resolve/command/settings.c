@@ -43,10 +43,10 @@ static const struct option_spec specs[] = {
     {"sysroot", 0, "DIR", "in this copy of another machine's files", OPTION_SYSROOT},
     {"store", 0, "DIR", "in this build-id store (~/.cache/psample/store)", OPTION_STORE},
     {"no-debuginfod", 0, NULL, "not on the servers in DEBUGINFOD_URLS", OPTION_NO_DEBUGINFOD},
-    {NULL, 0, NULL, "Accepted for addr2line's sake, and ignored", 0},
-    {"target", 'b', "FORMAT", "files are always ELF", OPTION_IGNORED},
-    {"recurse-limit", 'R', NULL, "demangling always has a limit", OPTION_IGNORED},
-    {"no-recurse-limit", 'r', NULL, "likewise", OPTION_IGNORED},
+    {NULL, 0, NULL, "Other options", 0},
+    {"target", 'b', "FORMAT", "ignored: files are always ELF", OPTION_IGNORED},
+    {"recurse-limit", 'R', NULL, "ignored: demangling always has a limit", OPTION_IGNORED},
+    {"no-recurse-limit", 'r', NULL, "ignored", OPTION_IGNORED},
 };
 
 static struct error *check_directory(const char *path)

@@ -1,5 +1,6 @@
 #include "resolve/image/demangle.h"
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -36,10 +37,62 @@ static bool run_demanglers(const char *name, int options, struct demangling *dem
     return cplus_demangle_v3_callback(name, options, collect, demangling);
 }
 
-static void drop_abi_tags(char *name)
+/* The length of a part that starts with `opening` and ends at the bracket that matches; else 0. */
+static size_t bracketed_length(const char *text, const char *opening, char closing)
 {
-    for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']')); name = tag)
-        memmove(tag, end + 1, strlen(end + 1) + 1);
+    if (!text_starts_with(text, opening))
+        return 0;
+    size_t length = strlen(opening);
+    for (int depth = 1; depth; length++) {
+        if (!text[length])
+            return 0;
+        depth += (text[length] == '<') - (text[length] == closing);
+    }
+    return length;
+}
+
+/* The length of what nobody writes in source, if the text starts with such a part; else 0. */
+static size_t noise_length(const char *text)
+{
+    static const char *const defaults[] = {", std::allocator<", ", std::char_traits<",
+                                           ", std::default_delete<"};
+    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
+        size_t length = bracketed_length(text, defaults[i], '>');
+        if (length)
+            return length + text_starts_with(text + length, " >");
+    }
+    return bracketed_length(text, "[abi:", ']');
+}
+
+static void replace_by_shorter(char *name, const char *old, const char *new)
+{
+    char *to = strstr(name, old);
+    for (const char *from = to; from && *from;) {
+        if (text_starts_with(from, old)) {
+            from += strlen(old);
+            to = mempcpy(to, new, strlen(new));
+        } else {
+            *to++ = *from++;
+        }
+    }
+    if (to)
+        *to = '\0';
+}
+
+void demangle_simplify(char *name)
+{
+    replace_by_shorter(name, "std::__cxx11::", "std::");
+    replace_by_shorter(name, "std::__1::", "std::");
+    char *to = name;
+    for (const char *from = name; *from;) {
+        size_t noise = *from == ',' || *from == '[' ? noise_length(from) : 0;
+        from += noise;
+        if (!noise)
+            *to++ = *from++;
+    }
+    *to = '\0';
+    replace_by_shorter(name, "std::basic_string<char> >", "std::string>");
+    replace_by_shorter(name, "std::basic_string<char>", "std::string");
 }
 
 char *demangle_name(const char *name, enum demangle_style style)
@@ -57,6 +110,6 @@ char *demangle_name(const char *name, enum demangle_style style)
     buffer_append_string(&demangling.text, suffix);
     char *text = buffer_take(&demangling.text);
     if (style == DEMANGLE_SHORT)
-        drop_abi_tags(text);
+        demangle_simplify(text);
     return text;
 }

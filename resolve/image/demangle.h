@@ -8,3 +8,7 @@ enum demangle_style {
 
 /* A new string, or NULL if the name is not mangled. A final @plt is kept. */
 char *demangle_name(const char *name, enum demangle_style style);
+
+/* Rewrites a C++ name in place as its author would write it: std::string, and no ABI tags or
+ * default allocators. DEMANGLE_SHORT includes this. */
+void demangle_simplify(char *name);

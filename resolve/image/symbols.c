@@ -25,6 +25,12 @@ static const char *without_version(struct symbol_table *table, const char *name)
     return at && at != name ? arena_copy(&table->names, name, (size_t)(at - name)) : name;
 }
 
+/* Assemblers make up labels such as .L5 and ..@7.loop for places inside a function. */
+static bool is_name(const char *name)
+{
+    return name[0] && !(name[0] == '.' && (name[1] == 'L' || name[1] == '.'));
+}
+
 static bool kind_of(const GElf_Sym *symbol, const GElf_Shdr *home, enum symbol_kind *kind)
 {
     switch (GELF_ST_TYPE(symbol->st_info)) {
@@ -78,7 +84,7 @@ static bool read_table(struct symbol_table *table, struct image *image, unsigned
                                 .binding = GELF_ST_BIND(entry.st_info),
                                 .exported = type == SHT_DYNSYM};
         GElf_Shdr home;
-        if (!name[0] || !find_home(image, &section, &entry, &home) ||
+        if (!is_name(name) || !find_home(image, &section, &entry, &home) ||
             !kind_of(&entry, &home, &symbol.kind))
             continue;
         if (image->info.elf_type == ET_REL)

@@ -64,6 +64,8 @@ static void check_demangled(const char *name, const char *brief, const char *ful
     assert_string_equal(test_own(demangle_name(name, DEMANGLE_FULL)), full);
 }
 
+#define STRING "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
+
 static void names_are_demangled(void **state UNUSED)
 {
     check_demangled("_ZN2ns5QueueIiE4pushERKi.cold", "ns::Queue<int>::push",
@@ -73,6 +75,10 @@ static void names_are_demangled(void **state UNUSED)
     check_demangled("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h8f2a6c41d09e7b35E",
                     "core::ptr::drop_in_place<u8>", "core::ptr::drop_in_place<u8>");
     check_demangled("_RNvNtCs1234_4shop4cart5total", "shop::cart::total", "shop::cart::total");
+    check_demangled(
+        "_ZNSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS5_EE5clearEv",
+        "std::vector<std::string>::clear",
+        "std::vector<" STRING ", std::allocator<" STRING " > >::clear()");
     assert_null(demangle_name("main", DEMANGLE_FULL));
     assert_null(demangle_name("_Z", DEMANGLE_FULL));
     assert_null(demangle_name("", DEMANGLE_FULL));
