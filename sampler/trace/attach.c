@@ -1,4 +1,5 @@
 /* Taking hold of the targets, and letting them go. Neither wakes a thread that need not be. */
+#include "base/intern.h"
 #include "sampler/capture/interruption.h"
 #include "sampler/trace/syscall_probe.h"
 
@@ -161,13 +162,42 @@ static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool *f
     return NULL;
 }
 
+static bool is_psample(pid_t pid)
+{
+    return pid == getpid() || pid == getppid();
+}
+
+/* Threads that are seized meanwhile join the end of the list, and so this reaches all descendants.
+ * One that cannot be traced is no reason to give up on the others. */
+static void seize_children(struct tracer *tracer, struct interner *refused, bool *found)
+{
+    for (const struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next) {
+        CLEANUP_ARRAY struct id_array children = {0};
+        if (tracee->process->proc)
+            proc_list_children(tracee->process->proc, tracee->tid, &children);
+        ARRAY_FOR_EACH(pid, &children) {
+            if (is_psample(*pid) || intern_find(refused, pid, sizeof *pid) != INTERN_NONE)
+                continue;
+            DESTROY(error) struct error *error = seize_new_threads(tracer, *pid, found);
+            if (!error)
+                continue;
+            intern(refused, pid, sizeof *pid, NULL);
+            pipeline_post_note(tracer->host.pipeline, "not-traced", *pid, 1, true, "%s",
+                               error->message);
+        }
+    }
+}
+
 struct error *tracer_attach(struct tracer *tracer)
 {
+    CLEANUP(interner_deinit) struct interner refused = {0};
     /* A thread that is not yet ours may be making another. */
     for (bool found = true; found;) {
         found = false;
         for (size_t i = 0; i < tracer->host.pid_count; i++)
             TRY(seize_new_threads(tracer, tracer->host.pids[i], &found));
+        if (tracer->host.settings->targets.follow_children)
+            seize_children(tracer, &refused, &found);
         if (found)
             settle(tracer);
     }

@@ -1,0 +1,261 @@
+#include "tests/support/traced.h"
+
+#include <signal.h>
+
+#define SOURCE "traced_syscalls.c"
+#define UNHARMED "1 1 10 1048576"
+
+static char *program(void)
+{
+    return fixture_build(SOURCE, "gcc -O2 -g");
+}
+
+static char *events(void)
+{
+    return traced_read("psample.smp").events;
+}
+
+static void stop_recording(struct child *psample)
+{
+    kill(psample->pid, SIGINT);
+    assert_int_equal(child_wait(psample).status, 0);
+}
+
+static void test_calls_are_decoded(void **state)
+{
+    char *path = fixture_build(SOURCE, *state);
+    assert_int_equal(run_shell("psample --syscalls %s various", path).status, 5);
+    char *text = events();
+    char *beginning =
+        test_format("exec %s\nexecve(\"%s\", [\"%s\", \"various\"], 0x", path, path, path);
+    assert_memory_equal(text, beginning, strlen(beginning));
+    static const char *const lines[] = {
+        "^openat\\(AT_FDCWD, \"a \\\\\"file\\\\\"\\\\n\", O_RDWR\\|O_CREAT\\|O_CLOEXEC, 0640\\) = "
+        "3</.*/a \"file\"\\\\n>$",
+        "^write\\(3</.*>, 0x[0-9a-f]+, 7\\) = 7$",
+        "^pread64\\(3</.*>, 0x[0-9a-f]+, 8, 1\\) = 6$",
+        "^dup2\\(3</dev/null>, 50\\) = 50</dev/null>$",
+        "^poll\\(\\[\\{fd=50</dev/null>, events=POLLIN\\}\\], 1, 5\\) = 1$",
+        "^openat\\(AT_FDCWD, \"missing\", O_RDONLY\\) = -1 ENOENT \\(No such file or directory\\)$",
+        "^chdir\\(0x8\\) = -1 EFAULT",
+        "^mmap2?\\(NULL, 12345, PROT_READ, MAP_PRIVATE\\|MAP_ANONYMOUS, -1, 0\\) = "
+        "0x[0-9a-f]{8,12}$",
+        "^syscall_999\\(0x1, 0x2, 0x3, 0x4, 0x5, 0x6\\) = -1 ENOSYS",
+        "^socket\\(AF_UNIX, SOCK_STREAM\\|SOCK_CLOEXEC, 0\\) = 4<socket:",
+        "^bind\\(4<socket:.*>, \\{sa_family=AF_UNIX, sun_path=\"socket\"\\}, 110\\) = 0$",
+        "sin_port=htons\\(0\\), sin_addr=inet_addr\\(\"127.0.0.1\"\\)\\}, 16\\) = 0$",
+        "^kill\\([0-9]+, SIGUSR1\\) = 0\n--- \\{si_signo=SIGUSR1, si_code=SI_USER, si_pid=[0-9]+,",
+        "^spawn process$",
+        "^exec /bin/sh$",
+        "^exit_group\\(7\\) = \\? unfinished$",
+        "si_signo=SIGCHLD, si_code=CLD_EXITED, si_pid=[0-9]+, si_uid=[0-9]+, si_status=7\\}",
+    };
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
+        assert_matches(text, lines[i]);
+    assert_lacks(text, "secret");
+    assert_matches(read_text("psample.smp"), "^#: exit .* status=1792$");
+}
+
+static void test_buffers_are_recorded_on_request(UNUSED void **state)
+{
+    run_shell("psample --syscalls=write,pread64,writev --buffers 4 %s various", program());
+    char *text = events();
+    assert_contains(text, ">, \"secr\"..., 7) = 7\n");
+    assert_contains(text, ">, \"ecre\"..., 8, 1) = 6\n");
+    assert_contains(text, "[{iov_base=\"ab\", iov_len=2}, {iov_base=\"c\", iov_len=1}], 2) = 3\n");
+    assert_lacks(text, "openat");
+}
+
+static void test_list_takes_classes(UNUSED void **state)
+{
+    run_shell("psample --syscalls=%%network,unlink %s various", program());
+    assert_int_equal(count_occurrences(events(), ") = "), 5);
+    run_shell("psample '--syscalls=!%%file' %s various", program());
+    assert_lacks(events(), "openat(");
+    assert_contains(events(), "syscall_999(");
+
+    struct run run = run_shell("psample --syscalls=raed touch ran; echo $?; test -e ran");
+    assert_string_equal(run.out, "2\n");
+    assert_int_equal(run.status, 1);
+    assert_contains(run.err, "'raed' is neither a syscall nor a class");
+}
+
+/* The high rate makes many samples meet a syscall's entry. */
+static void test_counts_equal_straces(UNUSED void **state)
+{
+    run_ok("psample -F 2000 --syscalls %s threads 1000", program());
+    char *text = test_format("\n%s", events());
+    char *table =
+        run_ok("strace -f -c -U calls,name -o table %s threads 1000; tail -n +3 table", program());
+    size_t compared = 0;
+    for (char *line; (line = strsep(&table, "\n")) && line[0] != '-';) {
+        char *name;
+        size_t count = strtoul(line, &name, 10);
+        /* How often threads wait for each other, and whether they share stacks, is up to chance. */
+        if (strstr(" futex mmap munmap mprotect", name))
+            continue;
+        if (count_occurrences(text, test_format("\n%s(", name + 1)) != count)
+            test_fail("strace counts %zu of%s", count, name);
+        compared += count;
+    }
+    assert_true(compared > 4000);
+    assert_int_equal(count_occurrences(text, "spawn thread"), 4);
+}
+
+static struct child *start_fragile(void)
+{
+    struct child *target = target_start(SOURCE, "fragile");
+    WAIT_UNTIL(all_threads_asleep(target->pid, 5));
+    return target;
+}
+
+static void test_attach_and_detach_are_unseen(UNUSED void **state)
+{
+    struct child *target = start_fragile();
+    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    WAIT_UNTIL(all_threads_asleep(target->pid, 5));
+    uint64_t runs = times_run(target->pid);
+    stop_recording(psample);
+    assert_left_alone(target->pid);
+    assert_int_equal(times_run(target->pid), runs);
+    assert_int_equal(count_occurrences(events(), "= ? under-way unfinished\n"), 5);
+    assert_matches(events(), "^epoll_wait\\(.*, 1, -1\\) = \\? under-way unfinished$");
+    child_send(target, "x");
+    assert_string_equal(child_expect(target, "results "), UNHARMED);
+}
+
+static void test_calls_under_way_get_their_results(UNUSED void **state)
+{
+    struct child *target = start_fragile();
+    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    child_send(target, "x");
+    assert_string_equal(child_expect(target, "results "), UNHARMED);
+    assert_int_equal(child_wait(psample).status, 0);
+    assert_matches(events(),
+                   "^epoll_wait\\(.*\\[\\{events=EPOLLIN, data=0\\}\\], 1, -1\\) = 1 under-way$");
+    assert_matches(events(), "^rt_sigtimedwait\\(\\[SIGUSR1\\], .* = 10 under-way$");
+}
+
+static void test_only_handled_signals_end_a_wait(void **state)
+{
+    char *out = run_ok("psample %s %s signals", (char *)*state, program());
+    assert_string_equal(out, "ignored 0 in full\nhandled -4\n");
+}
+
+static void test_job_control_passes_through(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "echo");
+    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    kill(target->pid, SIGSTOP);
+    WAIT_UNTIL(strstr(read_text("psample.smp"), "name=SIGSTOP"));
+    child_send(target, "a");
+    uint64_t runs = count_occurrences(read_text("psample.smp"), "#: round");
+    WAIT_UNTIL(count_occurrences(read_text("psample.smp"), "#: round") > runs);
+    assert_lacks(read_text("psample.smp"), "name=write");
+    kill(target->pid, SIGCONT);
+    assert_string_equal(child_expect(target, "echo "), "a");
+
+    kill(target->pid, SIGSTOP);
+    WAIT_UNTIL(count_occurrences(read_text("psample.smp"), "name=SIGSTOP") == 2);
+    stop_recording(psample);
+    WAIT_UNTIL(all_threads_untraced_in(target->pid, "T"));
+
+    stop_recording(psample_start("--syscalls -p %d", target->pid));
+    WAIT_UNTIL(all_threads_untraced_in(target->pid, "T"));
+    kill(target->pid, SIGCONT);
+    child_send(target, "b");
+    assert_string_equal(child_expect(target, "echo "), "b");
+}
+
+static void test_exec_from_a_thread(UNUSED void **state)
+{
+    assert_int_equal(run_shell("psample --syscalls %s thread-exec", program()).status, 9);
+    assert_matches(events(), "^exec /bin/sh from a thread\nexecve\\(\"/bin/sh\", .* = 0$");
+    assert_contains(events(), "exit_group(9)");
+}
+
+static void test_uninterruptible_thread_is_released(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "stuck");
+    WAIT_UNTIL(thread_state(target->pid) == 'D');
+    stop_recording(psample_start("--syscalls -p %d", target->pid));
+    assert_contains(events(), "vfork() = ? under-way unfinished");
+    assert_matches(events(), "^read\\(0<pipe.* under-way unfinished$");
+    child_send(target, "x");
+    child_expect(target, "released");
+    assert_left_alone(target->pid);
+}
+
+static void test_busy_target_survives_many_attachments(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "busy");
+    /* Traced children send their parent a signal that it ignores, and it must not notice. */
+    for (int i = 0; i < 8; i++) {
+        run_ok("psample -q -F 1000 -d 30ms --syscalls -p %d", target->pid);
+        assert_left_alone(target->pid);
+    }
+    child_send(target, "x");
+    assert_string_equal(child_expect(target, "faults "), "0");
+}
+
+static void test_target_outlives_a_killed_psample(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "busy");
+    for (int i = 0; i < 4; i++) {
+        struct child *psample = psample_start("--syscalls -p %d", target->pid);
+        kill(i % 2 ? psample_worker(psample) : psample->pid, SIGKILL);
+        child_wait(psample);
+        WAIT_UNTIL(all_threads_untraced_in(target->pid, "RSDZX"));
+    }
+    assert_int_equal(child_wait(target).status, 0);
+}
+
+static void test_second_tracer_is_named(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "echo");
+    struct child *first = psample_start("--syscalls -p %d", target->pid);
+    struct run run = run_shell("psample -o second.smp --syscalls -p %d", target->pid);
+    assert_int_equal(run.status, 1);
+    assert_contains(run.err, "already traced by psample");
+    stop_recording(first);
+}
+
+static void test_sampling_goes_on(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "compute");
+    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    WAIT_UNTIL(count_occurrences(read_text("psample.smp"), "r_rip=") > 3);
+    stop_recording(psample);
+    assert_contains(run_ok("psample-report --format folded"), ";main;compute ");
+}
+
+static void test_each_call_gets_its_stack(UNUSED void **state)
+{
+    run_shell("psample --syscalls=chdir,bind --syscall-stacks %s various", program());
+    assert_matches(events(), "^stack [4-9]\nchdir\\(.*\nstack [3-9]\nbind\\(.*\nstack [3-9]\nbind");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_CASE("calls_are_decoded", test_calls_are_decoded, "gcc -O2 -g"),
+        TEST_CASE("i386_calls_are_decoded", test_calls_are_decoded, "gcc -m32 -O2 -g"),
+        TEST(test_buffers_are_recorded_on_request),
+        TEST(test_list_takes_classes),
+        TEST(test_counts_equal_straces),
+        TEST(test_attach_and_detach_are_unseen),
+        TEST(test_calls_under_way_get_their_results),
+        TEST_CASE("signals_under_syscalls", test_only_handled_signals_end_a_wait, "--syscalls"),
+        TEST_CASE("signals_under_func", test_only_handled_signals_end_a_wait,
+                  "--func 'wait_under*'"),
+        TEST(test_job_control_passes_through),
+        TEST(test_exec_from_a_thread),
+        TEST(test_uninterruptible_thread_is_released),
+        TEST(test_busy_target_survives_many_attachments),
+        TEST(test_target_outlives_a_killed_psample),
+        TEST(test_second_tracer_is_named),
+        TEST(test_sampling_goes_on),
+        TEST(test_each_call_gets_its_stack),
+    };
+    return RUN_TESTS(tests);
+}
