@@ -224,6 +224,10 @@ void tracer_detach(struct tracer *tracer)
     tracer->probing = false;
     if (tracer->functions)
         function_tracer_withdraw(tracer->functions);
+    /* Uprobes are slow to close, and stops must still be served after that. */
+    for (struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next)
+        if (tracee->probes && !probed_thread_can_trap(tracee->probes))
+            probed_thread_destroy(TAKE(tracee->probes), CALL_UNFINISHED);
     settle(tracer);
     for (struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next)
         if (must_stop_to_leave(tracee))

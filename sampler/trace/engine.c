@@ -15,7 +15,18 @@ static struct tracer *tracer_of(struct engine *engine)
 
 static void request(struct engine *engine, const struct capture_request *request)
 {
-    sample_probe_request(tracer_of(engine), request);
+    struct tracer *tracer = tracer_of(engine);
+    if (tracer->sampler)
+        tracer->sampler->ops->request(tracer->sampler, request);
+    else
+        sample_probe_request(tracer, request);
+}
+
+static void forget_thread(struct engine *engine, pid_t tid)
+{
+    struct engine *sampler = tracer_of(engine)->sampler;
+    if (sampler && sampler->ops->forget_thread)
+        sampler->ops->forget_thread(sampler, tid);
 }
 
 /* Each chore that is not over schedules itself again. */
@@ -79,10 +90,9 @@ static void destroy(struct engine *engine)
     free(tracer);
 }
 
-static const struct engine_ops answering_rounds = {
-    .request = request, .serve = serve, .destroy = destroy, .stays_attached = true};
-static const struct engine_ops beside_sampler = {
-    .serve = serve, .destroy = destroy, .replaces_rounds = true, .stays_attached = true};
+static const struct engine_ops with_rounds = {.request = request,
+ .serve = serve, .forget_thread = forget_thread, .destroy = destroy, .stays_attached = true};
+static const struct engine_ops without_rounds = {.serve = serve, .destroy = destroy, .replaces_rounds = true, .stays_attached = true};
 
 static struct error *accept_record(void *context, const struct record *record)
 {
@@ -99,6 +109,8 @@ static struct error *start(struct tracer *tracer, engine_constructor *create_sam
                                    &tracer->functions));
     if (create_sampler)
         TRY(create_sampler(&tracer->host, &tracer->sampler));
+    if (tracer->sampler && tracer->sampler->ops->replaces_rounds)
+        tracer->engine.ops = &without_rounds;
     TRY(tracer_attach(tracer));
     return tracer->functions ? function_tracer_check(tracer->functions, false) : NULL;
 }
@@ -107,7 +119,7 @@ struct error *trace_engine_create_beside(const struct engine_host *host,
                                          engine_constructor *create_sampler, struct engine **engine)
 {
     struct tracer *tracer = mem_zalloc(1, sizeof *tracer);
-    tracer->engine.ops = create_sampler ? &beside_sampler : &answering_rounds;
+    tracer->engine.ops = &with_rounds;
     tracer->host = *host;
     struct error *error = start(tracer, create_sampler);
     if (error)

@@ -22,7 +22,7 @@ bool syscall_spawns(enum machine machine, int32_t number)
 /* An engine that replaces the rounds announces threads and processes by itself. */
 static bool is_announced_by_us(const struct tracer *tracer, const struct traced_process *process)
 {
-    return process->is_target && !tracer->sampler;
+    return process->is_target && !tracer->engine.ops->replaces_rounds;
 }
 
 static bool child_shares_memory(const struct tracee *parent)

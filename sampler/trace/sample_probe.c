@@ -1,6 +1,7 @@
 #include "sampler/trace/sample_probe.h"
 
 #include "sampler/capture/interruption.h"
+#include "sampler/capture/stack_plan.h"
 
 /* An interrupt that meets a syscall's entry breaks the call off. A thread that is in a call, or
  * makes them this often, is given this long to stop by itself. */
@@ -34,17 +35,23 @@ void sample_probe_give_up(struct tracer *tracer, struct tracee *tracee)
     answer_with_nothing(tracer, tracee, STACK_END_MISSED);
 }
 
+/* With -e there are no rounds, and so nothing is known of the thread's stack. */
+static struct snapshot *copy_unknown_thread(const struct tracee *tracee,
+                                            const struct stopped_registers *stopped)
+{
+    struct snapshot *snapshot = snapshot_create(tracee->process->pid, tracee->tid, stopped->machine);
+    snapshot->syscall = stopped->syscall;
+    snapshot->registers = stopped->registers;
+    if (tracee->process->proc)
+        stack_plan_copy(&(struct stack_plan){.anchor = stopped->thread_pointer}, tracee->process->proc, snapshot);
+    return snapshot;
+}
+
 static struct snapshot *copy_thread(struct tracer *tracer, const struct tracee *tracee,
                                     const struct stopped_registers *stopped)
 {
-    struct snapshot *snapshot =
-        snapshot_create(tracee->process->pid, tracee->tid, stopped->machine);
-    snapshot->state = 'R';
-    snapshot->syscall = stopped->syscall;
-    snapshot->registers = stopped->registers;
-    snapshot->thread_pointer = stopped->thread_pointer;
-    targets_copy_stack(tracer->host.targets, snapshot);
-    return snapshot;
+    struct snapshot *snapshot = targets_snapshot_stopped(tracer->host.targets, tracee->tid, stopped);
+    return snapshot ? snapshot : copy_unknown_thread(tracee, stopped);
 }
 
 /* A thread in a call cannot touch its stack before it has stopped again. */

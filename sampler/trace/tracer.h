@@ -75,7 +75,7 @@ struct tracee {
 struct tracer {
     struct engine engine;
     struct engine_host host;
-    struct engine *sampler; /* runs beside us and replaces the rounds; NULL when we answer them */
+    struct engine *sampler; /* runs beside us; NULL when we take the samples */
     struct waiter waiter;
     struct tracee *tracees;
     struct traced_process *processes;

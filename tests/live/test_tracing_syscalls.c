@@ -1,6 +1,8 @@
 #include "tests/support/traced.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define SOURCE "traced_syscalls.c"
 #define UNHARMED "1 1 10 1048576"
@@ -13,6 +15,11 @@ static char *program(void)
 static char *events(void)
 {
     return traced_read("psample.smp").events;
+}
+
+static const char *recording(void)
+{
+    return access("psample.smp", F_OK) ? "" : read_text("psample.smp");
 }
 
 static void stop_recording(struct child *psample)
@@ -30,7 +37,7 @@ static void test_calls_are_decoded(void **state)
         test_format("exec %s\nexecve(\"%s\", [\"%s\", \"various\"], 0x", path, path, path);
     assert_memory_equal(text, beginning, strlen(beginning));
     static const char *const lines[] = {
-        "^openat\\(AT_FDCWD, \"a \\\\\"file\\\\\"\\\\n\", O_RDWR\\|O_CREAT\\|O_CLOEXEC, 0640\\) = "
+        "^openat\\(AT_FDCWD, \"a \\\\\"file\\\\\"\\\\n\", O_RDWR\\|O_CREAT\\|O_TRUNC, 0640\\) = "
         "3</.*/a \"file\"\\\\n>$",
         "^write\\(3</.*>, 0x[0-9a-f]+, 7\\) = 7$",
         "^pread64\\(3</.*>, 0x[0-9a-f]+, 8, 1\\) = 6$",
@@ -53,7 +60,7 @@ static void test_calls_are_decoded(void **state)
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
         assert_matches(text, lines[i]);
     assert_lacks(text, "secret");
-    assert_matches(read_text("psample.smp"), "^#: exit .* status=1792$");
+    assert_matches(recording(), "^#: exit .* status=1792$");
 }
 
 static void test_buffers_are_recorded_on_request(UNUSED void **state)
@@ -147,16 +154,16 @@ static void test_job_control_passes_through(UNUSED void **state)
     struct child *target = target_start(SOURCE, "echo");
     struct child *psample = psample_start("--syscalls -p %d", target->pid);
     kill(target->pid, SIGSTOP);
-    WAIT_UNTIL(strstr(read_text("psample.smp"), "name=SIGSTOP"));
+    WAIT_UNTIL(strstr(recording(), "name=SIGSTOP"));
     child_send(target, "a");
-    uint64_t runs = count_occurrences(read_text("psample.smp"), "#: round");
-    WAIT_UNTIL(count_occurrences(read_text("psample.smp"), "#: round") > runs);
-    assert_lacks(read_text("psample.smp"), "name=write");
+    uint64_t runs = count_occurrences(recording(), "#: round");
+    WAIT_UNTIL(count_occurrences(recording(), "#: round") > runs);
+    assert_lacks(recording(), "name=write");
     kill(target->pid, SIGCONT);
     assert_string_equal(child_expect(target, "echo "), "a");
 
     kill(target->pid, SIGSTOP);
-    WAIT_UNTIL(count_occurrences(read_text("psample.smp"), "name=SIGSTOP") == 2);
+    WAIT_UNTIL(count_occurrences(recording(), "name=SIGSTOP") == 2);
     stop_recording(psample);
     WAIT_UNTIL(all_threads_untraced_in(target->pid, "T"));
 
@@ -220,11 +227,13 @@ static void test_second_tracer_is_named(UNUSED void **state)
     stop_recording(first);
 }
 
-static void test_sampling_goes_on(UNUSED void **state)
+static void test_sampling_goes_on(void **state)
 {
+    if (strstr(*state, "perf") || strstr(*state, "-e "))
+        test_needs_root();
     struct child *target = target_start(SOURCE, "compute");
-    struct child *psample = psample_start("--syscalls -p %d", target->pid);
-    WAIT_UNTIL(count_occurrences(read_text("psample.smp"), "r_rip=") > 3);
+    struct child *psample = psample_start("%s -p %d", (char *)*state, target->pid);
+    WAIT_UNTIL(count_occurrences(recording(), "r_rip=") > 3);
     stop_recording(psample);
     assert_contains(run_ok("psample-report --format folded"), ";main;compute ");
 }
@@ -254,7 +263,10 @@ int main(void)
         TEST(test_busy_target_survives_many_attachments),
         TEST(test_target_outlives_a_killed_psample),
         TEST(test_second_tracer_is_named),
-        TEST(test_sampling_goes_on),
+        TEST_CASE("sampling_beside_syscalls", test_sampling_goes_on, "--syscalls"),
+TEST_CASE("sampling_beside_func", test_sampling_goes_on, "--func various"),
+TEST_CASE("perf_beside_syscalls", test_sampling_goes_on, "--syscalls --engine perf"),
+TEST_CASE("event_beside_func", test_sampling_goes_on, "--func various -e cpu-clock"),
         TEST(test_each_call_gets_its_stack),
     };
     return RUN_TESTS(tests);
