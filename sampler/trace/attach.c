@@ -213,8 +213,11 @@ static bool must_stop_to_leave(const struct tracee *tracee)
 {
     if (tracee->exiting || tracee->disturbed || tracee->trap_follows)
         return false;
-    if (tracee->syscall_stops && tracee->call.phase != PHASE_INSIDE)
+    const struct traced_syscall *call = &tracee->call;
+    if (tracee->syscall_stops && call->phase != PHASE_INSIDE)
         return true;
+    if (tracee->syscall_stops && !syscall_spawns(call->machine, call->number))
+        return false;
     return tracee->probes && probed_thread_can_trap(tracee->probes) && !is_safely_blocked(tracee);
 }
 

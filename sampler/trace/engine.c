@@ -91,8 +91,12 @@ static void destroy(struct engine *engine)
 }
 
 static const struct engine_ops with_rounds = {.request = request,
- .serve = serve, .forget_thread = forget_thread, .destroy = destroy, .stays_attached = true};
-static const struct engine_ops without_rounds = {.serve = serve, .destroy = destroy, .replaces_rounds = true, .stays_attached = true};
+                                              .serve = serve,
+                                              .forget_thread = forget_thread,
+                                              .destroy = destroy,
+                                              .stays_attached = true};
+static const struct engine_ops without_rounds = {
+    .serve = serve, .destroy = destroy, .replaces_rounds = true, .stays_attached = true};
 
 static struct error *accept_record(void *context, const struct record *record)
 {

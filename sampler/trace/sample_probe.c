@@ -39,18 +39,21 @@ void sample_probe_give_up(struct tracer *tracer, struct tracee *tracee)
 static struct snapshot *copy_unknown_thread(const struct tracee *tracee,
                                             const struct stopped_registers *stopped)
 {
-    struct snapshot *snapshot = snapshot_create(tracee->process->pid, tracee->tid, stopped->machine);
+    struct snapshot *snapshot =
+        snapshot_create(tracee->process->pid, tracee->tid, stopped->machine);
     snapshot->syscall = stopped->syscall;
     snapshot->registers = stopped->registers;
     if (tracee->process->proc)
-        stack_plan_copy(&(struct stack_plan){.anchor = stopped->thread_pointer}, tracee->process->proc, snapshot);
+        stack_plan_copy(&(struct stack_plan){.anchor = stopped->thread_pointer},
+                        tracee->process->proc, snapshot);
     return snapshot;
 }
 
 static struct snapshot *copy_thread(struct tracer *tracer, const struct tracee *tracee,
                                     const struct stopped_registers *stopped)
 {
-    struct snapshot *snapshot = targets_snapshot_stopped(tracer->host.targets, tracee->tid, stopped);
+    struct snapshot *snapshot =
+        targets_snapshot_stopped(tracer->host.targets, tracee->tid, stopped);
     return snapshot ? snapshot : copy_unknown_thread(tracee, stopped);
 }
 

@@ -13,8 +13,8 @@ static inline bool trace_is_wanted(const struct trace_settings *settings)
 /* Refuses a bad list of syscalls, before anything is launched or attached. */
 MUST_CHECK struct error *trace_check_settings(const struct trace_settings *settings);
 
-/* The engine for any settings that want tracing. It takes the samples itself, unless it is given the
- * constructor of an engine that needs no ptrace, which it then runs beside the tracing.
+/* The engine for any settings that want tracing. It takes the samples itself, unless it is given
+ * the constructor of an engine that needs no ptrace, which it then runs beside the tracing.
  *
  * It takes SIGCHLD, so no other thread may. The calling thread must end right after `destroy`:
  * that is what releases blocked threads, without waking them. */

@@ -264,9 +264,9 @@ int main(void)
         TEST(test_target_outlives_a_killed_psample),
         TEST(test_second_tracer_is_named),
         TEST_CASE("sampling_beside_syscalls", test_sampling_goes_on, "--syscalls"),
-TEST_CASE("sampling_beside_func", test_sampling_goes_on, "--func various"),
-TEST_CASE("perf_beside_syscalls", test_sampling_goes_on, "--syscalls --engine perf"),
-TEST_CASE("event_beside_func", test_sampling_goes_on, "--func various -e cpu-clock"),
+        TEST_CASE("sampling_beside_func", test_sampling_goes_on, "--func various"),
+        TEST_CASE("perf_beside_syscalls", test_sampling_goes_on, "--syscalls --engine perf"),
+        TEST_CASE("event_beside_func", test_sampling_goes_on, "--func various -e cpu-clock"),
         TEST(test_each_call_gets_its_stack),
     };
     return RUN_TESTS(tests);

@@ -131,8 +131,14 @@ struct probed_space *probed_space_inherit(struct probed_space *parent, struct pr
         parent->references++;
         return parent;
     }
-    if (!child)
+    if (!child) {
+        if (!tracer->uses_uprobes)
+            function_tracer_fail(tracer,
+                                 error_create("process %d has made itself unreadable, so its child "
+                                              "cannot be cleaned of breakpoints; trace it as root",
+                                              parent->process->pid));
         return NULL;
+    }
     struct probed_space *space = create_empty(tracer, child);
     ARRAY_FOR_EACH(each, &parent->loaded)
         ARRAY_PUSH(&space->loaded, *each);
