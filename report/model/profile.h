@@ -10,6 +10,12 @@
 
 #define PROFILE_NONE UINT32_MAX
 
+/* Where in the profile a record belongs. Each is PROFILE_NONE when it does not apply. */
+struct record_place {
+    uint32_t recording, process, thread;
+    uint32_t stack; /* of a sample, or of a syscall that has one */
+};
+
 /* One header and what follows it, a classic file, or an imported trace. */
 struct profile_recording {
     const char *path;
@@ -225,6 +231,15 @@ static inline bool profile_frame_is_marker(const struct profile *profile,
 /* "ledger_lock" or "bank+0x28" for a runtime address that a wait record of the process names, by
  * the mappings of that moment. NULL when it is not in static data. */
 const char *profile_data_name(const struct profile *profile, uint32_t process, uint64_t address);
+/* For the builder. */
+void profile_set_data_name(struct profile *profile, uint32_t process, uint64_t address,
+                           const char *name);
+
+/* What symbol records call the module. */
+static inline const char *profile_module_key(const struct profile_module *module)
+{
+    return module->build_id[0] ? module->build_id : module->path;
+}
 
 /* Whether one of the patterns is a glob for its path or base name, or a prefix of its build-id.
  * True when there are no patterns. */

@@ -15,12 +15,6 @@ struct view_context {
     void *state;    /* the view's own: state_size zeroed bytes */
 };
 
-/* Where in the profile a record belongs. Each is PROFILE_NONE when it does not apply. */
-struct record_place {
-    uint32_t recording, process, thread;
-    uint32_t stack; /* of a sample, or of a syscall that has one */
-};
-
 enum view_flag {
     VIEW_JSON = 1 << 0,     /* accepts --json */
     VIEW_DIFF = 1 << 1,     /* accepts --diff */

@@ -1,0 +1,36 @@
+/* Records to a profile. Memory follows distinct stacks and threads, and a held sample costs nothing
+ * in the rounds for which it is held. */
+#pragma once
+
+#include "report/model/profile.h"
+#include "report/settings.h"
+
+/* The hooks are those of struct view, and may be NULL. */
+struct builder_options {
+    const struct report_filters *filters;
+    struct resolver *resolver;
+    bool timeline;
+    bool sample_records; /* the record hook gets samples too */
+    bool live;           /* keep each last.until current, at a cost in every round */
+    struct error *(*record)(void *context, const struct record *record,
+                            const struct record_place *place);
+    struct error *(*span)(void *context, const struct profile_span *span);
+    void *context;
+};
+
+struct builder;
+struct reader;
+
+/* Adds to a zeroed profile, which outlives the builder. */
+NEVER_NULL struct builder *builder_create(struct profile *profile,
+                                          const struct builder_options *options);
+void builder_destroy(struct builder *builder);
+DEFINE_DESTROY(builder)
+
+/* What follows is a new recording, whether or not it starts with a header. */
+MUST_CHECK struct error *builder_begin_input(struct builder *builder, const char *path);
+/* With a reader in READER_LAZY_STACKS mode, a sample's stack is parsed only if it is new.
+ * Otherwise lazy_reader is NULL. An error does not name the input. */
+MUST_CHECK struct error *builder_add(struct builder *builder, const struct record *record,
+                                     struct reader *lazy_reader);
+MUST_CHECK struct error *builder_finish(struct builder *builder);

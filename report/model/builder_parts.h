@@ -1,0 +1,116 @@
+/* The inside of the builder: builder.c deals out the records, tasks.c follows processes and
+ * threads, samples.c counts, and waits.c keeps the evidence of hangs. */
+#pragma once
+
+#include "report/model/builder.h"
+#include "report/model/code_space.h"
+#include "report/model/filter.h"
+
+struct process_state {
+    struct code_space space;
+    bool announced;  /* by a process record */
+    bool superseded; /* its pid has called exec or been used again */
+    uint32_t live_threads;
+};
+
+/* A thread's latest sample, until the next record of that thread ends it. */
+struct open_sample {
+    bool open, held;
+    bool passes; /* every filter but time */
+    uint32_t bucket_key;
+    uint64_t count;      /* in its own round */
+    uint64_t round_mark; /* round_total as it was at the end of that round */
+};
+
+struct thread_state {
+    bool passes;
+    struct open_sample sample;
+    uint32_t syscall_stack; /* for its next syscall record */
+    stack_entries named_frames;
+};
+
+/* The latest index in the profile for each id. */
+struct id_table {
+    struct interner ids;
+    ARRAY(uint32_t) indexes;
+};
+
+/* What a header resets. */
+struct recording_state {
+    bool open;
+    size_t first_process, first_thread;
+    struct id_table processes, threads;
+    bool has_window, past_window;
+    int64_t from, to;
+    uint64_t unit; /* what a count of 1 stands for */
+    bool in_rounds; /* a sample belongs to the window if its round does */
+    /* The counts of the rounds in the window: those that are over, and the open one. */
+    uint64_t round_total, round_count;
+    int64_t round_time, previous_round_time;
+};
+
+struct bucket_state {
+    struct profile_activity activity;
+    uint32_t bucket; /* PROFILE_NONE until it has a count */
+    bool passes;     /* the filters on state and names */
+};
+
+struct builder {
+    struct profile *profile;
+    struct builder_options options;
+    struct catalog catalog;
+    struct binaries binaries;
+    struct code_shared code;
+    struct filter filter;
+
+    const char *path;
+    struct recording_state recording;
+    ARRAY(struct process_state) processes;
+    ARRAY(struct thread_state) threads;
+    struct interner bucket_keys, note_topics;
+    ARRAY(struct bucket_state) buckets; /* by bucket_keys */
+    uint64_t first_unit;                /* of the first recording with samples */
+    bool units_differ;
+    bool next_wait_is_named;
+};
+
+static inline struct profile_recording *builder_recording(const struct builder *builder)
+{
+    return &builder->profile->recordings.items[builder->profile->recordings.count - 1];
+}
+
+static inline const char *builder_string(struct builder *builder, const char *text)
+{
+    return intern_string(&builder->profile->strings, text);
+}
+
+/* Each finds the current one with that id, or makes one. */
+MUST_CHECK struct error *tasks_process(struct builder *builder, pid_t pid, uint32_t *process);
+/* pid is 0 when the record does not say. Sets the place's process and thread. */
+MUST_CHECK struct error *tasks_thread(struct builder *builder, pid_t pid, pid_t tid, int64_t time,
+                                      struct record_place *place);
+/* The latest with that id, alive or not; PROFILE_NONE for none. */
+uint32_t tasks_find_thread(const struct builder *builder, pid_t tid);
+MUST_CHECK struct error *tasks_add_process(struct builder *builder,
+                                           const struct process_record *record,
+                                           struct record_place *place);
+MUST_CHECK struct error *tasks_add_thread(struct builder *builder,
+                                          const struct thread_record *record,
+                                          struct record_place *place);
+MUST_CHECK struct error *tasks_add_spawn(struct builder *builder, const struct spawn_record *record,
+                                         struct record_place *place);
+MUST_CHECK struct error *tasks_add_exit(struct builder *builder, const struct exit_record *record,
+                                        struct record_place *place);
+void tasks_end_recording(struct builder *builder);
+
+MUST_CHECK struct error *samples_add_round(struct builder *builder,
+                                           const struct round_record *round);
+MUST_CHECK struct error *samples_add(struct builder *builder, const struct sample_record *sample,
+                                     struct reader *lazy_reader, struct record_place *place,
+                                     bool *passes);
+/* The thread has run or gone: ends its open sample, and what was known of its wait. */
+MUST_CHECK struct error *samples_interrupt(struct builder *builder, uint32_t thread, int64_t time);
+MUST_CHECK struct error *samples_end_recording(struct builder *builder);
+
+MUST_CHECK struct error *waits_add(struct builder *builder, const struct record *record,
+                                   struct record_place *place);

@@ -1,0 +1,287 @@
+#include "report/model/builder_parts.h"
+
+#include "format/reader.h"
+#include "format/syscalls.h"
+#include "report/model/limits.h"
+
+#include <inttypes.h>
+
+static bool in_window(const struct recording_state *recording, int64_t time)
+{
+    return time >= recording->from && time <= recording->to;
+}
+
+/* The first recording with samples sets the unit, and the others must count the same thing. */
+static struct error *agree_on_unit(struct builder *builder)
+{
+    struct profile *profile = builder->profile;
+    const struct header_record *header = &builder_recording(builder)->header;
+    const char *event = header->event ? header->event : builder_string(builder, "wall");
+    enum profile_unit unit = header->interval > 0 ? UNIT_NANOSECONDS
+                             : header->period     ? UNIT_EVENTS
+                                                  : UNIT_SAMPLES;
+    builder->recording.unit = header->interval > 0 ? (uint64_t)header->interval
+                              : header->period     ? header->period
+                                                   : 1;
+    if (!builder->first_unit) {
+        builder->first_unit = builder->recording.unit;
+        profile->event = event;
+        profile->unit = unit;
+        return NULL;
+    }
+    if (event != profile->event)
+        return error_create("samples of %s cannot be added to samples of %s", event, profile->event);
+    builder->units_differ |= builder->recording.unit != builder->first_unit;
+    if (unit != profile->unit)
+        profile->unit = UNIT_SAMPLES;
+    return NULL;
+}
+
+static struct error *add_count(struct builder *builder, const struct open_sample *sample,
+                               uint64_t count)
+{
+    struct profile *profile = builder->profile;
+    struct bucket_state *state = &builder->buckets.items[sample->bucket_key];
+    if (!count || profile_process_of(profile, state->activity.thread)->related)
+        return NULL;
+    if (count > SAMPLE_TOTAL_LIMIT - profile->count - profile->filtered_out)
+        return error_create("more than %" PRIu64 " samples", SAMPLE_TOTAL_LIMIT);
+    if (!sample->passes) {
+        profile->filtered_out += count;
+        return NULL;
+    }
+    uint64_t amount;
+    if (__builtin_mul_overflow(count, builder->recording.unit, &amount) ||
+        amount > INT64_MAX - profile->amount)
+        return error_create("the samples stand for more than 2^63 nanoseconds or events");
+    if (state->bucket == PROFILE_NONE) {
+        state->bucket = (uint32_t)profile->buckets.count;
+        ARRAY_PUSH(&profile->buckets, (struct profile_bucket){.activity = state->activity});
+    }
+    profile->buckets.items[state->bucket].count += count;
+    profile->buckets.items[state->bucket].amount += amount;
+    profile->count += count;
+    profile->amount += amount;
+    struct profile_thread *thread = &profile->threads.items[state->activity.thread];
+    *(activity_is_running(&state->activity) ? &thread->running : &thread->blocked) += count;
+    thread->selected = true;
+    return NULL;
+}
+
+static int64_t later_by(int64_t time, uint64_t count, int64_t interval)
+{
+    int64_t length, sum;
+    if (__builtin_mul_overflow(count, interval, &length) ||
+        __builtin_add_overflow(time, length, &sum))
+        return INT64_MAX;
+    return sum;
+}
+
+/* A span lasts until the thread's next record, unless that comes much later than the sample stands
+ * for: rounds are jittered, but a thread that leaves the processor leaves no record. */
+static int64_t span_end(const struct builder *builder, const struct profile_last_sample *last,
+                        const struct open_sample *sample, int64_t next)
+{
+    const struct header_record *header = &builder_recording(builder)->header;
+    if (header->interval <= 0)
+        return header->period || next == INT64_MAX ? last->until : next;
+    uint64_t count = last->until == last->time && sample->count ? sample->count : 1;
+    return next <= later_by(last->until, 2 * count, header->interval) && next != INT64_MAX
+               ? next
+               : later_by(last->until, count, header->interval);
+}
+
+static struct error *emit_span(struct builder *builder, const struct profile_last_sample *last,
+                               const struct open_sample *sample, uint64_t count, int64_t next)
+{
+    const struct recording_state *recording = &builder->recording;
+    struct profile_span span = {.activity = last->activity, .count = count};
+    span.start = last->time > recording->from ? last->time : recording->from;
+    span.end = span_end(builder, last, sample, next);
+    span.end = span.end < recording->to ? span.end : recording->to;
+    span.end = span.end > span.start ? span.end : span.start;
+    if (builder->options.timeline)
+        ARRAY_PUSH(&builder->profile->timeline, span);
+    return builder->options.span ? builder->options.span(builder->options.context, &span) : NULL;
+}
+
+/* `next` is the time of what ends the sample, or INT64_MAX. */
+static struct error *close_sample(struct builder *builder, uint32_t index, int64_t next)
+{
+    const struct recording_state *recording = &builder->recording;
+    struct open_sample *sample = &builder->threads.items[index].sample;
+    if (!sample->open)
+        return NULL;
+    sample->open = false;
+    struct profile_thread *thread = &builder->profile->threads.items[index];
+    uint64_t repeats = 0;
+    if (sample->held) {
+        if (recording->round_total > sample->round_mark)
+            repeats = recording->round_total - sample->round_mark;
+        if (recording->previous_round_time > thread->last.until)
+            thread->last.until = recording->previous_round_time;
+        if (thread->last.until > thread->last_seen)
+            thread->last_seen = thread->last.until;
+        TRY(add_count(builder, sample, repeats));
+    }
+    uint64_t count = sample->count + repeats;
+    if (count && sample->passes && (builder->options.timeline || builder->options.span))
+        return emit_span(builder, &thread->last, sample, count, next);
+    return NULL;
+}
+
+struct error *samples_interrupt(struct builder *builder, uint32_t index, int64_t time)
+{
+    if (builder->recording.past_window)
+        return NULL;
+    struct profile_thread *thread = &builder->profile->threads.items[index];
+    thread->last.woken = true;
+    thread->deadlocked = false;
+    free(TAKE(thread->wait));
+    return close_sample(builder, index, time);
+}
+
+static void close_round(struct recording_state *recording)
+{
+    recording->round_total += recording->round_count;
+    recording->round_count = 0;
+    recording->previous_round_time = recording->round_time;
+}
+
+struct error *samples_end_recording(struct builder *builder)
+{
+    close_round(&builder->recording);
+    for (size_t i = builder->recording.first_thread; i < builder->threads.count; i++)
+        TRY(close_sample(builder, (uint32_t)i, INT64_MAX));
+    return NULL;
+}
+
+static void refresh_holds(struct builder *builder)
+{
+    for (size_t i = builder->recording.first_thread; i < builder->threads.count; i++) {
+        const struct open_sample *sample = &builder->threads.items[i].sample;
+        struct profile_last_sample *last = &builder->profile->threads.items[i].last;
+        if (sample->open && sample->held && builder->recording.previous_round_time > last->until)
+            last->until = builder->recording.previous_round_time;
+    }
+}
+
+struct error *samples_add_round(struct builder *builder, const struct round_record *round)
+{
+    struct recording_state *recording = &builder->recording;
+    struct profile_recording *recorded = builder_recording(builder);
+    recorded->rounds++;
+    if (recording->past_window)
+        return NULL;
+    if (round->time > recording->to) {
+        recording->past_window = true;
+        return samples_end_recording(builder);
+    }
+    close_round(recording);
+    if (recording->round_total > SAMPLE_TOTAL_LIMIT)
+        return error_create("more than %" PRIu64 " rounds", SAMPLE_TOTAL_LIMIT);
+    recording->in_rounds = !recorded->header.event || strcmp(recorded->header.event, "wall") == 0;
+    recording->round_time = round->time;
+    recording->round_count = in_window(recording, round->time) ? round->count : 0;
+    if (builder->options.live)
+        refresh_holds(builder);
+    return NULL;
+}
+
+static struct error *intern_stack(struct builder *builder, const struct sample_record *sample,
+                                  struct reader *lazy_reader, struct record_place *place)
+{
+    struct code_space *space = &builder->processes.items[place->process].space;
+    if (!lazy_reader) {
+        place->stack = code_space_stack(space, &builder->code, &sample->stack);
+        return NULL;
+    }
+    uint32_t *cached = code_space_cached_stack(space, reader_stack_text(lazy_reader));
+    if (*cached == PROFILE_NONE) {
+        struct call_stack stack;
+        TRY(reader_expand_stack(lazy_reader, &stack));
+        *cached = code_space_stack(space, &builder->code, &stack);
+    }
+    place->stack = *cached;
+    return NULL;
+}
+
+static const char *name_syscall(struct builder *builder, enum machine machine, int32_t number)
+{
+    if (number < 0)
+        return NULL;
+    const char *name = syscall_name(machine, number);
+    CLEANUP_FREE char *numbered = name ? NULL : mem_format("syscall_%d", number);
+    return builder_string(builder, name ? name : numbered);
+}
+
+static uint32_t find_bucket_key(struct builder *builder, const struct sample_record *sample,
+                                const struct record_place *place)
+{
+    enum machine machine = sample->machine != MACHINE_UNKNOWN
+                               ? sample->machine
+                               : builder->profile->processes.items[place->process].machine;
+    bool in_syscall = sample->syscall >= 0;
+    char state = (char)(sample->state ? sample->state : in_syscall ? 'S' : 'R');
+    const uint32_t key[] = {place->thread, place->stack, (uint32_t)sample->syscall,
+                            (uint32_t)(uint8_t)state << 16 | (uint32_t)sample->in_kernel << 8 |
+                                (in_syscall ? machine : 0)};
+    bool added;
+    uint32_t id = intern(&builder->bucket_keys, key, sizeof key, &added);
+    if (added) {
+        ARRAY_PUSH(&builder->buckets,
+                   (struct bucket_state){
+                       .activity = {place->thread, place->stack,
+                                    name_syscall(builder, machine, sample->syscall), state,
+                                    sample->in_kernel},
+                       .bucket = PROFILE_NONE,
+                       .passes = filter_passes_state(&builder->filter, state) &&
+                                 filter_passes_names(&builder->filter, place->stack, NULL),
+                   });
+    }
+    return id;
+}
+
+static void remember_last(struct profile_last_sample *last, const struct sample_record *sample,
+                          const struct profile_activity *activity)
+{
+    bool same = last->activity.stack == activity->stack && last->activity.state == activity->state;
+    *last = (struct profile_last_sample){
+        .activity = *activity,
+        .time = sample->time,
+        .held = sample->held,
+        .until = sample->time,
+        .same_since = same ? last->same_since : sample->time,
+    };
+}
+
+struct error *samples_add(struct builder *builder, const struct sample_record *sample,
+                          struct reader *lazy_reader, struct record_place *place, bool *passes)
+{
+    const struct recording_state *recording = &builder->recording;
+    int64_t time = recording->in_rounds ? recording->round_time : sample->time;
+    *passes = false;
+    TRY(tasks_thread(builder, 0, sample->tid, sample->time, place));
+    TRY(intern_stack(builder, sample, lazy_reader, place));
+    if (recording->past_window || time > recording->to)
+        return NULL;
+    if (!recording->unit)
+        TRY(agree_on_unit(builder));
+    TRY(samples_interrupt(builder, place->thread, sample->time));
+
+    uint32_t key = find_bucket_key(builder, sample, place);
+    const struct bucket_state *bucket = &builder->buckets.items[key];
+    struct thread_state *thread = &builder->threads.items[place->thread];
+    remember_last(&builder->profile->threads.items[place->thread].last, sample, &bucket->activity);
+    thread->sample = (struct open_sample){
+        .open = true,
+        .held = sample->held,
+        .passes = thread->passes && bucket->passes,
+        .bucket_key = key,
+        .count = in_window(recording, time) ? sample->count : 0,
+        .round_mark = recording->round_total + recording->round_count,
+    };
+    /* A sample from before the window may be held into it. */
+    *passes = thread->sample.passes && (thread->sample.count || sample->held);
+    return add_count(builder, &thread->sample, thread->sample.count);
+}

@@ -1,0 +1,77 @@
+#include "report/model/builder_parts.h"
+
+static size_t size_of_string(const char *text)
+{
+    return text ? strlen(text) + 1 : 0;
+}
+
+/* One allocation, so that free releases it. */
+static struct wait_record *copy_wait(const struct wait_record *wait)
+{
+    struct wait_record copy = *wait;
+    const char **strings[] = {&copy.type,         &copy.object, &copy.members,
+                              &copy.holder_names, &copy.wchan,  &copy.kernel_stack};
+    size_t holders_size = wait->holders.count * sizeof *wait->holders.ids;
+    size_t size = sizeof copy + holders_size;
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        size += size_of_string(*strings[i]);
+
+    struct wait_record *block = mem_alloc(size);
+    char *next = (char *)(block + 1);
+    copy.holders.ids = holders_size ? memcpy(next, wait->holders.ids, holders_size) : NULL;
+    next += holders_size;
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        size_t string_size = size_of_string(*strings[i]);
+        if (string_size)
+            *strings[i] = memcpy(next, *strings[i], string_size);
+        next += string_size;
+    }
+    *block = copy;
+    return block;
+}
+
+static struct error *add_wait(struct builder *builder, const struct wait_record *wait,
+                              struct record_place *place)
+{
+    TRY(tasks_thread(builder, wait->pid, wait->tid, 0, place));
+    struct profile_thread *thread = &builder->profile->threads.items[place->thread];
+    free(thread->wait);
+    thread->wait = copy_wait(wait);
+    builder->profile->waits++;
+    if (wait->address && !builder->next_wait_is_named) {
+        CLEANUP_FREE char *name = code_space_data_name(
+            &builder->processes.items[place->process].space, &builder->code, wait->address);
+        profile_set_data_name(builder->profile, place->process, wait->address, name);
+    }
+    builder->next_wait_is_named = false;
+    return NULL;
+}
+
+struct error *waits_add(struct builder *builder, const struct record *record,
+                        struct record_place *place)
+{
+    struct profile *profile = builder->profile;
+    switch (record->kind) {
+    case RECORD_WAIT:
+        return add_wait(builder, &record->wait, place);
+    case RECORD_DATA_NAME:
+        TRY(tasks_process(builder, record->data_name.pid, &place->process));
+        profile_set_data_name(profile, place->process, record->data_name.address,
+                              record->data_name.name);
+        builder->next_wait_is_named = true;
+        return NULL;
+    case RECORD_DEADLOCK:
+        for (size_t i = 0; i < record->deadlock.threads.count; i++) {
+            uint32_t thread = tasks_find_thread(builder, record->deadlock.threads.ids[i]);
+            if (thread != PROFILE_NONE)
+                profile->threads.items[thread].deadlocked = true;
+        }
+        return NULL;
+    case RECORD_SPIN:
+        TRY(tasks_thread(builder, record->spin.pid, record->spin.tid, 0, place));
+        profile->threads.items[place->thread].spin = record->spin;
+        return NULL;
+    default:
+        return NULL;
+    }
+}
