@@ -18,14 +18,18 @@ struct time_bound {
     int64_t time;
 };
 
+typedef ARRAY(pid_t) id_array;
+
 /* The builder applies these, so a view sees only what passes. An empty list passes everything. */
 struct report_filters {
-    ARRAY(pid_t) pids, tids;
+    id_array pids, tids;
     ARRAY(const char *) thread_globs;
     enum state_filter state;
     struct time_bound from, to;
     regex_t *focus, *ignore; /* on function names; NULL when not given */
 };
+
+bool report_filters_any(const struct report_filters *filters);
 
 struct source_map {
     const char *old_prefix, *new_prefix;
@@ -41,6 +45,7 @@ struct report_settings {
 
     int64_t context_lines; /* -w; -1 for whole files */
     bool inclusive;
+    bool no_source;
     ARRAY(const char *) modules; /* --module: see profile_module_is_chosen */
     ARRAY(struct source_map) source_maps;
 

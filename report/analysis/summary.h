@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/analysis/functions.h"
+#include "report/analysis/shortfalls.h"
 
 /* The selected threads with one name in processes with one name; or all of those processes. */
 struct thread_group {
@@ -17,23 +18,21 @@ struct hot_stack {
     uint64_t count;
 };
 
-/* Something incomplete, and how to mend it. */
-struct shortfall {
-    const char *topic;
-    uint64_t count;
-    char *text;         /* a sentence; not yet safe for a terminal */
-    const char *advice; /* may be NULL */
-};
+typedef ARRAY(struct thread_group) thread_group_list;
+typedef ARRAY(struct function_cost) function_cost_list;
 
 struct summary {
+    int64_t duration; /* of the recordings, added up */
     uint64_t running, blocked, whole;
     uint64_t user, kernel, unknown; /* by where the innermost frame of a running sample lies */
     uint32_t thread_count, process_count; /* those selected */
-    ARRAY(struct thread_group) thread_groups, process_groups;
-    ARRAY(struct function_cost) by_self, by_total; /* no markers in by_total */
+    thread_group_list thread_groups, process_groups;
+    function_cost_list by_self, by_total; /* no markers in by_total */
     ARRAY(struct hot_stack) stacks;
-    ARRAY(struct shortfall) shortfalls;
+    shortfall_list shortfalls;
 };
 
 void summary_init(struct summary *summary, const struct profile *profile);
 void summary_deinit(struct summary *summary);
+/* A thread that lived for no sample, as a launcher does before its exec, would only be noise. */
+bool summary_shows_thread(const struct profile *profile, const struct profile_thread *thread);

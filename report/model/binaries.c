@@ -143,7 +143,8 @@ static struct module *resolver_handle(struct binaries *binaries, uint32_t index)
 {
     const struct profile_module *module = &binaries->catalog->profile->modules.items[index];
     struct binary *binary = binary_of(binaries, index);
-    if (!binary->resolved && (module->path[0] == '/' || module->build_id[0] || binary->contents.size)) {
+    if (!binary->resolved &&
+        (module->path[0] == '/' || module->build_id[0] || binary->contents.size)) {
         const struct module_identity identity = {
             .path = module->path,
             .build_id = module->build_id,
@@ -189,15 +190,16 @@ static uint32_t resolve_location(struct binaries *binaries, uint32_t module,
         const struct source_frame *frame = &resolution.frames[i];
         if (i >= INLINE_DEPTH_LIMIT - 1 && i + 1 < resolution.frame_count)
             continue;
-        ARRAY_PUSH(&binaries->scratch,
-                   (struct named_frame){
-                       .function = frame->function,
-                       .function_address = resolution.function_end ? resolution.function_start : address,
-                       .file = frame->file,
-                       .declaration_file = frame->declaration_file,
-                       .line = frame->line,
-                       .declaration_line = frame->declaration_line,
-                   });
+        ARRAY_PUSH(
+            &binaries->scratch,
+            (struct named_frame){
+                .function = frame->function,
+                .function_address = resolution.function_end ? resolution.function_start : address,
+                .file = frame->file,
+                .declaration_file = frame->declaration_file,
+                .line = frame->line,
+                .declaration_line = frame->declaration_line,
+            });
     }
     return catalog_location(binaries->catalog, module, address, 0, binaries->scratch.items,
                             binaries->scratch.count);
@@ -256,8 +258,8 @@ char *binaries_data_name(struct binaries *binaries, uint32_t placement_id, uint6
     if (!resolved)
         return NULL;
     uint64_t offset = 0;
-    const char *symbol =
-        module_data_symbol(resolved, address - load_bias(binaries, placement_id, resolved), &offset);
+    const char *symbol = module_data_symbol(
+        resolved, address - load_bias(binaries, placement_id, resolved), &offset);
     if (!symbol)
         return NULL;
     return offset ? mem_format("%s+0x%" PRIx64, symbol, offset) : mem_strdup(symbol);

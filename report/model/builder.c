@@ -29,7 +29,7 @@ void builder_destroy(struct builder *builder)
     filter_deinit(&builder->filter);
     code_shared_deinit(&builder->code);
     binaries_deinit(&builder->binaries);
-    catalog_deinit(&builder->catalog);
+    catalog_release(&builder->catalog);
     free(builder);
 }
 
@@ -53,18 +53,34 @@ static struct error *end_recording(struct builder *builder)
     return NULL;
 }
 
+static void forget_threads(struct builder *builder)
+{
+    struct profile *profile = builder->profile;
+    ARRAY_FOR_EACH(thread, &profile->threads)
+        free(thread->wait);
+    profile->threads.count = profile->processes.count = 0;
+    builder->threads.count = builder->processes.count = 0;
+    profile->buckets.count = builder->buckets.count = 0;
+    profile->data_names.count = 0;
+    interner_deinit(&builder->bucket_keys);
+    interner_deinit(&profile->data_keys);
+}
+
 static struct error *begin_recording(struct builder *builder, struct header_record header)
 {
     TRY(end_recording(builder));
     struct profile *profile = builder->profile;
     if (profile->recordings.count >= THREAD_LIMIT)
         return error_create("more than %d recordings", THREAD_LIMIT);
-    const char **strings[] = {&header.tool,   &header.host,     &header.kernel,
-                              &header.engine, &header.unwinder, &header.event};
+    if (builder->options.forgets_threads)
+        forget_threads(builder);
+    const char **strings[] = {&header.tool,     &header.host,  &header.kernel, &header.engine,
+                              &header.unwinder, &header.event, &header.source};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         *strings[i] = builder_string(builder, *strings[i]);
     ARRAY_PUSH(&profile->recordings,
-               (struct profile_recording){.path = builder->path, .header = header});
+               (struct profile_recording){
+                   .path = builder->path, .header = header, .from = INT64_MIN, .to = INT64_MAX});
     profile->machine_wide |= header.machine_wide;
     builder->recording = (struct recording_state){
         .open = true,
@@ -105,6 +121,8 @@ static void see_time(struct builder *builder, int64_t time, int64_t duration)
         state->has_window = true;
         state->from = bound_time(builder->options.filters->from, time, INT64_MIN);
         state->to = bound_time(builder->options.filters->to, time, INT64_MAX);
+        recording->from = state->from;
+        recording->to = state->to;
         recording->begin = time;
     }
     recording->begin = time < recording->begin ? time : recording->begin;
@@ -126,8 +144,8 @@ static void add_note(struct builder *builder, const char *topic, uint64_t count,
         note->count = UINT64_MAX;
 }
 
-static struct error *add_code_record(struct builder *builder, const struct record *record, pid_t pid,
-                                     struct record_place *place)
+static struct error *add_code_record(struct builder *builder, const struct record *record,
+                                     pid_t pid, struct record_place *place)
 {
     if (record->kind == RECORD_CODE_NAME && pid == 0)
         return code_space_name(NULL, &builder->code, &record->code_name);
@@ -168,8 +186,9 @@ static struct error *add_syscall_frame(struct builder *builder,
                                       .function_address = record->offset};
     /* An offset is not an ELF address, so it must not pass for a resolved location. */
     uint64_t variant = (uintptr_t)frame.function | 2;
-    ARRAY_PUSH(entries, (struct stack_entry){
-                            catalog_location(catalog, module, record->offset, variant, &frame, 1), 0});
+    ARRAY_PUSH(entries,
+               (struct stack_entry){
+                   catalog_location(catalog, module, record->offset, variant, &frame, 1), 0});
     return NULL;
 }
 
@@ -224,7 +243,7 @@ static struct error *add_trace_record(struct builder *builder, const struct reco
                                       syscall->tid,  syscall->name,     &profile->syscalls};
         break;
     case RECORD_SIGNAL:
-        event = (struct traced_event){signal->time, 0, signal->pid, signal->tid, signal->name,
+        event = (struct traced_event){signal->time,     0, signal->pid, signal->tid, signal->name,
                                       &profile->signals};
         break;
     case RECORD_CALL:

@@ -10,8 +10,9 @@ struct builder_options {
     const struct report_filters *filters;
     struct resolver *resolver;
     bool timeline;
-    bool sample_records; /* the record hook gets samples too */
-    bool live;           /* keep each last.until current, at a cost in every round */
+    bool sample_records;  /* the record hook gets samples too */
+    bool live;            /* keep each last.until current, at a cost in every round */
+    bool forgets_threads; /* keep only the latest recording's threads, processes and buckets */
     struct error *(*record)(void *context, const struct record *record,
                             const struct record_place *place);
     struct error *(*span)(void *context, const struct profile_span *span);

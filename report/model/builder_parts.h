@@ -42,7 +42,7 @@ struct recording_state {
     struct id_table processes, threads;
     bool has_window, past_window;
     int64_t from, to;
-    uint64_t unit; /* what a count of 1 stands for */
+    uint64_t unit;  /* what a count of 1 stands for */
     bool in_rounds; /* a sample belongs to the window if its round does */
     /* The counts of the rounds in the window: those that are over, and the open one. */
     uint64_t round_total, round_count;
@@ -108,8 +108,10 @@ MUST_CHECK struct error *samples_add_round(struct builder *builder,
 MUST_CHECK struct error *samples_add(struct builder *builder, const struct sample_record *sample,
                                      struct reader *lazy_reader, struct record_place *place,
                                      bool *passes);
-/* The thread has run or gone: ends its open sample, and what was known of its wait. */
-MUST_CHECK struct error *samples_interrupt(struct builder *builder, uint32_t thread, int64_t time);
+/* Ends the thread's open sample. `next` is the time of what ends it, or INT64_MAX. */
+MUST_CHECK struct error *samples_close(struct builder *builder, uint32_t index, int64_t next);
+/* The thread has run: ends its open sample, and what was known of its wait. */
+MUST_CHECK struct error *samples_interrupt(struct builder *builder, uint32_t index, int64_t time);
 MUST_CHECK struct error *samples_end_recording(struct builder *builder);
 
 MUST_CHECK struct error *waits_add(struct builder *builder, const struct record *record,

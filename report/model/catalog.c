@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-void catalog_deinit(struct catalog *catalog)
+void catalog_release(struct catalog *catalog)
 {
     interner_deinit(&catalog->module_keys);
     interner_deinit(&catalog->function_keys);
@@ -28,8 +28,9 @@ uint32_t catalog_module(struct catalog *catalog, enum module_kind kind, const ch
     uint32_t module = intern(&catalog->module_keys, key, sizeof key, &added);
     if (added) {
         const char *name = intern_string(&profile->strings, text_base_name(path));
-        ARRAY_PUSH(&profile->modules, (struct profile_module){
-                                          .kind = kind, .path = path, .name = name, .build_id = build_id});
+        ARRAY_PUSH(&profile->modules,
+                   (struct profile_module){
+                       .kind = kind, .path = path, .name = name, .build_id = build_id});
     }
     return module;
 }
@@ -51,7 +52,8 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const struct
     struct profile *profile = catalog->profile;
     const char *name = function_name(profile, &profile->modules.items[module], frame);
     /* Static functions can share a name. Units spell one header's folder in many ways. */
-    const char *declared_in = frame->declaration_file ? text_base_name(frame->declaration_file) : "";
+    const char *declared_in =
+        frame->declaration_file ? text_base_name(frame->declaration_file) : "";
     const uint64_t key[] = {module, (uintptr_t)name,
                             (uintptr_t)intern_string(&profile->strings, declared_in)};
     bool added;
@@ -64,6 +66,7 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const struct
                        .module = module,
                        .file = intern_string(&profile->strings, file),
                        .line = frame->declaration_line,
+                       .declared = frame->declaration_file != NULL,
                        .named = frame->function && frame->function[0] && !frame->unnamed,
                    });
     }
@@ -111,6 +114,8 @@ uint32_t catalog_marker(struct catalog *catalog, const char *name)
 
 static uint32_t end_marker(struct catalog *catalog, enum stack_end end, bool has_frames)
 {
+    if (end == STACK_END_IN_KERNEL)
+        return catalog_marker(catalog, "[kernel]");
     const char *what = has_frames ? "incomplete" : "no stack";
     CLEANUP_FREE char *name = end == STACK_END_UNKNOWN
                                   ? mem_format("[%s]", what)
@@ -129,15 +134,14 @@ static void add_stack(struct profile *profile, const stack_entries *entries, enu
         for (uint32_t i = 0; i < location->frame_count; i++)
             *next++ = location->first_frame + i;
     }
-    ARRAY_PUSH(&profile->stacks,
-               (struct profile_stack){
-                   .entries = arena_copy(&profile->storage, entries->items,
-                                         entries->count * sizeof *entries->items),
-                   .frames = frames,
-                   .entry_count = (uint32_t)entries->count,
-                   .frame_count = (uint32_t)frame_count,
-                   .end = end,
-               });
+    ARRAY_PUSH(&profile->stacks, (struct profile_stack){
+                                     .entries = arena_copy(&profile->storage, entries->items,
+                                                           entries->count * sizeof *entries->items),
+                                     .frames = frames,
+                                     .entry_count = (uint32_t)entries->count,
+                                     .frame_count = (uint32_t)frame_count,
+                                     .end = end,
+                                 });
 }
 
 uint32_t catalog_stack(struct catalog *catalog, stack_entries *entries, enum stack_end end)

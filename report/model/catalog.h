@@ -18,7 +18,7 @@ struct named_frame {
     uint32_t line, declaration_line;
 };
 
-void catalog_deinit(struct catalog *catalog);
+void catalog_release(struct catalog *catalog);
 
 /* The module with this build-id or, without one, with this path, size and time. */
 uint32_t catalog_module(struct catalog *catalog, enum module_kind kind, const char *path,

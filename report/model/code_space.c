@@ -24,8 +24,8 @@ void code_space_finish(struct code_space *space, struct code_shared *shared)
     struct catalog *catalog = shared->binaries->catalog;
     ARRAY_FOR_EACH(index, &space->nameless) {
         const struct profile_location *location = &catalog->profile->locations.items[*index];
-        const struct named_frame frame = {
-            .function = find_name(&space->names, shared, location->address)};
+        const struct named_frame frame = {.function =
+                                              find_name(&space->names, shared, location->address)};
         if (frame.function)
             catalog->profile->frames.items[location->first_frame].function =
                 catalog_function(catalog, location->module, &frame);
@@ -174,7 +174,7 @@ uint32_t *code_space_cached_stack(struct code_space *space, struct bytes text)
 char *code_space_data_name(struct code_space *space, struct code_shared *shared, uint64_t address)
 {
     /* .bss is anonymous, and follows the last mapping of its file. */
-    for (uint64_t below = address, start; ; below = start - 1) {
+    for (uint64_t below = address, start;; below = start - 1) {
         uint32_t placement = range_map_find_below(&space->mappings, below, &start);
         if (placement < ANONYMOUS)
             return binaries_data_name(shared->binaries, placement, address);

@@ -18,9 +18,9 @@ void code_shared_deinit(struct code_shared *shared);
 /* A zeroed one is empty. */
 struct code_space {
     struct range_map mappings, names;
-    uint64_t serial;                  /* tells its nameless JIT code from another process's */
-    ARRAY(uint32_t) nameless;         /* locations that a later name may yet cover */
-    struct interner stack_texts;      /* emptied when the mappings change */
+    uint64_t serial;             /* tells its nameless JIT code from another process's */
+    ARRAY(uint32_t) nameless;    /* locations that a later name may yet cover */
+    struct interner stack_texts; /* emptied when the mappings change */
     ARRAY(uint32_t) stacks_by_text;
 };
 
@@ -30,7 +30,8 @@ void code_space_deinit(struct code_space *space);
 
 MUST_CHECK struct error *code_space_map(struct code_space *space, struct code_shared *shared,
                                         const struct mapping_record *mapping, enum machine machine);
-MUST_CHECK struct error *code_space_unmap(struct code_space *space, const struct unmap_record *unmap);
+MUST_CHECK struct error *code_space_unmap(struct code_space *space,
+                                          const struct unmap_record *unmap);
 /* A NULL space is the kernel. */
 MUST_CHECK struct error *code_space_name(struct code_space *space, struct code_shared *shared,
                                          const struct code_name_record *name);

@@ -4,9 +4,9 @@
 #include <stdint.h>
 
 enum {
-    THREAD_LIMIT = 1000000,     /* in all inputs; the same for processes and for recordings */
-    MAPPING_LIMIT = 1000000,    /* at one time in one process */
-    CODE_NAME_LIMIT = 4000000,  /* likewise */
+    THREAD_LIMIT = 1000000,    /* in all inputs; the same for processes and for recordings */
+    MAPPING_LIMIT = 1000000,   /* at one time in one process */
+    CODE_NAME_LIMIT = 4000000, /* likewise */
     INLINE_DEPTH_LIMIT = 1000,
 };
 

@@ -21,6 +21,7 @@ struct profile_recording {
     const char *path;
     struct header_record header; /* version 0 and no strings for a classic file */
     int64_t begin, end;          /* of its timed records, whatever the filters; 0 with none */
+    int64_t from, to;            /* --from and --to as its own times; the extremes when not given */
     uint64_t rounds;
     bool finished; /* it has totals */
     struct totals_record totals;
@@ -66,7 +67,8 @@ struct profile_thread {
     bool selected;             /* passes --pid, --tid and --thread, and is not merely related */
     uint64_t running, blocked; /* the counts of its buckets */
     struct profile_last_sample last;
-    /* Up to --to, like `last`. The first two end at its next sample, wake or exit. */
+    /* Up to --to, like `last`. The first two end at its next sample or wake, and outlast its exit.
+     */
     struct wait_record *wait; /* its latest, or NULL */
     bool deadlocked;          /* a deadlock record names it */
     struct spin_record spin;  /* its latest; zero with none */
@@ -98,6 +100,7 @@ struct profile_function {
     const char *file; /* where it is declared, or else first seen; NULL when unknown */
     uint32_t line;    /* of its declaration; 0 when unknown */
     bool named;       /* false for a made-up name and for a marker */
+    bool declared;    /* file is that of its declaration */
 };
 
 /* A function at a location. */
@@ -191,6 +194,12 @@ struct profile {
 };
 
 void profile_deinit(struct profile *profile);
+
+/* Otherwise only running threads were sampled. */
+static inline bool profile_is_wall_clock(const struct profile *profile)
+{
+    return strcmp(profile->event, "wall") == 0;
+}
 
 static inline bool activity_is_running(const struct profile_activity *activity)
 {

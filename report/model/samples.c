@@ -30,7 +30,8 @@ static struct error *agree_on_unit(struct builder *builder)
         return NULL;
     }
     if (event != profile->event)
-        return error_create("samples of %s cannot be added to samples of %s", event, profile->event);
+        return error_create("samples of %s cannot be added to samples of %s", event,
+                            profile->event);
     builder->units_differ |= builder->recording.unit != builder->first_unit;
     if (unit != profile->unit)
         profile->unit = UNIT_SAMPLES;
@@ -105,8 +106,7 @@ static struct error *emit_span(struct builder *builder, const struct profile_las
     return builder->options.span ? builder->options.span(builder->options.context, &span) : NULL;
 }
 
-/* `next` is the time of what ends the sample, or INT64_MAX. */
-static struct error *close_sample(struct builder *builder, uint32_t index, int64_t next)
+struct error *samples_close(struct builder *builder, uint32_t index, int64_t next)
 {
     const struct recording_state *recording = &builder->recording;
     struct open_sample *sample = &builder->threads.items[index].sample;
@@ -138,7 +138,7 @@ struct error *samples_interrupt(struct builder *builder, uint32_t index, int64_t
     thread->last.woken = true;
     thread->deadlocked = false;
     free(TAKE(thread->wait));
-    return close_sample(builder, index, time);
+    return samples_close(builder, index, time);
 }
 
 static void close_round(struct recording_state *recording)
@@ -152,7 +152,7 @@ struct error *samples_end_recording(struct builder *builder)
 {
     close_round(&builder->recording);
     for (size_t i = builder->recording.first_thread; i < builder->threads.count; i++)
-        TRY(close_sample(builder, (uint32_t)i, INT64_MAX));
+        TRY(samples_close(builder, (uint32_t)i, INT64_MAX));
     return NULL;
 }
 

@@ -27,7 +27,8 @@ static void name_process(struct builder *builder, uint32_t index, const char *na
     uint32_t marker = catalog_marker(&builder->catalog, name && name[0] ? name : "[unknown]");
     struct profile_process *process = &profile->processes.items[index];
     process->name = builder_string(builder, name ? name : "");
-    process->function = profile->frames.items[profile->locations.items[marker].first_frame].function;
+    process->function =
+        profile->frames.items[profile->locations.items[marker].first_frame].function;
 }
 
 static struct error *new_process(struct builder *builder, pid_t pid, uint32_t *index)
@@ -36,8 +37,9 @@ static struct error *new_process(struct builder *builder, pid_t pid, uint32_t *i
     if (profile->processes.count >= THREAD_LIMIT)
         return error_create("more than %d processes", THREAD_LIMIT);
     *index = (uint32_t)profile->processes.count;
-    ARRAY_PUSH(&profile->processes, (struct profile_process){
-                                        .recording = (uint32_t)profile->recordings.count - 1, .pid = pid});
+    ARRAY_PUSH(
+        &profile->processes,
+        (struct profile_process){.recording = (uint32_t)profile->recordings.count - 1, .pid = pid});
     ARRAY_PUSH(&builder->processes, (struct process_state){0});
     name_process(builder, *index, NULL);
     id_table_set(&builder->recording.processes, pid, *index);
@@ -91,7 +93,7 @@ static void leave_process(struct builder *builder, uint32_t process)
 
 static struct error *end_thread(struct builder *builder, uint32_t index, int64_t time)
 {
-    TRY(samples_interrupt(builder, index, time));
+    TRY(samples_close(builder, index, time));
     struct profile_thread *thread = &builder->profile->threads.items[index];
     if (!thread->exited && !builder->recording.past_window) {
         thread->exited = true;
@@ -196,7 +198,8 @@ struct error *tasks_add_thread(struct builder *builder, const struct thread_reco
     thread->inner_tid = record->inner_tid;
     if (record->name) {
         thread->name = builder_string(builder, record->name);
-        if (record->pid == record->tid && !builder->profile->processes.items[place->process].name[0])
+        if (record->pid == record->tid &&
+            !builder->profile->processes.items[place->process].name[0])
             name_process(builder, place->process, record->name);
     }
     reselect(builder, place->thread);

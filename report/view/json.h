@@ -9,6 +9,7 @@
 struct json {
     FILE *out;
     bool script_safe; /* also escapes <, > and &, for JSON inside HTML or SVG */
+    bool compact;     /* no space after a comma or a colon */
     bool needs_comma, wants_newline;
     unsigned depth;
 };

@@ -24,7 +24,9 @@ enum view_flag {
     VIEW_BINARY = 1 << 4,    /* is not written to a terminal */
     VIEW_DIRECTORY = 1 << 5, /* -o names a directory that the view fills; out stays stdout */
     VIEW_LIVE = 1 << 6,      /* owns the terminal: no progress is shown */
-    VIEW_SAMPLE_RECORDS = 1 << 7, /* its record hook also gets samples, which slows reading */
+    VIEW_SAMPLE_RECORDS = 1 << 7,  /* its record hook also gets samples, which slows reading */
+    VIEW_RECORDING = 1 << 8,       /* writes a recording: private, unfiltered, from whole records */
+    VIEW_FORGETS_THREADS = 1 << 9, /* each header empties the threads, processes and buckets */
 };
 
 /* The hooks are called in this order, and all but render may be NULL. An error ends the run. */
@@ -56,4 +58,6 @@ extern const struct view summary_view, events_view, folded_view, tree_view, hang
 const struct view *view_by_name(const char *name);
 /* The view with the longest suffix that ends the path. */
 const struct view *view_by_suffix(const char *path);
+/* "summary, folded": the views that have all these flags. The caller frees it. */
+char *view_names(unsigned flags);
 void view_print_list(FILE *out);

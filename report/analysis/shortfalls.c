@@ -1,0 +1,166 @@
+#include "report/analysis/shortfalls.h"
+
+#include "report/analysis/modules.h"
+
+#include <inttypes.h>
+
+static const struct {
+    const char *cause, *advice;
+} stack_ends[STACK_END_COUNT] = {
+    [STACK_END_UNKNOWN] = {"end early for a reason that was not recorded", NULL},
+    [STACK_END_MAX_FRAMES] = {"were cut at the frame limit", "Record with a larger --max-frames."},
+    [STACK_END_NO_RULES] =
+        {"end in code with no unwind rules",
+         "Build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer."},
+    [STACK_END_NO_MAPPING] = {"end at an address that is in no code", NULL},
+    [STACK_END_NO_REGISTER] =
+        {"end where a register was not known",
+         "A blocked thread shows few registers; debug info for that frame can help."},
+    [STACK_END_COPY_CUT] = {"go deeper than what was copied",
+                            "--engine ptrace copies deeper stacks."},
+    [STACK_END_UNREADABLE] = {"end in memory that could not be read", NULL},
+    [STACK_END_CORRUPT] = {"end in a stack that makes no sense", "Try another --unwinder."},
+    [STACK_END_NOT_STOPPED] = {"have no frames, as a stop would have disturbed the thread",
+                               "--engine perf needs no stop."},
+    [STACK_END_OTHER_TRACER] = {"have no frames, as another tracer held the thread",
+                                "Detach the debugger, or use --engine perf."},
+    [STACK_END_IN_KERNEL] = {"have no frames, as they fell in the kernel",
+                             "Record as root, or set kernel.perf_event_paranoid to 1."},
+    [STACK_END_MISSED] = {"have no frames, as the thread was gone or out of reach", NULL},
+};
+
+static void find_notes(shortfall_list *shortfalls, const struct profile *profile)
+{
+    ARRAY_FOR_EACH(note, &profile->notes) {
+        const char *text = note->text ? note->text : note->topic;
+        ARRAY_PUSH(shortfalls,
+                   (struct shortfall){
+                       .topic = note->topic,
+                       .count = note->count,
+                       .text = note->count > 1 ? mem_format("%s (%s: %" PRIu64 ")", text,
+                                                            note->topic, note->count)
+                                               : mem_strdup(text),
+                       .misleads = true,
+                   });
+    }
+}
+
+static void find_unfinished(shortfall_list *shortfalls, const struct profile *profile)
+{
+    const struct profile_recording *first = NULL;
+    uint64_t count = 0;
+    ARRAY_FOR_EACH(recording, &profile->recordings) {
+        if (recording->header.engine && recording->rounds && !recording->finished && !count++)
+            first = recording;
+    }
+    if (first)
+        ARRAY_PUSH(shortfalls,
+                   (struct shortfall){
+                       .topic = "unfinished",
+                       .count = count,
+                       .text = mem_strdup("The recording has no end: psample was killed, "
+                                          "or is still writing it."),
+                   });
+}
+
+static void find_broken_stacks(shortfall_list *shortfalls, const struct profile *profile)
+{
+    uint64_t counts[STACK_END_COUNT] = {0};
+    ARRAY_FOR_EACH(bucket, &profile->buckets)
+        counts[profile->stacks.items[bucket->activity.stack].end] += bucket->count;
+    for (enum stack_end end = STACK_WHOLE + 1; end < STACK_END_COUNT; end++) {
+        if (!counts[end])
+            continue;
+        ARRAY_PUSH(shortfalls,
+                   (struct shortfall){
+                       .topic = stack_end_name(end),
+                       .count = counts[end],
+                       .text = mem_format("%" PRIu64 " of %" PRIu64 " stacks %s.", counts[end],
+                                          profile->count, stack_ends[end].cause),
+                       .advice = stack_ends[end].advice,
+                   });
+    }
+}
+
+static struct shortfall describe_module(const struct profile_module *module,
+                                        const struct module_cost *cost, uint64_t all)
+{
+    struct shortfall shortfall = {.topic = "no-names", .count = cost->unnamed};
+    double percent = all ? 100 * (double)cost->unnamed / (double)all : 0;
+    if (module->problem) {
+        shortfall.text = mem_format("%s: %s.", module->path, module->problem);
+        shortfall.advice =
+            "Give --sysroot or --debug-dir, or run --symbolize where it was recorded.";
+        shortfall.misleads = true;
+    } else if (module->kind == MODULE_FILE) {
+        shortfall.text = mem_format("%s is stripped: %.1f%% of stacks have a nameless frame in it.",
+                                    module->name, percent);
+        shortfall.advice = "Install its debug package, set DEBUGINFOD_URLS or give --debug-dir.";
+    } else if (module->kind == MODULE_JIT) {
+        shortfall.text = mem_format("%.1f%% of stacks have generated code with no name.", percent);
+        shortfall.advice = "Have the runtime write a perf map, as node --perf-basic-prof does.";
+    } else if (module->kind == MODULE_KERNEL) {
+        shortfall.text = mem_format("%.1f%% of stacks have kernel code with no name.", percent);
+        shortfall.advice = "Record as root, or lower kernel.kptr_restrict.";
+    } else {
+        shortfall.text =
+            mem_format("%.1f%% of stacks have an address in no known mapping.", percent);
+    }
+    return shortfall;
+}
+
+static int compare_counts(const void *left_pointer, const void *right_pointer)
+{
+    const struct shortfall *left = left_pointer, *right = right_pointer;
+    return left->count != right->count ? COMPARE(right->count, left->count)
+                                       : strcmp(left->text, right->text);
+}
+
+static void find_missing_names(shortfall_list *shortfalls, const struct profile *profile)
+{
+    CLEANUP_FREE struct module_cost *costs = module_costs(profile);
+    for (size_t i = 0; i < profile->modules.count; i++) {
+        const struct profile_module *module = &profile->modules.items[i];
+        bool matters = costs[i].total || (costs[i].used && !profile->count);
+        if (module->kind != MODULE_MARKER && (costs[i].unnamed || (module->problem && matters)))
+            ARRAY_PUSH(shortfalls, describe_module(module, &costs[i], profile->count));
+    }
+}
+
+static void find_guessed_calls(shortfall_list *shortfalls, const struct profile *profile)
+{
+    uint64_t returns = 0, guessed = 0;
+    ARRAY_FOR_EACH(site, &profile->sites) {
+        returns += site->is_return;
+        guessed += site->no_call;
+    }
+    if (guessed)
+        ARRAY_PUSH(shortfalls,
+                   (struct shortfall){
+                       .topic = "no-call",
+                       .count = guessed,
+                       .text = mem_format("No call precedes %" PRIu64 " of %" PRIu64
+                                          " return addresses, so the byte before each was used.",
+                                          guessed, returns),
+                   });
+}
+
+void shortfalls_find(shortfall_list *shortfalls, const struct profile *profile)
+{
+    find_notes(shortfalls, profile);
+    find_unfinished(shortfalls, profile);
+    size_t first_by_count = shortfalls->count;
+    find_broken_stacks(shortfalls, profile);
+    find_missing_names(shortfalls, profile);
+    if (shortfalls->count > first_by_count)
+        qsort(shortfalls->items + first_by_count, shortfalls->count - first_by_count,
+              sizeof *shortfalls->items, compare_counts);
+    find_guessed_calls(shortfalls, profile);
+}
+
+void shortfalls_deinit(shortfall_list *shortfalls)
+{
+    ARRAY_FOR_EACH(shortfall, shortfalls)
+        free(shortfall->text);
+    ARRAY_DEINIT(shortfalls);
+}

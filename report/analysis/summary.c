@@ -1,0 +1,170 @@
+#include "report/analysis/summary.h"
+
+#include "report/analysis/call_tree.h"
+
+static void count_samples(struct summary *summary, const struct profile *profile)
+{
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        const struct profile_activity *activity = &bucket->activity;
+        if (profile->stacks.items[activity->stack].end == STACK_WHOLE)
+            summary->whole += bucket->count;
+        if (!activity_is_running(activity)) {
+            summary->blocked += bucket->count;
+            continue;
+        }
+        summary->running += bucket->count;
+        enum module_kind kind =
+            profile_module_of(profile, profile_stack_frame(profile, activity->stack, 0))->kind;
+        if (activity->in_kernel || kind == MODULE_KERNEL)
+            summary->kernel += bucket->count;
+        else if (kind == MODULE_FILE || kind == MODULE_JIT)
+            summary->user += bucket->count;
+        else
+            summary->unknown += bucket->count;
+    }
+}
+
+static void find_group_syscalls(thread_group_list *groups, const struct profile *profile,
+                                const uint32_t *group_of_thread)
+{
+    CLEANUP(interner_deinit) struct interner keys = {0};
+    CLEANUP_ARRAY ARRAY(uint64_t) counts = {0};
+    CLEANUP_FREE uint64_t *highest = mem_zalloc(groups->count + 1, sizeof *highest);
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        if (activity_is_running(&bucket->activity))
+            continue;
+        uint32_t group = group_of_thread[bucket->activity.thread];
+        const uint64_t key[] = {group, (uintptr_t)bucket->activity.syscall};
+        uint32_t id = intern(&keys, key, sizeof key, NULL);
+        ARRAY_EXTEND_TO(&counts, (size_t)id + 1);
+        counts.items[id] += bucket->count;
+        if (counts.items[id] > highest[group]) {
+            highest[group] = counts.items[id];
+            groups->items[group].syscall = bucket->activity.syscall;
+        }
+    }
+}
+
+static int compare_groups(const void *left_pointer, const void *right_pointer)
+{
+    const struct thread_group *left = left_pointer, *right = right_pointer;
+    if (left->running != right->running)
+        return COMPARE(right->running, left->running);
+    return left->blocked != right->blocked ? COMPARE(right->blocked, left->blocked)
+                                           : COMPARE(left->first_thread, right->first_thread);
+}
+
+bool summary_shows_thread(const struct profile *profile, const struct profile_thread *thread)
+{
+    return profile->count ? thread->running || thread->blocked : thread->selected;
+}
+
+static void group_threads(thread_group_list *groups, const struct profile *profile, bool by_process)
+{
+    CLEANUP(interner_deinit) struct interner keys = {0};
+    CLEANUP(interner_deinit) struct interner memberships = {0};
+    CLEANUP_FREE uint32_t *group_of = mem_zalloc(profile->threads.count + 1, sizeof *group_of);
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        if (!summary_shows_thread(profile, thread))
+            continue;
+        const struct profile_process *process = profile_process_of(profile, i);
+        bool stands_alone = !by_process && !thread->name[0];
+        const uint64_t key[] = {(uintptr_t)process->name, by_process ? 0 : (uintptr_t)thread->name,
+                                stands_alone ? (uint64_t)thread->tid : 0};
+        bool added;
+        group_of[i] = intern(&keys, key, sizeof key, &added);
+        if (added)
+            ARRAY_PUSH(groups, (struct thread_group){.first_thread = i});
+        struct thread_group *group = &groups->items[group_of[i]];
+        /* An id counts once, however many rotated files or execs it is seen in. */
+        const struct profile_recording *recording = &profile->recordings.items[process->recording];
+        uint64_t member[] = {group_of[i], (uintptr_t)recording->header.host, (uint64_t)process->pid,
+                             0};
+        intern(&memberships, member, sizeof member, &added);
+        group->processes += added;
+        member[3] = (uint64_t)thread->tid + 1;
+        intern(&memberships, member, sizeof member, &added);
+        group->threads += added;
+        group->running += thread->running;
+        group->blocked += thread->blocked;
+    }
+    find_group_syscalls(groups, profile, group_of);
+    ARRAY_SORT(groups, compare_groups);
+}
+
+static void rank_functions(struct summary *summary, const struct profile *profile)
+{
+    CLEANUP_FREE struct function_cost *costs = function_costs(profile);
+    for (size_t i = 0; i < profile->functions.count; i++) {
+        if (costs[i].self)
+            ARRAY_PUSH(&summary->by_self, costs[i]);
+        uint32_t module = profile->functions.items[i].module;
+        if (costs[i].total && profile->modules.items[module].kind != MODULE_MARKER)
+            ARRAY_PUSH(&summary->by_total, costs[i]);
+    }
+    ARRAY_SORT(&summary->by_self, function_cost_compare_self);
+    ARRAY_SORT(&summary->by_total, function_cost_compare_total);
+}
+
+static int compare_stacks(const void *left_pointer, const void *right_pointer)
+{
+    const struct hot_stack *left = left_pointer, *right = right_pointer;
+    return left->count != right->count ? COMPARE(right->count, left->count)
+                                       : COMPARE(left->activity.stack, right->activity.stack);
+}
+
+static void rank_stacks(struct summary *summary, const struct profile *profile)
+{
+    CLEANUP(interner_deinit) struct interner paths = {0};
+    CLEANUP(interner_deinit) struct interner keys = {0};
+    CLEANUP_ARRAY function_path path = {0};
+    CLEANUP_ARRAY ARRAY(uint64_t) heaviest = {0};
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        call_path_of(profile, &bucket->activity, &path);
+        bool running = activity_is_running(&bucket->activity);
+        const uint64_t key[] = {intern(&paths, path.items, path.count * sizeof *path.items, NULL),
+                                running, running ? 0 : (uintptr_t)bucket->activity.syscall};
+        uint32_t id = intern(&keys, key, sizeof key, NULL);
+        ARRAY_EXTEND_TO(&summary->stacks, (size_t)id + 1);
+        ARRAY_EXTEND_TO(&heaviest, (size_t)id + 1);
+        summary->stacks.items[id].count += bucket->count;
+        if (bucket->count > heaviest.items[id]) {
+            heaviest.items[id] = bucket->count;
+            summary->stacks.items[id].activity = bucket->activity;
+        }
+    }
+    ARRAY_SORT(&summary->stacks, compare_stacks);
+}
+
+void summary_init(struct summary *summary, const struct profile *profile)
+{
+    *summary = (struct summary){0};
+    ARRAY_FOR_EACH(recording, &profile->recordings) {
+        int64_t begin = recording->begin > recording->from ? recording->begin : recording->from;
+        int64_t end = recording->end < recording->to ? recording->end : recording->to;
+        if (end > begin &&
+            __builtin_add_overflow(summary->duration, end - begin, &summary->duration))
+            summary->duration = INT64_MAX;
+    }
+    count_samples(summary, profile);
+    group_threads(&summary->thread_groups, profile, false);
+    group_threads(&summary->process_groups, profile, true);
+    ARRAY_FOR_EACH(group, &summary->process_groups) {
+        summary->thread_count += group->threads;
+        summary->process_count += group->processes;
+    }
+    rank_functions(summary, profile);
+    rank_stacks(summary, profile);
+    shortfalls_find(&summary->shortfalls, profile);
+}
+
+void summary_deinit(struct summary *summary)
+{
+    ARRAY_DEINIT(&summary->thread_groups);
+    ARRAY_DEINIT(&summary->process_groups);
+    ARRAY_DEINIT(&summary->by_self);
+    ARRAY_DEINIT(&summary->by_total);
+    ARRAY_DEINIT(&summary->stacks);
+    shortfalls_deinit(&summary->shortfalls);
+}

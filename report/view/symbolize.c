@@ -1,0 +1,97 @@
+/* Copies a recording, and puts before each record the names that it is the first to need. */
+#include "format/writer.h"
+#include "report/view/view.h"
+
+struct symbolizer {
+    struct buffer text;
+    size_t sites_written;
+    uint32_t recording;
+};
+
+static void write_record(struct view_context *context, const struct record *record)
+{
+    struct symbolizer *symbolizer = context->state;
+    symbolizer->text.length = 0;
+    record_write(record, &symbolizer->text);
+    fwrite(symbolizer->text.data, 1, symbolizer->text.length, context->out);
+}
+
+static void write_site(struct view_context *context, const struct profile_site *site)
+{
+    const struct profile *profile = context->profile;
+    const struct profile_location *location = &profile->locations.items[site->location];
+    for (uint32_t i = 0; i < location->frame_count; i++) {
+        const struct profile_frame *frame = &profile->frames.items[location->first_frame + i];
+        const struct profile_function *function = profile_function_of(profile, frame);
+        const struct symbol_record symbol = {
+            .module = profile_module_key(&profile->modules.items[location->module]),
+            .offset = site->offset,
+            .is_return = site->is_return,
+            .address = location->address,
+            .no_call = site->no_call,
+            .function = function->name,
+            .unnamed = !function->named,
+            .file = frame->file,
+            .line = frame->line,
+            .inlined = frame->inlined,
+            .declaration_file = function->declared ? function->file : NULL,
+            .declaration_line = function->line,
+        };
+        write_record(context, &(struct record){RECORD_SYMBOL, .symbol = symbol});
+    }
+}
+
+/* With no name too, so that a reader does not look for the binary. */
+static void write_data_name(struct view_context *context, uint32_t process, uint64_t address)
+{
+    const struct data_name_record name = {context->profile->processes.items[process].pid, address,
+                                          profile_data_name(context->profile, process, address)};
+    write_record(context, &(struct record){RECORD_DATA_NAME, .data_name = name});
+}
+
+static struct error *take_record(struct view_context *context, const struct record *record,
+                                 const struct record_place *place)
+{
+    struct symbolizer *symbolizer = context->state;
+    const struct profile *profile = context->profile;
+    /* A classic file has no header to part it from the one before. */
+    if (place->recording != symbolizer->recording && record->kind != RECORD_HEADER)
+        write_record(context, &(struct record){RECORD_HEADER, .header.version = FORMAT_VERSION});
+    symbolizer->recording = place->recording;
+    if (record->kind == RECORD_SYMBOL || record->kind == RECORD_SYMBOL_SOURCE ||
+        record->kind == RECORD_DATA_NAME)
+        return NULL;
+    while (symbolizer->sites_written < profile->sites.count)
+        write_site(context, &profile->sites.items[symbolizer->sites_written++]);
+    if (record->kind == RECORD_WAIT && record->wait.address)
+        write_data_name(context, place->process, record->wait.address);
+    write_record(context, record);
+    return NULL;
+}
+
+static struct error *render(struct view_context *context)
+{
+    ARRAY_FOR_EACH(module, &context->profile->modules) {
+        const struct symbol_source_record source = {profile_module_key(module),
+                                                    module->names_source, module->problem};
+        if (source.source)
+            write_record(context, &(struct record){RECORD_SYMBOL_SOURCE, .symbol_source = source});
+    }
+    return NULL;
+}
+
+static void deinit(void *state)
+{
+    buffer_deinit(&((struct symbolizer *)state)->text);
+}
+
+const struct view symbolize_view = {
+    .name = "symbolize",
+    .help = "a recording that needs no binaries",
+    .suffixes = {".smp", ".smp.gz", ".smp.zst"},
+    .flags = VIEW_RECORDING | VIEW_SAMPLE_RECORDS,
+    .state_size = sizeof(struct symbolizer),
+    .record = take_record,
+    .render = render,
+    .deinit = deinit,
+};
