@@ -317,7 +317,7 @@ struct error *perf_event_engine_create(const struct engine_host *host, bool with
     static const struct engine_ops ops = {
         .serve = serve, .destroy = finish, .replaces_rounds = true};
     DESTROY(event_engine) struct event_engine *engine = mem_alloc(sizeof *engine);
-    *engine = (struct event_engine){.engine = {&ops}, .host = *host};
+    *engine = (struct event_engine){.engine.ops = &ops, .host = *host};
     TRY(describe_events(engine, with_kernel));
     TRY(perf_ring_set_create(TASK_RECORD_SAMPLE_TYPE, TASK_RING, &engine->task_records));
     TRY(perf_ring_set_create(engine->sampling.sample_type, SAMPLE_RING, &engine->samples));

@@ -210,7 +210,7 @@ struct error *perf_wall_engine_create(const struct engine_host *host, bool with_
             return perf_explain_failure(errno, "cpu-clock", host->pids[i]);
     }
     struct wall_engine *wall = mem_alloc(sizeof *wall);
-    *wall = (struct wall_engine){.engine = {&ops},
+    *wall = (struct wall_engine){.engine.ops = &ops,
                                  .host = *host,
                                  .with_kernel = with_kernel,
                                  .standing_event = take_fd(&standing_event)};
