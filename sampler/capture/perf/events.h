@@ -7,8 +7,8 @@
 
 struct perf_event_kind {
     const char *name, *alias;
-    uint32_t type;
     uint64_t config;
+    uint32_t type;
     bool counts_time;    /* in nanoseconds */
     bool only_in_kernel; /* so it needs the right to profile the kernel */
 };

@@ -170,14 +170,14 @@ static void post_process(struct task_table *table, struct task_process *process,
 {
     open_handle(table, process);
     struct proc_process *handle = process->handle;
-    const char *name = find_thread(process, process->pid)->name;
+    const struct task_thread *leader = find_thread(process, process->pid);
     CLEANUP(buffer_deinit) struct buffer executable = {0};
     CLEANUP_FREE char *command_line = handle ? proc_read_command_line(handle) : NULL;
     struct process_record record = {.time = clock_to_unix(time),
                                     .pid = process->pid,
                                     .parent = process->parent,
                                     .machine = process->machine,
-                                    .name = *name ? name : NULL,
+                                    .name = leader && *leader->name ? leader->name : NULL,
                                     .command_line = command_line};
     struct thread_status status;
     if (handle && proc_read_link(handle, "exe", &executable))
