@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "sampler/output/compressor.h"
+#include "format/compressor.h"
 #include "sampler/output/destination.h"
 #include "sampler/output/rotation.h"
 

@@ -6,7 +6,7 @@
 #include "base/message.h"
 #include "base/path_walk.h"
 #include "base/text.h"
-#include "sampler/output/compressor.h"
+#include "format/compressor.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "sampler/output/compressor.h"
+#include "format/compressor.h"
 
 #include "base/text.h"
 
