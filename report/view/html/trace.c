@@ -1,0 +1,79 @@
+/* The syscalls and calls of the timeline. Their number is bounded, so that the page stays quick. */
+#include "report/view/html/page.h"
+
+enum { SPAN_LIMIT = 250000, ARGUMENTS_LENGTH_LIMIT = 160, RESULT_LENGTH_LIMIT = 80 };
+
+static int compare_longest_first(const void *left, const void *right)
+{
+    const struct page_span *a = left, *b = right;
+    return COMPARE(b->duration, a->duration) ?: COMPARE(a->start, b->start);
+}
+
+static int compare_in_order(const void *left, const void *right)
+{
+    const struct page_span *a = left, *b = right;
+    return COMPARE(a->thread, b->thread) ?: COMPARE(a->start, b->start) ?: COMPARE(a->depth, b->depth) ?: COMPARE(b->duration, a->duration);
+}
+
+/* A caller is at least as long as what it calls, so the nesting of the rest stays right. */
+static void keep_longest(struct page_trace *trace)
+{
+    if (trace->spans.count <= SPAN_LIMIT)
+        return;
+    ARRAY_SORT(&trace->spans, compare_longest_first);
+    for (; trace->spans.count > SPAN_LIMIT; trace->dropped++)
+        free(trace->spans.items[--trace->spans.count].name);
+    trace->shortest = trace->spans.items[SPAN_LIMIT - 1].duration;
+}
+
+static void describe_syscall(const struct syscall_record *syscall, struct buffer *out)
+{
+    buffer_printf(out, "%s%c", syscall->name ?: "?", '\0');
+    size_t start = out->length;
+    buffer_printf(out, "(%s", syscall->arguments ?: "");
+    page_shorten(out, start + ARGUMENTS_LENGTH_LIMIT);
+    start = out->length;
+    buffer_printf(out, ") = %s", syscall->result ?: "?");
+    page_shorten(out, start + RESULT_LENGTH_LIMIT);
+    buffer_printf(out, "%s%s", syscall->under_way ? " [under way]" : "", syscall->unfinished ? " [unfinished]" : "");
+}
+
+void page_trace_add(struct page_trace *trace, const struct record *record, uint32_t thread)
+{
+    struct page_span span;
+    if (record->kind == RECORD_CALL)
+        span = (struct page_span){record->call.time, record->call.duration, thread, record->call.depth, PAGE_SPAN_CALL, NULL};
+    else if (record->kind == RECORD_SYSCALL)
+        span = (struct page_span){record->syscall.time, record->syscall.duration, thread, UINT32_MAX,
+                                  record->syscall.error ? PAGE_SPAN_FAILED : PAGE_SPAN_SYSCALL, NULL};
+    else
+        return;
+    span.duration = span.duration < 0 ? 0 : span.duration;
+    if (trace->dropped && span.duration <= trace->shortest) {
+        trace->dropped++;
+        return;
+    }
+    struct buffer text = {0};
+    if (record->kind == RECORD_SYSCALL)
+        describe_syscall(&record->syscall, &text);
+    else
+        buffer_printf(&text, "%s%c%s", record->call.function ?: "?", '\0',
+                      record->call.end == CALL_UNWOUND ? " [unwound]" : record->call.end == CALL_UNFINISHED ? " [unfinished]" : "");
+    span.name = buffer_take(&text);
+    ARRAY_PUSH(&trace->spans, span);
+    if (trace->spans.count == 2 * SPAN_LIMIT)
+        keep_longest(trace);
+}
+
+void page_trace_finish(struct page_trace *trace)
+{
+    keep_longest(trace);
+    ARRAY_SORT(&trace->spans, compare_in_order);
+}
+
+void page_trace_deinit(struct page_trace *trace)
+{
+    ARRAY_FOR_EACH(span, &trace->spans)
+        free(span->name);
+    ARRAY_DEINIT(&trace->spans);
+}

@@ -1,0 +1,235 @@
+/* pprof's format: the messages of pprof.proto, gzipped. */
+#include "base/text.h"
+#include "pprof.pb-c.h"
+#include "report/view/view.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { MEASURE_LIMIT = 3, LABEL_LIMIT = 6 };
+
+struct exporter {
+    const struct profile *profile;
+    Pprof__Profile message;
+    struct arena arena; /* holds all that the message points to */
+    struct interner strings, function_keys;
+    struct buffer text;
+    uint64_t *mapping_ids, *location_ids; /* by module and by location; 0 until needed */
+};
+
+#define NEW_LIST(exporter, type, count) \
+    ((type *)arena_alloc(&(exporter)->arena, ((count) + 1) * sizeof(type))) /* NOLINT(bugprone-macro-parentheses,bugprone-sizeof-expression): a type name */
+
+/* Copies a message into the arena and appends it to a repeated field, which has room. */
+#define APPEND(exporter, owner, field, item) \
+    ((owner).field[(owner).n_##field++] = arena_copy(&(exporter)->arena, &(item), sizeof(item)))
+
+/* Readers print these strings as they are, and protobuf demands UTF-8. */
+static int64_t add_string(struct exporter *exporter, const char *text)
+{
+    exporter->text.length = 0;
+    text_append_printable(&exporter->text, text ?: "");
+    return intern(&exporter->strings, buffer_string(&exporter->text), exporter->text.length, NULL);
+}
+
+static uint64_t add_mapping(struct exporter *exporter, uint32_t index)
+{
+    const struct profile_module *module = &exporter->profile->modules.items[index];
+    if (exporter->mapping_ids[index] || module->kind == MODULE_MARKER)
+        return exporter->mapping_ids[index];
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = exporter->message.n_mappings + 1;
+    mapping.path = add_string(exporter, module->path);
+    mapping.build_id = add_string(exporter, module->build_id);
+    /* Otherwise a reader looks for the binary and replaces the names. */
+    mapping.has_functions = mapping.has_files = mapping.has_lines = mapping.has_inlined_frames = true;
+    APPEND(exporter, exporter->message, mappings, mapping);
+    return exporter->mapping_ids[index] = mapping.id;
+}
+
+/* pprof's lines have no file of their own, so a function has an entry for each of its files. */
+static uint64_t add_function(struct exporter *exporter, const struct profile_frame *frame)
+{
+    const struct profile_function *known = profile_function_of(exporter->profile, frame);
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    function.name = add_string(exporter, known->name);
+    function.file = add_string(exporter, frame->file ?: known->file);
+    int64_t key[] = {function.name, function.file};
+    bool added;
+    function.id = intern(&exporter->function_keys, key, sizeof key, &added) + 1;
+    if (added)
+        APPEND(exporter, exporter->message, functions, function);
+    return function.id;
+}
+
+static uint64_t add_location(struct exporter *exporter, uint32_t index)
+{
+    if (exporter->location_ids[index])
+        return exporter->location_ids[index];
+    const struct profile_location *known = &exporter->profile->locations.items[index];
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = exporter->message.n_locations + 1;
+    location.mapping_id = add_mapping(exporter, known->module);
+    if (location.mapping_id) {
+        Pprof__Mapping *mapping = exporter->message.mappings[location.mapping_id - 1];
+        location.address = known->address;
+        if (known->address >= mapping->end && known->address < UINT64_MAX)
+            mapping->end = known->address + 1;
+    }
+    location.lines = NEW_LIST(exporter, Pprof__Line *, known->frame_count);
+    for (uint32_t i = 0; i < known->frame_count; i++) {
+        const struct profile_frame *frame = &exporter->profile->frames.items[known->first_frame + i];
+        Pprof__Line line = PPROF__LINE__INIT;
+        line.function_id = add_function(exporter, frame);
+        line.number = frame->line;
+        APPEND(exporter, location, lines, line);
+    }
+    APPEND(exporter, exporter->message, locations, location);
+    return exporter->location_ids[index] = location.id;
+}
+
+static void add_label(struct exporter *exporter, Pprof__Sample *sample, const char *key, const char *text)
+{
+    if (!text || !*text)
+        return;
+    Pprof__Label label = PPROF__LABEL__INIT;
+    label.key = add_string(exporter, key);
+    label.text = add_string(exporter, text);
+    APPEND(exporter, *sample, labels, label);
+}
+
+static void add_labels(struct exporter *exporter, Pprof__Sample *sample, const struct profile_activity *activity)
+{
+    const struct profile_thread *thread = &exporter->profile->threads.items[activity->thread];
+    const struct profile_process *process = profile_process_of(exporter->profile, activity->thread);
+    /* As text: stores such as Pyroscope drop labels that are numbers. */
+    CLEANUP_FREE char *tid = mem_format("%d", thread->tid);
+    CLEANUP_FREE char *pid = mem_format("%d", process->pid);
+    sample->labels = NEW_LIST(exporter, Pprof__Label *, LABEL_LIMIT);
+    add_label(exporter, sample, "thread", thread->name);
+    add_label(exporter, sample, "tid", thread->tid ? tid : NULL);
+    add_label(exporter, sample, "process", process->name);
+    add_label(exporter, sample, "pid", process->pid ? pid : NULL);
+    add_label(exporter, sample, "state", activity_is_running(activity) ? "running" : "blocked");
+    add_label(exporter, sample, "syscall", activity->syscall);
+}
+
+static void add_sample(struct exporter *exporter, const struct profile_bucket *bucket)
+{
+    const struct profile_stack *stack = &exporter->profile->stacks.items[bucket->activity.stack];
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.location_ids = NEW_LIST(exporter, uint64_t, stack->entry_count);
+    for (uint32_t i = 0; i < stack->entry_count; i++)
+        sample.location_ids[sample.n_location_ids++] = add_location(exporter, stack->entries[i].location);
+    int64_t values[MEASURE_LIMIT] = {(int64_t)bucket->count, (int64_t)bucket->amount,
+                                     activity_is_running(&bucket->activity) ? (int64_t)bucket->amount : 0};
+    sample.values = arena_copy(&exporter->arena, values, sizeof values);
+    sample.n_values = exporter->message.n_measures;
+    add_labels(exporter, &sample, &bucket->activity);
+    APPEND(exporter, exporter->message, samples, sample);
+}
+
+static Pprof__Measure *add_measure(struct exporter *exporter, const char *name, const char *unit)
+{
+    Pprof__Measure measure = PPROF__MEASURE__INIT;
+    measure.name = add_string(exporter, name);
+    measure.unit = add_string(exporter, unit);
+    return APPEND(exporter, exporter->message, measures, measure);
+}
+
+/* In the order of add_sample's values: the count, the amount, and the amount while running. */
+static void add_measures(struct exporter *exporter)
+{
+    const struct profile *profile = exporter->profile;
+    Pprof__Profile *message = &exporter->message;
+    message->measures = NEW_LIST(exporter, Pprof__Measure *, MEASURE_LIMIT);
+    message->period_measure = add_measure(exporter, "samples", "count");
+    if (profile->unit == UNIT_EVENTS) {
+        message->period_measure = add_measure(exporter, profile->event, "count");
+    } else if (profile->unit == UNIT_NANOSECONDS) {
+        bool wall = strcmp(profile->event, "wall") == 0;
+        message->period_measure = add_measure(exporter, wall ? "wall" : "cpu", "nanoseconds");
+        if (wall)
+            add_measure(exporter, "cpu", "nanoseconds");
+    }
+    message->default_measure = message->period_measure->name;
+    message->period = (int64_t)(profile->amount / profile->count);
+}
+
+/* Readers take the first mapping for the program. */
+static void add_main_mapping(struct exporter *exporter)
+{
+    const struct profile *profile = exporter->profile;
+    const char *executable = profile_process_of(profile, profile->buckets.items[0].activity.thread)->executable;
+    for (uint32_t i = 0; executable && i < profile->modules.count; i++)
+        if (profile->modules.items[i].kind == MODULE_FILE && strcmp(profile->modules.items[i].path, executable) == 0)
+            add_mapping(exporter, i);
+}
+
+static void build_message(struct exporter *exporter)
+{
+    const struct profile *profile = exporter->profile;
+    Pprof__Profile *message = &exporter->message;
+    add_string(exporter, "");
+    add_measures(exporter);
+    message->start_nanoseconds = profile->begin;
+    message->duration_nanoseconds = profile->end - profile->begin;
+    message->samples = NEW_LIST(exporter, Pprof__Sample *, profile->buckets.count);
+    message->mappings = NEW_LIST(exporter, Pprof__Mapping *, profile->modules.count);
+    message->locations = NEW_LIST(exporter, Pprof__Location *, profile->locations.count);
+    message->functions = NEW_LIST(exporter, Pprof__Function *, profile->frames.count);
+    message->comments = NEW_LIST(exporter, int64_t, profile->notes.count);
+    add_main_mapping(exporter);
+    ARRAY_FOR_EACH(bucket, &profile->buckets)
+        add_sample(exporter, bucket);
+    ARRAY_FOR_EACH(note, &profile->notes)
+        message->comments[message->n_comments++] = add_string(exporter, note->text);
+    message->strings = NEW_LIST(exporter, char *, exporter->strings.entries.count);
+    ARRAY_FOR_EACH(string, &exporter->strings.entries)
+        message->strings[message->n_strings++] = (char *)string->bytes;
+}
+
+static struct error *write_gzipped(FILE *out, const uint8_t *bytes, size_t size)
+{
+    enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8, LEVEL = 3 };
+    if (size > INT32_MAX)
+        return error_create("the profile is over the 2 GiB that pprof's format can hold: narrow it "
+                            "with --from and --to, --pid or --state");
+    z_stream stream = {.next_in = bytes, .avail_in = (uInt)size};
+    if (deflateInit2(&stream, LEVEL, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        mem_exhausted();
+    for (int status = Z_OK; status == Z_OK;) {
+        uint8_t block[1 << 16];
+        stream.next_out = block;
+        stream.avail_out = sizeof block;
+        status = deflate(&stream, Z_FINISH);
+        fwrite(block, 1, sizeof block - stream.avail_out, out);
+    }
+    deflateEnd(&stream);
+    return NULL;
+}
+
+static struct error *render_pprof(struct view_context *context)
+{
+    const struct profile *profile = context->profile;
+    CLEANUP_FREE uint64_t *mapping_ids = mem_zalloc(profile->modules.count, sizeof *mapping_ids);
+    CLEANUP_FREE uint64_t *location_ids = mem_zalloc(profile->locations.count, sizeof *location_ids);
+    struct exporter exporter = {.profile = profile, .message = PPROF__PROFILE__INIT,
+                                .mapping_ids = mapping_ids, .location_ids = location_ids};
+    build_message(&exporter);
+    CLEANUP_FREE uint8_t *packed = mem_alloc(pprof__profile__get_packed_size(&exporter.message));
+    size_t size = pprof__profile__pack(&exporter.message, packed);
+    arena_deinit(&exporter.arena);
+    interner_deinit(&exporter.strings);
+    interner_deinit(&exporter.function_keys);
+    buffer_deinit(&exporter.text);
+    return write_gzipped(context->out, packed, size);
+}
+
+const struct view pprof_view = {
+    .name = "pprof",
+    .help = "for go tool pprof, Pyroscope and Parca",
+    .suffixes = {".pb.gz", ".pprof"},
+    .flags = VIEW_NEEDS_SAMPLES | VIEW_BINARY,
+    .render = render_pprof,
+};

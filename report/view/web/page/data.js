@@ -1,0 +1,95 @@
+// What report/view/html/ wrote, unpacked. Times are microseconds from the start of the recording.
+
+/**
+ * @typedef {"running" | "lock" | "waiting" | "disk" | "stopped"} Activity
+ * @typedef {{name: string, activity: Activity}} State
+ * @typedef {{name: string, module: string}} Func
+ * @typedef {{path: string, note: string, lines: [number, string][]}} SourceFile
+ * @typedef {{label: string, detail: string, kind: string, threads: number[]}} WaitNode
+ * @typedef {{from: number, to: number, label: string, cycle: boolean}} WaitEdge
+ * @typedef {{name: string, text: string, alarming: boolean, nodes: WaitNode[], edges: WaitEdge[],
+ *   omitted: number}} Verdict
+ *
+ * @typedef {object} PackedThread
+ * @property {number} pid
+ * @property {number} tid
+ * @property {string} name
+ * @property {string} process
+ * @property {number[]} runs fives: time since the last run began, duration, count, stack, state
+ * @property {number[]} spans sixes: nanoseconds since the last span began, duration in
+ *   nanoseconds, lane, kind, and name and detail as indexes in texts
+ *
+ * @typedef {object} Packed
+ * @property {string} title
+ * @property {string[]} facts
+ * @property {string[]} notes
+ * @property {number} duration
+ * @property {Verdict | null} verdict
+ * @property {State[]} states
+ * @property {Func[]} functions
+ * @property {number[]} frames threes: function, file or -1, line
+ * @property {number[]} stacks for each: how many outer frames it shares with the one before, how
+ *   many follow, and those
+ * @property {SourceFile[]} files
+ * @property {string[]} texts
+ * @property {PackedThread[]} threads
+ *
+ * @typedef {PackedThread & {label: string, lanes: number, running: number}} Thread
+ * @typedef {Omit<Packed, "threads"> & {threads: Thread[], stackStart: Uint32Array,
+ *   stackFrames: Uint32Array, stackFunctions: Uint32Array}} Profile
+ */
+
+const RUN = { START: 0, DURATION: 1, COUNT: 2, STACK: 3, STATE: 4, SIZE: 5 };
+const SPAN = { START: 0, DURATION: 1, LANE: 2, KIND: 3, NAME: 4, DETAIL: 5, SIZE: 6 };
+const FRAME = { FUNCTION: 0, FILE: 1, LINE: 2, SIZE: 3 };
+const SPAN_KINDS = ["call", "syscall", "failed"];
+
+/**
+ * Stack N is stackFrames from stackStart[N] up to stackStart[N + 1], outermost first.
+ * @param {Packed} packed
+ */
+function unpackStacks({ stacks, frames }) {
+  const starts = [0];
+  for (let at = 0; at < stacks.length; at += 2 + stacks[at + 1])
+    starts.push(starts[starts.length - 1] + stacks[at] + stacks[at + 1]);
+  const stackFrames = new Uint32Array(starts[starts.length - 1]);
+  for (let at = 0, stack = 0; at < stacks.length; at += 2 + stacks[at + 1], stack++) {
+    const start = starts[stack], shared = stacks[at];
+    if (shared) stackFrames.copyWithin(start, starts[stack - 1], starts[stack - 1] + shared);
+    for (let i = 0; i < stacks[at + 1]; i++) stackFrames[start + shared + i] = stacks[at + 2 + i];
+  }
+  const stackFunctions = new Uint32Array(stackFrames.length);
+  for (let i = 0; i < stackFrames.length; i++)
+    stackFunctions[i] = frames[stackFrames[i] * FRAME.SIZE + FRAME.FUNCTION];
+  return { stackStart: Uint32Array.from(starts), stackFrames, stackFunctions };
+}
+
+/**
+ * Makes the times absolute, in place.
+ * @param {PackedThread} thread
+ * @param {State[]} states
+ * @returns {Thread}
+ */
+function unpackThread(thread, states) {
+  const { runs, spans } = thread;
+  let running = 0, lanes = 0;
+  for (let at = 0, time = 0; at < runs.length; at += RUN.SIZE) {
+    runs[at] = time += runs[at];
+    if (states[runs[at + RUN.STATE]].activity === "running") running += runs[at + RUN.COUNT];
+  }
+  for (let at = 0, time = 0; at < spans.length; at += SPAN.SIZE) {
+    time += spans[at];
+    spans[at] = time / 1000;
+    spans[at + SPAN.DURATION] /= 1000;
+    lanes = Math.max(lanes, spans[at + SPAN.LANE] + 1);
+  }
+  return { ...thread, label: `${thread.name || "thread"} ${thread.tid}`, lanes, running };
+}
+
+/** @returns {Profile} */
+function loadProfile() {
+  /** @type {Packed} */
+  const packed = JSON.parse(byId("data").textContent ?? "");
+  const threads = packed.threads.map((thread) => unpackThread(thread, packed.states));
+  return { ...packed, ...unpackStacks(packed), threads, duration: Math.max(packed.duration, 1) };
+}

@@ -1,0 +1,268 @@
+// The timeline: an overview of the whole recording above a row for each thread in the chosen range.
+
+const LABEL_WIDTH = 172;
+const STATE_HEIGHT = 20;
+const LANE_HEIGHT = 16;
+const OVERVIEW_HEIGHT = 36;
+const AXIS_HEIGHT = 22;
+/** @type {Activity[]} from the bottom of a row up */
+const ACTIVITIES = ["running", "disk", "lock", "stopped", "waiting"];
+
+/**
+ * @typedef {ReturnType<typeof beginDrawing>} Drawing
+ * @typedef {{thread: Thread, top: number, height: number}} TimelineRow
+ */
+
+/**
+ * For each activity, how many of the threads were at it in each of some columns, on average.
+ * @param {Profile} profile
+ * @param {Thread[]} threads
+ * @param {[number, number]} range
+ * @param {number} columns
+ */
+function activityByColumn(profile, threads, [from, to], columns) {
+  const levels = ACTIVITIES.map(() => new Float64Array(columns + 2));
+  const ofState = profile.states.map((state) => levels[ACTIVITIES.indexOf(state.activity)]);
+  const scale = columns / (to - from);
+  /** @type {(steps: Float64Array, time: number, sign: number) => void} */
+  const addStep = (steps, time, sign) => {
+    const x = Math.min(Math.max((time - from) * scale, 0), columns), column = Math.floor(x);
+    steps[column] += sign * (column + 1 - x);
+    steps[column + 1] += sign * (x - column);
+  };
+  for (const { runs } of threads)
+    for (let at = 0; at < runs.length && runs[at] < to; at += RUN.SIZE) {
+      addStep(ofState[runs[at + RUN.STATE]], runs[at], 1);
+      addStep(ofState[runs[at + RUN.STATE]], runs[at] + runs[at + RUN.DURATION], -1);
+    }
+  for (const level of levels) for (let x = 1; x < columns; x++) level[x] += level[x - 1];
+  return levels.map((level) => level.subarray(0, columns));
+}
+
+/**
+ * Stacks levels from `bottom` up, `scale` pixels for each thread and `limit` pixels at most.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Float64Array[]} levels
+ * @param {string[]} colors
+ * @param {{bottom: number, scale: number, limit: number}} place
+ */
+function drawLevels(pen, levels, colors, { bottom, scale, limit }) {
+  const filled = new Float64Array(levels[0].length);
+  levels.forEach((level, index) => {
+    pen.fillStyle = colors[index];
+    pen.beginPath();
+    for (let x = 0; x < level.length; x++) {
+      if (level[x] < 1e-6) continue;
+      const height = Math.min(Math.max(level[x] * scale, 0.5), limit - filled[x]);
+      filled[x] += height;
+      pen.rect(LABEL_WIDTH + x, bottom - filled[x], 1, height);
+    }
+    pen.fill();
+  });
+}
+
+/**
+ * The last item of a packed list that covers a time and passes a test, or -1.
+ * @param {number[]} items each begins with its start and duration
+ * @param {number} size
+ * @param {number} time
+ * @param {number} slack
+ * @param {(at: number) => boolean} accepts
+ */
+function itemAt(items, size, time, slack, accepts) {
+  let found = -1;
+  for (let at = 0; at < items.length && items[at] <= time + slack; at += size)
+    if (items[at] + items[at + 1] >= time - slack && accepts(at)) found = at;
+  return found;
+}
+
+class Timeline {
+  /** @param {Choice} choice */
+  constructor(choice) {
+    this.choice = choice;
+    this.overview = canvasById("overview");
+    this.canvas = canvasById("threads");
+    this.busiestFirst = [...choice.profile.threads].sort((a, b) => b.running - a.running);
+    /** @type {TimelineRow[]} */
+    this.rows = [];
+    this.scrolled = 0;
+    this.listThreads("");
+
+    choice.on(["samples", "layout"], () => {
+      this.drawRows();
+      this.drawOverview();
+    });
+    byId("threads-box").onscroll = () => this.drawRows();
+    const search = inputById("thread-search");
+    search.oninput = () => {
+      const listed = this.listThreads(search.value);
+      choice.filter({ threads: new Set(search.value ? listed : []) });
+    };
+    choice.on(["samples"], () => {
+      if (choice.threads.size || !search.value || !this.rows.length) return;
+      this.listThreads((search.value = ""));
+      this.drawRows();
+    });
+    attachBrush(this.overview, choice, () => [0, choice.profile.duration], () => {});
+    attachBrush(this.canvas, choice, () => this.range(), (event) => this.pickThread(event));
+    attachTooltip(this.canvas, (x, y) => this.describe(x, y));
+  }
+
+  /** @returns {[number, number]} */
+  range() {
+    return this.choice.range ?? [0, this.choice.profile.duration];
+  }
+
+  /** @param {string} text */
+  listThreads(text) {
+    const finds = nameMatcher(text);
+    const listed = this.busiestFirst.filter((t) => finds(t.label) || finds(`${t.process} ${t.pid}`));
+    let bottom = 0;
+    this.rows = listed.map((thread) => {
+      const lanes = thread.lanes * LANE_HEIGHT + (thread.lanes ? 4 : 0);
+      const height = Math.max((thread.runs.length ? STATE_HEIGHT : 0) + lanes, STATE_HEIGHT);
+      return { thread, top: (bottom += height) - height, height };
+    });
+    return listed;
+  }
+
+  /** @param {number} y */
+  rowAt(y) {
+    return this.rows.find((row) => y + this.scrolled < row.top + row.height);
+  }
+
+  /** @param {MouseEvent} event */
+  pickThread(event) {
+    const thread = this.rowAt(event.offsetY)?.thread, chosen = this.choice.threads;
+    if (!thread) return;
+    const adding = event.ctrlKey || event.metaKey || event.shiftKey;
+    const threads = new Set(adding || (chosen.size === 1 && chosen.has(thread)) ? chosen : []);
+    if (!threads.delete(thread)) threads.add(thread);
+    this.choice.filter({ threads });
+  }
+
+  drawOverview() {
+    const { profile, range } = this.choice;
+    this.overview.style.width = `${this.canvas.clientWidth}px`;
+    const drawing = beginDrawing(this.overview, OVERVIEW_HEIGHT + AXIS_HEIGHT);
+    const { pen } = drawing, columns = Math.max(drawing.width - LABEL_WIDTH, 1);
+    const threads = this.choice.chosenThreads();
+    const [running] = activityByColumn(profile, threads, [0, profile.duration], columns);
+    const peak = Math.ceil(Math.max(...running) - 0.05);
+    pen.fillStyle = themeValue("well");
+    pen.fillRect(LABEL_WIDTH, 0, columns, OVERVIEW_HEIGHT);
+    const place = { bottom: OVERVIEW_HEIGHT, scale: (OVERVIEW_HEIGHT - 3) / Math.max(peak, 1), limit: OVERVIEW_HEIGHT };
+    drawLevels(pen, [running], [themeValue("running")], place);
+    pen.fillStyle = themeValue("quiet");
+    const sampled = profile.states.length > 0;
+    pen.fillText(sampled ? `running, 0 to ${Math.max(peak, 1)}` : "whole trace", 6, OVERVIEW_HEIGHT / 2);
+    if (range) {
+      const [left, right] = range.map((time) => LABEL_WIDTH + (time / profile.duration) * columns);
+      pen.fillStyle = themeValue("brush");
+      pen.fillRect(left, 0, right - left, OVERVIEW_HEIGHT);
+      pen.strokeStyle = themeValue("accent");
+      pen.strokeRect(left, 0.5, right - left, OVERVIEW_HEIGHT - 1);
+    }
+    this.drawAxis(drawing, columns);
+  }
+
+  /**
+   * @param {Drawing} drawing
+   * @param {number} columns
+   */
+  drawAxis({ pen, width }, columns) {
+    const [from, to] = this.range(), least = ((to - from) * 110) / columns;
+    const power = 10 ** Math.floor(Math.log10(least));
+    const step = power * ([1, 2, 5].find((times) => times * power >= least) ?? 10);
+    pen.fillStyle = themeValue("quiet");
+    for (let tick = Math.ceil(from / step); tick * step < to; tick++) {
+      const x = Math.round(LABEL_WIDTH + ((tick * step - from) / (to - from)) * columns);
+      const label = formatTime(tick * step, step);
+      pen.fillRect(x, OVERVIEW_HEIGHT + AXIS_HEIGHT - 12, 1, 10);
+      if (x + 4 + pen.measureText(label).width < width)
+        pen.fillText(label, x + 4, OVERVIEW_HEIGHT + AXIS_HEIGHT - 8);
+    }
+  }
+
+  drawRows() {
+    const { profile, threads: chosen } = this.choice, last = this.rows[this.rows.length - 1];
+    const viewHeight = profile.states.length && !profile.texts.length ? 12 * STATE_HEIGHT : 420;
+    const view = beginScrolledDrawing(this.canvas, last ? last.top + last.height : STATE_HEIGHT, viewHeight);
+    const { pen } = view, columns = Math.max(view.width - LABEL_WIDTH, 1);
+    const colors = ACTIVITIES.map(themeValue), ink = themeValue("ink"), quiet = themeValue("quiet");
+    this.scrolled = view.top;
+    pen.fillStyle = quiet;
+    if (!last) pen.fillText("no such thread: all are selected", 6, STATE_HEIGHT / 2);
+    for (const { thread, top, height } of this.rows) {
+      const y = top - view.top, id = `${thread.tid}`;
+      if (y + height <= 0 || y >= view.height) continue;
+      pen.globalAlpha = chosen.size && !chosen.has(thread) ? 0.35 : 1;
+      pen.fillStyle = themeValue("brush");
+      if (chosen.has(thread)) pen.fillRect(0, y, LABEL_WIDTH - 4, height - 1);
+      pen.fillStyle = ink;
+      const idStart = LABEL_WIDTH - 10 - id.length * view.letterWidth;
+      pen.fillText(shorten(thread.name || "thread", (idStart - 12) / view.letterWidth), 6, y + 10);
+      pen.fillStyle = quiet;
+      pen.fillText(id, idStart, y + 10);
+      const place = { bottom: y + STATE_HEIGHT - 3, scale: STATE_HEIGHT - 6, limit: STATE_HEIGHT - 6 };
+      drawLevels(pen, activityByColumn(profile, [thread], this.range(), columns), colors, place);
+      if (thread.lanes) this.drawSpans(view, thread, y + this.lanesOffset(thread));
+    }
+  }
+
+  /** @param {Thread} thread */
+  lanesOffset(thread) {
+    return thread.runs.length ? STATE_HEIGHT : 2;
+  }
+
+  /**
+   * @param {Drawing} drawing
+   * @param {Thread} thread
+   * @param {number} top
+   */
+  drawSpans({ pen, width, letterWidth }, { spans, lanes }, top) {
+    const [from, to] = this.range(), scale = (width - LABEL_WIDTH) / (to - from);
+    const colors = SPAN_KINDS.map(themeValue), ink = themeValue("ink");
+    const drawnTo = new Float64Array(lanes);
+    for (let at = 0; at < spans.length && spans[at] <= to; at += SPAN.SIZE) {
+      const end = spans[at] + spans[at + SPAN.DURATION], lane = spans[at + SPAN.LANE];
+      const right = LABEL_WIDTH + (Math.min(end, to) - from) * scale;
+      if (end < from || right < drawnTo[lane]) continue;
+      const x = LABEL_WIDTH + Math.max(spans[at] - from, 0) * scale, y = top + lane * LANE_HEIGHT;
+      const drawn = Math.max(right - x - 0.5, 1);
+      drawnTo[lane] = x + drawn;
+      pen.fillStyle = colors[spans[at + SPAN.KIND]];
+      pen.fillRect(x, y, drawn, LANE_HEIGHT - 1);
+      const label = shorten(this.choice.profile.texts[spans[at + SPAN.NAME]], (drawn - 6) / letterWidth);
+      pen.fillStyle = ink;
+      if (label) pen.fillText(label, x + 3, y + LANE_HEIGHT / 2);
+    }
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   */
+  describe(x, y) {
+    const row = this.rowAt(y);
+    if (!row) return null;
+    const { thread } = row, { runs, spans } = thread, { profile } = this.choice;
+    if (x < LABEL_WIDTH) return [thread.label, `process ${thread.process} ${thread.pid}`];
+    const [from, to] = this.range(), pixel = (to - from) / (this.canvas.clientWidth - LABEL_WIDTH);
+    const time = from + (x - LABEL_WIDTH) * pixel;
+    const where = `${thread.label} at ${formatTime(time, pixel)}`;
+    const lane = Math.floor((y + this.scrolled - row.top - this.lanesOffset(thread)) / LANE_HEIGHT);
+    if (thread.lanes && lane >= 0) {
+      const at = itemAt(spans, SPAN.SIZE, time, pixel, (span) => spans[span + SPAN.LANE] === lane);
+      if (at < 0) return null;
+      const name = profile.texts[spans[at + SPAN.NAME]];
+      return [name + profile.texts[spans[at + SPAN.DETAIL]], `took ${formatTime(spans[at + SPAN.DURATION])}`, where];
+    }
+    const at = itemAt(runs, RUN.SIZE, time, 0, () => true);
+    if (at < 0) return null;
+    const stack = runs[at + RUN.STACK];
+    const functions = [...profile.stackFunctions.subarray(profile.stackStart[stack], profile.stackStart[stack + 1])];
+    const names = functions.slice(-8).reverse().map((func) => shorten(profile.functions[func].name, 70));
+    return [`${where}: ${profile.states[runs[at + RUN.STATE]].name}`, ...names];
+  }
+}
