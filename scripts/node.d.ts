@@ -25,3 +25,11 @@ declare module "css-tree" {
     matchProperty(name: string, value: Node): { error: Error | null };
   };
 }
+
+declare module "ajv" {
+  class Ajv {
+    validate(schema: unknown, data: unknown): boolean;
+    errorsText(): string;
+  }
+  export = Ajv;
+}

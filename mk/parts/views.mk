@@ -48,3 +48,13 @@ lint-web:
 	tsc --project scripts
 	node scripts/check-styles.js $(PAGE_STYLES) $(PAGE_SCRIPTS)
 	node scripts/check-styles.js $(WEB)/svg/flamegraph.css
+
+# speedscope's own schema, from its makers' package, against which the export is tested.
+SPEEDSCOPE_VERSION := 1.25.0
+SPEEDSCOPE_SCHEMA := build/speedscope/file-format-schema.json
+$(BUILD)/tests/integration/test_export_readers: | $(SPEEDSCOPE_SCHEMA)
+$(SPEEDSCOPE_SCHEMA):
+	@command -v npm >/dev/null || scripts/install-packages npm
+	@mkdir -p $(@D)
+	cd $(@D) && npm pack --silent --ignore-scripts speedscope@$(SPEEDSCOPE_VERSION) >/dev/null
+	tar -xzOf $(@D)/speedscope-$(SPEEDSCOPE_VERSION).tgz package/dist/release/$(@F) >$@

@@ -41,7 +41,7 @@ static void append_relocated_name(struct module *module, uint64_t slot, struct b
             append_code_name(module, (uint64_t)relocation.r_addend, out);
         } else if (gelf_getsym(symbols, index, &symbol)) {
             const char *name = elf_strptr(image_elf(image), names.sh_link, symbol.st_name);
-            CLEANUP_FREE char *readable = name ? DEMANGLE(name) : NULL;
+            CLEANUP_FREE char *readable = name ? demangle_name(name, DEMANGLE_SHORT) : NULL;
             append_name(out, "", readable ?: name, 0);
         }
         return;
