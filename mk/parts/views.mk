@@ -4,6 +4,8 @@ BUILD_PACKAGES += protobuf-c-compiler
 LIBRARIES += -lprotobuf-c
 TEST_ALL_PACKAGES += chromium fonts-dejavu-core golang-go valgrind nodejs node-ajv
 BENCH_PACKAGES += chromium fonts-dejavu-core
+TEST_PACKAGES += libjson-c-dev bsdutils
+TEST_LIBRARIES += -ljson-c
 LINT_PACKAGES += nodejs node-typescript node-css-tree
 
 GENERATED := $(BUILD)/generated

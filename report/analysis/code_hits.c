@@ -4,7 +4,7 @@
 
 struct site {
     bool seen;
-    uint32_t code; /* PROFILE_NONE when it is not wanted */
+    uint32_t code;       /* PROFILE_NONE when it is not wanted */
     uint32_t last_stack; /* plus 1 */
     uint64_t hits;
 };
@@ -42,7 +42,8 @@ static uint32_t find_code(struct gatherer *gatherer, const struct profile_locati
         module_resolve(resolved, location->address, &resolution);
     struct code_hits code = {
         .module = location->module,
-        .function = profile->frames.items[location->first_frame + location->frame_count - 1].function,
+        .function =
+            profile->frames.items[location->first_frame + location->frame_count - 1].function,
         .start = resolution.function_start,
         .end = resolution.function_end,
     };
@@ -70,9 +71,11 @@ static void add_stack(struct gatherer *gatherer, uint32_t stack, uint64_t count,
 {
     const struct profile *profile = gatherer->profile;
     uint32_t first = hit_depth(profile, stack);
-    uint32_t end = inclusive || gatherer->focus ? profile->stacks.items[stack].frame_count : first + 1;
+    uint32_t end =
+        inclusive || gatherer->focus ? profile->stacks.items[stack].frame_count : first + 1;
     for (uint32_t depth = first; depth < end; depth++) {
-        struct site *site = find_site(gatherer, profile_stack_frame(profile, stack, depth)->location);
+        struct site *site =
+            find_site(gatherer, profile_stack_frame(profile, stack, depth)->location);
         if (site->code == PROFILE_NONE || (depth > first && !inclusive))
             continue;
         if (site->last_stack != stack + 1)
@@ -109,8 +112,9 @@ void code_list_init(struct code_list *list, const struct profile *profile,
             add_stack(&gatherer, stack, counts[stack], options->inclusive);
     for (uint32_t i = 0; i < profile->locations.count; i++)
         if (sites[i].hits)
-            ARRAY_PUSH(&list->items[sites[i].code].instructions,
-                       (struct instruction_hit){profile->locations.items[i].address, sites[i].hits, i});
+            ARRAY_PUSH(
+                &list->items[sites[i].code].instructions,
+                (struct instruction_hit){profile->locations.items[i].address, sites[i].hits, i});
     ARRAY_FOR_EACH(code, list)
         ARRAY_SORT(&code->instructions, compare_instructions);
     ARRAY_SORT(list, compare_code);

@@ -58,7 +58,8 @@ char *normal_source_path(const char *path)
     CLEANUP_ARRAY ARRAY(const char *) names = {0};
     char *rest = NULL;
     for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-        if (strcmp(name, "..") == 0 && names.count && strcmp(names.items[names.count - 1], "..") != 0)
+        if (strcmp(name, "..") == 0 && names.count &&
+            strcmp(names.items[names.count - 1], "..") != 0)
             names.count--;
         else if (strcmp(name, ".") != 0)
             ARRAY_PUSH(&names, name);
@@ -94,8 +95,9 @@ static struct line_tally *find_line(struct counter *counter, const struct profil
         uint32_t key[] = {find_file(counter, frame), frame->line};
         *known = intern(&counter->line_keys, key, sizeof key, NULL) + 1;
         if (*known > counter->lines.count)
-            ARRAY_PUSH(&counter->lines,
-                       (struct line_tally){.file = key[0], .line = {frame->line, frame->function, 0}});
+            ARRAY_PUSH(
+                &counter->lines,
+                (struct line_tally){.file = key[0], .line = {frame->line, frame->function, 0}});
     }
     return &counter->lines.items[*known - 1];
 }
@@ -114,7 +116,8 @@ static void credit_lines(struct counter *counter, uint32_t stack, uint64_t count
     uint32_t end = inclusive ? profile->stacks.items[stack].frame_count : first + 1;
     for (uint32_t depth = first; depth < end; depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
-        if (!frame->file || !frame->line || !chosen[profile->locations.items[frame->location].module])
+        if (!frame->file || !frame->line ||
+            !chosen[profile->locations.items[frame->location].module])
             continue;
         struct line_tally *line = find_line(counter, frame);
         tally_add(&line->tally, stack, count);
@@ -125,7 +128,8 @@ static void credit_lines(struct counter *counter, uint32_t stack, uint64_t count
 static void add_to_totals(struct line_hits *hits, const struct profile *profile, uint32_t stack,
                           uint64_t count, const bool *chosen)
 {
-    const struct profile_frame *frame = profile_stack_frame(profile, stack, hit_depth(profile, stack));
+    const struct profile_frame *frame =
+        profile_stack_frame(profile, stack, hit_depth(profile, stack));
     uint32_t module = profile->locations.items[frame->location].module;
     enum module_kind kind = profile->modules.items[module].kind;
     if (kind == MODULE_UNKNOWN || kind == MODULE_MARKER) {

@@ -5,6 +5,7 @@
 #include "resolve/image/decoder.h"
 #include "resolve/resolver.h"
 
-/* Appends " <post+0x1c>", safe for a terminal, or nothing if the instruction has no known target. */
+/* Appends " <post+0x1c>", safe for a terminal, or nothing if the instruction has no known target.
+ */
 void branch_target_append(struct module *module, const struct instruction *instruction,
                           struct buffer *out);

@@ -39,8 +39,8 @@ static void add_cost(struct exporter *exporter, struct site site, uint32_t calle
     cost->running += counts && activity_is_running(&bucket->activity) ? bucket->count : 0;
 }
 
-/* Readers take a function's inclusive cost to be that of the calls to it. So only the outermost call
- * of a function in a stack has a cost, and a root calls the outermost frame. */
+/* Readers take a function's inclusive cost to be that of the calls to it. So only the outermost
+ * call of a function in a stack has a cost, and a root calls the outermost frame. */
 static void add_bucket(struct exporter *exporter, size_t index)
 {
     const struct profile *profile = exporter->profile;
@@ -53,8 +53,10 @@ static void add_bucket(struct exporter *exporter, size_t index)
         caller.function = process;
     }
     for (uint32_t depth = stack->frame_count; depth-- > 0;) {
-        struct site callee = {profile->frames.items[stack->frames[depth]].function, stack->frames[depth]};
-        add_cost(exporter, caller, callee.function, bucket, exporter->last_bucket[callee.function] != index + 1);
+        struct site callee = {profile->frames.items[stack->frames[depth]].function,
+                              stack->frames[depth]};
+        add_cost(exporter, caller, callee.function, bucket,
+                 exporter->last_bucket[callee.function] != index + 1);
         exporter->last_bucket[callee.function] = index + 1;
         caller = callee;
     }
@@ -78,11 +80,14 @@ static void print_name(FILE *out, const char *key, struct interner *numbers, con
 static const char *print_function(struct exporter *exporter, uint32_t index, bool as_callee)
 {
     const struct profile *profile = exporter->profile;
-    const struct profile_function *function = index < profile->functions.count ? &profile->functions.items[index] : NULL;
+    const struct profile_function *function =
+        index < profile->functions.count ? &profile->functions.items[index] : NULL;
     print_name(exporter->out, as_callee ? "cob" : "ob", &exporter->objects,
                function ? profile->modules.items[function->module].path : NULL);
-    print_name(exporter->out, as_callee ? "cfi" : "fl", &exporter->files, function ? function->file : NULL);
-    print_name(exporter->out, as_callee ? "cfn" : "fn", &exporter->functions, function ? function->name : "[all]");
+    print_name(exporter->out, as_callee ? "cfi" : "fl", &exporter->files,
+               function ? function->file : NULL);
+    print_name(exporter->out, as_callee ? "cfn" : "fn", &exporter->functions,
+               function ? function->name : "[all]");
     return function ? function->file : NULL;
 }
 
@@ -101,17 +106,19 @@ static void print_costs(struct exporter *exporter)
             fputc('\n', exporter->out);
             file = own_file = print_function(exporter, cost->site.function, false);
         }
-        const struct profile_frame *frame = cost->site.frame == PROFILE_NONE ? NULL : &profile->frames.items[cost->site.frame];
+        const struct profile_frame *frame =
+            cost->site.frame == PROFILE_NONE ? NULL : &profile->frames.items[cost->site.frame];
         const char *wanted = frame && frame->file ? frame->file : own_file;
         if (wanted != file)
-            print_name(exporter->out, wanted == own_file ? "fe" : "fi", &exporter->files, file = wanted);
+            print_name(exporter->out, wanted == own_file ? "fe" : "fi", &exporter->files,
+                       file = wanted);
         if (cost->callee != PROFILE_NONE) {
             print_function(exporter, cost->callee, true);
             fprintf(exporter->out, "calls=%" PRIu64 " 0 0\n", cost->seen);
         }
         fprintf(exporter->out, "0x%" PRIx64 " %" PRIu32 " %" PRIu64 " %" PRIu64 "\n",
-                frame ? profile->locations.items[frame->location].address : 0, frame ? frame->line : 0,
-                cost->samples, cost->running);
+                frame ? profile->locations.items[frame->location].address : 0,
+                frame ? frame->line : 0, cost->samples, cost->running);
     }
 }
 
@@ -119,7 +126,8 @@ static struct error *render_callgrind(struct view_context *context)
 {
     const struct profile *profile = context->profile;
     CLEANUP_FREE size_t *last_bucket = mem_zalloc(profile->functions.count, sizeof *last_bucket);
-    struct exporter exporter = {.profile = profile, .out = context->out, .last_bucket = last_bucket};
+    struct exporter exporter = {
+        .profile = profile, .out = context->out, .last_bucket = last_bucket};
     uint64_t running = 0;
     for (size_t i = 0; i < profile->buckets.count; i++)
         add_bucket(&exporter, i);
@@ -128,9 +136,11 @@ static struct error *render_callgrind(struct view_context *context)
     ARRAY_SORT(&exporter.costs, compare_costs);
 
     CLEANUP_FREE char *title = caption_title(profile);
-    fputs("# callgrind format\nversion: 1\ncreator: psample " PSAMPLE_VERSION "\ncmd: ", context->out);
+    fputs("# callgrind format\nversion: 1\ncreator: psample " PSAMPLE_VERSION "\ncmd: ",
+          context->out);
     print_text(context->out, title);
-    fprintf(context->out, "\npositions: instr line\nevents: Samples Running\nsummary: %" PRIu64 " %" PRIu64 "\n",
+    fprintf(context->out,
+            "\npositions: instr line\nevents: Samples Running\nsummary: %" PRIu64 " %" PRIu64 "\n",
             profile->count, running);
     print_costs(&exporter);
 

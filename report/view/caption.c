@@ -20,7 +20,9 @@ char *caption_title(const struct profile *profile)
     }
     const struct profile_process *process = count ? &profile->processes.items[heaviest] : NULL;
     if (!process || !*process->name)
-        return mem_strdup(profile->recordings.count ? text_base_name(profile->recordings.items[0].path) : "profile");
+        return mem_strdup(profile->recordings.count
+                              ? text_base_name(profile->recordings.items[0].path)
+                              : "profile");
     return count > 1 ? mem_format("%s (%zu processes)", process->name, count)
                      : mem_format("%s (pid %d)", process->name, process->pid);
 }

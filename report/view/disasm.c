@@ -50,8 +50,9 @@ static void print_source_line(struct disassembler *state, uint32_t module, uint6
     if (!frame.file || !frame.line)
         return;
     CLEANUP_FREE char *place = frame.inlined && frame.function
-        ? mem_format("%s:%u (%s, inlined)", text_base_name(frame.file), frame.line, frame.function)
-        : mem_format("%s:%u", text_base_name(frame.file), frame.line);
+                                   ? mem_format("%s:%u (%s, inlined)", text_base_name(frame.file),
+                                                frame.line, frame.function)
+                                   : mem_format("%s:%u", text_base_name(frame.file), frame.line);
     if (strcmp(place, buffer_string(&state->place)) == 0)
         return;
     state->place.length = state->line.length = 0;
@@ -77,7 +78,8 @@ static void sweep(const struct code_hits *code, struct decoder *decoder, const u
             step.hits += hit++->hits;
         uint64_t limit = hit < end && hit->address < code->end ? hit->address : code->end;
         struct instruction instruction;
-        decoder_decode(decoder, bytes + (address - code->start), limit - address, address, &instruction);
+        decoder_decode(decoder, bytes + (address - code->start), limit - address, address,
+                       &instruction);
         step.size = instruction.size;
         ARRAY_PUSH(steps, step);
         address += step.size;
@@ -122,7 +124,8 @@ static bool print_instructions(struct disassembler *state, const struct code_hit
     const uint8_t *bytes = code->end > code->start ? module_code(module, code->start, &size) : NULL;
     if (!bytes || size < code->end - code->start)
         return false;
-    DESTROY(decoder) struct decoder *decoder = decoder_create(image_info(module_image(module))->elf_machine);
+    DESTROY(decoder)
+    struct decoder *decoder = decoder_create(image_info(module_image(module))->elf_machine);
     if (!decoder)
         return false;
     CLEANUP_ARRAY step_list steps = {0};
@@ -154,7 +157,8 @@ static void print_addresses(struct disassembler *state, const struct code_hits *
     ARRAY_FOR_EACH(hit, &code->instructions) {
         state->line.length = 0;
         buffer_printf(&state->line, "%8" PRIx64 ":  ", hit->address);
-        frame_label(profile, &profile->frames.items[profile->locations.items[hit->location].first_frame],
+        frame_label(profile,
+                    &profile->frames.items[profile->locations.items[hit->location].first_frame],
                     &state->line);
         CLEANUP_FREE char *text = text_printable(buffer_string(&state->line));
         listing_print_line(listing, hit->hits, text);
@@ -187,7 +191,8 @@ static struct error *render_disasm(struct view_context *context)
     struct hit_options options = listing_options(context->settings);
     state->context = context;
     code_list_init(&state->code, context->profile, &options, focus);
-    size_t shown = focus || state->code.count < HOTTEST_FUNCTIONS ? state->code.count : HOTTEST_FUNCTIONS;
+    size_t shown =
+        focus || state->code.count < HOTTEST_FUNCTIONS ? state->code.count : HOTTEST_FUNCTIONS;
     uint64_t hits = 0;
     for (size_t i = 0; i < shown; i++) {
         print_function(state, &state->code.items[i]);
@@ -200,9 +205,11 @@ static struct error *render_disasm(struct view_context *context)
     fputc('\n', context->out);
     fflush(context->out);
     if (shown < state->code.count)
-        message_info("%zu more functions have hits: --focus REGEX chooses among them", state->code.count - shown);
+        message_info("%zu more functions have hits: --focus REGEX chooses among them",
+                     state->code.count - shown);
     else if (shown && !hits)
-        message_info("all hits are in what these functions call: --inclusive shows them at the calls");
+        message_info(
+            "all hits are in what these functions call: --inclusive shows them at the calls");
     return NULL;
 }
 

@@ -1,4 +1,5 @@
-/* A flame graph as one SVG file. web/svg/ has its styles, and the script that zooms and searches. */
+/* A flame graph as one SVG file. web/svg/ has its styles, and the script that zooms and searches.
+ */
 #include "base/hash.h"
 #include "base/text.h"
 #include "report/analysis/call_tree.h"
@@ -24,7 +25,8 @@ struct color {
 };
 
 static const struct color warm = {251, 170, 104}, cool = {168, 200, 243};
-static const struct color neutral = {222, 225, 231}, grown = {244, 104, 98}, shrunk = {96, 156, 240};
+static const struct color neutral = {222, 225, 231}, grown = {244, 104, 98},
+                          shrunk = {96, 156, 240};
 
 struct graph {
     const struct view_context *context;
@@ -48,7 +50,8 @@ static uint64_t weight_of(const struct graph *graph, const struct call_node *nod
 {
     if (!graph->context->base)
         return node->total;
-    return (uint64_t)(share_now(graph, node) * DIFF_SCALE) + (uint64_t)(share_before(graph, node) * DIFF_SCALE);
+    return (uint64_t)(share_now(graph, node) * DIFF_SCALE) +
+           (uint64_t)(share_before(graph, node) * DIFF_SCALE);
 }
 
 static bool is_drawn(const struct graph *graph, const struct call_node *node)
@@ -73,7 +76,8 @@ static struct color color_of(const struct graph *graph, const struct call_node *
         return mix(neutral, change > 0 ? grown : shrunk, strength * (2 - strength));
     }
     double shade = (double)(hash_bytes(node->name, strlen(node->name)) % 100) / 400;
-    return mix(mix(cool, warm, share_of(node->running, node->total)), (struct color){255, 250, 235}, shade);
+    return mix(mix(cool, warm, share_of(node->running, node->total)), (struct color){255, 250, 235},
+               shade);
 }
 
 /* At most `room` letters of any text. */
@@ -106,7 +110,8 @@ static void print_tooltip(const struct graph *graph, const struct call_node *nod
     fprintf(out, "&#10;%" PRIu64 " sample%s, %s", node->total, plural(node->total),
             format_percent(node->total, graph->root->total).text);
     if (graph->context->base)
-        fprintf(out, "; was %s, %+.1f points", format_percent(node->base_total, graph->root->base_total).text,
+        fprintf(out, "; was %s, %+.1f points",
+                format_percent(node->base_total, graph->root->base_total).text,
                 100 * (share_now(graph, node) - share_before(graph, node)));
     else
         fprintf(out, "; %s running", format_percent(node->running, node->total).text);
@@ -121,10 +126,12 @@ static void print_frame(const struct graph *graph, const struct call_node *node,
     double x = MARGIN + (double)start * scale, width = (double)weight * scale;
     uint32_t y = HEADING_HEIGHT + (graph->depth - node->depth) * ROW_HEIGHT;
     struct color color = color_of(graph, node);
-    fprintf(out, "<g data-place=\"%" PRIu64 " %" PRIu64 " %" PRIu32 "\">", start, weight, node->depth);
+    fprintf(out, "<g data-place=\"%" PRIu64 " %" PRIu64 " %" PRIu32 "\">", start, weight,
+            node->depth);
     print_tooltip(graph, node);
     fprintf(out,
-            "<rect x=\"%.2f\" y=\"%" PRIu32 "\" width=\"%.2f\" height=\"%d\" fill=\"#%02x%02x%02x\"/>"
+            "<rect x=\"%.2f\" y=\"%" PRIu32
+            "\" width=\"%.2f\" height=\"%d\" fill=\"#%02x%02x%02x\"/>"
             "<text x=\"%.0f\" y=\"%" PRIu32 "\">",
             x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1, (unsigned)color.red,
             (unsigned)color.green, (unsigned)color.blue, x + 4, y + ROW_HEIGHT - 5);
@@ -187,7 +194,8 @@ static struct error *render_flamegraph(struct view_context *context)
     print_heading(&graph, HEADING_HEIGHT + (graph.depth + 1) * ROW_HEIGHT + FOOTING_HEIGHT);
     fputs("<g id=\"frames\">\n", context->out);
     print_frames(&graph, &tree);
-    fprintf(context->out, "</g>\n<script><![CDATA[\n\"use strict\";\n%s]]></script>\n</svg>\n", script);
+    fprintf(context->out, "</g>\n<script><![CDATA[\n\"use strict\";\n%s]]></script>\n</svg>\n",
+            script);
     return NULL;
 }
 

@@ -26,7 +26,8 @@ PRINTF_LIKE(2) static void write_sentence(struct json *json, const char *format,
 }
 
 /* The command line is left out: it often holds a password. */
-static void write_facts(struct json *json, const struct profile *profile, const struct summary *summary)
+static void write_facts(struct json *json, const struct profile *profile,
+                        const struct summary *summary)
 {
     CLEANUP_FREE char *sampling = caption_sampling(profile);
     json_begin_array(json, "facts");
@@ -38,30 +39,39 @@ static void write_facts(struct json *json, const struct profile *profile, const 
         write_sentence(json, "%s", profile->recordings.items[0].header.host ?: "");
     write_sentence(json, "%s", sampling);
     if (profile->count)
-        write_sentence(json, "%s of stacks whole", format_percent(summary->whole, profile->count).text);
+        write_sentence(json, "%s of stacks whole",
+                       format_percent(summary->whole, profile->count).text);
     if (summary->kernel || summary->unknown)
-        write_sentence(json, "hits: %s user, %s kernel, %s unknown", format_count(summary->user).text,
-                       format_count(summary->kernel).text, format_count(summary->unknown).text);
+        write_sentence(json, "hits: %s user, %s kernel, %s unknown",
+                       format_count(summary->user).text, format_count(summary->kernel).text,
+                       format_count(summary->unknown).text);
     if (profile->syscalls)
-        write_sentence(json, "%s syscall%s", format_count(profile->syscalls).text, plural(profile->syscalls));
+        write_sentence(json, "%s syscall%s", format_count(profile->syscalls).text,
+                       plural(profile->syscalls));
     if (profile->calls)
-        write_sentence(json, "%s call%s", format_count(profile->calls).text, plural(profile->calls));
+        write_sentence(json, "%s call%s", format_count(profile->calls).text,
+                       plural(profile->calls));
     if (profile->filtered_out)
         write_sentence(json, "%s samples filtered out", format_count(profile->filtered_out).text);
     json_end_array(json);
 }
 
-static void write_notes(struct json *json, const struct profile *profile, const struct summary *summary, const struct page_trace *trace)
+static void write_notes(struct json *json, const struct profile *profile,
+                        const struct summary *summary, const struct page_trace *trace)
 {
     json_begin_array(json, "notes");
     ARRAY_FOR_EACH(shortfall, &summary->shortfalls)
-        write_sentence(json, "%s%s%s", shortfall->text, shortfall->advice ? " " : "", shortfall->advice ?: "");
+        write_sentence(json, "%s%s%s", shortfall->text, shortfall->advice ? " " : "",
+                       shortfall->advice ?: "");
     const struct probe_cost_record *probe = &profile->recordings.items[0].probe_cost;
     if (probe->engine)
-        write_sentence(json, "Tracing added about %s to each call.", format_duration(probe->cost).text);
+        write_sentence(json, "Tracing added about %s to each call.",
+                       format_duration(probe->cost).text);
     if (trace->dropped)
-        write_sentence(json, "%s traced calls of %s or less are left out of this page; --from and --to narrow it.",
-                       format_count(trace->dropped).text, format_duration(trace->shortest).text);
+        write_sentence(
+            json,
+            "%s traced calls of %s or less are left out of this page; --from and --to narrow it.",
+            format_count(trace->dropped).text, format_duration(trace->shortest).text);
     json_end_array(json);
 }
 
@@ -72,7 +82,8 @@ static void write_data(const struct view_context *context, const struct page_tra
     summary_init(&summary, profile);
     CLEANUP(line_hits_deinit) struct line_hits lines;
     const struct report_settings *settings = context->settings;
-    line_hits_init(&lines, profile, &(struct hit_options){true, settings->modules.items, settings->modules.count});
+    line_hits_init(&lines, profile,
+                   &(struct hit_options){true, settings->modules.items, settings->modules.count});
     CLEANUP_FREE char *title = caption_title(profile);
     CLEANUP(page_stacks_deinit) struct page_stacks stacks = {0};
 
@@ -89,7 +100,8 @@ static void write_data(const struct view_context *context, const struct page_tra
     json_end_object(&json);
 }
 
-static struct error *take_record(struct view_context *context, const struct record *record, const struct record_place *place)
+static struct error *take_record(struct view_context *context, const struct record *record,
+                                 const struct record_place *place)
 {
     if (place->thread != PROFILE_NONE)
         page_trace_add(context->state, record, place->thread);
@@ -112,7 +124,8 @@ static struct error *render_html(struct view_context *context)
             "<script id=\"data\" type=\"application/json\">\n",
             styles, body);
     write_data(context, trace);
-    fprintf(context->out, "</script>\n<script>\n\"use strict\";\n%s</script>\n</body>\n</html>\n", script);
+    fprintf(context->out, "</script>\n<script>\n\"use strict\";\n%s</script>\n</body>\n</html>\n",
+            script);
     return NULL;
 }
 

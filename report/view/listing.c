@@ -22,8 +22,8 @@ void listing_print_line(const struct listing *listing, uint64_t hits, const char
         fprintf(listing->out, "%8s%s\n", "", text);
 }
 
-bool source_region_next(struct source_region *region, const struct file_hits *file,
-                        int64_t context, size_t line_count)
+bool source_region_next(struct source_region *region, const struct file_hits *file, int64_t context,
+                        size_t line_count)
 {
     const struct line_hit *lines = file->lines.items;
     uint64_t reach = context < 0 || (uint64_t)context > line_count ? line_count : (uint64_t)context;
@@ -47,7 +47,8 @@ static void print_region_heading(FILE *out, const struct file_hits *file,
 {
     fprintf(out, "@@ hits on line%s", plural(region->end_hit - region->first_hit));
     for (size_t hit = region->first_hit; hit < region->end_hit; hit++)
-        fprintf(out, "%s %" PRIu32, hit > region->first_hit ? "," : "", file->lines.items[hit].line);
+        fprintf(out, "%s %" PRIu32, hit > region->first_hit ? "," : "",
+                file->lines.items[hit].line);
     fprintf(out, " (lines %" PRIu64 "-%" PRIu64 ") @@\n", region->first, region->last);
 }
 

@@ -21,8 +21,8 @@ struct source_region {
 
 /* Steps from a zeroed region through those that keep `context` lines around the hits, merged where
  * they touch; -1 keeps the whole file. Hit lines past `line_count` are in none. */
-bool source_region_next(struct source_region *region, const struct file_hits *file,
-                        int64_t context, size_t line_count);
+bool source_region_next(struct source_region *region, const struct file_hits *file, int64_t context,
+                        size_t line_count);
 
 /* The file, or its regions, and then each hit line for which there is no text. */
 void listing_print_source(const struct listing *listing, const struct view_context *context,
@@ -33,5 +33,6 @@ void listing_print_module(FILE *out, const struct profile_module *module);
 
 static inline struct hit_options listing_options(const struct report_settings *settings)
 {
-    return (struct hit_options){settings->inclusive, settings->modules.items, settings->modules.count};
+    return (struct hit_options){settings->inclusive, settings->modules.items,
+                                settings->modules.count};
 }

@@ -17,8 +17,9 @@ struct exporter {
     uint64_t *mapping_ids, *location_ids; /* by module and by location; 0 until needed */
 };
 
-#define NEW_LIST(exporter, type, count) \
-    ((type *)arena_alloc(&(exporter)->arena, ((count) + 1) * sizeof(type))) /* NOLINT(bugprone-macro-parentheses,bugprone-sizeof-expression): a type name */
+#define NEW_LIST(exporter, type, count)                                                                                                       \
+    ((type *)arena_alloc(&(exporter)->arena, ((count) + 1) * sizeof(type))) /* NOLINT(bugprone-macro-parentheses,bugprone-sizeof-expression): \
+                                                                               a type name */
 
 /* Copies a message into the arena and appends it to a repeated field, which has room. */
 #define APPEND(exporter, owner, field, item) \
@@ -42,7 +43,8 @@ static uint64_t add_mapping(struct exporter *exporter, uint32_t index)
     mapping.path = add_string(exporter, module->path);
     mapping.build_id = add_string(exporter, module->build_id);
     /* Otherwise a reader looks for the binary and replaces the names. */
-    mapping.has_functions = mapping.has_files = mapping.has_lines = mapping.has_inlined_frames = true;
+    mapping.has_functions = mapping.has_files = mapping.has_lines = mapping.has_inlined_frames =
+        true;
     APPEND(exporter, exporter->message, mappings, mapping);
     return exporter->mapping_ids[index] = mapping.id;
 }
@@ -78,7 +80,8 @@ static uint64_t add_location(struct exporter *exporter, uint32_t index)
     }
     location.lines = NEW_LIST(exporter, Pprof__Line *, known->frame_count);
     for (uint32_t i = 0; i < known->frame_count; i++) {
-        const struct profile_frame *frame = &exporter->profile->frames.items[known->first_frame + i];
+        const struct profile_frame *frame =
+            &exporter->profile->frames.items[known->first_frame + i];
         Pprof__Line line = PPROF__LINE__INIT;
         line.function_id = add_function(exporter, frame);
         line.number = frame->line;
@@ -88,7 +91,8 @@ static uint64_t add_location(struct exporter *exporter, uint32_t index)
     return exporter->location_ids[index] = location.id;
 }
 
-static void add_label(struct exporter *exporter, Pprof__Sample *sample, const char *key, const char *text)
+static void add_label(struct exporter *exporter, Pprof__Sample *sample, const char *key,
+                      const char *text)
 {
     if (!text || !*text)
         return;
@@ -98,7 +102,8 @@ static void add_label(struct exporter *exporter, Pprof__Sample *sample, const ch
     APPEND(exporter, *sample, labels, label);
 }
 
-static void add_labels(struct exporter *exporter, Pprof__Sample *sample, const struct profile_activity *activity)
+static void add_labels(struct exporter *exporter, Pprof__Sample *sample,
+                       const struct profile_activity *activity)
 {
     const struct profile_thread *thread = &exporter->profile->threads.items[activity->thread];
     const struct profile_process *process = profile_process_of(exporter->profile, activity->thread);
@@ -120,9 +125,11 @@ static void add_sample(struct exporter *exporter, const struct profile_bucket *b
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_ids = NEW_LIST(exporter, uint64_t, stack->entry_count);
     for (uint32_t i = 0; i < stack->entry_count; i++)
-        sample.location_ids[sample.n_location_ids++] = add_location(exporter, stack->entries[i].location);
-    int64_t values[MEASURE_LIMIT] = {(int64_t)bucket->count, (int64_t)bucket->amount,
-                                     activity_is_running(&bucket->activity) ? (int64_t)bucket->amount : 0};
+        sample.location_ids[sample.n_location_ids++] =
+            add_location(exporter, stack->entries[i].location);
+    int64_t values[MEASURE_LIMIT] = {
+        (int64_t)bucket->count, (int64_t)bucket->amount,
+        activity_is_running(&bucket->activity) ? (int64_t)bucket->amount : 0};
     sample.values = arena_copy(&exporter->arena, values, sizeof values);
     sample.n_values = exporter->message.n_measures;
     add_labels(exporter, &sample, &bucket->activity);
@@ -160,9 +167,11 @@ static void add_measures(struct exporter *exporter)
 static void add_main_mapping(struct exporter *exporter)
 {
     const struct profile *profile = exporter->profile;
-    const char *executable = profile_process_of(profile, profile->buckets.items[0].activity.thread)->executable;
+    const char *executable =
+        profile_process_of(profile, profile->buckets.items[0].activity.thread)->executable;
     for (uint32_t i = 0; executable && i < profile->modules.count; i++)
-        if (profile->modules.items[i].kind == MODULE_FILE && strcmp(profile->modules.items[i].path, executable) == 0)
+        if (profile->modules.items[i].kind == MODULE_FILE &&
+            strcmp(profile->modules.items[i].path, executable) == 0)
             add_mapping(exporter, i);
 }
 
@@ -196,7 +205,8 @@ static struct error *write_gzipped(FILE *out, const uint8_t *bytes, size_t size)
         return error_create("the profile is over the 2 GiB that pprof's format can hold: narrow it "
                             "with --from and --to, --pid or --state");
     z_stream stream = {.next_in = bytes, .avail_in = (uInt)size};
-    if (deflateInit2(&stream, LEVEL, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    if (deflateInit2(&stream, LEVEL, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         mem_exhausted();
     for (int status = Z_OK; status == Z_OK;) {
         uint8_t block[1 << 16];
@@ -213,9 +223,12 @@ static struct error *render_pprof(struct view_context *context)
 {
     const struct profile *profile = context->profile;
     CLEANUP_FREE uint64_t *mapping_ids = mem_zalloc(profile->modules.count, sizeof *mapping_ids);
-    CLEANUP_FREE uint64_t *location_ids = mem_zalloc(profile->locations.count, sizeof *location_ids);
-    struct exporter exporter = {.profile = profile, .message = PPROF__PROFILE__INIT,
-                                .mapping_ids = mapping_ids, .location_ids = location_ids};
+    CLEANUP_FREE uint64_t *location_ids =
+        mem_zalloc(profile->locations.count, sizeof *location_ids);
+    struct exporter exporter = {.profile = profile,
+                                .message = PPROF__PROFILE__INIT,
+                                .mapping_ids = mapping_ids,
+                                .location_ids = location_ids};
     build_message(&exporter);
     CLEANUP_FREE uint8_t *packed = mem_alloc(pprof__profile__get_packed_size(&exporter.message));
     size_t size = pprof__profile__pack(&exporter.message, packed);

@@ -22,8 +22,9 @@ static void print_file_heading(const struct view_context *context, const struct 
     fputs(view_style(context, STYLE_BOLD), out);
     print_text(out, file->path);
     fprintf(out, "%s: %" PRIu64 " hit%s (%s) on %zu line%s, in ", view_style(context, STYLE_PLAIN),
-            file->hits, plural(file->hits), format_percent(file->hits, context->profile->count).text,
-            file->lines.count, plural(file->lines.count));
+            file->hits, plural(file->hits),
+            format_percent(file->hits, context->profile->count).text, file->lines.count,
+            plural(file->lines.count));
     print_text(out, context->profile->modules.items[file->module].name);
     if (text->problem)
         fprintf(out, " [%s]", text->problem);
@@ -37,8 +38,9 @@ static struct error *write_to_tree(struct annotator *annotator, const struct fil
     const struct profile_module *module = &context->profile->modules.items[file->module];
     struct listing listing = {0};
     const char *relative;
-    TRY(source_tree_create_file(&annotator->tree, *module->build_id ? module->build_id : module->name,
-                                file->path, &listing.out, &relative));
+    TRY(source_tree_create_file(&annotator->tree,
+                                *module->build_id ? module->build_id : module->name, file->path,
+                                &listing.out, &relative));
     listing_print_source(&listing, context, file, text);
     bool failed = ferror(listing.out);
     if (fclose(listing.out) != 0 || failed)
@@ -52,7 +54,8 @@ static struct error *write_to_tree(struct annotator *annotator, const struct fil
 static struct error *annotate_file(struct annotator *annotator, const struct file_hits *file)
 {
     const struct view_context *context = annotator->context;
-    message_status("reading source %zu of %zu", ++annotator->files_done, annotator->hits.files.count);
+    message_status("reading source %zu of %zu", ++annotator->files_done,
+                   annotator->hits.files.count);
     CLEANUP(source_text_deinit) struct source_text text;
     source_text_init(&text, context, file->module, file->recorded_path, SOURCE_FOR_USER);
     message_status_clear();
@@ -126,8 +129,8 @@ static void print_origins(const struct view_context *context)
     summary_init(&summary, context->profile);
     fputs("Hits of ", context->out);
     print_text(context->out, context->profile->event);
-    fprintf(context->out, ": %" PRIu64 " user, %" PRIu64 " kernel, %" PRIu64 " unknown", summary.user,
-            summary.kernel, summary.unknown);
+    fprintf(context->out, ": %" PRIu64 " user, %" PRIu64 " kernel, %" PRIu64 " unknown",
+            summary.user, summary.kernel, summary.unknown);
     if (summary.blocked)
         fprintf(context->out, ", %" PRIu64 " blocked", summary.blocked);
     fputc('\n', context->out);
@@ -141,15 +144,17 @@ static void advise(const struct annotator *annotator)
     ARRAY_FOR_EACH(thread, &profile->threads)
         blocked += thread->blocked;
     if (annotator->files_missing && !settings->no_source)
-        message_info("no text for %zu of %zu source files: --source-map OLD=NEW says where they are",
-                     annotator->files_missing, annotator->hits.files.count);
+        message_info(
+            "no text for %zu of %zu source files: --source-map OLD=NEW says where they are",
+            annotator->files_missing, annotator->hits.files.count);
     if (!annotator->hits.modules.count && settings->modules.count)
         message_warning("no hits in a module that --module names; --modules lists them");
     else if (!settings->inclusive && blocked > profile->count / 2)
         message_info("most hits are in blocked threads: --inclusive shows the calls that they wait "
                      "in, and --state running leaves them out");
     else if (!annotator->hits.files.count)
-        message_info("no hit has a source line: --modules shows which debug information is missing");
+        message_info(
+            "no hit has a source line: --modules shows which debug information is missing");
 }
 
 static struct error *render_source(struct view_context *context)
@@ -166,7 +171,8 @@ static struct error *render_source(struct view_context *context)
     if (context->settings->output && strcmp(context->settings->output, "-") != 0)
         TRY(source_tree_init(&annotator->tree, context->settings->output));
 
-    bool by_module = profile->machine_wide || (profile->event && strcmp(profile->event, "wall") != 0);
+    bool by_module =
+        profile->machine_wide || (profile->event && strcmp(profile->event, "wall") != 0);
     if (by_module) {
         ARRAY_FOR_EACH(module, &annotator->hits.modules)
             TRY(annotate_module(annotator, module));

@@ -42,7 +42,8 @@ static const char *choose_path(struct source_tree *tree, const char *module, con
     if (!strchr(buffer_string(&path), '/'))
         append_name(&path, "_");
     size_t length = path.length;
-    for (unsigned copy = 2; intern_find(&tree->used, path.data, path.length) != INTERN_NONE; copy++) {
+    for (unsigned copy = 2; intern_find(&tree->used, path.data, path.length) != INTERN_NONE;
+         copy++) {
         path.length = length;
         buffer_printf(&path, "~%u", copy);
     }

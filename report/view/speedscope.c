@@ -26,9 +26,9 @@ static void write_thread(struct json *json, const struct profile *profile, uint3
 {
     const struct profile_thread *thread = &profile->threads.items[index];
     const struct profile_process *process = profile_process_of(profile, index);
-    CLEANUP_FREE char *name = *process->name
-        ? mem_format("%s %d: %s %d", process->name, process->pid, thread->name, thread->tid)
-        : mem_format("thread %d", thread->tid);
+    CLEANUP_FREE char *name = *process->name ? mem_format("%s %d: %s %d", process->name,
+                                                          process->pid, thread->name, thread->tid)
+                                             : mem_format("thread %d", thread->tid);
     json_newline(json);
     json_begin_object(json, NULL);
     json_string(json, "type", "sampled");

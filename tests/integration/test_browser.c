@@ -8,7 +8,8 @@
 
 enum { FLAME_ROW = 20, LABEL_WIDTH = 172, LANE_HEIGHT = 16 };
 
-#define assert_shows(selector, expected) assert_string_equal(browser_text(browser, selector), expected)
+#define assert_shows(selector, expected) \
+    assert_string_equal(browser_text(browser, selector), expected)
 
 static char *tooltip_at(struct browser *browser, struct point point)
 {
@@ -26,13 +27,15 @@ static struct point on_timeline(struct browser *browser, double part, double dow
 {
     struct point left = browser_point(browser, "#threads", 0, down);
     double right = browser_point(browser, "#threads", 1, down).x;
-    return (struct point){round(left.x + LABEL_WIDTH + (right - left.x - LABEL_WIDTH) * part), left.y};
+    return (struct point){round(left.x + LABEL_WIDTH + (right - left.x - LABEL_WIDTH) * part),
+                          left.y};
 }
 
 static void use_flame_graph(struct browser *browser)
 {
     /* all, _start, two frames of libc, main, and then the heaviest on the left. */
-    assert_contains(tooltip_at(browser, on_flame(browser, 0.1, 5)), "crunch|60 samples · 60.0% of all");
+    assert_contains(tooltip_at(browser, on_flame(browser, 0.1, 5)),
+                    "crunch|60 samples · 60.0% of all");
     assert_contains(tooltip_at(browser, on_flame(browser, 0.65, 5)), "elsewhere|15 samples");
     browser_click_at(browser, on_flame(browser, 0.1, 5));
     assert_contains(tooltip_at(browser, on_flame(browser, 0.65, 6)), "mix|40 samples");
@@ -63,7 +66,8 @@ static void use_filters(struct browser *browser)
     browser_click(browser, "#state-all");
 
     assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10)), "running|crunch|main");
-    assert_contains(tooltip_at(browser, on_timeline(browser, 0.96, 30)), "blocked in read|no_lines");
+    assert_contains(tooltip_at(browser, on_timeline(browser, 0.96, 30)),
+                    "blocked in read|no_lines");
     browser_click_at(browser, browser_point(browser, "#threads", 0.02, 30));
     assert_shows("#chips button", "reader 12");
     assert_shows("#total", "7");
@@ -71,7 +75,8 @@ static void use_filters(struct browser *browser)
 
     browser_drag(browser, on_timeline(browser, 0.295, 10), on_timeline(browser, 0.495, 10));
     assert_shows("#total", "20");
-    assert_contains(browser_text(browser, "#functions tr"), "50.0%|100.0%|20|100.0%|crunch|self_recording");
+    assert_contains(browser_text(browser, "#functions tr"),
+                    "50.0%|100.0%|20|100.0%|crunch|self_recording");
     assert_contains(tooltip_at(browser, on_flame(browser, 0.1, 1)), "|10 samples");
     assert_matches(browser_text(browser, "#source .line"), "^10\\|[0-9]+\\| +SAMPLE\\(40, 11\\);");
     browser_press(browser, "Escape");
@@ -94,11 +99,13 @@ static void the_page_answers_to_its_controls(UNUSED void **state)
     browser_click(browser, "#functions th.name");
     assert_shows("#functions tbody tr:first-child td.name", "odd_bytes");
 
-    const char *flame_red = "document.querySelector('#flame').getContext('2d').getImageData(300, 2, 1, 1).data[0]";
+    const char *flame_red =
+        "document.querySelector('#flame').getContext('2d').getImageData(300, 2, 1, 1).data[0]";
     assert_true(atoi(browser_evaluate(browser, "%s", flame_red)) > 200);
     browser_set_scheme(browser, "dark");
     WAIT_UNTIL(atoi(browser_evaluate(browser, "%s", flame_red)) < 60);
-    assert_string_equal(browser_evaluate(browser, "getComputedStyle(document.body).color"), "rgb(233, 236, 242)");
+    assert_string_equal(browser_evaluate(browser, "getComputedStyle(document.body).color"),
+                        "rgb(233, 236, 242)");
     browser_close(browser);
 }
 
@@ -107,10 +114,29 @@ static void write_trace(void)
     const int64_t start = SCRIPTED_START, tenth = NS_PER_SECOND / 10;
     struct scripted script = scripted_begin("trace.smp", "app", NULL);
     scripted_thread(&script, SCRIPTED_PID, "app");
-    scripted_write(&script, (struct record){RECORD_SYSCALL, .syscall = {.time = start + 4 * tenth, .duration = 2 * tenth, .pid = SCRIPTED_PID, .tid = SCRIPTED_PID, .name = "openat", .arguments = "\"</script>\"", .result = "-1 ENOENT", .error = "ENOENT"}});
-    scripted_write(&script, (struct record){RECORD_CALL, .call = {start + 2 * tenth, 5 * tenth, 5 * tenth, SCRIPTED_PID, SCRIPTED_PID, "load", 1, CALL_UNWOUND}});
-    scripted_write(&script, (struct record){RECORD_SYSCALL, .syscall = {.time = start + 8 * tenth, .duration = tenth, .pid = SCRIPTED_PID, .tid = SCRIPTED_PID, .name = "write", .arguments = "1", .result = "5"}});
-    scripted_write(&script, (struct record){RECORD_CALL, .call = {start, 10 * tenth, 5 * tenth, SCRIPTED_PID, SCRIPTED_PID, "serve", 0, CALL_RETURNED}});
+    scripted_write(&script,
+                   (struct record){RECORD_SYSCALL, .syscall = {.time = start + 4 * tenth,
+                                                               .duration = 2 * tenth,
+                                                               .pid = SCRIPTED_PID,
+                                                               .tid = SCRIPTED_PID,
+                                                               .name = "openat",
+                                                               .arguments = "\"</script>\"",
+                                                               .result = "-1 ENOENT",
+                                                               .error = "ENOENT"}});
+    scripted_write(
+        &script,
+        (struct record){RECORD_CALL, .call = {start + 2 * tenth, 5 * tenth, 5 * tenth, SCRIPTED_PID,
+                                              SCRIPTED_PID, "load", 1, CALL_UNWOUND}});
+    scripted_write(&script, (struct record){RECORD_SYSCALL, .syscall = {.time = start + 8 * tenth,
+                                                                        .duration = tenth,
+                                                                        .pid = SCRIPTED_PID,
+                                                                        .tid = SCRIPTED_PID,
+                                                                        .name = "write",
+                                                                        .arguments = "1",
+                                                                        .result = "5"}});
+    scripted_write(&script,
+                   (struct record){RECORD_CALL, .call = {start, 10 * tenth, 5 * tenth, SCRIPTED_PID,
+                                                         SCRIPTED_PID, "serve", 0, CALL_RETURNED}});
     script.time = start + NS_PER_SECOND - SCRIPTED_INTERVAL;
     scripted_end(&script);
 }
@@ -121,9 +147,12 @@ static void check_trace(struct browser *browser)
     run_ok(REPORT "-o trace.html trace.smp");
     browser_load(browser, "trace.html");
     assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10)), "serve|took 1.00 s");
-    assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10 + LANE_HEIGHT)), "load [unwound]|took 500 ms");
-    assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10 + 2 * LANE_HEIGHT)), "openat(\"</script>\") = -1 ENOENT|");
-    assert_contains(tooltip_at(browser, on_timeline(browser, 0.85, 10 + LANE_HEIGHT)), "write(1) = 5|");
+    assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10 + LANE_HEIGHT)),
+                    "load [unwound]|took 500 ms");
+    assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10 + 2 * LANE_HEIGHT)),
+                    "openat(\"</script>\") = -1 ENOENT|");
+    assert_contains(tooltip_at(browser, on_timeline(browser, 0.85, 10 + LANE_HEIGHT)),
+                    "write(1) = 5|");
     assert_shows("#spans tbody tr:nth-child(3)", "200 ms|200 ms|1|1|openat|syscall");
     browser_click(browser, "#spans tbody tr:nth-child(3)");
     assert_shows("#chips button", "350 ms to 650 ms\napp 100");
@@ -139,9 +168,17 @@ static void write_deadlock(void)
     for (pid_t tid = 101; tid <= 150; tid++) {
         scripted_thread(&script, tid, tid == 102 ? hostile_names[2] : "teller");
         scripted_sample(&script, tid, 'S', STACK(1));
-        scripted_write(&script, (struct record){RECORD_WAIT, .wait = {.time = script.time, .since = script.time, .pid = SCRIPTED_PID, .tid = tid, .kind = WAIT_MUTEX, .address = tid == 101 ? 0xb0 : 0xa0, .holders = {&cycle[tid == 101], 1}}});
+        scripted_write(&script,
+                       (struct record){RECORD_WAIT, .wait = {.time = script.time,
+                                                             .since = script.time,
+                                                             .pid = SCRIPTED_PID,
+                                                             .tid = tid,
+                                                             .kind = WAIT_MUTEX,
+                                                             .address = tid == 101 ? 0xb0 : 0xa0,
+                                                             .holders = {&cycle[tid == 101], 1}}});
     }
-    scripted_write(&script, (struct record){RECORD_DEADLOCK, .deadlock = {script.time, {cycle, 2}}});
+    scripted_write(&script,
+                   (struct record){RECORD_DEADLOCK, .deadlock = {script.time, {cycle, 2}}});
     scripted_end(&script);
 }
 
@@ -169,7 +206,8 @@ static void check_hostile_names(struct browser *browser)
     }
     for (size_t i = 0; i < 5; i++)
         assert_contains(browser_text(browser, "#functions .name"), hostile_names[i]);
-    assert_string_equal(browser_evaluate(browser, "`${window.broken} ${document.images.length}`"), "undefined 0");
+    assert_string_equal(browser_evaluate(browser, "`${window.broken} ${document.images.length}`"),
+                        "undefined 0");
 
     browser_load(browser, "hostile.svg");
     assert_shows("parsererror", "");
@@ -189,7 +227,9 @@ static void check_flame_svg(struct browser *browser)
     browser_type(browser, "#search", "crunch|mix|descend");
     assert_shows("#matched", "70.0% matched");
     browser_click(browser, crunch);
-    assert_string_equal(browser_evaluate(browser, "document.querySelector(\"%s\").getAttribute('width')", crunch), "1375");
+    assert_string_equal(
+        browser_evaluate(browser, "document.querySelector(\"%s\").getAttribute('width')", crunch),
+        "1375");
     assert_shows("#frames g:not(.hidden):not(.outer) text", "crunch\nmix");
     browser_press(browser, "Escape");
     assert_shows("#frames .hidden, #frames .found", "");

@@ -20,9 +20,10 @@ PRINTF_LIKE(2) char *browser_evaluate(struct browser *browser, const char *forma
 /* The text of each element that the selector finds, a line for each, with | between cells. */
 char *browser_text(struct browser *browser, const char *selector);
 
-/* A fraction of the way across the first such element, and some pixels below its top. The element is
- * scrolled into view. */
-struct point browser_point(struct browser *browser, const char *selector, double across, double down);
+/* A fraction of the way across the first such element, and some pixels below its top. The element
+ * is scrolled into view. */
+struct point browser_point(struct browser *browser, const char *selector, double across,
+                           double down);
 void browser_move(struct browser *browser, struct point point);
 void browser_drag(struct browser *browser, struct point from, struct point to);
 void browser_click_at(struct browser *browser, struct point point);

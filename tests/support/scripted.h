@@ -21,9 +21,11 @@ struct scripted {
 };
 
 /* `header` gives the event and its scale; NULL for the wall clock. */
-struct scripted scripted_begin(const char *path, const char *process, const struct header_record *header);
+struct scripted scripted_begin(const char *path, const char *process,
+                               const struct header_record *header);
 void scripted_write(struct scripted *script, struct record record);
-void scripted_function(struct scripted *script, unsigned number, const char *name, const char *file, uint32_t line);
+void scripted_function(struct scripted *script, unsigned number, const char *name, const char *file,
+                       uint32_t line);
 void scripted_thread(struct scripted *script, pid_t tid, const char *name);
 void scripted_round(struct scripted *script);
 /* Function numbers, outermost first and ended by 0. State S is in futex. */

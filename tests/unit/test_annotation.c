@@ -24,12 +24,16 @@ static void hits_belong_to_the_innermost_line(UNUSED void **state)
     assert_lacks(run.out, "\x1b");
     assert_lacks(run.out, "@@");
 
-    assert_contains(run.out, "table.c: 15 hits (15.0%) on 1 line, in self_recording [source not found]\n"
-                             "0000015 line 3 in elsewhere\n");
+    assert_contains(run.out,
+                    "table.c: 15 hits (15.0%) on 1 line, in self_recording [source not found]\n"
+                    "0000015 line 3 in elsewhere\n");
     assert_contains(run.err, "--source-map");
     assert_contains(run.out, "Total: 100 hits\n");
     assert_matches(run.out, "^  90 +90.0%  on known lines$");
-    assert_matches(run.out, "^  7 +7.0%  with unknown source in self_recording \\(build-id " SELF_RECORDING_BUILD_ID "\\)$");
+    assert_matches(
+        run.out,
+        "^  7 +7.0%  with unknown source in self_recording \\(build-id " SELF_RECORDING_BUILD_ID
+        "\\)$");
     assert_matches(run.out, "^  3 +3.0%  unknown$");
 }
 
@@ -49,19 +53,25 @@ static void regions_merge_where_they_touch(UNUSED void **state)
     int mix = line_of("/* in mix */"), crunch = line_of("/* in crunch */");
     assert_int_equal(crunch - mix, 6);
     char *apart = run_ok(SOURCE "-w 2 self.smp");
-    assert_contains(apart, test_format("@@ hits on line %d (lines %d-%d) @@\n", mix, mix - 2, mix + 2));
+    assert_contains(apart,
+                    test_format("@@ hits on line %d (lines %d-%d) @@\n", mix, mix - 2, mix + 2));
     assert_lacks(apart, "execinfo");
-    assert_contains(run_ok(SOURCE "-w 3 self.smp"), test_format("@@ hits on lines %d, %d (lines %d-%d) @@\n", mix, crunch, mix - 3, crunch + 3));
-    assert_contains(run_ok(SOURCE "-w 0 self.smp"), test_format("(lines %d-%d) @@\n0000040 ", mix, mix));
+    assert_contains(run_ok(SOURCE "-w 3 self.smp"),
+                    test_format("@@ hits on lines %d, %d (lines %d-%d) @@\n", mix, crunch, mix - 3,
+                                crunch + 3));
+    assert_contains(run_ok(SOURCE "-w 0 self.smp"),
+                    test_format("(lines %d-%d) @@\n0000040 ", mix, mix));
 }
 
 static void heat_is_coloured_only_on_a_terminal(UNUSED void **state)
 {
     scripted_self_recording("");
-    char *out = run_ok("env -u NO_COLOR TERM=xterm script -qec '" SOURCE "-w 0 self.smp' /dev/null </dev/null");
+    char *out = run_ok("env -u NO_COLOR TERM=xterm script -qec '" SOURCE
+                       "-w 0 self.smp' /dev/null </dev/null");
     assert_matches(out, "\x1b\\[[0-9;]*31m0000040 ");
     assert_matches(out, "\x1b\\[[0-9;]*33m0000005 ");
-    assert_matches(run_ok("NO_COLOR=1 script -qec '" SOURCE "-w 0 self.smp' /dev/null </dev/null"), "^0000040 ");
+    assert_matches(run_ok("NO_COLOR=1 script -qec '" SOURCE "-w 0 self.smp' /dev/null </dev/null"),
+                   "^0000040 ");
 }
 
 static void module_narrows_it(UNUSED void **state)
@@ -78,7 +88,8 @@ static void mapped_sources_are_read_as_they_come(UNUSED void **state)
 {
     char *program = scripted_self_recording("-DELSEWHERE='\"/build/gen/table.c\"'");
     run_ok("mkdir -p here/gen");
-    write_text("here/gen/table.c", "\xef\xbb\xbf" "one\r\n\ttwo \x1b[2J\r\nthree");
+    write_text("here/gen/table.c", "\xef\xbb\xbf"
+                                   "one\r\n\ttwo \x1b[2J\r\nthree");
     run_ok("touch -r '%s' here/gen/table.c", program);
     struct run run = run_shell(SOURCE "--source-map /other=x --source-map /build=here self.smp");
     assert_contains(run.out, "\n        one\n        \ttwo \\x1b[2J\n0000015 three\n");
@@ -98,7 +109,8 @@ static void a_folder_gets_a_file_for_each_source(UNUSED void **state)
     char *out = run_ok(SOURCE "-o out/put self.smp");
     assert_contains(out, "self_recording.c: 75 hits");
     assert_lacks(out, "0000040");
-    char *file = test_format("out/put/profile-" SELF_RECORDING_BUILD_ID "%s", source_path(SELF_RECORDING_SOURCE));
+    char *file = test_format("out/put/profile-" SELF_RECORDING_BUILD_ID "%s",
+                             source_path(SELF_RECORDING_SOURCE));
     assert_matches(read_text(file), "^0000040 +SAMPLE");
     run_ok("cut -c 9- '%s' | cmp - \"$SOURCE/" SELF_RECORDING_SOURCE "\"", file);
 }
@@ -117,11 +129,15 @@ static void write_with_sources(const char *const *files, unsigned count)
 
 static void nothing_is_written_outside_the_folder(UNUSED void **state)
 {
-    const char *files[] = {"../../up.c", "/a/../../../b.c", "/same.c", "same.c", "..", "/", test_format("%0300d.c", 0)};
+    const char *files[] = {"../../up.c", "/a/../../../b.c",         "/same.c", "same.c", "..",
+                           "/",          test_format("%0300d.c", 0)};
     write_with_sources(files, 7);
-    run_ok("mkdir -p top/out/profile-abcd && echo kept >victim && ln -s ../../../victim top/out/profile-abcd/same.c");
+    run_ok("mkdir -p top/out/profile-abcd && echo kept >victim && ln -s ../../../victim "
+           "top/out/profile-abcd/same.c");
     run_ok(SOURCE "-o top/out named.smp");
-    assert_string_equal(run_ok("find . -type f ! -path './top/out/profile-abcd/*' ! -path './.*' | sort"), "./named.smp\n./victim\n");
+    assert_string_equal(
+        run_ok("find . -type f ! -path './top/out/profile-abcd/*' ! -path './.*' | sort"),
+        "./named.smp\n./victim\n");
     assert_string_equal(run_ok("cat victim; find top -type f | wc -l"), "kept\n7\n");
 
     run_ok("rm -r top/out/* && mkdir aside && ln -s ../../aside top/out/profile-abcd");
@@ -163,10 +179,13 @@ static void events_are_grouped_by_build_id(UNUSED void **state)
 {
     scripted_self_recording("");
     /* Three samples move into the kernel, from the line that they were on. */
-    run_ok("sed -e 's/event=wall interval=0.01/event=page-faults period=1 machine_wide=1/' -e 's/s=S;sc=0/s=R/'"
-           " -e '/^E: t=1700000000.0[012]0000/s/\\t/;ik=1;k=1;i=1\\tffffffff81000000 /' self.smp >faults.smp");
+    run_ok("sed -e 's/event=wall interval=0.01/event=page-faults period=1 machine_wide=1/' -e "
+           "'s/s=S;sc=0/s=R/'"
+           " -e '/^E: t=1700000000.0[012]0000/s/\\t/;ik=1;k=1;i=1\\tffffffff81000000 /' self.smp "
+           ">faults.smp");
     char *out = run_ok(SOURCE "-w 0 faults.smp");
-    assert_contains(out, "== self_recording (build-id " SELF_RECORDING_BUILD_ID "): 97 hits (97.0%) ==\n");
+    assert_contains(out, "== self_recording (build-id " SELF_RECORDING_BUILD_ID
+                         "): 97 hits (97.0%) ==\n");
     assert_contains(out, "0000040 ");
     assert_contains(out, "Hits of page-faults: 94 user, 3 kernel, 3 unknown\n");
 }
@@ -178,7 +197,8 @@ static void instructions_have_hits_lines_and_targets(UNUSED void **state)
     assert_ptr_equal(strstr(out, "crunch: 60 hits (60.0%), in self_recording"), out);
     assert_matches(out, "^0000040 +[0-9a-f]+:  nop$");
     assert_matches(out, "^0000020 +[0-9a-f]+:  nop$");
-    assert_contains(out, test_format("; self_recording.c:%d (mix, inlined)  SAMPLE(40, 11);", line_of("/* in mix */")));
+    assert_contains(out, test_format("; self_recording.c:%d (mix, inlined)  SAMPLE(40, 11);",
+                                     line_of("/* in mix */")));
     assert_matches(out, "^ {8} +[0-9a-f]+:  callq? +0x[0-9a-f]+ <emit>$");
     assert_matches(out, "  jmp +0x[0-9a-f]+ <crunch\\+0x[0-9a-f]+>$");
     assert_contains(out, "Total: 100 hits, 97 of them above\n");

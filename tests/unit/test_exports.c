@@ -16,7 +16,8 @@ static uint64_t number_after(const char *text, const char *marker)
 }
 
 /* Adds every `step`th number of the array under `key` in each item of a list. */
-static uint64_t sum_json(const char *text, const char *list, const char *key, size_t first, size_t step)
+static uint64_t sum_json(const char *text, const char *list, const char *key, size_t first,
+                         size_t step)
 {
     json_object *root = json_tokener_parse(text), *items = json_object_object_get(root, list);
     require(items);
@@ -35,7 +36,8 @@ static uint64_t sum_pprof(const char *arguments)
     run_ok(REPORT "--format pprof -o out.gz %s && gzip -dc out.gz >out.pb", arguments);
     CLEANUP(buffer_deinit) struct buffer bytes = {0};
     require(file_read_at(AT_FDCWD, "out.pb", SIZE_MAX / 2, &bytes));
-    Pprof__Profile *profile = pprof__profile__unpack(NULL, bytes.length, (const uint8_t *)bytes.data);
+    Pprof__Profile *profile =
+        pprof__profile__unpack(NULL, bytes.length, (const uint8_t *)bytes.data);
     require(profile);
     uint64_t sum = 0;
     for (size_t i = 0; i < profile->n_samples; i++)
@@ -75,9 +77,11 @@ static void assert_totals(const char *arguments, uint64_t total)
     assert_int_equal(number_after(report("flamegraph", arguments), "<title>all&#10;"), total);
     char *callgrind = report("callgrind", arguments);
     assert_int_equal(number_after(callgrind, "\nsummary: "), total);
-    assert_int_equal(sum_lines(callgrind, "/^0x/ && !call { sum += $3 } { call = /^calls=/ }"), total);
+    assert_int_equal(sum_lines(callgrind, "/^0x/ && !call { sum += $3 } { call = /^calls=/ }"),
+                     total);
     assert_int_equal(sum_json(report("speedscope", arguments), "profiles", "weights", 0, 1), total);
-    assert_int_equal(sum_json(strstr(report("html", arguments), "{\"title\""), "threads", "runs", 2, 5), total);
+    assert_int_equal(
+        sum_json(strstr(report("html", arguments), "{\"title\""), "threads", "runs", 2, 5), total);
     assert_int_equal(sum_pprof(arguments), total);
 }
 
@@ -97,9 +101,10 @@ static void totals_agree_on_random_stacks(UNUSED void **state)
 
 static void totals_agree_on_held_cut_and_empty_stacks(UNUSED void **state)
 {
-    write_text("odd.smp", "#: header version=1 t=1 event=wall interval=1\n"
-                          "#: round t=1\nE: t=1.0;p=1;s=S;h=1\t10 * *+ 20 *\nE: t=1.0;p=2;s=R;end=missed\t*\n"
-                          "#: round t=2 n=3\n#: round t=5\n#: totals t=6\n");
+    write_text("odd.smp",
+               "#: header version=1 t=1 event=wall interval=1\n"
+               "#: round t=1\nE: t=1.0;p=1;s=S;h=1\t10 * *+ 20 *\nE: t=1.0;p=2;s=R;end=missed\t*\n"
+               "#: round t=2 n=3\n#: round t=5\n#: totals t=6\n");
     assert_totals("odd.smp", 6);
     write_text("classic.smp", "E: 1300000000.005123\tb7fe1424 b7550a10\n");
     assert_totals("classic.smp", 1);
@@ -129,9 +134,11 @@ static void a_comparison_shows_what_grew_and_what_went(UNUSED void **state)
         scripted_end(&script);
     }
     char *svg = report("flamegraph", "--diff before.smp after.smp");
-    assert_matches(svg, "steady&#10;20 samples, 50.0%; was 50.0%, \\+0.0 points.*width=\"587.00\".*#dee1e7");
+    assert_matches(
+        svg, "steady&#10;20 samples, 50.0%; was 50.0%, \\+0.0 points.*width=\"587.00\".*#dee1e7");
     assert_matches(svg, "fresh&#10;20 samples, 50.0%; was 0.0%, \\+50.0 points.*#f46862");
-    assert_matches(svg, "gone&#10;0 samples, 0.0%; was 50.0%, -50.0 points.*width=\"293.00\".*#609cf0");
+    assert_matches(svg,
+                   "gone&#10;0 samples, 0.0%; was 50.0%, -50.0 points.*width=\"293.00\".*#609cf0");
 }
 
 static void nothing_to_show_is_said(UNUSED void **state)

@@ -12,13 +12,16 @@ struct page_stacks {
 };
 
 /* Writes "functions", "frames" and "stacks", and fills `stacks`. */
-void page_write_stacks(struct json *json, const struct profile *profile, const struct line_hits *lines, struct page_stacks *stacks);
+void page_write_stacks(struct json *json, const struct profile *profile,
+                       const struct line_hits *lines, struct page_stacks *stacks);
 /* For the activity of a bucket or a span. */
-uint32_t page_stack_index(struct page_stacks *stacks, const struct profile *profile, const struct profile_activity *activity);
+uint32_t page_stack_index(struct page_stacks *stacks, const struct profile *profile,
+                          const struct profile_activity *activity);
 void page_stacks_deinit(struct page_stacks *stacks);
 
 /* Writes "files", in the order of lines->files. */
-void page_write_sources(struct json *json, const struct view_context *context, const struct line_hits *lines);
+void page_write_sources(struct json *json, const struct view_context *context,
+                        const struct line_hits *lines);
 
 enum page_span_kind { PAGE_SPAN_CALL, PAGE_SPAN_SYSCALL, PAGE_SPAN_FAILED };
 
@@ -42,13 +45,14 @@ void page_trace_add(struct page_trace *trace, const struct record *record, uint3
 void page_trace_finish(struct page_trace *trace);
 void page_trace_deinit(struct page_trace *trace);
 
-/* Writes "threads", "states" and "texts". Returns the page's index, or PROFILE_NONE, for each of the
- * profile's threads; the caller frees it. */
+/* Writes "threads", "states" and "texts". Returns the page's index, or PROFILE_NONE, for each of
+ * the profile's threads; the caller frees it. */
 uint32_t *page_write_threads(struct json *json, const struct profile *profile,
                              struct page_stacks *stacks, const struct page_trace *trace);
 
 /* Writes "verdict". */
-void page_write_verdict(struct json *json, const struct profile *profile, const uint32_t *thread_index);
+void page_write_verdict(struct json *json, const struct profile *profile,
+                        const uint32_t *thread_index);
 
 /* Writes text as a terminal would get it, so that control characters show and do nothing. */
 void page_write_text(struct json *json, const char *key, const char *text);

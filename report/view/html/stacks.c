@@ -16,7 +16,8 @@ static uint32_t find_file(struct packer *packer, const struct profile_frame *fra
     if (!frame->file || !frame->line)
         return PROFILE_NONE;
     CLEANUP_FREE char *path = normal_source_path(frame->file);
-    CLEANUP_FREE char *key = mem_format("%u %s", packer->profile->locations.items[frame->location].module, path);
+    CLEANUP_FREE char *key =
+        mem_format("%u %s", packer->profile->locations.items[frame->location].module, path);
     return intern_find(&packer->files, key, strlen(key));
 }
 
@@ -34,7 +35,8 @@ static uint32_t add_stack(struct packer *packer, const struct profile_activity *
     CLEANUP_ARRAY ARRAY(uint32_t) path = {0};
     ARRAY_RESERVE(&path, stack->frame_count + 1);
     if (profile->machine_wide)
-        ARRAY_PUSH(&path, add_frame(packer, profile_process_of(profile, activity->thread)->function, PROFILE_NONE, 0));
+        ARRAY_PUSH(&path, add_frame(packer, profile_process_of(profile, activity->thread)->function,
+                                    PROFILE_NONE, 0));
     for (uint32_t depth = stack->frame_count; depth-- > 0;) {
         const struct profile_frame *frame = &profile->frames.items[stack->frames[depth]];
         uint32_t *known = &packer->frame_index[stack->frames[depth]];
@@ -50,7 +52,8 @@ static void write_tables(struct json *json, const struct packer *packer)
     const struct profile *profile = packer->profile;
     json_begin_array(json, "functions");
     ARRAY_FOR_EACH(entry, &packer->functions.entries) {
-        const struct profile_function *function = &profile->functions.items[*(const uint32_t *)entry->bytes];
+        const struct profile_function *function =
+            &profile->functions.items[*(const uint32_t *)entry->bytes];
         const struct profile_module *module = &profile->modules.items[function->module];
         json_begin_object(json, NULL);
         page_write_text(json, "name", function->name);
@@ -77,7 +80,8 @@ static int compare_stacks(const void *left, const void *right)
 {
     const struct sorted_stack *a = left, *b = right;
     size_t common = a->length < b->length ? a->length : b->length;
-    return memcmp(a->frames, b->frames, common * sizeof *a->frames) ?: COMPARE(a->length, b->length);
+    return memcmp(a->frames, b->frames, common * sizeof *a->frames)
+               ?: COMPARE(a->length, b->length);
 }
 
 /* Sorted, each stack shares most of its frames with the one before. Returns their places by id. */
@@ -85,14 +89,17 @@ static uint32_t *write_sorted_stacks(struct json *json, const struct interner *s
 {
     CLEANUP_ARRAY ARRAY(struct sorted_stack) sorted = {0};
     ARRAY_FOR_EACH(entry, &stacks->entries)
-        ARRAY_PUSH(&sorted, (struct sorted_stack){entry->bytes, (uint32_t)(entry->size / sizeof(uint32_t)), (uint32_t)sorted.count});
+        ARRAY_PUSH(&sorted,
+                   (struct sorted_stack){entry->bytes, (uint32_t)(entry->size / sizeof(uint32_t)),
+                                         (uint32_t)sorted.count});
     ARRAY_SORT(&sorted, compare_stacks);
     uint32_t *places = mem_zalloc(sorted.count, sizeof *places);
     struct sorted_stack last = {0};
     json_begin_array(json, "stacks");
     ARRAY_FOR_EACH(stack, &sorted) {
         uint32_t shared = 0;
-        while (shared < last.length && shared < stack->length && last.frames[shared] == stack->frames[shared])
+        while (shared < last.length && shared < stack->length &&
+               last.frames[shared] == stack->frames[shared])
             shared++;
         json_unsigned(json, NULL, shared);
         json_unsigned(json, NULL, stack->length - shared);
@@ -105,13 +112,17 @@ static uint32_t *write_sorted_stacks(struct json *json, const struct interner *s
     return places;
 }
 
-static uint32_t find_key(struct interner *keys, const struct profile *profile, const struct profile_activity *activity)
+static uint32_t find_key(struct interner *keys, const struct profile *profile,
+                         const struct profile_activity *activity)
 {
-    uint32_t key[] = {activity->stack, profile->machine_wide ? profile_process_of(profile, activity->thread)->function : 0};
+    uint32_t key[] = {activity->stack, profile->machine_wide
+                                           ? profile_process_of(profile, activity->thread)->function
+                                           : 0};
     return intern(keys, key, sizeof key, NULL);
 }
 
-void page_write_stacks(struct json *json, const struct profile *profile, const struct line_hits *lines, struct page_stacks *stacks)
+void page_write_stacks(struct json *json, const struct profile *profile,
+                       const struct line_hits *lines, struct page_stacks *stacks)
 {
     CLEANUP_FREE uint32_t *frame_index = mem_zalloc(profile->frames.count, sizeof *frame_index);
     struct packer packer = {.profile = profile, .frame_index = frame_index};
@@ -132,7 +143,8 @@ void page_write_stacks(struct json *json, const struct profile *profile, const s
     interner_deinit(&packer.stacks);
 }
 
-uint32_t page_stack_index(struct page_stacks *stacks, const struct profile *profile, const struct profile_activity *activity)
+uint32_t page_stack_index(struct page_stacks *stacks, const struct profile *profile,
+                          const struct profile_activity *activity)
 {
     return stacks->indexes.items[find_key(&stacks->keys, profile, activity)];
 }

@@ -95,7 +95,8 @@ static void write_spans(struct writer *writer, const struct page_span *spans, si
         json_integer(writer->json, NULL, span->duration);
         json_unsigned(writer->json, NULL, lane);
         json_unsigned(writer->json, NULL, span->kind);
-        json_unsigned(writer->json, NULL, intern(&writer->texts, span->name, strlen(span->name), NULL));
+        json_unsigned(writer->json, NULL,
+                      intern(&writer->texts, span->name, strlen(span->name), NULL));
         json_unsigned(writer->json, NULL, intern(&writer->texts, detail, strlen(detail), NULL));
         last_start = span->start;
         if (span->kind == PAGE_SPAN_CALL && lane + 1 < LANE_LIMIT)
@@ -159,7 +160,8 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
         page_write_text(json, "name", profile->threads.items[i].name);
         page_write_text(json, "process", profile_process_of(profile, i)->name);
         write_runs(&writer, samples.spans + samples.first[i], sample_count);
-        write_spans(&writer, traced_end > traced ? &trace->spans.items[traced] : NULL, traced_end - traced);
+        write_spans(&writer, traced_end > traced ? &trace->spans.items[traced] : NULL,
+                    traced_end - traced);
         json_end_object(json);
     }
     json_end_array(json);

@@ -35,17 +35,23 @@ static void describe_syscall(const struct syscall_record *syscall, struct buffer
     start = out->length;
     buffer_printf(out, ") = %s", syscall->result ?: "?");
     page_shorten(out, start + RESULT_LENGTH_LIMIT);
-    buffer_printf(out, "%s%s", syscall->under_way ? " [under way]" : "", syscall->unfinished ? " [unfinished]" : "");
+    buffer_printf(out, "%s%s", syscall->under_way ? " [under way]" : "",
+                  syscall->unfinished ? " [unfinished]" : "");
 }
 
 void page_trace_add(struct page_trace *trace, const struct record *record, uint32_t thread)
 {
     struct page_span span;
     if (record->kind == RECORD_CALL)
-        span = (struct page_span){record->call.time, record->call.duration, thread, record->call.depth, PAGE_SPAN_CALL, NULL};
+        span = (struct page_span){record->call.time,  record->call.duration, thread,
+                                  record->call.depth, PAGE_SPAN_CALL,        NULL};
     else if (record->kind == RECORD_SYSCALL)
-        span = (struct page_span){record->syscall.time, record->syscall.duration, thread, UINT32_MAX,
-                                  record->syscall.error ? PAGE_SPAN_FAILED : PAGE_SPAN_SYSCALL, NULL};
+        span = (struct page_span){record->syscall.time,
+                                  record->syscall.duration,
+                                  thread,
+                                  UINT32_MAX,
+                                  record->syscall.error ? PAGE_SPAN_FAILED : PAGE_SPAN_SYSCALL,
+                                  NULL};
     else
         return;
     span.duration = span.duration < 0 ? 0 : span.duration;
@@ -58,7 +64,9 @@ void page_trace_add(struct page_trace *trace, const struct record *record, uint3
         describe_syscall(&record->syscall, &text);
     else
         buffer_printf(&text, "%s%c%s", record->call.function ?: "?", '\0',
-                      record->call.end == CALL_UNWOUND ? " [unwound]" : record->call.end == CALL_UNFINISHED ? " [unfinished]" : "");
+                      record->call.end == CALL_UNWOUND      ? " [unwound]"
+                      : record->call.end == CALL_UNFINISHED ? " [unfinished]"
+                                                            : "");
     span.name = buffer_take(&text);
     ARRAY_PUSH(&trace->spans, span);
     if (trace->spans.count == 2 * SPAN_LIMIT)

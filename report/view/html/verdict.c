@@ -26,7 +26,8 @@ struct graph {
     size_t omitted;
 };
 
-/* A thread that nobody waits for shares a node with those that have its stack, object and holders. */
+/* A thread that nobody waits for shares a node with those that have its stack, object and holders.
+ */
 static void add_node(struct graph *graph, uint32_t index, bool is_awaited)
 {
     const struct hang_thread *thread = &graph->hang.threads.items[index];
@@ -34,7 +35,9 @@ static void add_node(struct graph *graph, uint32_t index, bool is_awaited)
     if (is_awaited) {
         buffer_printf(&key, "%u", index);
     } else {
-        buffer_printf(&key, "%u %s", graph->profile->threads.items[thread->thread].last.activity.stack, thread->object ?: "");
+        buffer_printf(&key, "%u %s",
+                      graph->profile->threads.items[thread->thread].last.activity.stack,
+                      thread->object ?: "");
         ARRAY_FOR_EACH(holder, &thread->holders)
             buffer_printf(&key, " %u", *holder);
     }
@@ -60,23 +63,29 @@ static void add_nodes(struct graph *graph)
     for (enum verdict verdict = 0; verdict <= VERDICT_IDLE; verdict++) {
         for (uint32_t i = 0; i < hang->threads.count; i++) {
             const struct hang_thread *thread = &hang->threads.items[i];
-            enum verdict rank = thread->behind && thread->verdict > VERDICT_STOPPED ? VERDICT_STOPPED : thread->verdict;
-            if (rank == verdict && (awaited[i] || thread->holders.count || thread->wait.gone_holder))
+            enum verdict rank = thread->behind && thread->verdict > VERDICT_STOPPED
+                                    ? VERDICT_STOPPED
+                                    : thread->verdict;
+            if (rank == verdict &&
+                (awaited[i] || thread->holders.count || thread->wait.gone_holder))
                 add_node(graph, i, awaited[i]);
         }
     }
 }
 
-static void write_node(struct json *json, const struct graph *graph, const struct node *node, const uint32_t *thread_index)
+static void write_node(struct json *json, const struct graph *graph, const struct node *node,
+                       const uint32_t *thread_index)
 {
     const struct profile *profile = graph->profile;
     const struct profile_thread *thread = &profile->threads.items[node->first->thread];
-    CLEANUP_FREE char *label = node->threads.count > 1
-        ? mem_format("%s and %zu more", thread->name, node->threads.count - 1)
-        : mem_format("%s %d", thread->name, thread->tid);
+    CLEANUP_FREE char *label =
+        node->threads.count > 1
+            ? mem_format("%s and %zu more", thread->name, node->threads.count - 1)
+            : mem_format("%s %d", thread->name, thread->tid);
     CLEANUP(buffer_deinit) struct buffer detail = {0};
     uint32_t stack = thread->last.activity.stack;
-    const struct profile_frame *frame = stack == PROFILE_NONE ? NULL : hang_own_frame(profile, stack);
+    const struct profile_frame *frame =
+        stack == PROFILE_NONE ? NULL : hang_own_frame(profile, stack);
     if (frame)
         frame_label(profile, frame, &detail);
     else
@@ -84,7 +93,9 @@ static void write_node(struct json *json, const struct graph *graph, const struc
     json_begin_object(json, NULL);
     page_write_text(json, "label", label);
     page_write_text(json, "detail", buffer_string(&detail));
-    json_string(json, "kind", node->first->verdict == VERDICT_DEADLOCK || node->first->behind ? "culprit" : "waiter");
+    json_string(json, "kind",
+                node->first->verdict == VERDICT_DEADLOCK || node->first->behind ? "culprit"
+                                                                                : "waiter");
     json_begin_array(json, "threads");
     ARRAY_FOR_EACH(member, &node->threads)
         if (thread_index[*member] != PROFILE_NONE)
@@ -109,13 +120,16 @@ static void write_edge(struct json *json, const struct graph *graph, size_t from
 {
     const struct hang_thread *waiter = graph->nodes.items[from].first;
     const char *kind = wait_kind_name(waiter->wait.kind), *object = waiter->object ?: "";
-    CLEANUP_FREE char *label = strncmp(object, kind, strlen(kind)) == 0 ? mem_strdup(object) : mem_format("%s %s", kind, object);
+    CLEANUP_FREE char *label = strncmp(object, kind, strlen(kind)) == 0
+                                   ? mem_strdup(object)
+                                   : mem_format("%s %s", kind, object);
     json_begin_object(json, NULL);
     json_unsigned(json, "from", from);
     json_unsigned(json, "to", to);
     page_write_text(json, "label", label);
-    json_bool(json, "cycle", waiter->verdict == VERDICT_DEADLOCK && to < graph->nodes.count &&
-                                 graph->nodes.items[to].first->verdict == VERDICT_DEADLOCK);
+    json_bool(json, "cycle",
+              waiter->verdict == VERDICT_DEADLOCK && to < graph->nodes.count &&
+                  graph->nodes.items[to].first->verdict == VERDICT_DEADLOCK);
     json_end_object(json);
 }
 
@@ -129,7 +143,9 @@ static void write_graph(struct json *json, const struct graph *graph, const uint
             if (graph->node_of[*holder])
                 write_edge(json, graph, i, graph->node_of[*holder] - 1);
         if (waiter->wait.gone_holder)
-            write_edge(json, graph, i, graph->nodes.count + intern(&gone, &waiter->wait.gone_holder, sizeof(pid_t), NULL));
+            write_edge(json, graph, i,
+                       graph->nodes.count +
+                           intern(&gone, &waiter->wait.gone_holder, sizeof(pid_t), NULL));
     }
     json_end_array(json);
     json_begin_array(json, "nodes");
@@ -141,7 +157,8 @@ static void write_graph(struct json *json, const struct graph *graph, const uint
     json_unsigned(json, "omitted", graph->omitted);
 }
 
-void page_write_verdict(struct json *json, const struct profile *profile, const uint32_t *thread_index)
+void page_write_verdict(struct json *json, const struct profile *profile,
+                        const uint32_t *thread_index)
 {
     /* Only sampling in rounds sees the threads that wait. */
     if (!hang_init || !profile->count || strcmp(profile->event, "wall") != 0) {

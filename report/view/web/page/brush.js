@@ -34,7 +34,8 @@ function attachBrush(canvas, choice, shownRange, onClick) {
   };
   canvas.onpointerup = (event) => {
     if (anchor === null) return;
-    const [left, right] = edges(event), [from, to] = shownRange();
+    const [left, right] = edges(event),
+      [from, to] = shownRange();
     const pixel = (to - from) / (canvas.clientWidth - LABEL_WIDTH);
     const start = from + (left - LABEL_WIDTH) * pixel;
     anchor = null;

@@ -54,7 +54,8 @@ function unpackStacks({ stacks, frames }) {
     starts.push(starts[starts.length - 1] + stacks[at] + stacks[at + 1]);
   const stackFrames = new Uint32Array(starts[starts.length - 1]);
   for (let at = 0, stack = 0; at < stacks.length; at += 2 + stacks[at + 1], stack++) {
-    const start = starts[stack], shared = stacks[at];
+    const start = starts[stack],
+      shared = stacks[at];
     if (shared) stackFrames.copyWithin(start, starts[stack - 1], starts[stack - 1] + shared);
     for (let i = 0; i < stacks[at + 1]; i++) stackFrames[start + shared + i] = stacks[at + 2 + i];
   }
@@ -72,7 +73,8 @@ function unpackStacks({ stacks, frames }) {
  */
 function unpackThread(thread, states) {
   const { runs, spans } = thread;
-  let running = 0, lanes = 0;
+  let running = 0,
+    lanes = 0;
   for (let at = 0, time = 0; at < runs.length; at += RUN.SIZE) {
     runs[at] = time += runs[at];
     if (states[runs[at + RUN.STATE]].activity === "running") running += runs[at + RUN.COUNT];

@@ -58,7 +58,8 @@ class FlameGraph {
     /** @type {Map<number, FlameNode>} */
     const children = new Map();
     for (const stack of parent.stacks) {
-      const start = profile.stackStart[stack], end = profile.stackStart[stack + 1];
+      const start = profile.stackStart[stack],
+        end = profile.stackStart[stack + 1];
       if (parent.depth >= end - start) continue;
       const at = this.inverted ? end - 1 - parent.depth : start + parent.depth;
       const func = profile.stackFunctions[at];
@@ -98,16 +99,22 @@ class FlameGraph {
   zoom(zoomed) {
     this.zoomed = zoomed;
     byId("unzoom").hidden = !zoomed.parent;
-    const width = this.canvas.clientWidth, scale = width / zoomed.weight;
+    const width = this.canvas.clientWidth,
+      scale = width / zoomed.weight;
     this.rows = [];
-    for (let node = zoomed.parent; node; node = node.parent) this.rows.unshift([{ node, x: 0, width }]);
-    for (let row = [{ node: zoomed, x: 0, width }]; row.length; ) {
+    for (let node = zoomed.parent; node; node = node.parent)
+      this.rows.unshift([{ node, x: 0, width }]);
+    for (let row = [{ node: zoomed, x: 0, width }]; row.length;) {
       this.rows.push(row);
       row = row.flatMap((box) => {
         let x = box.x;
         return this.childrenOf(box.node)
           .filter((node) => node.weight * scale >= 0.5)
-          .map((node) => ({ node, x: (x += node.weight * scale) - node.weight * scale, width: node.weight * scale }));
+          .map((node) => ({
+            node,
+            x: (x += node.weight * scale) - node.weight * scale,
+            width: node.weight * scale,
+          }));
       });
     }
     this.draw();
@@ -147,11 +154,13 @@ class FlameGraph {
    */
   palette() {
     const [warm, cool] = ["flame-warm", "flame-cool"].map((name) => themeValue(name).split(" "));
-    const found = themeValue("found"), plain = themeValue("line");
+    const found = themeValue("found"),
+      plain = themeValue("line");
     return (node) => {
       if (!node.parent) return plain;
       if (this.choice.matches) return this.choice.matches[node.func] ? found : plain;
-      const share = node.running / node.weight, shade = ((node.func * 7) % 11) * 2.4 - 12;
+      const share = node.running / node.weight,
+        shade = ((node.func * 7) % 11) * 2.4 - 12;
       const mixed = warm.map((part, i) => +part * share + +cool[i] * (1 - share));
       return `rgb(${mixed[0] + shade / 2} ${mixed[1] + shade} ${mixed[2] + shade / 2})`;
     };
@@ -160,11 +169,16 @@ class FlameGraph {
   draw() {
     const fullHeight = Math.max(this.rows.length, 4) * FLAME_ROW;
     const view = beginScrolledDrawing(this.canvas, fullHeight, FLAME_VIEW_HEIGHT);
-    const { pen, top } = view, colorOf = this.palette(), ink = themeValue("ink");
+    const { pen, top } = view,
+      colorOf = this.palette(),
+      ink = themeValue("ink");
     this.scrolled = top;
     const first = Math.floor(top / FLAME_ROW);
-    for (const { node, x, width } of this.rows.slice(first, first + view.height / FLAME_ROW + 1).flat()) {
-      const y = node.depth * FLAME_ROW - top, drawn = Math.max(width - 1, 0.5);
+    for (const { node, x, width } of this.rows
+      .slice(first, first + view.height / FLAME_ROW + 1)
+      .flat()) {
+      const y = node.depth * FLAME_ROW - top,
+        drawn = Math.max(width - 1, 0.5);
       pen.globalAlpha = node.depth < this.zoomed.depth ? 0.55 : 1;
       pen.fillStyle = colorOf(node);
       pen.fillRect(x, y, drawn, FLAME_ROW - 1);

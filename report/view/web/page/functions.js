@@ -8,7 +8,8 @@
  * @returns {FunctionRow[]}
  */
 function sumFunctions({ profile, stacks, weights, runningWeights }) {
-  const { stackStart, stackFunctions } = profile, count = profile.functions.length;
+  const { stackStart, stackFunctions } = profile,
+    count = profile.functions.length;
   const [self, total, running] = [0, 1, 2].map(() => new Float64Array(count));
   const lastStack = new Int32Array(count).fill(-1);
   for (const stack of stacks) {
@@ -24,7 +25,8 @@ function sumFunctions({ profile, stacks, weights, runningWeights }) {
   }
   const rows = [];
   for (let func = 0; func < count; func++)
-    if (total[func]) rows.push({ func, self: self[func], total: total[func], running: running[func] });
+    if (total[func])
+      rows.push({ func, self: self[func], total: total[func], running: running[func] });
   return rows.sort((a, b) => b.total - a.total);
 }
 
@@ -32,14 +34,24 @@ function sumFunctions({ profile, stacks, weights, runningWeights }) {
 function showFunctions(choice) {
   const { functions } = choice.profile;
   /** @type {(title: string, key: (row: FunctionRow) => number) => Column<FunctionRow>} */
-  const share = (title, key) => ({ title, className: "number", key, cell: (row) => shareCell(key(row), choice.total) });
+  const share = (title, key) => ({
+    title,
+    className: "number",
+    key,
+    cell: (row) => shareCell(key(row), choice.total),
+  });
   /** @type {(title: string, className: string, key: (row: FunctionRow) => string) => Column<FunctionRow>} */
   const text = (title, className, key) => ({ title, className, key, cell: key });
   /** @type {Column<FunctionRow>[]} */
   const columns = [
     share("Self", (row) => row.self),
     share("Total", (row) => row.total),
-    { title: "Count", className: "number", key: (row) => row.total, cell: (row) => formatCount(row.total) },
+    {
+      title: "Count",
+      className: "number",
+      key: (row) => row.total,
+      cell: (row) => formatCount(row.total),
+    },
     share("Running", (row) => row.running),
     text("Function", "name", (row) => functions[row.func].name),
     text("Module", "module", (row) => functions[row.func].module),
@@ -51,6 +63,8 @@ function showFunctions(choice) {
   /** @type {FunctionRow[]} */
   let rows = [];
   choice.on(["samples"], () => (rows = sumFunctions(choice)));
-  choice.on(["samples", "search"], () => table.show(rows.filter((row) => choice.matches?.[row.func] ?? true)));
+  choice.on(["samples", "search"], () =>
+    table.show(rows.filter((row) => choice.matches?.[row.func] ?? true)),
+  );
   choice.on(["function"], () => table.draw());
 }

@@ -33,10 +33,15 @@ class Tally {
 /** @param {Choice} choice */
 function sumAround({ profile, stacks, weights, func }) {
   const { stackStart, stackFrames, stackFunctions } = profile;
-  const callers = new Tally(), callees = new Tally(), frames = new Tally();
-  let self = 0, total = 0;
+  const callers = new Tally(),
+    callees = new Tally(),
+    frames = new Tally();
+  let self = 0,
+    total = 0;
   for (const stack of stacks) {
-    const start = stackStart[stack], last = stackStart[stack + 1] - 1, weight = weights[stack];
+    const start = stackStart[stack],
+      last = stackStart[stack + 1] - 1,
+      weight = weights[stack];
     let present = false;
     for (let at = start; at <= last; at++) {
       if (stackFunctions[at] !== func) continue;
@@ -59,14 +64,19 @@ function sumAround({ profile, stacks, weights, func }) {
  * @param {number} whole
  */
 function showNeighbours(choice, id, tally, whole) {
-  const rows = tally.largestFirst().slice(0, NEIGHBOUR_LIMIT).map(([func, { total }]) => {
-    const { name } = choice.profile.functions[func];
-    const row = element("tr", "", shareCell(total, whole), element("td", "name", name));
-    row.title = name;
-    return actionable(row, () => choice.inspect(func));
-  });
+  const rows = tally
+    .largestFirst()
+    .slice(0, NEIGHBOUR_LIMIT)
+    .map(([func, { total }]) => {
+      const { name } = choice.profile.functions[func];
+      const row = element("tr", "", shareCell(total, whole), element("td", "name", name));
+      row.title = name;
+      return actionable(row, () => choice.inspect(func));
+    });
   byId(id).replaceChildren(
-    rows.length ? element("table", "", element("tbody", "", ...rows)) : element("p", "hint", "none"),
+    rows.length
+      ? element("table", "", element("tbody", "", ...rows))
+      : element("p", "hint", "none"),
   );
 }
 
@@ -76,26 +86,33 @@ function showNeighbours(choice, id, tally, whole) {
  * @param {number} whole
  */
 function sourceListing(file, hitsByLine, whole) {
-  const texts = new Map(file.lines), shown = new Set(hitsByLine.keys());
+  const texts = new Map(file.lines),
+    shown = new Set(hitsByLine.keys());
   for (const hit of hitsByLine.keys())
     for (let line = hit - SOURCE_CONTEXT; line <= hit + SOURCE_CONTEXT; line++)
       if (texts.has(line)) shown.add(line);
-  const rows = [...shown].sort((a, b) => a - b).map((line, index) => {
-    const hits = hitsByLine.get(line);
-    const row = element(
-      "div",
-      index && !shown.has(line - 1) ? "line after-gap" : "line",
-      element("span", "hits", hits ? formatCount(hits.total) : ""),
-      element("span", "line-number", `${line}`),
-      element("code", "", texts.get(line) ?? ""),
-    );
-    if (!hits) return row;
-    row.style.setProperty("--heat", `${0.08 + (0.42 * hits.total) / whole}`);
-    row.title = `${formatCount(hits.self)} on this line, ${formatCount(hits.total - hits.self)} in what it calls`;
-    return row;
-  });
+  const rows = [...shown]
+    .sort((a, b) => a - b)
+    .map((line, index) => {
+      const hits = hitsByLine.get(line);
+      const row = element(
+        "div",
+        index && !shown.has(line - 1) ? "line after-gap" : "line",
+        element("span", "hits", hits ? formatCount(hits.total) : ""),
+        element("span", "line-number", `${line}`),
+        element("code", "", texts.get(line) ?? ""),
+      );
+      if (!hits) return row;
+      row.style.setProperty("--heat", `${0.08 + (0.42 * hits.total) / whole}`);
+      row.title = `${formatCount(hits.self)} on this line, ${formatCount(hits.total - hits.self)} in what it calls`;
+      return row;
+    });
   const note = file.note ? [element("p", "hint", file.note)] : [];
-  return [element("p", "path", file.path), ...note, element("div", "listing", element("div", "", ...rows))];
+  return [
+    element("p", "path", file.path),
+    ...note,
+    element("div", "listing", element("div", "", ...rows)),
+  ];
 }
 
 /**
@@ -109,15 +126,22 @@ function showSource(profile, frames, whole) {
   for (const [frame, hits] of frames.largestFirst()) {
     const file = profile.frames[frame * FRAME.SIZE + FRAME.FILE];
     if (file < 0) continue;
-    files.set(file, (files.get(file) ?? new Map()).set(profile.frames[frame * FRAME.SIZE + FRAME.LINE], hits));
+    files.set(
+      file,
+      (files.get(file) ?? new Map()).set(profile.frames[frame * FRAME.SIZE + FRAME.LINE], hits),
+    );
   }
-  const listings = [...files].flatMap(([file, lines]) => sourceListing(profile.files[file], lines, whole));
+  const listings = [...files].flatMap(([file, lines]) =>
+    sourceListing(profile.files[file], lines, whole),
+  );
   const why = whole ? "No debug information gives its lines." : "Not in this selection.";
   byId("source").replaceChildren(...(listings.length ? listings : [element("p", "hint", why)]));
   for (const listing of byId("source").querySelectorAll(".listing")) {
     /** @param {HTMLElement} row */
     const heat = (row) => +row.style.getPropertyValue("--heat");
-    const hottest = [...listing.querySelectorAll("div")].reduce((a, b) => (heat(b) > heat(a) ? b : a));
+    const hottest = [...listing.querySelectorAll("div")].reduce((a, b) =>
+      heat(b) > heat(a) ? b : a,
+    );
     listing.scrollTop = hottest.offsetTop - listing.clientHeight / 2;
   }
 }
@@ -132,8 +156,14 @@ function mostTellingFunction({ profile, stacks, weights, runningWeights, running
   for (const stack of stacks) {
     const last = stackStart[stack + 1] - 1;
     let at = last;
-    while (at >= stackStart[stack] && !files[frames[stackFrames[at] * FRAME.SIZE + FRAME.FILE]]?.lines.length) at--;
-    sums[stackFunctions[at < stackStart[stack] ? last : at]] += (running ? runningWeights : weights)[stack];
+    while (
+      at >= stackStart[stack] &&
+      !files[frames[stackFrames[at] * FRAME.SIZE + FRAME.FILE]]?.lines.length
+    )
+      at--;
+    sums[stackFunctions[at < stackStart[stack] ? last : at]] += (
+      running ? runningWeights : weights
+    )[stack];
   }
   return sums.reduce((best, sum, func) => (sum > sums[best] ? func : best), 0);
 }
@@ -145,7 +175,10 @@ function showInspector(choice) {
     const { name, module } = choice.profile.functions[choice.func];
     const { callers, callees, frames, self, total } = sumAround(choice);
     byId("inspected").textContent = name;
-    const shares = [`total ${formatPercent(total, choice.total)}`, `self ${formatPercent(self, choice.total)}`];
+    const shares = [
+      `total ${formatPercent(total, choice.total)}`,
+      `self ${formatPercent(self, choice.total)}`,
+    ];
     byId("inspected-facts").textContent = [module, ...shares].filter(Boolean).join(" · ");
     showNeighbours(choice, "callers", callers, total);
     showNeighbours(choice, "callees", callees, total);

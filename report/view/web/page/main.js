@@ -7,10 +7,17 @@ function showHeading(profile) {
   byId("facts").textContent = profile.facts.join(" · ");
   byId("notes").append(...profile.notes.map((note) => element("li", "", note)));
   const present = new Set(profile.states.map((state) => state.activity));
-  const words = { running: "running", disk: "uninterruptible", lock: "futex", stopped: "stopped", waiting: "other wait" };
+  const words = {
+    running: "running",
+    disk: "uninterruptible",
+    lock: "futex",
+    stopped: "stopped",
+    waiting: "other wait",
+  };
   /** @type {[string, string][]} */
   const keys = ACTIVITIES.filter((one) => present.has(one)).map((one) => [one, words[one]]);
-  if (profile.texts.length) keys.push(["call", "function"], ["syscall", "syscall"], ["failed", "failed"]);
+  if (profile.texts.length)
+    keys.push(["call", "function"], ["syscall", "syscall"], ["failed", "failed"]);
   for (const [color, text] of keys) {
     const key = element("span", "key", text);
     key.style.setProperty("--key", `var(--${color})`);
@@ -33,7 +40,8 @@ function showSelection(choice) {
     chips.push(chip(ends.join(" to "), () => choice.filter({ range: null })));
   }
   if (threads.size) {
-    const text = threads.size === 1 ? [...threads][0].label : `${formatCount(threads.size)} threads`;
+    const text =
+      threads.size === 1 ? [...threads][0].label : `${formatCount(threads.size)} threads`;
     chips.push(chip(text, () => choice.filter({ threads: new Set() })));
   }
   byId("chips").replaceChildren(...chips);
@@ -69,7 +77,8 @@ function connectControls(choice) {
 }
 
 function start() {
-  const profile = loadProfile(), choice = new Choice(profile);
+  const profile = loadProfile(),
+    choice = new Choice(profile);
   const sampled = profile.states.length > 0;
   document.body.classList.toggle("unsampled", !sampled);
   byId("spans-panel").hidden = !profile.texts.length;

@@ -12,7 +12,8 @@
  * @param {number} time
  */
 function samplesBefore(runs, at, time) {
-  const count = runs[at + RUN.COUNT], elapsed = time - runs[at];
+  const count = runs[at + RUN.COUNT],
+    elapsed = time - runs[at];
   if (elapsed <= 0) return 0;
   return Math.min(Math.ceil((count * elapsed) / runs[at + RUN.DURATION]), count);
 }
@@ -97,7 +98,10 @@ class Choice {
 
   /** The selected samples with a found function anywhere in their stack. */
   matchedWeight() {
-    const { matches, profile: { stackStart, stackFunctions } } = this;
+    const {
+      matches,
+      profile: { stackStart, stackFunctions },
+    } = this;
     let weight = 0;
     for (const stack of this.stacks) {
       let at = stackStart[stack];

@@ -13,7 +13,8 @@ function sumSpans(choice) {
   for (const thread of choice.chosenThreads()) {
     const { spans } = thread;
     for (let at = 0; at < spans.length && spans[at] < to; at += SPAN.SIZE) {
-      const duration = spans[at + SPAN.DURATION], kind = SPAN_KINDS[spans[at + SPAN.KIND]];
+      const duration = spans[at + SPAN.DURATION],
+        kind = SPAN_KINDS[spans[at + SPAN.KIND]];
       if (spans[at] + duration < from) continue;
       const key = spans[at + SPAN.NAME] * 2 + +(kind === "call");
       let row = rows.get(key);
@@ -21,7 +22,12 @@ function sumSpans(choice) {
         row = {
           name: choice.profile.texts[spans[at + SPAN.NAME]],
           kind: kind === "call" ? "function" : "syscall",
-          count: 0, errors: 0, total: 0, longest: -1, longestStart: 0, longestThread: thread,
+          count: 0,
+          errors: 0,
+          total: 0,
+          longest: -1,
+          longestStart: 0,
+          longestThread: thread,
         };
         rows.set(key, row);
       }
@@ -38,7 +44,12 @@ function sumSpans(choice) {
 /** @param {Choice} choice */
 function showSpans(choice) {
   /** @type {(title: string, key: (row: SpanRow) => number, format: (value: number) => string) => Column<SpanRow>} */
-  const number = (title, key, format) => ({ title, className: "number", key, cell: (row) => (key(row) ? format(key(row)) : "") });
+  const number = (title, key, format) => ({
+    title,
+    className: "number",
+    key,
+    cell: (row) => (key(row) ? format(key(row)) : ""),
+  });
   /** @type {Column<SpanRow>[]} */
   const columns = [
     number("Time", (row) => row.total, formatTime),

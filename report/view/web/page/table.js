@@ -32,7 +32,8 @@ class SortableTable {
 
   /** @param {Row[]} rows */
   show(rows) {
-    const { key } = this.sortedBy, sign = this.descending ? -1 : 1;
+    const { key } = this.sortedBy,
+      sign = this.descending ? -1 : 1;
     this.rows = rows.sort((a, b) => sign * (+(key(a) > key(b)) - +(key(a) < key(b))));
     this.draw();
   }
@@ -61,8 +62,16 @@ class SortableTable {
   }
 
   draw() {
-    const head = element("thead", "", element("tr", "", ...this.columns.map((c) => this.heading(c))));
-    const body = element("tbody", "", ...this.rows.slice(0, this.limit).map((row) => this.line(row)));
+    const head = element(
+      "thead",
+      "",
+      element("tr", "", ...this.columns.map((c) => this.heading(c))),
+    );
+    const body = element(
+      "tbody",
+      "",
+      ...this.rows.slice(0, this.limit).map((row) => this.line(row)),
+    );
     this.place.replaceChildren(element("table", "", head, body));
     if (this.rows.length <= this.limit) return;
     const more = element("button", "more", `Show more of ${formatCount(this.rows.length)}`);

@@ -26,7 +26,8 @@ function activityByColumn(profile, threads, [from, to], columns) {
   const scale = columns / (to - from);
   /** @type {(steps: Float64Array, time: number, sign: number) => void} */
   const addStep = (steps, time, sign) => {
-    const x = Math.min(Math.max((time - from) * scale, 0), columns), column = Math.floor(x);
+    const x = Math.min(Math.max((time - from) * scale, 0), columns),
+      column = Math.floor(x);
     steps[column] += sign * (column + 1 - x);
     steps[column + 1] += sign * (x - column);
   };
@@ -103,8 +104,18 @@ class Timeline {
       this.listThreads((search.value = ""));
       this.drawRows();
     });
-    attachBrush(this.overview, choice, () => [0, choice.profile.duration], () => {});
-    attachBrush(this.canvas, choice, () => this.range(), (event) => this.pickThread(event));
+    attachBrush(
+      this.overview,
+      choice,
+      () => [0, choice.profile.duration],
+      () => {},
+    );
+    attachBrush(
+      this.canvas,
+      choice,
+      () => this.range(),
+      (event) => this.pickThread(event),
+    );
     attachTooltip(this.canvas, (x, y) => this.describe(x, y));
   }
 
@@ -116,7 +127,9 @@ class Timeline {
   /** @param {string} text */
   listThreads(text) {
     const finds = nameMatcher(text);
-    const listed = this.busiestFirst.filter((t) => finds(t.label) || finds(`${t.process} ${t.pid}`));
+    const listed = this.busiestFirst.filter(
+      (t) => finds(t.label) || finds(`${t.process} ${t.pid}`),
+    );
     let bottom = 0;
     this.rows = listed.map((thread) => {
       const lanes = thread.lanes * LANE_HEIGHT + (thread.lanes ? 4 : 0);
@@ -133,7 +146,8 @@ class Timeline {
 
   /** @param {MouseEvent} event */
   pickThread(event) {
-    const thread = this.rowAt(event.offsetY)?.thread, chosen = this.choice.threads;
+    const thread = this.rowAt(event.offsetY)?.thread,
+      chosen = this.choice.threads;
     if (!thread) return;
     const adding = event.ctrlKey || event.metaKey || event.shiftKey;
     const threads = new Set(adding || (chosen.size === 1 && chosen.has(thread)) ? chosen : []);
@@ -145,17 +159,26 @@ class Timeline {
     const { profile, range } = this.choice;
     this.overview.style.width = `${this.canvas.clientWidth}px`;
     const drawing = beginDrawing(this.overview, OVERVIEW_HEIGHT + AXIS_HEIGHT);
-    const { pen } = drawing, columns = Math.max(drawing.width - LABEL_WIDTH, 1);
+    const { pen } = drawing,
+      columns = Math.max(drawing.width - LABEL_WIDTH, 1);
     const threads = this.choice.chosenThreads();
     const [running] = activityByColumn(profile, threads, [0, profile.duration], columns);
     const peak = Math.ceil(Math.max(...running) - 0.05);
     pen.fillStyle = themeValue("well");
     pen.fillRect(LABEL_WIDTH, 0, columns, OVERVIEW_HEIGHT);
-    const place = { bottom: OVERVIEW_HEIGHT, scale: (OVERVIEW_HEIGHT - 3) / Math.max(peak, 1), limit: OVERVIEW_HEIGHT };
+    const place = {
+      bottom: OVERVIEW_HEIGHT,
+      scale: (OVERVIEW_HEIGHT - 3) / Math.max(peak, 1),
+      limit: OVERVIEW_HEIGHT,
+    };
     drawLevels(pen, [running], [themeValue("running")], place);
     pen.fillStyle = themeValue("quiet");
     const sampled = profile.states.length > 0;
-    pen.fillText(sampled ? `running, 0 to ${Math.max(peak, 1)}` : "whole trace", 6, OVERVIEW_HEIGHT / 2);
+    pen.fillText(
+      sampled ? `running, 0 to ${Math.max(peak, 1)}` : "whole trace",
+      6,
+      OVERVIEW_HEIGHT / 2,
+    );
     if (range) {
       const [left, right] = range.map((time) => LABEL_WIDTH + (time / profile.duration) * columns);
       pen.fillStyle = themeValue("brush");
@@ -171,7 +194,8 @@ class Timeline {
    * @param {number} columns
    */
   drawAxis({ pen, width }, columns) {
-    const [from, to] = this.range(), least = ((to - from) * 110) / columns;
+    const [from, to] = this.range(),
+      least = ((to - from) * 110) / columns;
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * ([1, 2, 5].find((times) => times * power >= least) ?? 10);
     pen.fillStyle = themeValue("quiet");
@@ -185,16 +209,25 @@ class Timeline {
   }
 
   drawRows() {
-    const { profile, threads: chosen } = this.choice, last = this.rows[this.rows.length - 1];
+    const { profile, threads: chosen } = this.choice,
+      last = this.rows[this.rows.length - 1];
     const viewHeight = profile.states.length && !profile.texts.length ? 12 * STATE_HEIGHT : 420;
-    const view = beginScrolledDrawing(this.canvas, last ? last.top + last.height : STATE_HEIGHT, viewHeight);
-    const { pen } = view, columns = Math.max(view.width - LABEL_WIDTH, 1);
-    const colors = ACTIVITIES.map(themeValue), ink = themeValue("ink"), quiet = themeValue("quiet");
+    const view = beginScrolledDrawing(
+      this.canvas,
+      last ? last.top + last.height : STATE_HEIGHT,
+      viewHeight,
+    );
+    const { pen } = view,
+      columns = Math.max(view.width - LABEL_WIDTH, 1);
+    const colors = ACTIVITIES.map(themeValue),
+      ink = themeValue("ink"),
+      quiet = themeValue("quiet");
     this.scrolled = view.top;
     pen.fillStyle = quiet;
     if (!last) pen.fillText("no such thread: all are selected", 6, STATE_HEIGHT / 2);
     for (const { thread, top, height } of this.rows) {
-      const y = top - view.top, id = `${thread.tid}`;
+      const y = top - view.top,
+        id = `${thread.tid}`;
       if (y + height <= 0 || y >= view.height) continue;
       pen.globalAlpha = chosen.size && !chosen.has(thread) ? 0.35 : 1;
       pen.fillStyle = themeValue("brush");
@@ -204,7 +237,11 @@ class Timeline {
       pen.fillText(shorten(thread.name || "thread", (idStart - 12) / view.letterWidth), 6, y + 10);
       pen.fillStyle = quiet;
       pen.fillText(id, idStart, y + 10);
-      const place = { bottom: y + STATE_HEIGHT - 3, scale: STATE_HEIGHT - 6, limit: STATE_HEIGHT - 6 };
+      const place = {
+        bottom: y + STATE_HEIGHT - 3,
+        scale: STATE_HEIGHT - 6,
+        limit: STATE_HEIGHT - 6,
+      };
       drawLevels(pen, activityByColumn(profile, [thread], this.range(), columns), colors, place);
       if (thread.lanes) this.drawSpans(view, thread, y + this.lanesOffset(thread));
     }
@@ -221,19 +258,26 @@ class Timeline {
    * @param {number} top
    */
   drawSpans({ pen, width, letterWidth }, { spans, lanes }, top) {
-    const [from, to] = this.range(), scale = (width - LABEL_WIDTH) / (to - from);
-    const colors = SPAN_KINDS.map(themeValue), ink = themeValue("ink");
+    const [from, to] = this.range(),
+      scale = (width - LABEL_WIDTH) / (to - from);
+    const colors = SPAN_KINDS.map(themeValue),
+      ink = themeValue("ink");
     const drawnTo = new Float64Array(lanes);
     for (let at = 0; at < spans.length && spans[at] <= to; at += SPAN.SIZE) {
-      const end = spans[at] + spans[at + SPAN.DURATION], lane = spans[at + SPAN.LANE];
+      const end = spans[at] + spans[at + SPAN.DURATION],
+        lane = spans[at + SPAN.LANE];
       const right = LABEL_WIDTH + (Math.min(end, to) - from) * scale;
       if (end < from || right < drawnTo[lane]) continue;
-      const x = LABEL_WIDTH + Math.max(spans[at] - from, 0) * scale, y = top + lane * LANE_HEIGHT;
+      const x = LABEL_WIDTH + Math.max(spans[at] - from, 0) * scale,
+        y = top + lane * LANE_HEIGHT;
       const drawn = Math.max(right - x - 0.5, 1);
       drawnTo[lane] = x + drawn;
       pen.fillStyle = colors[spans[at + SPAN.KIND]];
       pen.fillRect(x, y, drawn, LANE_HEIGHT - 1);
-      const label = shorten(this.choice.profile.texts[spans[at + SPAN.NAME]], (drawn - 6) / letterWidth);
+      const label = shorten(
+        this.choice.profile.texts[spans[at + SPAN.NAME]],
+        (drawn - 6) / letterWidth,
+      );
       pen.fillStyle = ink;
       if (label) pen.fillText(label, x + 3, y + LANE_HEIGHT / 2);
     }
@@ -246,9 +290,12 @@ class Timeline {
   describe(x, y) {
     const row = this.rowAt(y);
     if (!row) return null;
-    const { thread } = row, { runs, spans } = thread, { profile } = this.choice;
+    const { thread } = row,
+      { runs, spans } = thread,
+      { profile } = this.choice;
     if (x < LABEL_WIDTH) return [thread.label, `process ${thread.process} ${thread.pid}`];
-    const [from, to] = this.range(), pixel = (to - from) / (this.canvas.clientWidth - LABEL_WIDTH);
+    const [from, to] = this.range(),
+      pixel = (to - from) / (this.canvas.clientWidth - LABEL_WIDTH);
     const time = from + (x - LABEL_WIDTH) * pixel;
     const where = `${thread.label} at ${formatTime(time, pixel)}`;
     const lane = Math.floor((y + this.scrolled - row.top - this.lanesOffset(thread)) / LANE_HEIGHT);
@@ -256,13 +303,22 @@ class Timeline {
       const at = itemAt(spans, SPAN.SIZE, time, pixel, (span) => spans[span + SPAN.LANE] === lane);
       if (at < 0) return null;
       const name = profile.texts[spans[at + SPAN.NAME]];
-      return [name + profile.texts[spans[at + SPAN.DETAIL]], `took ${formatTime(spans[at + SPAN.DURATION])}`, where];
+      return [
+        name + profile.texts[spans[at + SPAN.DETAIL]],
+        `took ${formatTime(spans[at + SPAN.DURATION])}`,
+        where,
+      ];
     }
     const at = itemAt(runs, RUN.SIZE, time, 0, () => true);
     if (at < 0) return null;
     const stack = runs[at + RUN.STACK];
-    const functions = [...profile.stackFunctions.subarray(profile.stackStart[stack], profile.stackStart[stack + 1])];
-    const names = functions.slice(-8).reverse().map((func) => shorten(profile.functions[func].name, 70));
+    const functions = [
+      ...profile.stackFunctions.subarray(profile.stackStart[stack], profile.stackStart[stack + 1]),
+    ];
+    const names = functions
+      .slice(-8)
+      .reverse()
+      .map((func) => shorten(profile.functions[func].name, 70));
     return [`${where}: ${profile.states[runs[at + RUN.STATE]].name}`, ...names];
   }
 }

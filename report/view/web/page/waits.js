@@ -50,10 +50,16 @@ function placeWaitNodes({ nodes, edges }) {
  * @param {number} floor the height at which an edge that goes back passes under the nodes
  */
 function drawWaitEdge(edge, places, floor) {
-  const { WIDTH, HEIGHT } = WAIT_NODE, from = places[edge.from], to = places[edge.to];
+  const { WIDTH, HEIGHT } = WAIT_NODE,
+    from = places[edge.from],
+    to = places[edge.to];
   const forward = to.x > from.x;
-  const [x1, y1] = forward ? [from.x + WIDTH, from.y + HEIGHT / 2] : [from.x + WIDTH * 0.7, from.y + HEIGHT];
-  const [x2, y2] = forward ? [to.x - 2, to.y + HEIGHT / 2] : [to.x + WIDTH * 0.3, to.y + HEIGHT + 2];
+  const [x1, y1] = forward
+    ? [from.x + WIDTH, from.y + HEIGHT / 2]
+    : [from.x + WIDTH * 0.7, from.y + HEIGHT];
+  const [x2, y2] = forward
+    ? [to.x - 2, to.y + HEIGHT / 2]
+    : [to.x + WIDTH * 0.3, to.y + HEIGHT + 2];
   const path = forward
     ? `M${x1} ${y1}H${x2 - 40}C${x2 - 20} ${y1} ${x2 - 28} ${y2} ${x2 - 8} ${y2}`
     : `M${x1} ${y1}V${floor - 8}q0 8 -8 8H${x2 + 8}q-8 0 -8 -8V${y2 + 8}`;
@@ -107,7 +113,11 @@ function showVerdict(choice) {
   });
   const nodes = verdict.nodes.map((node, index) => drawWaitNode(choice, node, places[index]));
   const width = Math.max(...places.map((place) => place.x)) + WAIT_NODE.WIDTH + 2;
-  byId("waits").append(svgElement("svg", { width, height: floor + (floor > bottom ? 20 : 2) }, ...edges, ...nodes));
+  byId("waits").append(
+    svgElement("svg", { width, height: floor + (floor > bottom ? 20 : 2) }, ...edges, ...nodes),
+  );
   if (verdict.omitted)
-    byId("waits").append(element("p", "hint", `${formatCount(verdict.omitted)} more threads are not drawn.`));
+    byId("waits").append(
+      element("p", "hint", `${formatCount(verdict.omitted)} more threads are not drawn.`),
+    );
 }

@@ -27,11 +27,13 @@ function readFrames() {
 function placeFrames(frames, zoomed) {
   const scale = (document.documentElement.clientWidth - 2 * MARGIN) / (zoomed.end - zoomed.start);
   for (const { group, name, start, end, depth } of frames) {
-    const from = Math.max(start, zoomed.start), to = Math.min(end, zoomed.end);
+    const from = Math.max(start, zoomed.start),
+      to = Math.min(end, zoomed.end);
     group.classList.toggle("hidden", to <= from);
     if (to <= from) continue;
     const [, box, label] = group.children;
-    const x = MARGIN + (from - zoomed.start) * scale, width = (to - from) * scale;
+    const x = MARGIN + (from - zoomed.start) * scale,
+      width = (to - from) * scale;
     const room = Math.floor((width - 8) / LETTER_WIDTH);
     group.classList.toggle("outer", depth < zoomed.depth);
     box.setAttribute("x", `${x}`);
@@ -47,7 +49,8 @@ function placeFrames(frames, zoomed) {
  */
 function markFound(frames, text) {
   const finds = nameMatcher(text);
-  let matched = 0, countedTo = 0;
+  let matched = 0,
+    countedTo = 0;
   for (const frame of frames) {
     const found = text !== "" && frame.depth > 0 && finds(frame.name);
     frame.group.classList.toggle("found", found);
@@ -64,7 +67,13 @@ function addSearchBox() {
     document.createElementNS("http://www.w3.org/1999/xhtml", "input")
   );
   Object.assign(input, { id: "search", type: "search", placeholder: "Search" });
-  const place = { x: "100%", y: 10, width: 220, height: 28, transform: `translate(${-220 - MARGIN})` };
+  const place = {
+    x: "100%",
+    y: 10,
+    width: 220,
+    height: 28,
+    transform: `translate(${-220 - MARGIN})`,
+  };
   for (const [name, value] of Object.entries(place)) holder.setAttribute(name, `${value}`);
   holder.append(input);
   document.documentElement.append(holder);
@@ -72,11 +81,13 @@ function addSearchBox() {
 }
 
 function start() {
-  const frames = readFrames(), search = addSearchBox();
+  const frames = readFrames(),
+    search = addSearchBox();
   const byGroup = new Map(frames.map((frame) => [frame.group, frame]));
   let zoomed = frames[0];
   /** @param {Event} event */
-  const frameOf = (event) => byGroup.get(/** @type {Element} */ (event.target).parentElement ?? search);
+  const frameOf = (event) =>
+    byGroup.get(/** @type {Element} */ (event.target).parentElement ?? search);
   /** @param {SvgFrame} frame */
   const zoom = (frame) => placeFrames(frames, (zoomed = frame));
 
