@@ -15,11 +15,12 @@ const variables = new Set([...everything.matchAll(/(--[\w-]+)(?::|",)/g)].map((m
  */
 function checkDeclaration({ property, value }) {
   if (property.startsWith("--")) return undefined;
-  const used = [...csstree.generate(value).matchAll(/var\((--[\w-]+)/g)].map((match) => match[1]);
+  const text = csstree.generate(value);
+  const used = [...text.matchAll(/var\((--[\w-]+)/g)].map((match) => match[1]);
   const unset = used.find((name) => !variables.has(name));
   if (unset) return `${unset} is never set`;
-  // A value with a variable in it cannot be matched before it is used.
-  if (used.length) return csstree.lexer.checkPropertyName(property)?.message;
+  // css-tree cannot match a value that is computed.
+  if (/\b(var|min|max|clamp)\(/.test(text)) return csstree.lexer.checkPropertyName(property)?.message;
   return csstree.lexer.matchProperty(property, value).error?.message;
 }
 
