@@ -81,10 +81,8 @@ static uint32_t find_file(struct counter *counter, const struct profile_frame *f
     uintptr_t key[] = {file.module, (uintptr_t)file.path};
     bool added;
     uint32_t index = intern(&counter->file_keys, key, sizeof key, &added);
-    if (added) {
+    if (added)
         ARRAY_PUSH(&counter->result->files, file);
-        ARRAY_PUSH(&counter->files, (struct tally){0});
-    }
     return index;
 }
 
@@ -121,6 +119,7 @@ static void credit_lines(struct counter *counter, uint32_t stack, uint64_t count
             continue;
         struct line_tally *line = find_line(counter, frame);
         tally_add(&line->tally, stack, count);
+        ARRAY_EXTEND_TO(&counter->files, (size_t)line->file + 1);
         tally_add(&counter->files.items[line->file], stack, count);
     }
 }

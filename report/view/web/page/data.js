@@ -93,5 +93,9 @@ function loadProfile() {
   /** @type {Packed} */
   const packed = JSON.parse(byId("data").textContent ?? "");
   const threads = packed.threads.map((thread) => unpackThread(thread, packed.states));
-  return { ...packed, ...unpackStacks(packed), threads, duration: Math.max(packed.duration, 1) };
+  const duration = threads.reduce(
+    (end, { runs }) => Math.max(end, (runs[runs.length - RUN.SIZE] ?? 0) + 1),
+    packed.duration,
+  );
+  return { ...packed, ...unpackStacks(packed), threads, duration };
 }
