@@ -20,7 +20,8 @@ function checkDeclaration({ property, value }) {
   const unset = used.find((name) => !variables.has(name));
   if (unset) return `${unset} is never set`;
   // css-tree cannot match a value that is computed.
-  if (/\b(var|min|max|clamp)\(/.test(text)) return csstree.lexer.checkPropertyName(property)?.message;
+  if (/\b(var|min|max|clamp)\(/.test(text))
+    return csstree.lexer.checkPropertyName(property)?.message;
   return csstree.lexer.matchProperty(property, value).error?.message;
 }
 

@@ -31,7 +31,7 @@ char *caption_sampling(const struct profile *profile)
 {
     if (!profile->count || profile->unit == UNIT_SAMPLES)
         return mem_strdup("");
-    const char *event = strcmp(profile->event, "wall") == 0 ? "wall clock" : profile->event;
+    const char *event = profile_is_wall_clock(profile) ? "wall clock" : profile->event;
     uint64_t each = profile->amount / profile->count;
     return mem_format("%s, every %s", event,
                       profile->unit == UNIT_EVENTS ? format_count(each).text

@@ -87,7 +87,7 @@ static void write_data(const struct view_context *context, const struct page_tra
     CLEANUP_FREE char *title = caption_title(profile);
     CLEANUP(page_stacks_deinit) struct page_stacks stacks = {0};
 
-    struct json json = {.out = context->out, .script_safe = true};
+    struct json json = {.out = context->out, .script_safe = true, .compact = true};
     json_begin_object(&json, NULL);
     page_write_text(&json, "title", title);
     write_facts(&json, profile, &summary);

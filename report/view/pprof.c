@@ -17,9 +17,12 @@ struct exporter {
     uint64_t *mapping_ids, *location_ids; /* by module and by location; 0 until needed */
 };
 
-#define NEW_LIST(exporter, type, count)                                                                                                       \
-    ((type *)arena_alloc(&(exporter)->arena, ((count) + 1) * sizeof(type))) /* NOLINT(bugprone-macro-parentheses,bugprone-sizeof-expression): \
-                                                                               a type name */
+#define NEW_LIST(exporter, type, count)                                                      \
+    ((type *)arena_alloc(                                                                    \
+        &(exporter)->arena,                                                                  \
+        ((count) + 1) *                                                                      \
+            sizeof(type))) /* NOLINT(bugprone-macro-parentheses,bugprone-sizeof-expression): \
+                              a type name */
 
 /* Copies a message into the arena and appends it to a repeated field, which has room. */
 #define APPEND(exporter, owner, field, item) \
@@ -154,7 +157,7 @@ static void add_measures(struct exporter *exporter)
     if (profile->unit == UNIT_EVENTS) {
         message->period_measure = add_measure(exporter, profile->event, "count");
     } else if (profile->unit == UNIT_NANOSECONDS) {
-        bool wall = strcmp(profile->event, "wall") == 0;
+        bool wall = profile_is_wall_clock(profile);
         message->period_measure = add_measure(exporter, wall ? "wall" : "cpu", "nanoseconds");
         if (wall)
             add_measure(exporter, "cpu", "nanoseconds");

@@ -66,7 +66,7 @@ static struct error *render_speedscope(struct view_context *context)
     CLEANUP(thread_spans_deinit) struct thread_spans spans;
     thread_spans_init(&spans, profile);
     CLEANUP_FREE char *title = caption_title(profile);
-    struct json json = {.out = context->out};
+    struct json json = {.out = context->out, .compact = true};
     json_begin_object(&json, NULL);
     json_string(&json, "$schema", "https://www.speedscope.app/file-format-schema.json");
     json_string(&json, "exporter", "psample@" PSAMPLE_VERSION);

@@ -3,7 +3,7 @@
 #include "report/analysis/thread_spans.h"
 #include "report/view/html/page.h"
 
-enum { COLUMNS = 1000 }; /* about as many as the timeline has pixels */
+enum { COLUMNS = 1000 };  /* about as many as the timeline has pixels */
 enum { LANE_LIMIT = 24 }; /* deeper calls share the last lane */
 
 struct page_state {
@@ -43,7 +43,8 @@ static struct run run_of(struct writer *writer, const struct profile_span *span)
     };
     /* An event takes no time, but has to be seen. */
     if (run.end <= run.start)
-        run.end = run.start + 1 + elapsed(writer->profile, writer->profile->end) / NS_PER_US / COLUMNS;
+        run.end =
+            run.start + 1 + elapsed(writer->profile, writer->profile->end) / NS_PER_US / COLUMNS;
     return run;
 }
 

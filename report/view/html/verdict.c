@@ -3,13 +3,6 @@
 #include "report/view/html/page.h"
 #include "report/view/print.h"
 
-#pragma weak hang_init
-#pragma weak hang_deinit
-#pragma weak hang_own_frame
-#pragma weak hang_describe_wait
-#pragma weak verdict_name
-#pragma weak wait_kind_name
-
 enum { NODE_LIMIT = 60 };
 
 struct node {
@@ -161,7 +154,7 @@ void page_write_verdict(struct json *json, const struct profile *profile,
                         const uint32_t *thread_index)
 {
     /* Only sampling in rounds sees the threads that wait. */
-    if (!hang_init || !profile->count || strcmp(profile->event, "wall") != 0) {
+    if (!profile->count || !profile_is_wall_clock(profile)) {
         json_null(json, "verdict");
         return;
     }
