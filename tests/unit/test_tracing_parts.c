@@ -94,7 +94,8 @@ static void test_patterns(UNUSED void **state)
         {"libc:read", "/lib/libcrypto.so.3", "read", NULL},
         {"a::get", "/b", "_ZN1a3getEi.llvm.123", "a::get(int)"},
         {"b:a::operator[]", "/b", "_ZN1aixEi", "a::operator[](int)"},
-        {"name[abi:cxx11]", "/b", "_Z4nameB5cxx11v", "name[abi:cxx11]()"},
+        {"name[abi:cxx11]()", "/b", "_Z4nameB5cxx11v", "name[abi:cxx11]()"},
+        {"name", "/b", "_Z4nameB5cxx11v", "name[abi:cxx11]()"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(function_pattern_deinit) struct function_pattern pattern;

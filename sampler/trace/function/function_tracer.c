@@ -54,6 +54,21 @@ struct error *function_tracer_create(const struct engine_host *host, struct reco
     return NULL;
 }
 
+static void note_obstacles(const struct function_tracer *tracer)
+{
+    const struct traced_function *first = NULL;
+    uint64_t count = 0;
+    ARRAY_FOR_EACH(file, &tracer->catalog.files)
+        ARRAY_FOR_EACH(function, &(*file)->functions)
+            if (function->obstacle && count++ == 0)
+                first = function;
+    if (first)
+        pipeline_post_note(
+            tracer->host.pipeline, "not-traced", 0, count, true,
+            "%" PRIu64 " of the matching functions could not be traced (see --list-funcs): %s %s",
+            count, first->name, first->obstacle);
+}
+
 static void post_notes(const struct function_tracer *tracer)
 {
     struct pipeline *pipeline = tracer->host.pipeline;
@@ -67,11 +82,8 @@ static void post_notes(const struct function_tracer *tracer)
                            "%" PRIu64 " calls, the first of %s, end at a tail jump that could not "
                            "be followed, so their time leaves out the function that they jump to",
                            tracer->blind_ends, tracer->blind_function);
-    ARRAY_FOR_EACH(file, &tracer->catalog.files)
-        ARRAY_FOR_EACH(function, &(*file)->functions)
-            if (function->obstacle && !tracer->has_failed)
-                pipeline_post_note(pipeline, "not-traced", 0, 1, false, "%s %s", function->name,
-                                   function->obstacle);
+    if (!tracer->has_failed)
+        note_obstacles(tracer);
 }
 
 void function_tracer_destroy(struct function_tracer *tracer)
