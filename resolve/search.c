@@ -152,6 +152,11 @@ static bool is_whole_binary(const struct image *image)
     return image && !image_info(image)->cut && !image_info(image)->debug_only;
 }
 
+static bool is_settled(const struct module *module)
+{
+    return is_whole_binary(module->binary) || (module->binary && module->identity.location);
+}
+
 static void offer_binary(struct module *module, struct image *image, int root,
                          enum module_origin origin)
 {
@@ -191,11 +196,10 @@ struct image *module_binary(struct module *module)
     else
         add_binary_places(&places, build_id);
     ARRAY_FOR_EACH(place, &places.list)
-        if (!is_whole_binary(module->binary))
+        if (!is_settled(module))
             offer_binary(module, open_binary(module, place), place->root, place->origin);
-    if (!module->identity.contents && !is_whole_binary(module->binary))
-        offer_binary(module, download(module, REMOTE_EXECUTABLE, module->identity.build_id), -1,
-                     ORIGIN_DEBUGINFOD);
+    if (!module->identity.contents && !is_settled(module))
+        offer_binary(module, download(module, REMOTE_EXECUTABLE, build_id), -1, ORIGIN_DEBUGINFOD);
     if (module->binary) {
         free(TAKE(module->rejection));
         if (image_info(module->binary)->cut)
