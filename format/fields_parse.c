@@ -155,11 +155,16 @@ struct error *fields_parse(enum record_kind kind, char *text, struct arena *aren
     record->kind = kind;
     set_defaults(schema, record);
     size_t next = 0;
-    for (char *key; (key = strsep(&text, " "));) {
+    while (*text) {
+        char *key = text, *value = key;
+        while (*value && *value != '=' && *value != ' ')
+            value++;
+        text = strchrnul(value, ' ');
+        if (*text)
+            *text++ = '\0';
         if (!*key)
             continue;
-        char *value = strchr(key, '=');
-        if (!value)
+        if (!*value)
             return error_create("\"%.60s\" in the %s record is not key=value", key, schema->name);
         *value++ = '\0';
         const struct field *field = find_field(schema, key, &next);

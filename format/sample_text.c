@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "format/reader.h"
+#include "format/register_skip.h"
 #include "format/seconds.h"
 #include "format/stack_text.h"
 
@@ -238,7 +239,13 @@ static struct error *refuse_value(const char *key)
                                                  : "has a bad value");
 }
 
-static struct error *parse_attributes(struct parser *parser, const char **cursor)
+/* A sample with no state may need a register for its syscall. */
+static bool can_skip_registers(const struct parser *parser)
+{
+    return parser->skip_registers && parser->sample->machine && parser->sample->state;
+}
+
+static struct error *parse_attributes(struct parser *parser, const char **cursor, const char *end)
 {
     const char *at = *cursor;
     if (*at >= '0' && *at <= '9') {
@@ -247,6 +254,8 @@ static struct error *parse_attributes(struct parser *parser, const char **cursor
             return refuse_attribute(*cursor, "is not a time in seconds");
     }
     for (;;) {
+        if (at[0] == ';' && at[1] == 'r' && can_skip_registers(parser))
+            at = register_text_skip(at, end);
         while (*at == ';')
             at++;
         if (is(*at, ENDS_VALUE))
@@ -304,7 +313,7 @@ struct error *sample_parse(const char *text, size_t length, bool skip_registers,
     *sample = (struct sample_record){.syscall = NO_SYSCALL, .count = 1};
     struct parser parser = {.sample = sample, .skip_registers = skip_registers};
     const char *at = text;
-    TRY(parse_attributes(&parser, &at));
+    TRY(parse_attributes(&parser, &at, text + length));
     if (!parser.has_time)
         return error_create("the sample has no time");
     if (!*at++)

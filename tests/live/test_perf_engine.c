@@ -1,10 +1,11 @@
-#include "format/reader.h"
+#include "base/file.h"
 #include "sampler/capture/perf/events.h"
 #include "sampler/capture/perf/kernel_names.h"
 #include "tests/support/classic.h"
 #include "tests/support/perf.h"
 #include "tests/support/target.h"
 
+#include <fcntl.h>
 #include <signal.h>
 
 /* Root with no capabilities is an ordinary user to perf, and can still read the build. */
@@ -22,13 +23,21 @@ static char *folded(const char *options)
 
 static size_t count_in_recording(const char *part)
 {
-    return access("psample.smp", F_OK) == 0 ? count_occurrences(read_text("psample.smp"), part) : 0;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    size_t count = 0;
+    if (!file_read_at(AT_FDCWD, "psample.smp", SIZE_MAX / 2, &text))
+        return 0;
+    for (const char *at = buffer_string(&text);
+         (at = memchr(at, *part, text.length - (size_t)(at - text.data))); at++)
+        count += strncmp(at, part, strlen(part)) == 0;
+    return count;
 }
 
 /* Records until the text has come so many times, however slow the machine is. */
 static void record_until(struct child *psample, const char *part, size_t count)
 {
-    WAIT_UNTIL(count_in_recording(part) >= count);
+    /* The file grows only a few times a second. */
+    WAIT_UNTIL(count_in_recording(part) >= count || usleep(50000));
     kill(psample->pid, SIGINT);
     struct run run = child_wait(psample);
     if (run.status)

@@ -289,6 +289,34 @@ static void lazy_reading_gives_the_same_samples(void **state UNUSED)
     }
 }
 
+static bool is_accepted(const char *text, unsigned flags)
+{
+    DESTROY(lines) struct lines *lines = lines_from_memory("in", text, strlen(text));
+    DESTROY(reader) struct reader *reader = reader_create(lines, flags);
+    const struct record *record;
+    DESTROY(error) struct error *error = reader_next(reader, &record);
+    return !error;
+}
+
+static void skipping_registers_refuses_what_reading_them_does(void **state UNUSED)
+{
+    uint64_t seed = 6;
+    size_t refused = 0;
+    for (int i = 0; i < 5000; i++) {
+        struct record record = {.kind = RECORD_SAMPLE, .sample = random_sample(&seed)};
+        record.sample.machine = MACHINE_X86_64;
+        record.sample.registers.known = UINT64_MAX;
+        CLEANUP(buffer_deinit) struct buffer text = {0};
+        record_write(&record, &text);
+        buffer_string(&text)[random_below(&seed, text.length)] = ";=r_ \tfxF"[i % 9];
+        bool accepted = is_accepted(text.data, 0);
+        if (accepted != is_accepted(text.data, READER_SKIP_REGISTERS))
+            test_fail("they differ on %s", text.data);
+        refused += !accepted;
+    }
+    assert_in_range(refused, 1000, 4500);
+}
+
 static void a_cut_at_any_byte_reads_up_to_the_cut(void **state UNUSED)
 {
     enum { COUNT = 2 * RECORD_KIND_COUNT + 2 };
@@ -330,8 +358,11 @@ static void a_recording_is_safe_to_print(void **state UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(write_then_read_is_the_identity),       TEST(lazy_reading_gives_the_same_samples),
-        TEST(a_cut_at_any_byte_reads_up_to_the_cut), TEST(a_classic_reader_reads_what_we_write),
+        TEST(write_then_read_is_the_identity),
+        TEST(lazy_reading_gives_the_same_samples),
+        TEST(skipping_registers_refuses_what_reading_them_does),
+        TEST(a_cut_at_any_byte_reads_up_to_the_cut),
+        TEST(a_classic_reader_reads_what_we_write),
         TEST(a_recording_is_safe_to_print),
     };
     return RUN_TESTS(tests);

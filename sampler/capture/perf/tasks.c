@@ -2,10 +2,9 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/text.h"
+#include "sampler/capture/perf/mappings.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 
 /* A thread goes on running in the kernel for a while after its exit record. */
 #define EXIT_GRACE (100 * NS_PER_MS)
@@ -39,16 +38,6 @@ struct comm_record {
     struct perf_event_header header;
     pid_t pid, tid;
     char name[];
-};
-
-struct mmap_record {
-    struct perf_event_header header;
-    pid_t pid, tid;
-    uint64_t start, size, offset;
-    uint32_t device_major, device_minor;
-    uint64_t inode, generation;
-    uint32_t protection, flags;
-    char path[];
 };
 
 struct perf_event_attr task_record_attributes(void)
@@ -197,13 +186,20 @@ static struct task_process *adopt(struct task_table *table, pid_t pid)
     return process;
 }
 
+static void post_adopted(struct task_table *table, struct task_process *process, int64_t time)
+{
+    post_process(table, process, time, false);
+    if (process->handle)
+        perf_post_present_mappings(table->host->pipeline, process->handle, time);
+}
+
 void task_table_add(struct task_table *table, pid_t pid, bool awaits_exec)
 {
     if (find_process(table, pid))
         return;
     struct task_process *process = adopt(table, pid);
     if (!awaits_exec)
-        post_process(table, process, clock_monotonic(), false);
+        post_adopted(table, process, clock_monotonic());
 }
 
 static struct task_process *find_or_adopt(struct task_table *table, pid_t pid, int64_t time)
@@ -211,7 +207,7 @@ static struct task_process *find_or_adopt(struct task_table *table, pid_t pid, i
     struct task_process *process = find_process(table, pid);
     if (!process && pid > 0 && table->host->settings->targets.machine_wide) {
         process = adopt(table, pid);
-        post_process(table, process, time, false);
+        post_adopted(table, process, time);
     }
     return process;
 }
@@ -258,32 +254,6 @@ static void apply_comm(struct task_table *table, const struct comm_record *comm,
         post_process(table, process, time, false);
 }
 
-static void apply_mmap(struct task_table *table, const struct mmap_record *mapped, int64_t time)
-{
-    static const char deleted_suffix[] = " (deleted)";
-    if (!find_or_adopt(table, mapped->pid, time))
-        return;
-    bool is_deleted = text_ends_with(mapped->path, deleted_suffix);
-    bool is_anonymous = text_starts_with(mapped->path, "//");
-    size_t length = strlen(mapped->path) - (is_deleted ? strlen(deleted_suffix) : 0);
-    CLEANUP_FREE char *path = mem_strndup(mapped->path, is_anonymous ? 0 : length);
-    struct mapping_record record = {.time = clock_to_unix(time),
-                                    .pid = mapped->pid,
-                                    .mapping = {.start = mapped->start,
-                                                .end = mapped->start + mapped->size,
-                                                .offset = *path == '/' ? mapped->offset : 0,
-                                                .inode = mapped->inode,
-                                                .device_major = mapped->device_major,
-                                                .device_minor = mapped->device_minor,
-                                                .readable = mapped->protection & PROT_READ,
-                                                .writable = mapped->protection & PROT_WRITE,
-                                                .executable = mapped->protection & PROT_EXEC,
-                                                .shared = mapped->flags & MAP_SHARED,
-                                                .deleted = is_deleted,
-                                                .path = path}};
-    pipeline_post_mapping(table->host->pipeline, &record);
-}
-
 static void apply_exit(struct task_table *table, const struct birth_record *exit, int64_t time)
 {
     const struct task_process *process = find_process(table, exit->pid);
@@ -299,8 +269,9 @@ void task_table_apply(struct task_table *table, const struct perf_event_header *
         apply_fork(table, (const void *)record, time);
     else if (record->type == PERF_RECORD_COMM)
         apply_comm(table, (const void *)record, time);
-    else if (record->type == PERF_RECORD_MMAP2)
-        apply_mmap(table, (const void *)record, time);
+    else if (record->type == PERF_RECORD_MMAP2 &&
+             find_or_adopt(table, perf_mapping_pid(record), time))
+        perf_post_mapping(table->host->pipeline, record, time);
     else if (record->type == PERF_RECORD_EXIT)
         apply_exit(table, (const void *)record, time);
 }
