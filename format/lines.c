@@ -7,14 +7,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-enum { READ_SIZE = 128 << 10, PROMPT_LENGTH_LIMIT = 200 };
+enum { READ_SIZE = 128 << 10, PROMPT_LENGTH_LIMIT = 200, NUL_SUBSTITUTE = 0x1a };
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 struct lines {
     char *name;
     struct byte_stream *stream;
-    bool started, ended;
+    bool started, ended, tolerates_nul;
     enum utf16_order utf16;
     struct buffer undecoded;
     struct buffer text; /* always followed by a NUL */
@@ -151,17 +151,21 @@ static struct error *drop_trailing_zeros(struct lines *lines, size_t line_length
 static struct error *find_line(struct lines *lines, size_t *length)
 {
     for (*length = 0;;) {
-        const char *text = lines->text.data + lines->start;
+        char *text = lines->text.data + lines->start;
         *length = (size_t)(strchrnul(text + *length, lines->ending) - text);
         if (*length > LINE_LENGTH_LIMIT)
             return refuse_long_line(lines);
         if (text[*length])
             return NULL;
-        if (lines->start + *length < lines->text.length)
+        bool is_at_nul = lines->start + *length < lines->text.length;
+        if (is_at_nul && !lines->tolerates_nul)
             return drop_trailing_zeros(lines, *length);
-        if (lines->ended)
+        if (is_at_nul)
+            text[*length] = NUL_SUBSTITUTE;
+        else if (lines->ended)
             return NULL;
-        TRY(read_more(lines));
+        else
+            TRY(read_more(lines));
     }
 }
 
@@ -187,6 +191,11 @@ struct error *lines_next(struct lines *lines, struct line *line)
     }
     *line = (struct line){text, length, cut};
     return NULL;
+}
+
+void lines_tolerate_nul(struct lines *lines)
+{
+    lines->tolerates_nul = true;
 }
 
 struct error *lines_peek(struct lines *lines, size_t wanted, const char **text, size_t *size)

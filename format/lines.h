@@ -29,6 +29,9 @@ DEFINE_DESTROY(lines)
  * valid until the next lines_next or lines_peek. */
 MUST_CHECK struct error *lines_next(struct lines *lines, struct line *line);
 
+/* From now on a NUL in a line is no error, and is handed over as the byte 0x1a. */
+void lines_tolerate_nul(struct lines *lines);
+
 /* The decoded text that comes next, followed by a NUL, without consuming it. It keeps its line
  * endings and may be binary. Waits for `wanted` bytes: *size is less only at the end of the input,
  * and may be more. */

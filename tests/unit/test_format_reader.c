@@ -175,6 +175,15 @@ static void lines_are_handed_over_as_they_arrive(void **state UNUSED)
     close(ends[0]);
 }
 
+static void nul_bytes_can_be_tolerated(void **state UNUSED)
+{
+    DESTROY(lines) struct lines *lines = lines_from_memory("in", "ab\0\0c\nd\n", 8);
+    struct line line;
+    lines_tolerate_nul(lines);
+    require(!lines_next(lines, &line) && strcmp(line.text, "ab\032\032c") == 0);
+    require(!lines_next(lines, &line) && strcmp(line.text, "d") == 0);
+}
+
 static void other_input_is_not_taken_for_a_recording(void **state UNUSED)
 {
     static const char *const others[] = {"execve(\"/bin/ls\") = 0\n", "$ strace ls\nbrk(0) = 1\n",
@@ -280,6 +289,7 @@ int main(void)
         TEST_CASE("cut_gzip", cut_and_damaged_streams_give_what_came_before, "gzip"),
         TEST_CASE("cut_zstd", cut_and_damaged_streams_give_what_came_before, "zstd"),
         TEST(lines_are_handed_over_as_they_arrive),
+        TEST(nul_bytes_can_be_tolerated),
         TEST(other_input_is_not_taken_for_a_recording),
         TEST(utf16_keeps_characters_beyond_the_first_plane),
         TEST(maps_lines_are_parsed),
