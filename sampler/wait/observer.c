@@ -6,6 +6,8 @@
 
 #define SETTLE_FOR_DUMP (5 * NS_PER_MS)
 #define SETTLE (100 * NS_PER_MS)
+#define LASTING NS_PER_SECOND
+#define ALLOWANCE_MOST (40 * NS_PER_MS)
 #define LOOK_AGAIN_LEAST (20 * NS_PER_MS)
 #define LOOK_AGAIN_MOST NS_PER_SECOND
 #define LOOK_AGAIN_AT_DESCRIPTOR_MOST (10 * NS_PER_SECOND)
@@ -14,6 +16,7 @@
 #define SPIN_LEAST (400 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
+enum { TIME_PER_ALLOWANCE = 100 };
 /* A retry of a timed wait may be caught running this often without being a new wait. */
 enum { RUNNING_SAMPLES_OF_A_RETRY = 2 };
 
@@ -68,11 +71,13 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
     struct waiting_process *process = waiting_process_find(observer, pid);
     if (!process)
         return;
-    struct waiter *waiter, *next;
-    HASH_ITER(hh, observer->waiters, waiter, next) {
+    CLEANUP_ARRAY struct id_array tids = {0};
+    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
         if (waiter->process == process)
-            wait_observer_thread_gone(observer, waiter->tid);
+            ARRAY_PUSH(&tids, waiter->tid);
     }
+    ARRAY_FOR_EACH(tid, &tids)
+        wait_observer_thread_gone(observer, *tid);
     HASH_DEL(observer->processes, process);
     waiting_process_destroy(process);
 }
@@ -163,27 +168,45 @@ void wait_observer_sample(struct wait_observer *observer, struct proc_process *p
         note_not_running(observer, waiter, snapshot);
 }
 
+/* A wait that has lasted is always examined once. Young waits, of which a server has no end, and
+ * second looks get only a small share of the time. */
 static bool is_due(const struct wait_observer *observer, const struct waiter *waiter, bool last)
 {
+    bool dump = observer->host.settings->hang.dump;
+    bool affordable = dump || observer->allowance > 0;
     if (!waiter->blocked)
         return false;
     if (waiter->examined)
-        return waiter->finding.may_change && (last || observer->now >= waiter->next_look);
-    int64_t start = futex_may_be_lock(&waiter->call) ? waiter->trying_since : waiter->still_since;
-    return last ||
-           observer->now - start >= (observer->host.settings->hang.dump ? SETTLE_FOR_DUMP : SETTLE);
+        return waiter->finding.may_change &&
+               (last || (affordable && observer->now >= waiter->next_look));
+    int64_t age = observer->now -
+                  (futex_may_be_lock(&waiter->call) ? waiter->trying_since : waiter->still_since);
+    return last || observer->now - waiter->still_since >= LASTING ||
+           (affordable && age >= (dump ? SETTLE_FOR_DUMP : SETTLE));
 }
 
 static void look_at(struct wait_observer *observer, struct waiter *waiter)
 {
     bool is_futex = waiter->call.shape == SHAPE_FUTEX;
+    int64_t start = clock_unix();
     observer->survey.wanted = waiter->examined || is_futex ? observer->now : waiter->still_since;
     waiter_examine(observer, waiter);
+    observer->allowance -= waiter->looked - start;
+
     int64_t rest = (observer->now - waiter->still_since) / 2;
     int64_t most = waiter_wants_lock(waiter) ? LOOK_AGAIN_MOST : LOOK_AGAIN_AT_DESCRIPTOR_MOST;
     waiter->next_look = observer->now + (rest < LOOK_AGAIN_LEAST ? LOOK_AGAIN_LEAST
                                          : rest > most           ? most
                                                                  : rest);
+}
+
+static void add_allowance(struct wait_observer *observer, int64_t now)
+{
+    observer->allowance += (now - observer->now) / TIME_PER_ALLOWANCE;
+    if (observer->allowance > ALLOWANCE_MOST)
+        observer->allowance = ALLOWANCE_MOST;
+    if (observer->allowance < -ALLOWANCE_MOST / 2)
+        observer->allowance = -ALLOWANCE_MOST / 2;
 }
 
 static void judge_spin(struct wait_observer *observer, struct waiter *waiter, bool last)
@@ -200,6 +223,7 @@ static void judge_spin(struct wait_observer *observer, struct waiter *waiter, bo
 
 void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
 {
+    add_allowance(observer, now);
     observer->now = now;
     if (last) {
         observer->next_proof = 0;
@@ -272,8 +296,12 @@ bool wait_observer_found_hang(const struct wait_observer *observer)
     int64_t limit = observer->host.settings->hang.until_hang;
     for (const struct waiter *waiter = observer->waiters; limit && waiter;
          waiter = waiter->hh.next) {
-        if (waiter->blocked && waiter->examined && observer->now - waiter->since >= limit &&
-            (waiter->deadlocked || wait_kind_is_lock(waiter->finding.kind)))
+        if (!waiter->blocked || !waiter->examined)
+            continue;
+        /* Short of a deadlock, the lock is only known to have stayed put until the last look. */
+        if (waiter->deadlocked ? observer->now - waiter->since >= limit
+                               : wait_kind_is_lock(waiter->finding.kind) &&
+                                     waiter->looked - waiter->since >= limit)
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "sampler/wait/call.h"
 
 enum {
     WINDOW = 64,
@@ -17,6 +18,7 @@ enum {
 struct spin_sample {
     int64_t time;
     uint64_t pc, callers;
+    bool moves_data;
     uint64_t registers[GENERAL_REGISTERS]; /* 0 for the pc and the flags */
     uint64_t state;                        /* a hash of the registers */
 };
@@ -52,6 +54,16 @@ int64_t spin_watch_start(const struct spin_watch *watch)
     return sample_at(watch, 0)->time;
 }
 
+/* A loop that copies a file has the same registers every time round. */
+static bool moves_data(const struct snapshot *snapshot)
+{
+    struct wait_call call;
+    wait_call_init(&call, snapshot);
+    int32_t result =
+        (int32_t)snapshot->registers.value[machine_info(snapshot->machine)->syscall_result];
+    return (call.shape == SHAPE_DESCRIPTOR || call.shape == SHAPE_SPLICE) && result > 0;
+}
+
 void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
                     const struct call_stack *stack)
 {
@@ -69,6 +81,7 @@ void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
             sample->registers[i] = snapshot->registers.value[i];
     }
     sample->state = hash_bytes(sample->registers, sizeof sample->registers);
+    sample->moves_data = moves_data(snapshot);
     bool innermost = true;
     for (size_t i = 0; i < stack->frame_count; i++) {
         if (stack->frames[i].flags & FRAME_KERNEL)
@@ -132,6 +145,10 @@ enum spin_state spin_watch_judge(const struct spin_watch *watch)
 {
     if (sample_count(watch) < FEWEST_SAMPLES)
         return SPIN_UNDECIDED;
+    for (size_t i = 0; i < sample_count(watch); i++) {
+        if (sample_at(watch, i)->moves_data)
+            return SPIN_WORKING;
+    }
     if (states_repeat(watch))
         return SPIN_REPEATING;
     if (!stays_in_one_loop(watch))

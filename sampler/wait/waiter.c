@@ -179,7 +179,7 @@ void waiter_examine(struct wait_observer *observer, struct waiter *waiter)
     waiter->examined = true;
     /* The owner of a lock that the thread has since left says nothing of its sample. */
     waiter->moved = (finding->holders.count || finding->gone_holder) && !waiter_is_unmoved(waiter);
-    int64_t now = clock_unix();
+    int64_t now = waiter->looked = clock_unix();
     if (waiter->moved && !waiter->call.timed && waiter->call.shape == SHAPE_FUTEX) {
         waiter->holder_since = now;
         finding->holders.count = 0;

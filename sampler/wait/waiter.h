@@ -21,7 +21,7 @@ struct waiter {
     /* From the latest look at that sample. */
     bool examined;
     struct finding finding;
-    int64_t next_look, since;
+    int64_t looked, next_look, since;
     uint64_t written; /* a hash of the last record */
     bool moved;       /* it has run since its sample */
     pid_t last_holder;
@@ -59,6 +59,7 @@ struct wait_observer {
     struct departure departures[DEPARTURE_SLOTS];
     ARRAY(struct watched_process) watched;
     int64_t first_sample, now, next_proof;
+    int64_t allowance; /* the time that may be spent on looks that could wait */
     bool graph_changed;
 };
 

@@ -65,7 +65,8 @@ static enum spin_state judge_loop(enum loop loop, int samples)
     DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
     uint64_t seed = 1;
     for (int i = 1; i <= samples; i++) {
-        struct snapshot snapshot = {.machine = MACHINE_X86_64, .time = i * 10 * NS_PER_MS};
+        struct snapshot snapshot = {
+            .machine = MACHINE_X86_64, .syscall = NO_SYSCALL, .time = i * 10 * NS_PER_MS};
         const uint64_t values[] = {[FLAG] = 0,
                                    [ENDLESS_COUNT] = 1000003 * (uint64_t)i,
                                    [ENDLESS_HASH] = random_next(&seed),
