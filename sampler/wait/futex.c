@@ -343,7 +343,7 @@ bool futex_read_refused(const struct wait_call *call, uint64_t address, struct m
     const struct probe probe = make_probe(call, memory, object);
     struct glibc_mutex mutex;
     return read_glibc_mutex(&probe, address, &mutex) && (mutex.kind & MUTEX_INHERIT) &&
-           is_tid(mutex.owner) && mutex.lock == (mutex.owner | FUTEX_WAITERS) &&
+           is_tid(mutex.owner) && (mutex.lock & ~(uint32_t)FUTEX_WAITERS) == mutex.owner &&
            found_glibc_mutex(&probe, address, &mutex);
 }
 

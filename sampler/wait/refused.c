@@ -1,6 +1,7 @@
 /* When the kernel refuses a priority-inheriting lock, because that would deadlock or its owner is
  * gone, glibc sleeps for ever on a zero on its stack, and the mutex's address is lost. The kernel
- * has by then marked the mutex as contended, so it can be found again in the process's memory. */
+ * has by then marked the mutex as contended, unless it is the thread's own, so it can be found
+ * again in the process's memory. */
 #include "sampler/wait/futex.h"
 #include "sampler/wait/inquiry.h"
 
@@ -51,7 +52,7 @@ static void scan_page(struct search *search, uint64_t page)
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         uint64_t address = page + i * sizeof *words;
         struct futex_object object;
-        if (futex_word_is_contended(words[i]) &&
+        if ((futex_word_is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
             futex_read_refused(search->inquiry->call, address, inquiry_memory(search->inquiry),
                                &object))
             ARRAY_PUSH(&search->candidates, (struct candidate){address, object.owner});
@@ -139,18 +140,20 @@ static unsigned likelihood(const struct search *search, const struct candidate *
 {
     if (find_thread(search, candidate->owner) && !leads_back(search, candidate->owner))
         return 0;
+    if (candidate->owner == search->self)
+        return 1;
     bool has_queue = false;
     ARRAY_FOR_EACH(thread, &search->threads)
         has_queue |= thread->mutex == candidate->address;
-    return 1 + 2u * (candidate->owner != search->self) + !has_queue;
+    return has_queue ? 2 : 3;
 }
 
 uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry)
 {
     CLEANUP(search_deinit) struct search search = {.inquiry = inquiry};
-    if (!scan_memory(&search))
-        return 0;
     list_threads(&search);
+    if (!search.self || !scan_memory(&search))
+        return 0;
     unsigned best = 0;
     uint64_t address = 0;
     ARRAY_FOR_EACH(candidate, &search.candidates) {

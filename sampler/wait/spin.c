@@ -14,6 +14,7 @@ enum {
 
 /* So that the window covers half a second or more at any rate. */
 #define LEAST_SPACING (8 * NS_PER_MS)
+#define LEAST_RUN_TIME (500 * NS_PER_US)
 
 struct spin_sample {
     int64_t time;
@@ -26,6 +27,7 @@ struct spin_sample {
 struct spin_watch {
     struct spin_sample samples[WINDOW];
     size_t added;
+    uint64_t run_time; /* at the latest sample */
 };
 
 struct spin_watch *spin_watch_create(void)
@@ -72,6 +74,10 @@ void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
         (watch->added &&
          snapshot->time - sample_at(watch, sample_count(watch) - 1)->time < LEAST_SPACING))
         return;
+    /* A thread that is starved of a processor has the same registers too. */
+    if (snapshot->mark.run_count && snapshot->mark.run_time - watch->run_time < LEAST_RUN_TIME)
+        return;
+    watch->run_time = snapshot->mark.run_time;
     struct spin_sample *sample = &watch->samples[watch->added++ % WINDOW];
     *sample =
         (struct spin_sample){.time = snapshot->time, .pc = snapshot->registers.value[machine->pc]};
