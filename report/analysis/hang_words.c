@@ -44,7 +44,7 @@ void hang_name_object(const struct hang_thread *thread, struct buffer *out)
     } else if (wait->kind == WAIT_FILE || text_starts_with(thread->object, "pipe:[")) {
         buffer_append_string(out, thread->object);
     } else {
-        if (wait->type && !on_file)
+        if (wait->type && !on_file && wait->kind != WAIT_RWLOCK)
             buffer_printf(out, "%s ", wait->type);
         if (!text_starts_with(thread->object, "socket:["))
             buffer_printf(out, "%s ", noun);
@@ -95,7 +95,7 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
     } else if (wait->gone_holder) {
         buffer_printf(out, ", held by thread %d, which is gone", wait->gone_holder);
     } else if (thread->verdict == VERDICT_BLOCKED) {
-        buffer_append_string(out, by_readers ? ", whose readers are not recorded"
+        buffer_append_string(out, by_readers ? ", held by readers, which are not recorded"
                                              : ", whose owner is not recorded");
     }
 }
@@ -239,15 +239,20 @@ static void deadlock_headline(const struct hang *hang, const struct profile *pro
                               struct buffer *out)
 {
     size_t members = 0, behind = 0;
+    CLEANUP(interner_deinit) struct interner processes = {0};
     ARRAY_FOR_EACH(thread, &hang->threads) {
-        members += thread->verdict == VERDICT_DEADLOCK;
-        behind += thread->verdict == VERDICT_DEADLOCK ? thread->behind : 0;
+        if (thread->verdict != VERDICT_DEADLOCK)
+            continue;
+        members++;
+        behind += thread->behind;
+        intern(&processes, &profile->threads.items[thread->thread].process, sizeof(uint32_t), NULL);
     }
     if (members == 1) {
         hang_name_thread(profile, &hang->threads.items[hang->cycles.items[0].items[0]], out);
         buffer_append_string(out, " waits for itself");
     } else {
-        buffer_printf(out, "%zu threads wait for each other", members);
+        buffer_printf(out, "%zu %s wait for each other", members,
+                      processes.entries.count == members ? "processes" : "threads");
     }
     if (hang->cycles.count > 1)
         buffer_printf(out, " in %zu cycles", hang->cycles.count);
@@ -287,8 +292,7 @@ static void idle_headline(const struct hang *hang, const struct profile *profile
         buffer_append_string(out, "the only thread ");
         hang_describe_wait(hang, profile, hang->threads.items, out);
     } else {
-        buffer_printf(out,
-                      "all %zu threads wait for work or a timer, and none for a lock with an owner",
+        buffer_printf(out, "all %zu threads wait for work, a timer or a signal",
                       hang->threads.count);
     }
 }

@@ -102,12 +102,12 @@ static void print_list(FILE *out, const char *prefix, const char *lines)
 static void print_details(FILE *out, const struct wait_record *wait)
 {
     if (wait->has_queues && wait->access == ACCESS_ACCEPT)
-        fprintf(out, "    %s connections wait to be accepted\n",
+        fprintf(out, "  - connections not yet accepted: %s\n",
                 format_count(wait->receive_queue).text);
     else if (wait->has_queues)
-        fprintf(out, "    queues: %s bytes to read, %s bytes sent and not yet taken\n",
+        fprintf(out, "  - queues: %s bytes to read, %s bytes sent and not yet taken\n",
                 format_count(wait->receive_queue).text, format_count(wait->send_queue).text);
-    print_list(out, "    fd ", wait->members);
+    print_list(out, "  - fd ", wait->members);
 }
 
 /* Threads with one stack may still wait for different things. */

@@ -36,7 +36,9 @@ static void print_source_line(const struct printer *printer, const struct profil
 {
     struct module *module = profile_module_of(printer->profile, frame)->resolved;
     CLEANUP_FD int fd =
-        module && frame->file && frame->line ? module_open_source(module, frame->file) : -1;
+        module && frame->file && frame->line && !printer->context->settings->no_source
+            ? module_open_source(module, frame->file)
+            : -1;
     CLEANUP(buffer_deinit) struct buffer source = {0};
     if (fd < 0 || !file_read_all(fd, SOURCE_SIZE_LIMIT, &source))
         return;
@@ -155,7 +157,8 @@ static void print_queues(const struct printer *printer, uint32_t root)
             continue;
         size_t i = 0;
         while (i < count &&
-               !(same_object(queues[i].first, thread) && queues[i].first->next == thread->next))
+               !(same_object(queues[i].first, thread) && queues[i].first->next == thread->next &&
+                 queues[i].first->wait.access == thread->wait.access))
             i++;
         if (i == count && count < QUEUES_SHOWN)
             queues[count++] = (struct queue){thread, 0};
@@ -166,6 +169,7 @@ static void print_queues(const struct printer *printer, uint32_t root)
     }
     CLEANUP(buffer_deinit) struct buffer text = {0};
     for (size_t i = 0; i < count; i++) {
+        buffer_append_string(&text, "<- ");
         if (queues[i].count == 1)
             hang_name_thread(printer->profile, queues[i].first, &text);
         else
@@ -175,7 +179,7 @@ static void print_queues(const struct printer *printer, uint32_t root)
         print_line(printer, 2, STYLE_PLAIN, &text);
     }
     if (others)
-        fprintf(printer->out, "  and %zu more, further back\n", others);
+        fprintf(printer->out, "  <- and %zu more\n", others);
 }
 
 static void print_root(const struct printer *printer, uint32_t index)
