@@ -168,25 +168,32 @@ static void follow_holders(struct wait_observer *observer, const struct waiter *
 void waiter_examine(struct wait_observer *observer, struct waiter *waiter)
 {
     struct finding *finding = &waiter->finding;
+    bool second_look = waiter->examined;
+    bool settled =
+        waiter->call.subject - waiter->call.sp >= ON_OWN_STACK || waiter_is_unmoved(waiter);
     finding_deinit(finding);
     *finding = (struct finding){0};
     observer->survey.stale = false;
-    waiter->moved =
-        waiter->call.subject - waiter->call.sp < ON_OWN_STACK && !waiter_is_unmoved(waiter);
     inquire(&(struct inquiry){&observer->survey, waiter->process, waiter->tid, waiter->state,
-                              !waiter->moved, &waiter->call, finding});
+                              settled, &waiter->call, finding});
     finding->may_change |= observer->survey.stale;
     waiter->examined = true;
-    /* The owner of a lock that the thread has since left says nothing of its sample. */
-    waiter->moved = (finding->holders.count || finding->gone_holder) && !waiter_is_unmoved(waiter);
+    waiter->moved = (second_look || finding->holders.count || finding->gone_holder) &&
+                    !waiter_is_unmoved(waiter);
     int64_t now = waiter->looked = clock_unix();
-    if (waiter->moved && !waiter->call.timed && waiter->call.shape == SHAPE_FUTEX) {
-        waiter->holder_since = now;
+
+    /* What is read after the thread has moved on says nothing of its sample, unless it is one that
+     * keeps timing out and coming back. */
+    if (waiter->moved &&
+        (second_look || (!waiter->call.timed && waiter->call.shape == SHAPE_FUTEX))) {
+
         finding->holders.count = 0;
         finding->gone_holder = 0;
         finding->only_holders = false;
     }
-    waiter->since = waiting_since(observer, waiter, now);
-    write_record(observer, waiter, now);
+    waiter->since =
+        waiter->moved && !waiter->call.timed ? now : waiting_since(observer, waiter, now);
+    if (!waiter->moved || !second_look)
+        write_record(observer, waiter, now);
     follow_holders(observer, waiter, now);
 }

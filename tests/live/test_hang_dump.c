@@ -12,7 +12,7 @@ static struct child *start_bank(void)
 static void the_first_lines_name_the_deadlock(UNUSED void **state)
 {
     char *text = run_ok("psample --dump -p %d", start_bank()->pid);
-    int line = source_line_of("fixtures/programs/bank.c", "pthread_mutex_lock(&ledger_lock)");
+    int line = source_line_of("fixtures/programs/bank.c", "ledger += amount") - 1;
     assert_matches(
         text,
         test_format("\\`Deadlock: 2 threads wait for each other, and 1 more waits behind them.\n\n"
@@ -105,10 +105,10 @@ static void owners_are_found_across_pid_namespaces(UNUSED void **state)
         {"waits_between.c", "shared", "left", "right"},
         {"waits_between.c", "pipe", "parent", "writer"},
     };
-    if (run_shell("unshare --pid --fork true").status != 0)
+    if (run_shell("unshare --pid --fork --mount-proc true").status != 0)
         test_skip("cannot make a pid namespace");
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
-        struct child *outer = start_hung("unshare --pid --fork %s %s",
+        struct child *outer = start_hung("unshare --pid --fork --mount-proc %s %s",
                                          fixture_build(scenes[i][0], "gcc -O2 -g"), scenes[i][1]);
         char *inner = run_ok("cat /proc/%d/task/*/children", outer->pid);
         assert_only_cycle(report_parse(run_ok("psample --dump --json -p %s", inner)), scenes[i][2],
