@@ -7,7 +7,7 @@
 #define BIT(number) (UINT64_C(1) << (number))
 #define PATTERN(text) text, sizeof(text) - 1
 
-enum { I386_CLONE = 120, X86_64_CLONE = 56, CLONE3 = 435, SIGNAL_STACK_LIMIT = 16 << 20 };
+enum { I386_CLONE = 120, X86_64_CLONE = 56, CLONE3 = 435 };
 
 uint64_t arch_callee_saved(enum machine machine)
 {
@@ -123,23 +123,35 @@ bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_
     return false;
 }
 
+/* The words that start a ucontext. The registers follow them. */
+enum { UC_FLAGS, UC_LINK, UC_STACK_BASE, UC_STACK_FLAGS, UC_STACK_SIZE, UC_REGISTERS };
+
+/* The kernel puts the first signal's ucontext at the top of the alternate stack, under the vector
+ * registers, and it describes that very stack. */
+static bool is_first_context(const uint8_t *bytes, uint64_t address, size_t word, uint64_t sp)
+{
+    enum {
+        KNOWN_FLAGS = 7,
+        SMALLEST_STACK = 2048,
+        LARGEST_STACK = 64 << 20,
+        VECTOR_STATE_LIMIT = 16 << 10
+    };
+    uint64_t base = word_at(bytes, UC_STACK_BASE, word), size = word_at(bytes, UC_STACK_SIZE, word);
+    return base + size - address <= VECTOR_STATE_LIMIT && base && sp - base < size &&
+           size >= SMALLEST_STACK && size <= LARGEST_STACK &&
+           word_at(bytes, UC_FLAGS, word) <= KNOWN_FLAGS && !word_at(bytes, UC_LINK, word);
+}
+
 bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
                          uint64_t *interrupted)
 {
-    /* The words that start a ucontext. The registers follow them. */
-    enum { FLAGS, LINK, STACK_BASE, STACK_FLAGS, STACK_SIZE, CONTEXT, FLAGS_LIMIT = 8 };
     const struct machine_info *info = machine_info(machine);
-    size_t word = info->word_size, sp_index = CONTEXT + context_slots(machine)[info->sp];
+    size_t word = info->word_size, sp_index = UC_REGISTERS + context_slots(machine)[info->sp];
     for (size_t at = -copy->address % word; at + (sp_index + 1) * word <= copy->size; at += word) {
-        uint64_t base = word_at(copy->bytes + at, STACK_BASE, word);
-        if (sp - base > SIGNAL_STACK_LIMIT)
-            continue;
-        uint64_t size = word_at(copy->bytes + at, STACK_SIZE, word);
-        *interrupted = word_at(copy->bytes + at, sp_index, word);
-        if (size <= SIGNAL_STACK_LIMIT && sp - base < size && copy->address + at - base < size &&
-            word_at(copy->bytes + at, FLAGS, word) < FLAGS_LIMIT &&
-            !word_at(copy->bytes + at, LINK, word) && *interrupted && *interrupted - base >= size)
+        if (is_first_context(copy->bytes + at, copy->address + at, word, sp)) {
+            *interrupted = word_at(copy->bytes + at, sp_index, word);
             return true;
+        }
     }
     return false;
 }

@@ -22,8 +22,8 @@ void space_use_region(struct space *space, struct region *region);
 /* A frame of the sample is in no known code: makes sure that a reader gives it no name. */
 void space_disown_address(struct space *space, uint64_t address);
 
-/* Whether a full listing is quick enough to make for every sample. */
-bool space_is_cheap_to_list(const struct space *space);
+/* Whether libraries are being unloaded, and a listing is quick enough to make for every sample. */
+bool space_wants_listings(const struct space *space);
 
 /* NULL if there is none. */
 const struct proc_process *space_process(const struct space *space);

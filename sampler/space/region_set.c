@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "sampler/space/preserve.h"
 
+#include <sys/param.h>
+
 enum {
     FORMER_LIMIT = 64,
     LISTING_SHARE = 100, /* full listings get one part in this many of the time */
@@ -66,6 +68,8 @@ static struct region *present_at(struct region_set *set, uint64_t address)
 static void retire(struct region_set *set, struct region *region, int64_t time)
 {
     region->found_gone = time;
+    if (region->module && region->sampled)
+        set->sampled_file_left = MAX(set->sampled_file_left, time);
     ARRAY_PUSH(&set->former, region);
     set->last_found = NULL;
 }
@@ -126,8 +130,8 @@ static void adopt(struct region_set *set, const struct mapping *mapping, int64_t
         region->first_seen = now;
         replace(set, mapping, region, clock_unix());
     }
-    if (region->last_seen < now)
-        region->last_seen = now;
+    region->first_seen = MIN(region->first_seen, now);
+    region->last_seen = MAX(region->last_seen, now);
 }
 
 static void retire_unseen(struct region_set *set, int64_t now)
@@ -144,12 +148,10 @@ static void retire_unseen(struct region_set *set, int64_t now)
 
 void region_set_apply(struct region_set *set, const struct listing *listing)
 {
-    if (listing->time <= set->listed)
-        return;
     ARRAY_FOR_EACH(mapping, &listing->mappings)
         adopt(set, mapping, listing->time);
     retire_unseen(set, listing->time);
-    set->listed = listing->time;
+    set->listed = MAX(set->listed, listing->time);
 }
 
 static bool query(struct region_set *set, uint64_t start, uint64_t end, struct listing *listing)

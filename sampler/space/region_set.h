@@ -11,9 +11,10 @@ struct region_set {
     ARRAY(struct region *) present; /* by address */
     ARRAY(struct region *) former;  /* in the order in which they were found gone */
     struct region *last_found;
-    int64_t listed;       /* the Unix time of the last full listing; 0 before the first */
-    int64_t listing_cost; /* the processor time that the last one took */
-    int64_t listing_debt; /* the Unix time until which listings have used up their share */
+    int64_t listed;            /* the Unix time of the last full listing; 0 before the first */
+    int64_t listing_cost;      /* the processor time that the last one took */
+    int64_t listing_debt;      /* the Unix time until which listings have used up their share */
+    int64_t sampled_file_left; /* when a file with samples in it was last found gone */
     bool is_gone;
 };
 
@@ -21,7 +22,7 @@ void region_set_deinit(struct region_set *set);
 
 /* Takes the region, in place of those that it overlaps. */
 void region_set_insert(struct region_set *set, struct region *region);
-/* Takes a listing of all mappings as the truth, unless a later one is known. */
+/* Takes a listing of all mappings as the truth for its time. */
 void region_set_apply(struct region_set *set, const struct listing *listing);
 /* Lists all mappings anew, unless that has cost too much of late. Returns whether it did. */
 bool region_set_refresh(struct region_set *set);

@@ -6,7 +6,8 @@
 
 /* Most addresses that are in no file's data are on the heap, and not worth a listing each. */
 #define DATA_LISTING_INTERVAL NS_PER_SECOND
-#define CHEAP_LISTING_COST (100 * NS_PER_US)
+#define CHEAP_LISTING_COST (200 * NS_PER_US)
+#define CHURN_MEMORY (10 * NS_PER_SECOND)
 
 struct space {
     struct region_set regions;
@@ -39,9 +40,10 @@ void space_destroy(struct space *space)
     free(space);
 }
 
-bool space_is_cheap_to_list(const struct space *space)
+bool space_wants_listings(const struct space *space)
 {
-    return space->regions.listing_cost <= CHEAP_LISTING_COST;
+    return space->sample_time - space->regions.sampled_file_left < CHURN_MEMORY &&
+           space->regions.listing_cost <= CHEAP_LISTING_COST;
 }
 
 const struct proc_process *space_process(const struct space *space)

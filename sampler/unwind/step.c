@@ -195,13 +195,15 @@ static bool is_start_up_code(struct walk *walk, const struct walk_frame *frame)
 }
 
 /* The chain says nothing of a function that is not in it: the innermost one, a signal trampoline,
- * the C library's start-up code. Rules are used for those, and until the chain is found. */
+ * the C library where it starts a thread or blocks one. Rules are used for those. */
 enum stack_end step_with_frame_pointer(struct walk *walk, const struct walk_frame *callee,
                                        struct walk_frame *caller)
 {
     const struct rule *rule = walk_rule(callee);
-    if (!callee->is_return || !has_frame_pointer(walk, callee) || rule->kind == RULE_OUTERMOST ||
-        rule->kind == RULE_SWITCHES || (rule->flags & RULE_INTERRUPTS_CALLER))
+    bool is_in_blocking_library = walk->snapshot->blocked && callee->region == walk->innermost;
+    if (!callee->is_return || !has_frame_pointer(walk, callee) || is_in_blocking_library ||
+        rule->kind == RULE_OUTERMOST || rule->kind == RULE_SWITCHES ||
+        (rule->flags & RULE_INTERRUPTS_CALLER))
         return step_with_cfi(walk, callee, caller);
     enum stack_end end = by_frame_chain(walk, callee, caller);
     if (end == STACK_END_NO_RULES && is_start_up_code(walk, callee))

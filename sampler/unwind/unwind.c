@@ -66,6 +66,7 @@ static enum stack_end climb(const struct unwinder *unwinder, struct walk *walk, 
     struct walk_frame frames[2] = {{.registers = walk->snapshot->registers}};
     struct walk_frame *callee = &frames[0], *caller = &frames[1];
     walk_locate(walk, callee, true);
+    walk->innermost = callee->region;
     for (unsigned switches = 0; switches <= STACK_SWITCH_LIMIT;) {
         if (trace->frames.count == unwinder->max_frames)
             return STACK_END_MAX_FRAMES;
@@ -168,7 +169,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
         .stack_reach = trace->use.reach,
         .missing_address = trace->use.missing_address,
         .read_live_stack = walk.read_live_stack,
-        .wants_listings = trace->first_contested != SIZE_MAX && space_is_cheap_to_list(space),
+        .wants_listings = space_wants_listings(space),
         .wants_registers = snapshot->blocked && trace->use.lacked_register &&
                            !registers_has(&snapshot->registers, machine->fp)};
 }

@@ -23,6 +23,7 @@ struct walk {
     const struct machine_info *machine;
     uint64_t word_mask;
     bool prefers_former; /* where the code has just changed */
+    const struct region *innermost;
     struct stack_use use;
 
     bool may_read_live_stack, read_live_stack;
