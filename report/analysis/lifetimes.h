@@ -19,7 +19,7 @@ struct lifetimes {
 void lifetimes_deinit(struct lifetimes *lifetimes);
 
 /* The index of the lifetime that a thread of the profile is in now. */
-uint32_t lifetimes_use(struct lifetimes *lifetimes, const struct profile *profile, uint32_t thread);
+uint32_t lifetimes_use(struct lifetimes *lifetimes, const struct profile *profile, uint32_t index);
 /* Follows exits and new names. The thread is the record's, or PROFILE_NONE. */
 void lifetimes_observe(struct lifetimes *lifetimes, const struct profile *profile,
                        const struct record *record, uint32_t thread);

@@ -174,7 +174,7 @@ static void deinit(void *state)
 const struct view calls_view = {
     .name = "calls",
     .help = "count and latency of each function traced with --func",
-    .flags = VIEW_JSON,
+    .flags = VIEW_JSON | VIEW_FORGETS_THREADS,
     .state_size = sizeof(struct call_stats),
     .record = take_record,
     .render = render,

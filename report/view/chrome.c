@@ -299,6 +299,7 @@ const struct view chrome_view = {
     .name = "chrome",
     .help = "a timeline for Perfetto and chrome://tracing",
     .suffixes = {".trace.json", ".chrome.json"},
+    .flags = VIEW_FORGETS_THREADS,
     .state_size = sizeof(struct chrome_state),
     .record = take_record,
     .span = take_span,

@@ -73,6 +73,7 @@ const struct view perun_view = {
     .name = "perun",
     .help = "traced function calls as a list of resources for Perun",
     .suffixes = {".perun.json"},
+    .flags = VIEW_FORGETS_THREADS,
     .state_size = sizeof(struct perun_state),
     .record = take_record,
     .render = render,

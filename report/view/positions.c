@@ -226,7 +226,7 @@ static void deinit(void *pointer)
 const struct view positions_view = {
     .name = "positions",
     .help = "each thread's syscall events, counted by their place in windows of --window",
-    .flags = VIEW_JSON,
+    .flags = VIEW_JSON | VIEW_FORGETS_THREADS,
     .state_size = sizeof(struct positions_state),
     .begin = begin,
     .record = take_record,

@@ -205,7 +205,7 @@ static void deinit(void *state)
 const struct view syscalls_view = {
     .name = "syscalls",
     .help = "count, errors and latency of each syscall, and the slowest calls",
-    .flags = VIEW_JSON,
+    .flags = VIEW_JSON | VIEW_FORGETS_THREADS,
     .state_size = sizeof(struct syscalls_state),
     .record = take_record,
     .render = render,

@@ -85,7 +85,7 @@ static void observe(struct lookahead *ahead, const struct strace_line *line)
 static struct task *parent_of(const struct lookahead *ahead, pid_t child)
 {
     uint32_t index = intern_find(&ahead->children, &child, sizeof child);
-    if (index == INTERN_NONE)
+    if (index >= ahead->parents.count)
         return NULL;
     pid_t tid = ahead->parents.items[index];
     struct task *parent = tasks_find(&ahead->log->tasks, tid ? tid : ahead->log->first_tid);
