@@ -14,6 +14,7 @@ ZSH_COMPLETION_DIR ?= $(PREFIX)/share/zsh/site-functions
 
 DEB_PACKAGES := dpkg-dev binutils xz-utils
 STATIC_PACKAGES := libbz2-dev
+TEST_PACKAGES += mandoc
 TEST_ALL_PACKAGES += $(DEB_PACKAGES) $(STATIC_PACKAGES) git zsh
 EXTRA_LINT += lint-packaging
 

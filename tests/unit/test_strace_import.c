@@ -214,6 +214,23 @@ static void output_is_mixed_in(void **state UNUSED)
                     "\n6/6 close(2) = 0 @1000000 +?\n5/5 close(3) = 0 @2000000 +?\n");
 }
 
+static void output_never_takes_the_result_of_a_call(void **state UNUSED)
+{
+    char *text =
+        imported_text("[pid 5] write(1, \"a\\nopen(x)\\n\", 10 <unfinished ...>\n"
+                      "a\nopen(x)\nopen(y\n"
+                      "open(z)[pid 6] close(3) = 0\n"
+                      "[pid 6] write(1, \"\\nopen(x)\", 8\nopen(x) <unfinished ...>\n"
+                      "[pid 6] write(2, \"\\33[31mf() = 1\\33[0m\\n\", 17\033[31mf() = 1\033[0m\n"
+                      ") = 17\n",
+                      NULL);
+    assert_lacks(text, " open(");
+    assert_contains(text, "\n6/6 close(3) = 0 ");
+    assert_contains(text, "[0m\\n\", 17) = 17 ");
+    run_ok("printf 'close(1) = 0\\nwrite(1, \"a\\\\0\", 2a\\0) = 2\\n' >log");
+    assert_contains(imported("log", NULL), " write(1, \"a\\0\", 2) = 2 ");
+}
+
 static void frames_go_with_their_call(void **state UNUSED)
 {
     assert_contains(imported_text("5 close(1) = 0\n"
@@ -237,6 +254,9 @@ static void passed_on_logs_read_like_the_clean_one(void **state UNUSED)
         "sed G",
         "sed 's/$/  /'",
         "gzip",
+        "sed 's/ /\\xc2\\xa0/g'",
+        "sed 's/[a-z]*(/\\x1b[1;33m&\\x1b[0m/'",
+        "sed 's/[0-9]>$/& <- slow?/'",
         "iconv -t UTF-16",
         "{ printf '\\357\\273\\277'; cat; }",
         "{ echo 'ann@db1:~$ strace -f ./family'; cat; echo 'ann@db1:~$ '; }"};
@@ -315,6 +335,7 @@ int main(void)
         TEST(a_thread_calls_exec),
         TEST(exec_follows_the_tree_and_not_reused_ids),
         TEST(output_is_mixed_in),
+        TEST(output_never_takes_the_result_of_a_call),
         TEST(frames_go_with_their_call),
         TEST(passed_on_logs_read_like_the_clean_one),
         TEST(a_cut_at_any_byte_keeps_the_lines_before),

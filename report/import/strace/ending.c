@@ -1,6 +1,5 @@
 /* The ending of a call is read from the right, because the program's own output, with any quotes
  * and brackets in it, may lie among the arguments. */
-#include "base/array.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "report/import/strace/line.h"
@@ -34,19 +33,22 @@ static bool cut_suspension(struct text_span *span)
     return true;
 }
 
-static int64_t cut_duration(struct text_span *span)
+/* Takes " <0.000019>" off the result, with any remark that someone has typed after it. */
+static int64_t cut_duration(struct text_span *result)
 {
-    if (cut_suffix(span, " <unavailable>") || !span->length || span->start[span->length - 1] != '>')
+    if (cut_suffix(result, " <unavailable>"))
         return -1;
-    const char *open = memrchr(span->start, '<', span->length);
-    if (!open || open == span->start || open[-1] != ' ')
-        return -1;
-    const char *cursor = open + 1;
-    int64_t duration;
-    if (!scan_seconds(&cursor, &duration) || cursor != span->start + span->length - 1)
-        return -1;
-    span->length = (size_t)(open - 1 - span->start);
-    return duration;
+    const char *end = result->start + result->length;
+    for (const char *open = end;
+         (open = memrchr(result->start, '<', (size_t)(open - result->start)));) {
+        const char *cursor = open + 1;
+        int64_t duration;
+        if (open[-1] == ' ' && scan_seconds(&cursor, &duration) && *cursor == '>') {
+            *result = span_between(result->start, open - 1);
+            return duration;
+        }
+    }
+    return -1;
 }
 
 static bool scan_value(const char **cursor, int64_t *value)
@@ -78,9 +80,10 @@ static struct text_span error_name(const char *text, const char *end)
     return after == end || *after == ' ' ? span_between(text, after) : (struct text_span){0};
 }
 
-static bool parse_result(const char *start, const char *end, struct strace_line *line)
+static bool parse_result(struct text_span result, struct strace_line *line)
 {
-    const char *rest = start;
+    int64_t duration = cut_duration(&result);
+    const char *start = result.start, *end = start + result.length, *rest = start;
     int64_t value = 0;
     if (*rest == '?')
         rest++;
@@ -96,7 +99,8 @@ static bool parse_result(const char *start, const char *end, struct strace_line 
     if (!line->error.length && value == -1 && text_starts_with(rest, " (errno "))
         line->error = (struct text_span){"E?", 2};
     line->value = line->error.length ? -1 : value;
-    line->result = span_between(start, end);
+    line->result = result;
+    line->duration = duration;
     line->ending = *start == '?' && !line->error.length ? STRACE_NEVER_RETURNED : STRACE_RETURNED;
     return true;
 }
@@ -118,7 +122,6 @@ bool strace_parse_ending(struct strace_line *line)
         return true;
     }
     struct text_span text = line->arguments;
-    int64_t duration = cut_duration(&text);
     const char *end = text.start + text.length, *equals = end;
     for (int attempts = 0; attempts < RESULT_ATTEMPTS;) {
         equals = memrchr(text.start, '=', (size_t)(equals - text.start));
@@ -127,8 +130,7 @@ bool strace_parse_ending(struct strace_line *line)
         const char *bracket = closing_bracket(text.start, equals);
         if (!bracket || equals + 2 >= end)
             continue;
-        if (parse_result(equals + 2, end, line)) {
-            line->duration = duration;
+        if (parse_result(span_between(equals + 2, end), line)) {
             line->arguments = span_between(text.start, bracket);
             cut_suspension(&line->arguments);
             return true;

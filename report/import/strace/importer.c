@@ -8,7 +8,7 @@ enum { HEAD_SIZE = 256 << 10 };
 
 static bool is_convincing(const char *text, const char *end, struct strace_line *line)
 {
-    if (!strace_line_anywhere(&(struct strace_style){0}, text, end, line))
+    if (!strace_locate_line(&(struct strace_style){0}, text, end, line))
         return false;
     if (line->kind != STRACE_CALL)
         return true;
@@ -25,9 +25,7 @@ static bool find_strace_line(const char *head, struct strace_prefix *prefix)
     for (char *text = strtok_r(copy, "\r\n", &position); text;
          text = strtok_r(NULL, "\r\n", &position)) {
         struct strace_line line;
-        char *end = text + strlen(text);
-        while (end > text && end[-1] == ' ')
-            *--end = '\0';
+        char *end = text + strace_clean_text(text, strlen(text));
         if (is_convincing(text, end, &line)) {
             *prefix = line.prefix;
             return true;

@@ -22,6 +22,29 @@ void strace_style_learn(struct strace_style *style, const struct strace_prefix *
         style->clock = prefix->clock;
 }
 
+size_t strace_clean_text(char *text, size_t length)
+{
+    char *out = strpbrk(text, "\033\xc2");
+    for (const char *in = out; in && *in; length = (size_t)(out - text)) {
+        size_t code = text_starts_with(in, "\033[") ? 2 + strspn(in + 2, "0123456789;") : 0;
+        if (code && (in[code] == 'm' || in[code] == 'K')) {
+            in += code + 1;
+        } else if (text_starts_with(in, "\xc2\xa0")) {
+            in += 2;
+            *out++ = ' ';
+        } else {
+            *out++ = *in++;
+        }
+    }
+    size_t kept = length;
+    while (kept && (text[kept - 1] == ' ' || text[kept - 1] == '\t'))
+        kept--;
+    /* The space after a comma belongs to a call that has blocked. */
+    kept += kept && kept < length && text[kept - 1] == ',';
+    text[kept] = '\0';
+    return kept;
+}
+
 static bool is_call(const struct strace_line *line)
 {
     return line->kind == STRACE_CALL || line->kind == STRACE_RESUMED;
@@ -37,11 +60,31 @@ static bool clock_fits(const struct strace_style *style, const struct strace_lin
     return clock == STRACE_NO_CLOCK && !is_call(line);
 }
 
-bool strace_line_at_start(const struct strace_style *style, const char *text, const char *end,
+/* What follows "3, " or "3</path>, ". */
+static const char *second_argument(const struct strace_line *line)
+{
+    const char *text = line->arguments.start;
+    text += strspn(text, "-0123456789");
+    if (*text == '<')
+        return (text = strstr(text, ">, ")) ? text + 3 : NULL;
+    return text_starts_with(text, ", ") ? text + 2 : NULL;
+}
+
+/* "open(path)" in a traceback: strace follows a call's closing bracket with its result. After a
+ * descriptor and a comma the program's output may follow, so nothing can be told there. */
+static bool is_quoted_code(const struct strace_line *line)
+{
+    if (line->kind != STRACE_CALL || strace_has_prefix(line) || second_argument(line))
+        return false;
+    const char *bracket = strpbrk(line->arguments.start, "()\"<");
+    return bracket && *bracket == ')' && bracket[1 + strspn(bracket + 1, " \t")] != '=';
+}
+
+static bool line_at_start(const struct strace_style *style, const char *text, const char *end,
                           struct strace_line *line)
 {
     const char *body = strace_parse_prefix(text, &line->prefix);
-    if (!strace_parse_body(body, end, line) || !clock_fits(style, line))
+    if (!strace_parse_body(body, end, line) || !clock_fits(style, line) || is_quoted_code(line))
         return false;
     if (line->prefix.pid_column && style->known && !style->pid_column &&
         body - text < PID_COLUMN_WIDTH)
@@ -91,10 +134,10 @@ static bool is_padded_call(const struct strace_style *style, const char *text, c
            whole.result.start - text > RESULT_COLUMN;
 }
 
-bool strace_line_anywhere(const struct strace_style *style, const char *text, const char *end,
-                          struct strace_line *line)
+bool strace_locate_line(const struct strace_style *style, const char *text, const char *end,
+                        struct strace_line *line)
 {
-    if (strace_line_at_start(style, text, end, line))
+    if (line_at_start(style, text, end, line))
         return true;
     int attempts = 0;
     for (const char *mark = text; (mark = strpbrk(mark, "(<-+")) && attempts < ANCHOR_ATTEMPTS;
@@ -102,20 +145,10 @@ bool strace_line_anywhere(const struct strace_style *style, const char *text, co
         const char *body = body_at(text, mark);
         attempts += body || *mark == '(';
         if (body && find_prefix(style, text, body, &line->prefix) &&
-            strace_parse_body(body, end, line))
+            strace_parse_body(body, end, line) && !is_quoted_code(line))
             return true;
     }
     return is_padded_call(style, text, end, line);
-}
-
-/* What follows "3, " or "3</path>, ". */
-static const char *second_argument(const struct strace_line *line)
-{
-    const char *text = line->arguments.start;
-    text += strspn(text, "-0123456789");
-    if (*text == '<')
-        return (text = strstr(text, ">, ")) ? text + 3 : NULL;
-    return text_starts_with(text, ", ") ? text + 2 : NULL;
 }
 
 /* The digits that end the arguments of write or writev. Appends the start of the data. */
@@ -156,9 +189,12 @@ bool strace_find_echo(const struct strace_line *line, struct buffer *scratch,
     const char *digits = last_argument(line, scratch);
     if (!digits || !scratch->length)
         return false;
-    const char *data = buffer_string(scratch);
+    char *data = buffer_string(scratch);
     const char *end = line->arguments.start + line->arguments.length;
-    size_t first_line = strcspn(data, "\r\n");
+    size_t line_length = strcspn(data, "\r\n");
+    bool has_line_end = data[line_length] != '\0';
+    data[line_length] = '\0';
+    size_t first_line = strace_clean_text(data, line_length);
     bool vector = span_is(line->name, "writev");
     /* The output may start with digits itself, so each end of the number is tried. */
     for (const char *start = digits + 1; start - digits < 12 && isdigit((unsigned char)start[-1]);
@@ -167,7 +203,7 @@ bool strace_find_echo(const struct strace_line *line, struct buffer *scratch,
         if ((!vector && size < scratch->length) || strncmp(start, data, first_line) != 0 ||
             (!first_line && start != end))
             continue;
-        bool ends_line = data[first_line] && start + first_line == end;
+        bool ends_line = has_line_end && start + first_line == end;
         *echo = (struct strace_echo){start, size, ends_line};
         return true;
     }

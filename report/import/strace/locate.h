@@ -12,12 +12,20 @@ struct strace_style {
 
 void strace_style_learn(struct strace_style *style, const struct strace_prefix *prefix);
 
-/* Reads a line of strace that starts where the text does. The ending of a call is left unread. */
-bool strace_line_at_start(const struct strace_style *style, const char *text, const char *end,
-                          struct strace_line *line);
-/* The same, also after output that did not end in a newline. */
-bool strace_line_anywhere(const struct strace_style *style, const char *text, const char *end,
-                          struct strace_line *line);
+/* Takes out what terminals and web pages add, and strace never means: colour codes, no-break spaces
+ * and spaces at the end. Returns the new length. */
+size_t strace_clean_text(char *text, size_t length);
+
+/* Reads a line of strace, which may follow output that did not end in a newline. The ending of a
+ * call is left unread. */
+bool strace_locate_line(const struct strace_style *style, const char *text, const char *end,
+                        struct strace_line *line);
+
+/* Whether a pid or a time shows that the line is strace's. */
+static inline bool strace_has_prefix(const struct strace_line *line)
+{
+    return line->prefix.tid || line->prefix.clock != STRACE_NO_CLOCK;
+}
 
 /* What a write to the terminal put after its own arguments: write(2, "hi", 2hi) = 2. */
 struct strace_echo {

@@ -29,12 +29,9 @@ static struct error *peek(struct strace_reader *reader)
     TRY(lines_next(reader->lines, &reader->next));
     reader->has_next = true;
     struct line *next = &reader->next;
-    size_t length = next->length;
-    while (length && (next->text[length - 1] == ' ' || next->text[length - 1] == '\t'))
-        length--;
-    /* The space after a comma belongs to a call that has blocked. */
-    if (length < next->length && (!length || next->text[length - 1] != ','))
-        next->text[next->length = length] = '\0';
+    reader->next_size = next->length + 1;
+    if (next->text)
+        next->length = strace_clean_text(next->text, next->length);
     return NULL;
 }
 
@@ -71,7 +68,7 @@ struct interruption {
     uint64_t size, unseen; /* of the echo */
 };
 
-static bool is_rest_of_call(const struct interruption *by, size_t length, struct strace_line *rest)
+static bool is_rest_of_call(const struct interruption *by, size_t size, struct strace_line *rest)
 {
     if (!strace_parse_ending(rest))
         return false;
@@ -79,8 +76,18 @@ static bool is_rest_of_call(const struct interruption *by, size_t length, struct
         return true;
     if (by->by_echo && by->size)
         return by->unseen <= rest->arguments.length ||
-               ((uint64_t)rest->value == by->size && by->unseen < 2 * length);
+               ((uint64_t)rest->value == by->size && by->unseen < 2 * size);
     return !closes_own_bracket(rest->arguments);
+}
+
+static bool next_starts_line(const struct strace_reader *reader, bool starts_with_output)
+{
+    struct strace_line line;
+    const char *text = reader->next.text;
+    if (!strace_locate_line(&reader->style, text, text + reader->next.length, &line))
+        return false;
+    return strace_has_prefix(&line) || line.kind != STRACE_CALL ||
+           (!starts_with_output && line.name.start == text && strace_parse_ending(&line));
 }
 
 /* Reads on to the end of an open call. It stays open if another line of strace comes first. */
@@ -89,16 +96,13 @@ static struct error *join_rest(struct strace_reader *reader, struct interruption
 {
     for (;;) {
         TRY(peek(reader));
-        struct strace_line rest;
-        size_t length = reader->next.length;
-        if (!reader->next.text ||
-            (by.unseen <= length && strace_line_at_start(&reader->style, reader->next.text,
-                                                         reader->next.text + length, &rest)))
+        size_t length = reader->next.length, size = reader->next_size;
+        if (!reader->next.text || (by.unseen < size && next_starts_line(reader, by.unseen > 0)))
             return NULL;
         const char *text = take(reader, &reader->tail);
-        rest = *line;
+        struct strace_line rest = *line;
         rest.arguments = (struct text_span){text, length};
-        if (is_rest_of_call(&by, length, &rest)) {
+        if (is_rest_of_call(&by, size, &rest)) {
             reader->joined.length = 0;
             buffer_append(&reader->joined, line->arguments.start, line->arguments.length);
             buffer_append(&reader->joined, text, by.by_echo ? 0 : rest.arguments.length);
@@ -107,7 +111,7 @@ static struct error *join_rest(struct strace_reader *reader, struct interruption
                 (struct text_span){buffer_string(&reader->joined), reader->joined.length};
             return NULL;
         }
-        by.unseen -= by.unseen > length ? length + 1 : by.unseen;
+        by.unseen -= by.unseen > size ? size : by.unseen;
         count_noise(reader, text, lines_number(reader->lines));
     }
 }
@@ -125,7 +129,7 @@ static struct error *read_ending(struct strace_reader *reader, struct strace_lin
     struct strace_line message;
     const char *message_start = strace_parse_attachment(start, end, &message);
     if (by.by_echo) {
-        uint64_t seen = (uint64_t)(end - echo.start) + 1;
+        uint64_t seen = reader->next_size - (size_t)(echo.start - reader->text.data);
         by.size = echo.size;
         by.unseen = echo.size > seen ? echo.size - seen : 0;
     } else if (message_start || (message_start = strstr(start, "strace: "))) {
@@ -180,7 +184,7 @@ static struct error *read_line(struct strace_reader *reader, struct strace_line 
 {
     uint64_t number = lines_number(reader->lines);
     const char *text = take(reader, &reader->text), *end = text + reader->text.length;
-    *found = strace_line_anywhere(&reader->style, text, end, line);
+    *found = strace_locate_line(&reader->style, text, end, line);
     if (!*found && strace_parse_attachment(text, end, line)) {
         line->prefix.time = reader->time;
         *found = true;
@@ -190,8 +194,7 @@ static struct error *read_line(struct strace_reader *reader, struct strace_line 
         TRY(read_ending(reader, line));
         if (line->ending == STRACE_OPEN) {
             line->ending = STRACE_SUSPENDED;
-            *found =
-                line->prefix.clock != STRACE_NO_CLOCK || line->prefix.tid || !reader->next.text;
+            *found = strace_has_prefix(line) || !reader->next.text;
         }
     }
     if (!*found) {
@@ -206,6 +209,7 @@ static struct error *read_line(struct strace_reader *reader, struct strace_line 
 struct error *strace_reader_next(struct strace_reader *reader, struct strace_line *line,
                                  bool *found)
 {
+    lines_tolerate_nul(reader->lines);
     for (*found = false; !*found;) {
         TRY(peek(reader));
         if (!reader->next.text)

@@ -18,6 +18,7 @@ struct strace_reader {
     struct strace_style style;
     int64_t time; /* of the latest line; set it at first to place a time of day or a delta */
     struct line next;
+    size_t next_size; /* in the file, before it was cleaned */
     bool has_next;
     struct buffer text, joined, tail, frames, scratch;
 };
