@@ -24,7 +24,7 @@ struct color {
     double red, green, blue;
 };
 
-static const struct color warm = {251, 170, 104}, cool = {168, 200, 243};
+static const struct color warm = {251, 170, 104}, mixed = {238, 180, 210}, cool = {168, 200, 243};
 static const struct color neutral = {222, 225, 231}, grown = {244, 104, 98},
                           shrunk = {96, 156, 240};
 
@@ -76,8 +76,9 @@ static struct color color_of(const struct graph *graph, const struct call_node *
         return mix(neutral, change > 0 ? grown : shrunk, strength * (2 - strength));
     }
     double shade = (double)(hash_bytes(node->name, strlen(node->name)) % 100) / 400;
-    return mix(mix(cool, warm, share_of(node->running, node->total)), (struct color){255, 250, 235},
-               shade);
+    double running = 2 * share_of(node->running, node->total);
+    return mix(running < 1 ? mix(cool, mixed, running) : mix(mixed, warm, running - 1),
+               (struct color){255, 255, 255}, shade);
 }
 
 /* At most `room` letters of any text. */

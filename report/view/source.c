@@ -171,8 +171,7 @@ static struct error *render_source(struct view_context *context)
     if (context->settings->output && strcmp(context->settings->output, "-") != 0)
         TRY(source_tree_init(&annotator->tree, context->settings->output));
 
-    bool by_module =
-        profile->machine_wide || !profile_is_wall_clock(profile);
+    bool by_module = profile->machine_wide || !profile_is_wall_clock(profile);
     if (by_module) {
         ARRAY_FOR_EACH(module, &annotator->hits.modules)
             TRY(annotate_module(annotator, module));

@@ -23,29 +23,45 @@ void source_tree_deinit(struct source_tree *tree)
 
 static void append_name(struct buffer *path, const char *name)
 {
-    if (path->length)
-        buffer_append_char(path, '/');
     size_t start = path->length;
+    if (!*name || strcmp(name, ".") == 0)
+        name = "_";
     text_append_printable(path, strcmp(name, "..") == 0 ? "__" : name);
     if (path->length > start + NAME_LENGTH_LIMIT)
         path->length = start + NAME_LENGTH_LIMIT;
+}
+
+static bool is_used(const struct source_tree *tree, const char *path, const char *ending)
+{
+    CLEANUP_FREE char *key = mem_format("%s%s", path, ending);
+    return intern_find(&tree->used, key, strlen(key)) != INTERN_NONE;
+}
+
+/* Numbers the last name if it is taken: sources such as a, /a and a/b can all be in one profile. */
+static void claim_name(struct source_tree *tree, struct buffer *path, bool is_folder)
+{
+    size_t length = path->length;
+    for (unsigned copy = 2;
+         is_used(tree, buffer_string(path), "") || (!is_folder && is_used(tree, path->data, "/"));
+         copy++) {
+        path->length = length;
+        buffer_printf(path, "~%u", copy);
+    }
+    if (is_folder)
+        buffer_append_char(path, '/');
+    intern(&tree->used, path->data, path->length, NULL);
 }
 
 static const char *choose_path(struct source_tree *tree, const char *module, const char *source)
 {
     CLEANUP(buffer_deinit) struct buffer path = {0};
     CLEANUP_FREE char *names = mem_format("profile-%s/%s", text_base_name(module), source);
-    char *rest = NULL;
-    for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest))
-        if (strcmp(name, ".") != 0)
-            append_name(&path, name);
-    if (!strchr(buffer_string(&path), '/'))
-        append_name(&path, "_");
-    size_t length = path.length;
-    for (unsigned copy = 2; intern_find(&tree->used, path.data, path.length) != INTERN_NONE;
-         copy++) {
-        path.length = length;
-        buffer_printf(&path, "~%u", copy);
+    for (char *rest = names; rest;) {
+        const char *name = strsep(&rest, "/");
+        if (rest && !*name)
+            continue;
+        append_name(&path, name);
+        claim_name(tree, &path, rest != NULL);
     }
     return intern_string(&tree->used, buffer_string(&path));
 }

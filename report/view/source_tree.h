@@ -7,7 +7,7 @@
 struct source_tree {
     const char *path;
     int root;
-    struct interner used; /* the paths written so far */
+    struct interner used; /* the paths written so far; those of folders end in a slash */
 };
 
 /* Creates the folder. Call source_tree_deinit whatever the result. */

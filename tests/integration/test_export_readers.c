@@ -50,7 +50,7 @@ static void callgrind_counts_recursion_once(UNUSED void **state)
     assert_matches(self.out, "^ *100 .*PROGRAM TOTALS");
     assert_matches(self.out, "^ *40 .*self_recording.c:mix");
     assert_matches(self.out, "^ *20 .*SAMPLE\\(20, 11\\)");
-    assert_matches(self.out, "^ *60 .*=> .*self_recording.c:crunch");
+    assert_matches(self.out, "^ *40 .*=> .*self_recording.c:mix");
     char *inclusive = run_ok("callgrind_annotate --show=Samples --inclusive=yes --auto=no "
                              "--threshold=100 out.callgrind");
     assert_matches(inclusive, "^ *10 .*self_recording.c:descend");

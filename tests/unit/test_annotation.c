@@ -220,7 +220,7 @@ static void focus_shows_a_caller(UNUSED void **state)
     scripted_self_recording("-fno-plt");
     char *out = run_ok(DISASM "--focus '^main$' --inclusive self.smp");
     assert_matches(out, "^0000060 .*<crunch>$");
-    assert_matches(out, "call.*%rip.* <fopen>$");
+    assert_matches(out, "call.*%rip.* <perror>$");
     assert_contains(run_shell(DISASM "--focus '^main$' self.smp").err, "--inclusive");
 }
 

@@ -125,6 +125,7 @@ static void a_comparison_shows_what_grew_and_what_went(UNUSED void **state)
     const char *paths[] = {"before.smp", "after.smp"};
     for (unsigned i = 0; i < 2; i++) {
         struct scripted script = scripted_begin(paths[i], "app", NULL);
+        scripted_thread(&script, SCRIPTED_PID, "app");
         scripted_function(&script, 1, "steady", NULL, 0);
         scripted_function(&script, 2, i ? "fresh" : "gone", NULL, 0);
         for (unsigned round = 0; round < (i ? 40 : 10); round++) {

@@ -1,5 +1,6 @@
 /* Each thread's samples and traced calls, in order of time. */
 #include "base/clock.h"
+#include "report/analysis/hang_stack.h"
 #include "report/analysis/thread_spans.h"
 #include "report/view/html/page.h"
 
@@ -8,7 +9,7 @@ enum { LANE_LIMIT = 24 }; /* deeper calls share the last lane */
 
 struct page_state {
     const char *syscall;
-    intptr_t letter;
+    int32_t letter, is_lock;
 };
 
 /* Equal samples that follow each other. Times are microseconds into the profile. */
@@ -22,7 +23,8 @@ struct writer {
     struct json *json;
     const struct profile *profile;
     struct page_stacks *stacks;
-    struct interner states, texts;
+    struct interner states, texts, activities;
+    ARRAY(uint32_t) activity_states;
 };
 
 static int64_t elapsed(const struct profile *profile, int64_t time)
@@ -30,16 +32,31 @@ static int64_t elapsed(const struct profile *profile, int64_t time)
     return time > profile->begin ? time - profile->begin : 0;
 }
 
+static uint32_t find_state(struct writer *writer, const struct profile_activity *activity)
+{
+    uintptr_t key[] = {activity->stack, (uintptr_t)activity->syscall, (uintptr_t)activity->state};
+    uint32_t index = intern(&writer->activities, key, sizeof key, NULL);
+    if (index == writer->activity_states.count) {
+        struct page_state state = {.letter = (unsigned char)activity->state};
+        if (!activity_is_running(activity)) {
+            struct wait_record wait = {0};
+            hang_refine_wait(writer->profile, activity, &wait);
+            state.syscall = activity->syscall;
+            state.is_lock = wait_kind_is_lock(wait.kind);
+        }
+        ARRAY_PUSH(&writer->activity_states, intern(&writer->states, &state, sizeof state, NULL));
+    }
+    return writer->activity_states.items[index];
+}
+
 static struct run run_of(struct writer *writer, const struct profile_span *span)
 {
-    bool running = activity_is_running(&span->activity);
-    struct page_state state = {running ? NULL : span->activity.syscall, span->activity.state};
     struct run run = {
         .start = elapsed(writer->profile, span->start) / NS_PER_US,
         .end = elapsed(writer->profile, span->end) / NS_PER_US,
         .count = span->count,
         .stack = page_stack_index(writer->stacks, writer->profile, &span->activity),
-        .state = intern(&writer->states, &state, sizeof state, NULL),
+        .state = find_state(writer, &span->activity),
     };
     /* An event takes no time, but has to be seen. */
     if (run.end <= run.start)
@@ -119,7 +136,8 @@ static void write_state(struct json *json, const struct page_state *state)
         activity = "disk";
     } else if (state->letter == 'T' || state->letter == 't') {
         name = activity = "stopped";
-    } else if (state->syscall && strncmp(state->syscall, "futex", strlen("futex")) == 0) {
+    } else if (state->is_lock) {
+        name = "waiting for a lock";
         activity = "lock";
     }
     CLEANUP_FREE char *text = state->syscall ? mem_format("%s in %s", name, state->syscall) : NULL;
@@ -172,5 +190,7 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
     write_tables(&writer);
     interner_deinit(&writer.states);
     interner_deinit(&writer.texts);
+    interner_deinit(&writer.activities);
+    ARRAY_DEINIT(&writer.activity_states);
     return indexes;
 }

@@ -28,7 +28,7 @@ static void keep_longest(struct page_trace *trace)
 
 static void describe_syscall(const struct syscall_record *syscall, struct buffer *out)
 {
-    buffer_printf(out, "%s%c", syscall->name ?: "?", '\0');
+    buffer_append(out, syscall->name, strlen(syscall->name) + 1);
     size_t start = out->length;
     buffer_printf(out, "(%s", syscall->arguments ?: "");
     page_shorten(out, start + ARGUMENTS_LENGTH_LIMIT);
@@ -37,6 +37,13 @@ static void describe_syscall(const struct syscall_record *syscall, struct buffer
     page_shorten(out, start + RESULT_LENGTH_LIMIT);
     buffer_printf(out, "%s%s", syscall->under_way ? " [under way]" : "",
                   syscall->unfinished ? " [unfinished]" : "");
+}
+
+static void describe_call(const struct call_record *call, struct buffer *out)
+{
+    buffer_append(out, call->function, strlen(call->function) + 1);
+    if (call->end != CALL_RETURNED)
+        buffer_append_string(out, call->end == CALL_UNWOUND ? " [unwound]" : " [unfinished]");
 }
 
 void page_trace_add(struct page_trace *trace, const struct record *record, uint32_t thread)
@@ -63,10 +70,7 @@ void page_trace_add(struct page_trace *trace, const struct record *record, uint3
     if (record->kind == RECORD_SYSCALL)
         describe_syscall(&record->syscall, &text);
     else
-        buffer_printf(&text, "%s%c%s", record->call.function ?: "?", '\0',
-                      record->call.end == CALL_UNWOUND      ? " [unwound]"
-                      : record->call.end == CALL_UNFINISHED ? " [unfinished]"
-                                                            : "");
+        describe_call(&record->call, &text);
     span.name = buffer_take(&text);
     ARRAY_PUSH(&trace->spans, span);
     if (trace->spans.count == 2 * SPAN_LIMIT)

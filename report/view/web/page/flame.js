@@ -153,16 +153,19 @@ class FlameGraph {
    * @returns {(node: FlameNode) => string}
    */
   palette() {
-    const [warm, cool] = ["flame-warm", "flame-cool"].map((name) => themeValue(name).split(" "));
+    const stops = ["cool", "mixed", "warm"].map((name) => themeValue(`flame-${name}`).split(" "));
     const found = themeValue("found"),
       plain = themeValue("line");
     return (node) => {
       if (!node.parent) return plain;
       if (this.choice.matches) return this.choice.matches[node.func] ? found : plain;
-      const share = node.running / node.weight,
-        shade = ((node.func * 7) % 11) * 2.4 - 12;
-      const mixed = warm.map((part, i) => +part * share + +cool[i] * (1 - share));
-      return `rgb(${mixed[0] + shade / 2} ${mixed[1] + shade} ${mixed[2] + shade / 2})`;
+      const place = (2 * node.running) / node.weight;
+      const stop = Math.min(Math.floor(place), 1);
+      const shade = ((node.func * 7) % 11) * 1.6 - 8;
+      const parts = stops[stop].map(
+        (from, i) => +from + (+stops[stop + 1][i] - +from) * (place - stop) + shade,
+      );
+      return `rgb(${parts.join(" ")})`;
     };
   }
 

@@ -107,12 +107,10 @@ function sourceListing(file, hitsByLine, whole) {
       row.title = `${formatCount(hits.self)} on this line, ${formatCount(hits.total - hits.self)} in what it calls`;
       return row;
     });
+  const listing = element("div", "listing");
+  for (const row of rows) listing.append(row);
   const note = file.note ? [element("p", "hint", file.note)] : [];
-  return [
-    element("p", "path", file.path),
-    ...note,
-    element("div", "listing", element("div", "", ...rows)),
-  ];
+  return [element("p", "path", file.path), ...note, listing];
 }
 
 /**

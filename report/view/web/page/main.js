@@ -10,9 +10,9 @@ function showHeading(profile) {
   const words = {
     running: "running",
     disk: "uninterruptible",
-    lock: "futex",
+    lock: "lock",
     stopped: "stopped",
-    waiting: "other wait",
+    waiting: "waiting",
   };
   /** @type {[string, string][]} */
   const keys = ACTIVITIES.filter((one) => present.has(one)).map((one) => [one, words[one]]);

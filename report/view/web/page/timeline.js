@@ -202,9 +202,9 @@ class Timeline {
     for (let tick = Math.ceil(from / step); tick * step < to; tick++) {
       const x = Math.round(LABEL_WIDTH + ((tick * step - from) / (to - from)) * columns);
       const label = formatTime(tick * step, step);
+      if (x + 4 + pen.measureText(label).width > width) break;
       pen.fillRect(x, OVERVIEW_HEIGHT + AXIS_HEIGHT - 12, 1, 10);
-      if (x + 4 + pen.measureText(label).width < width)
-        pen.fillText(label, x + 4, OVERVIEW_HEIGHT + AXIS_HEIGHT - 8);
+      pen.fillText(label, x + 4, OVERVIEW_HEIGHT + AXIS_HEIGHT - 8);
     }
   }
 
