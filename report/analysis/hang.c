@@ -1,12 +1,9 @@
 #include "report/analysis/hang_graph.h"
 
-#include "base/clock.h"
 #include "report/analysis/hang_stack.h"
 
 #include <inttypes.h>
 
-/* A wait counts as stuck once it has lasted this long, or for most of a shorter look. */
-#define STUCK_AFTER (900 * NS_PER_MS)
 /* Threads that ended this close together ended with their process. */
 #define LAST_MOMENT (250 * NS_PER_MS)
 
@@ -123,6 +120,16 @@ static bool waits_for_own_child(const struct profile *profile, const struct hang
     return false;
 }
 
+static bool wants_answer(const struct profile *profile, const struct hang_thread *thread)
+{
+    const struct wait_record *wait = &thread->wait;
+    if (wait->access != ACCESS_READ)
+        return wait->kind == WAIT_CHILD && wait->holders.count == 1;
+    if (!wait->has_queues)
+        return waits_for_own_child(profile, thread);
+    return wait->holders.count || (thread->object && strstr(thread->object, " -> "));
+}
+
 /* A server's threads wait on sockets and children for a living. When the main thread does, the
  * program is waiting for an answer. */
 static enum bond find_bond(const struct profile *profile, const struct hang_thread *thread)
@@ -135,13 +142,7 @@ static enum bond find_bond(const struct profile *profile, const struct hang_thre
         return BOND_STRONG;
     if (wait->kind == WAIT_JOIN)
         return BOND_JOIN;
-    bool wants_answer =
-        (wait->kind == WAIT_CHILD && wait->holders.count == 1) ||
-        (wait->kind == WAIT_SOCKET && wait->access == ACCESS_READ && thread->object &&
-         strstr(thread->object, " -> ")) ||
-        (wait->kind == WAIT_SOCKET && wait->access == ACCESS_READ && wait->holders.count) ||
-        (wait->kind == WAIT_PIPE && is_main && waits_for_own_child(profile, thread));
-    return is_main && wants_answer ? BOND_WEAK : BOND_PASSIVE;
+    return is_main && wants_answer(profile, thread) ? BOND_WEAK : BOND_PASSIVE;
 }
 
 /* Such a file has no spin records. */

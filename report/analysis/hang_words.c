@@ -34,14 +34,17 @@ void hang_name_object(const struct hang_thread *thread, struct buffer *out)
         [WAIT_FCNTL] = "the fcntl lock on",
     };
     const struct wait_record *wait = &thread->wait;
-    const char *noun = nouns[wait->kind] ? nouns[wait->kind] : wait_kind_name(wait->kind);
+    enum wait_kind kind = wait->kind;
+    if (kind == WAIT_POLL || kind == WAIT_SELECT)
+        kind = wait->type ? WAIT_SOCKET : WAIT_FILE;
+    const char *noun = nouns[kind] ? nouns[kind] : wait_kind_name(kind);
     bool on_file = wait->kind == WAIT_FLOCK || wait->kind == WAIT_FCNTL;
     if (!thread->object) {
         buffer_printf(out, "a %s",
                       on_file                   ? "file lock"
                       : wait->kind == WAIT_FILE ? "descriptor"
                                                 : noun);
-    } else if (wait->kind == WAIT_FILE || text_starts_with(thread->object, "pipe:[")) {
+    } else if (kind == WAIT_FILE || text_starts_with(thread->object, "pipe:[")) {
         buffer_append_string(out, thread->object);
     } else {
         if (wait->type && !on_file && wait->kind != WAIT_RWLOCK)
@@ -118,7 +121,7 @@ static void describe_descriptor(const struct hang *hang, const struct profile *p
         buffer_printf(out, " (fd %d)", wait->fd);
     if (!wait->holders.count)
         return;
-    buffer_append_string(out, wait->kind != WAIT_PIPE       ? ", whose peer is "
+    buffer_append_string(out, wait->has_queues              ? ", whose peer is "
                               : wait->access == ACCESS_READ ? ", written by "
                                                             : ", read by ");
     append_holders(hang, profile, thread, out);
@@ -185,6 +188,10 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     case WAIT_POLL:
     case WAIT_SELECT:
     case WAIT_EPOLL:
+        if (thread->object) {
+            describe_descriptor(hang, profile, thread, out);
+            break;
+        }
         buffer_printf(out, "waits in %s", wait_kind_name(wait->kind));
         if (wait->time)
             buffer_printf(out, " on %u descriptor%s", wait->member_count,
@@ -306,7 +313,7 @@ void hang_write_headline(const struct hang *hang, const struct profile *profile,
     } else if (hang->verdict == VERDICT_IDLE) {
         idle_headline(hang, profile, out);
     } else if (hang->verdict == VERDICT_PROGRESS) {
-        buffer_printf(out, "%zu of %zu thread%s %s getting on, and none is stuck", count,
+        buffer_printf(out, "%zu of %zu thread%s %s at work, and none is stuck", count,
                       hang->threads.count, plural(hang->threads.count), count == 1 ? "is" : "are");
     } else if (hang->verdict == VERDICT_BLOCKED || hang->verdict == VERDICT_ABANDONED_LOCK ||
                !first) {

@@ -107,7 +107,8 @@ static void print_details(FILE *out, const struct wait_record *wait)
     else if (wait->has_queues)
         fprintf(out, "  - queues: %s bytes to read, %s bytes sent and not yet taken\n",
                 format_count(wait->receive_queue).text, format_count(wait->send_queue).text);
-    print_list(out, "  - fd ", wait->members);
+    if (!wait->object)
+        print_list(out, "  - fd ", wait->members);
 }
 
 /* Threads with one stack may still wait for different things. */

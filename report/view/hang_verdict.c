@@ -182,6 +182,12 @@ static void print_queues(const struct printer *printer, uint32_t root)
         fprintf(printer->out, "  <- and %zu more\n", others);
 }
 
+static bool never_paused(const struct profile *profile, const struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    return sampled->running && !sampled->blocked;
+}
+
 static void print_root(const struct printer *printer, uint32_t index)
 {
     const struct hang_thread *root = &printer->hang->threads.items[index];
@@ -219,9 +225,16 @@ static void print_remarks(const struct printer *printer)
               "If it has work to do, this is a lost wake-up, or a deadlock on locks that record no "
               "owner.\n",
               printer->out);
-    bool any_waits = false;
-    ARRAY_FOR_EACH(thread, &hang->threads)
+    bool any_waits = false, any_busy = false;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
         any_waits |= thread->waits;
+        any_busy |= never_paused(printer->profile, thread);
+    }
+    if (hang->verdict == VERDICT_PROGRESS && any_busy)
+        fputs("\nA thread ran without a pause, on data that kept changing. If it should have "
+              "finished by now,\n"
+              "a profile shows its loop: psample -d 10 -p PID && psample-report\n",
+              printer->out);
     if (!hang->has_evidence && any_waits)
         fputs(
             "\nThis recording does not say who holds what, so the verdict rests on stacks alone.\n"
@@ -254,8 +267,9 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
     size_t shown = 0;
     for (uint32_t i = 0; i < hang->threads.count && shown < OTHERS_SHOWN; i++) {
         const struct hang_thread *thread = &hang->threads.items[i];
-        bool alone =
-            thread->verdict == VERDICT_SPINNING || thread->verdict == VERDICT_UNINTERRUPTIBLE;
+        bool alone = thread->verdict == VERDICT_SPINNING ||
+                     thread->verdict == VERDICT_UNINTERRUPTIBLE ||
+                     (hang->verdict == VERDICT_PROGRESS && never_paused(printer.profile, thread));
         if (alone && !thread->behind) {
             print_root(&printer, i);
             shown++;

@@ -86,6 +86,8 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
         finding->object.length = 0;
         buffer_append_string(&finding->object, buffer_string(&facts.addresses));
     }
+    if (facts.listening)
+        finding->access = ACCESS_ACCEPT;
     finding->has_queues = facts.has_queues;
     finding->receive_queue = facts.receive_queue;
     finding->send_queue = facts.send_queue;
@@ -99,13 +101,13 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
         finding_add_process(finding, files[i].pid);
 }
 
-void inquire_descriptor(const struct inquiry *inquiry)
+static void inquire_about(const struct inquiry *inquiry, int32_t fd)
 {
     struct finding *finding = inquiry->finding;
     CLEANUP(buffer_deinit) struct buffer link = {0};
     finding->kind = WAIT_FILE;
     finding->has_fd = true;
-    finding->fd = (int32_t)inquiry->call->subject;
+    finding->fd = fd;
     if (!inquiry_read_fd_link(inquiry, finding->fd, &link))
         return;
     const char *name = buffer_string(&link);
@@ -117,6 +119,23 @@ void inquire_descriptor(const struct inquiry *inquiry)
     else if (inquiry->state != 'D' && stat_descriptor(inquiry->tid, finding->fd, 0, &file) &&
              S_ISFIFO(file.stx_mode))
         inquire_pipe(inquiry, name, file.stx_uid);
+}
+
+void inquire_descriptor(const struct inquiry *inquiry)
+{
+    inquire_about(inquiry, (int32_t)inquiry->call->subject);
+}
+
+/* Client libraries poll one descriptor in place of a blocking read or write. */
+static void inquire_only_member(const struct inquiry *inquiry, int32_t fd, bool reads)
+{
+    struct finding *finding = inquiry->finding;
+    enum wait_kind kind = finding->kind;
+    if (finding->member_count != 1)
+        return;
+    finding->access = reads ? ACCESS_READ : ACCESS_WRITE;
+    inquire_about(inquiry, fd);
+    finding->kind = kind;
 }
 
 static void add_member(const struct inquiry *inquiry, int32_t fd)
@@ -145,8 +164,12 @@ static void list_poll_set(const struct inquiry *inquiry)
     CLEANUP_FREE struct pollfd *set = mem_zalloc(count, sizeof *set);
     if (!inquiry_read(inquiry, inquiry->call->arguments[0], set, count * sizeof *set))
         return;
-    for (uint32_t i = 0; i < count; i++)
+    struct pollfd last = {0};
+    for (uint32_t i = 0; i < count; i++) {
         add_member(inquiry, set[i].fd);
+        last = set[i].fd < 0 ? last : set[i];
+    }
+    inquire_only_member(inquiry, last.fd, !(last.events & POLLOUT));
 }
 
 static void list_select_sets(const struct inquiry *inquiry)
@@ -162,10 +185,14 @@ static void list_select_sets(const struct inquiry *inquiry)
         if (address && !inquiry_read(inquiry, address, sets + set * size, size))
             return;
     }
+    uint32_t last = 0;
     for (uint32_t fd = 0; fd < count; fd++) {
-        if ((sets[fd / 8] | sets[size + fd / 8] | sets[2 * size + fd / 8]) >> fd % 8 & 1)
+        if ((sets[fd / 8] | sets[size + fd / 8] | sets[2 * size + fd / 8]) >> fd % 8 & 1) {
             add_member(inquiry, (int32_t)fd);
+            last = fd;
+        }
     }
+    inquire_only_member(inquiry, (int32_t)last, !(sets[size + last / 8] >> last % 8 & 1));
 }
 
 static int compare_descriptors(const void *left, const void *right)

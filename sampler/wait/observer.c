@@ -248,11 +248,10 @@ static bool main_thread_awaits_answer(const struct waiter *waiter)
     struct thread_stat stat;
     if (waiter->tid != waiter->process->pid)
         return false;
-    if (finding->kind == WAIT_PIPE && finding->holders.count)
+    if (finding->access == ACCESS_READ && !finding->has_queues && finding->holders.count)
         return proc_read_stat_of(finding->holders.items[finding->holders.count - 1], &stat) &&
                stat.parent == waiter->tid;
-    return finding->kind == WAIT_CHILD ||
-           (finding->kind == WAIT_SOCKET && finding->access != ACCESS_ACCEPT);
+    return finding->kind == WAIT_CHILD || (finding->has_queues && finding->access != ACCESS_ACCEPT);
 }
 
 /* Whether a verdict on the thread depends on how long it goes on like this. */

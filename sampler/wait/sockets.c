@@ -53,6 +53,7 @@ static void describe_inet(struct socket_facts *facts, const struct socket_table 
     if (!socket)
         return;
     facts->has_queues = true;
+    facts->listening = socket->state == TCP_LISTEN;
     facts->receive_queue = socket->receive_queue;
     facts->send_queue = socket->state == TCP_LISTEN ? 0 : socket->send_queue;
     append_endpoint(&facts->addresses, &socket->local);
@@ -167,6 +168,7 @@ static void describe_unix(struct socket_facts *facts, const struct proc_process 
     facts->has_queues = true;
     facts->receive_queue = socket.queues.udiag_rqueue;
     facts->send_queue = socket.listening ? 0 : socket.queues.udiag_wqueue;
+    facts->listening = socket.listening;
     facts->peer_inode = socket.peer;
     if (socket.name[0])
         buffer_printf(&facts->addresses, "%s%s", socket.name,

@@ -6,7 +6,7 @@
 struct socket_facts {
     const char *protocol;    /* "tcp", "udp", "unix", "netlink"; NULL when unknown */
     struct buffer addresses; /* "10.0.0.1:41000 -> 10.0.0.2:5432"; may be empty */
-    bool has_queues;
+    bool has_queues, listening;
     uint64_t receive_queue, send_queue;
     uint64_t peer_inode; /* of the other end, if that is on this machine and was asked for */
 };

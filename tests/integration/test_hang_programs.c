@@ -41,8 +41,8 @@ static void redis_is_idle_then_loops(UNUSED void **state)
     assert_contains(await_report(redis->pid, "Idle: "), "unix redis.sock (listening)");
 
     struct child *client = child_start("redis-cli -s redis.sock eval 'while true do end' 0");
-    assert_contains(await_report(redis->pid, "Spinning: "),
-                    "(redis-server) has stayed in one loop");
+    /* The interpreter's hook counter keeps starting again, so this is no provable spin. */
+    WAIT_UNTIL(strstr(await_report(redis->pid, "Making progress: "), "evalGenericCommand"));
     assert_matches(await_report(client->pid, "Blocked: "),
                    test_format("^Blocked: .*behind process %d \\(redis-server\\)", redis->pid));
 }
