@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sampler/space/listing.h"
 
 #include <sys/mman.h>
 
@@ -49,12 +50,12 @@ void perf_post_mapping(struct pipeline *pipeline, const struct perf_event_header
 void perf_post_present_mappings(struct pipeline *pipeline, const struct proc_process *process,
                                 int64_t time)
 {
-    CLEANUP(buffer_deinit) struct buffer listing = {0};
-    char *rest = proc_read_file(process, "maps", &listing) ? listing.data : NULL;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        struct mapping_record record = {.time = clock_to_unix(time), .pid = process->pid};
-        const char *cause;
-        if (mapping_parse(line, &record.mapping, &cause) && record.mapping.executable)
-            pipeline_post_mapping(pipeline, &record);
+    DESTROY(listing) struct listing *listing = listing_create(process);
+    if (!listing)
+        return;
+    ARRAY_FOR_EACH(mapping, &listing->mappings) {
+        struct mapping_record record = {
+            .time = clock_to_unix(time), .pid = process->pid, .mapping = *mapping};
+        pipeline_post_mapping(pipeline, &record);
     }
 }
