@@ -1,4 +1,5 @@
 #include "tests/support/classic.h"
+#include "tests/support/family.h"
 #include "tests/support/reread.h"
 #include "tests/support/target.h"
 
@@ -27,9 +28,8 @@ static void a_compressed_recording_survives_a_kill(void **state)
     struct child *target = target_start("workloads.c", "shares");
     struct child *psample = psample_start("-p %d -o %s", target->pid, path);
     WAIT_UNTIL(access(path, F_OK) == 0 && count_occurrences(reread_file(path).text, ";s=R") >= 10);
-    pid_t worker =
-        (pid_t)strtol(run_ok("cat /proc/%1$d/task/%1$d/children", psample->pid), NULL, 10);
-    require(worker > 0 && kill(worker, SIGKILL) == 0);
+    pid_t worker = only_child_of(psample->pid);
+    require(kill(worker, SIGKILL) == 0);
     child_wait(psample);
     struct run report = run_shell("psample-report --format folded %s", path);
     assert_int_equal(report.status, 0);

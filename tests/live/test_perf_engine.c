@@ -2,6 +2,7 @@
 #include "sampler/capture/perf/events.h"
 #include "sampler/capture/perf/kernel_names.h"
 #include "tests/support/classic.h"
+#include "tests/support/family.h"
 #include "tests/support/perf.h"
 #include "tests/support/target.h"
 
@@ -191,9 +192,8 @@ static void lost_samples_are_counted(void **state UNUSED)
         workloads());
     child_expect(shell, "ready");
     struct child *psample = psample_start("-e page-faults -c 1 -f -p %d", shell->pid);
-    pid_t worker =
-        (pid_t)strtol(run_ok("cat /proc/%1$d/task/%1$d/children", psample->pid), NULL, 10);
-    require(worker > 0 && kill(worker, SIGSTOP) == 0);
+    pid_t worker = only_child_of(psample->pid);
+    require(kill(worker, SIGSTOP) == 0);
     WAIT_UNTIL(all_threads_untraced_in(worker, "T"));
     /* The kernel tells of a loss in the next record on that processor. */
     run_ok("taskset -pc $(cut -d' ' -f39 /proc/%1$d/stat) %1$d", shell->pid);
@@ -236,15 +236,17 @@ static void machine_wide_sees_into_containers(void **state UNUSED)
         test_skip("namespaces are not allowed");
     struct child *psample = psample_start("-a -F 1000 --no-store");
     struct child *container = child_start(
-        "unshare -mpf sh -c 'mount -t tmpfs none inside; cp %s inside/app; exec inside/app shares'",
+        "unshare -mpf sh -c 'mount -t tmpfs none inside; cp %1$s inside/app; cp %1$s inside/brief; "
+        "for i in 1 2 3 4 5; do inside/brief shares 1000; done >/dev/null; "
+        "inside/app shares & wait'",
         workloads());
     child_expect(container, "ready");
-    pid_t pid =
-        (pid_t)strtol(run_ok("cat /proc/%1$d/task/%1$d/children", container->pid), NULL, 10);
+    pid_t pid = only_child_of(only_child_of(container->pid));
     record_until(psample, test_format(";p=%d;", pid), 100);
     const char *text = read_text("psample.smp");
-    assert_matches(text, test_format("^#: process .* pid=%d .*inner_pid=1 .*name=app", pid));
+    assert_matches(text, test_format("^#: process .* pid=%d .*inner_pid=[0-9]+ .*name=app", pid));
     assert_matches(text, test_format("^#: mapping .* pid=%d build_id=.*\nM: .*/inside/app$", pid));
+    assert_matches(text, "^#: mapping .* build_id=.*\nM: .*/inside/brief$");
     assert_matches(text, test_format("^E: .*;p=%d;.*\t([0-9a-f]+ ){5,}[0-9a-f]+$", pid));
 }
 

@@ -1,5 +1,6 @@
 #include "tests/support/soak.h"
 
+#include "tests/support/family.h"
 #include "tests/support/target.h"
 
 #include <signal.h>
@@ -25,9 +26,7 @@ struct soak soak_run(const char *options, unsigned hundreds_of_cycles)
         "turnover.c", fixture_build("turnover.c", "gcc -O2 -g -shared -fPIC -DLIBRARY"));
     struct child *psample =
         psample_start("%s -f -p %d --rotate 200ms --keep 3 -o run.smp.zst", options, target->pid);
-    pid_t worker =
-        (pid_t)strtol(run_ok("cat /proc/%1$d/task/%1$d/children", psample->pid), NULL, 10);
-    require(worker > 0);
+    pid_t worker = only_child_of(psample->pid);
     const struct footprint unseen = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
     struct soak soak = {unseen, unseen};
     for (unsigned done = 1; done <= hundreds_of_cycles; done++) {
