@@ -88,13 +88,14 @@ static struct shortfall describe_module(const struct profile_module *module,
     struct shortfall shortfall = {.topic = "no-names", .count = cost->unnamed};
     double percent = all ? 100 * (double)cost->unnamed / (double)all : 0;
     if (module->problem) {
-        shortfall.text = mem_format("%s: %s.", module->path, module->problem);
-        shortfall.advice =
-            "Give --sysroot or --debug-dir, or run --symbolize where it was recorded.";
-        shortfall.misleads = true;
+        shortfall.text = mem_format("%s.", module->problem);
+        shortfall.misleads = cost->unnamed || !all;
+        if (shortfall.misleads)
+            shortfall.advice =
+                "Give --sysroot or --debug-dir, or run --symbolize where it was recorded.";
     } else if (module->kind == MODULE_FILE) {
-        shortfall.text = mem_format("%s is stripped: %.1f%% of stacks have a nameless frame in it.",
-                                    module->name, percent);
+        shortfall.text =
+            mem_format("%s lacks names for code in %.1f%% of the stacks.", module->name, percent);
         shortfall.advice = "Install its debug package, set DEBUGINFOD_URLS or give --debug-dir.";
     } else if (module->kind == MODULE_JIT) {
         shortfall.text = mem_format("%.1f%% of stacks have generated code with no name.", percent);

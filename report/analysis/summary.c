@@ -143,7 +143,7 @@ void summary_init(struct summary *summary, const struct profile *profile)
     ARRAY_FOR_EACH(recording, &profile->recordings) {
         int64_t begin = recording->begin > recording->from ? recording->begin : recording->from;
         int64_t end = recording->end < recording->to ? recording->end : recording->to;
-        if (end > begin &&
+        if (end > begin && recording->header.time_base != TIME_ORDER_ONLY &&
             __builtin_add_overflow(summary->duration, end - begin, &summary->duration))
             summary->duration = INT64_MAX;
     }

@@ -265,6 +265,19 @@ char *binaries_data_name(struct binaries *binaries, uint32_t placement_id, uint6
     return offset ? mem_format("%s+0x%" PRIx64, symbol, offset) : mem_strdup(symbol);
 }
 
+/* That a file is stripped shows in its frames, and is no fault of the search for it. */
+static char *describe_problem(const struct module_status *status)
+{
+    bool merely_stripped =
+        status->detail == DETAIL_NONE && status->binary_path && !status->mismatched;
+    if (status->problem && !(merely_stripped && strstr(status->problem, " is stripped")))
+        return mem_strdup(status->problem);
+    if (status->unverified && status->binary_path)
+        return mem_format("%s was taken on trust, as the recording has no build-id for it",
+                          status->binary_path);
+    return NULL;
+}
+
 void binaries_finish(struct binaries *binaries)
 {
     struct profile *profile = binaries->catalog->profile;
@@ -275,7 +288,8 @@ void binaries_finish(struct binaries *binaries)
         if (binary_of(binaries, i)->asked) {
             const struct module_status *status = module_status(module->resolved);
             module->names_source = intern_string(&profile->strings, status->source);
-            module->problem = intern_string(&profile->strings, status->problem);
+            CLEANUP_FREE char *problem = describe_problem(status);
+            module->problem = intern_string(&profile->strings, problem);
         } else if (carried != INTERN_NONE) {
             module->names_source = binaries->carried_modules.items[carried].source;
             module->problem = binaries->carried_modules.items[carried].problem;

@@ -54,6 +54,7 @@ struct profile_last_sample {
     bool held;          /* the thread has provably not run from `time` until `until` */
     int64_t until;      /* the last round that it counted in */
     int64_t same_since; /* since when all its samples had this stack and state */
+    bool over;          /* a later record has ended it: a wake, an exit or an exec */
     bool woken;         /* it has run since */
 };
 

@@ -114,6 +114,7 @@ struct error *samples_close(struct builder *builder, uint32_t index, int64_t nex
         return NULL;
     sample->open = false;
     struct profile_thread *thread = &builder->profile->threads.items[index];
+    thread->last.over = next != INT64_MAX;
     uint64_t repeats = 0;
     if (sample->held) {
         if (recording->round_total > sample->round_mark)

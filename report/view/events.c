@@ -1,19 +1,11 @@
 /* Every sample, syscall, signal and call. The first three are printed as they are read. */
 #include "base/clock.h"
 #include "format/syscalls.h"
-#include "report/view/print.h"
+#include "report/view/events_samples.h"
+#include "report/view/trace_print.h"
 
 #include <inttypes.h>
 #include <sys/wait.h>
-
-/* A sample that counts again in each round. */
-struct held_sample {
-    struct sample_record sample;
-    uint32_t thread;
-    uint64_t round; /* its own */
-    bool exited;
-    bool shown; /* false while it is before --from */
-};
 
 /* A call is recorded when it ends, so a thread's calls are sorted before they are shown. */
 struct nested_line {
@@ -25,166 +17,11 @@ struct nested_line {
 };
 
 struct events {
-    ARRAY(struct held_sample) held;
-    ARRAY(uint32_t) held_slots; /* by thread: its place in `held` plus one, or 0 */
-    struct round_record round;  /* the open one; its count is 0 if it is filtered out */
-    uint32_t recording;
-    uint64_t rounds; /* so far in that recording */
+    struct sample_listing samples;
     ARRAY(struct nested_line) nested;
     struct interner texts;
     struct buffer text;
 };
-
-static void print_time(FILE *out, int64_t time)
-{
-    fprintf(out, "%" PRId64 ".%06" PRId64, time / NS_PER_SECOND, time % NS_PER_SECOND / NS_PER_US);
-}
-
-static void print_thread(const struct view_context *context, uint32_t index)
-{
-    const struct profile_thread *thread = &context->profile->threads.items[index];
-    pid_t pid = profile_process_of(context->profile, index)->pid;
-    fprintf(context->out, "thread %d", thread->tid);
-    if (thread->name[0]) {
-        fputs(" (", context->out);
-        print_text(context->out, thread->name);
-        fputc(')', context->out);
-    }
-    if (pid && pid != thread->tid)
-        fprintf(context->out, " of process %d", pid);
-}
-
-static void print_sample_heading(const struct view_context *context, uint32_t thread, int64_t time,
-                                 uint32_t count)
-{
-    FILE *out = context->out;
-    const struct profile_activity *activity =
-        &context->profile->threads.items[thread].last.activity;
-    fputs(view_style(context, STYLE_BOLD), out);
-    print_time(out, time);
-    fputc(' ', out);
-    print_thread(context, thread);
-    fputs(view_style(context, STYLE_PLAIN), out);
-    if (activity_is_running(activity)) {
-        fputs(" running", out);
-    } else {
-        fputs(" blocked (", out);
-        print_text(out, (char[]){activity->state, '\0'});
-        fputc(')', out);
-    }
-    if (activity->syscall)
-        fprintf(out, " in %s", activity->syscall);
-    else if (activity->in_kernel)
-        fputs(" in the kernel", out);
-    if (count != 1)
-        fprintf(out, " x%" PRIu32, count);
-}
-
-static void print_registers(const struct view_context *context, const struct sample_record *sample)
-{
-    enum { PER_LINE = 4 };
-    const struct machine_info *machine = machine_info(sample->machine);
-    unsigned printed = 0;
-    for (unsigned i = 0; i < machine->register_count; i++) {
-        if (!registers_has(&sample->registers, i) || !machine->register_names[i])
-            continue;
-        if (printed++ % PER_LINE == 0)
-            fputs("\n ", context->out);
-        fprintf(context->out, " %s%s=0x%" PRIx64 "%s", view_style(context, STYLE_DIM),
-                machine->register_names[i], sample->registers.value[i],
-                view_style(context, STYLE_PLAIN));
-    }
-}
-
-/* Each frame with the module and address that addr2line would take. */
-static void print_frames(const struct view_context *context, uint32_t index)
-{
-    const struct profile *profile = context->profile;
-    const struct profile_stack *stack = &profile->stacks.items[index];
-    struct buffer *text = &((struct events *)context->state)->text;
-    for (uint32_t depth = 0, entry = 0; depth < stack->frame_count; depth++) {
-        const struct profile_frame *frame = profile_stack_frame(profile, index, depth);
-        const struct profile_module *module = profile_module_of(profile, frame);
-        text->length = 0;
-        frame_label(profile, frame, text);
-        if (stack->entries[entry].flags & FRAME_GUESSED)
-            buffer_append_string(text, " (guessed)");
-        if (module->kind != MODULE_MARKER && !frame->inlined)
-            buffer_printf(text, " [%s%s0x%" PRIx64 "]",
-                          module->kind == MODULE_FILE ? module->name : "",
-                          module->kind == MODULE_FILE ? "+" : "",
-                          profile->locations.items[frame->location].address);
-        entry += !frame->inlined;
-        fprintf(context->out, "  #%-2" PRIu32 " ", depth);
-        print_text(context->out, buffer_string(text));
-        fputc('\n', context->out);
-    }
-}
-
-static void print_sample(const struct view_context *context, uint32_t thread,
-                         const struct sample_record *sample, int64_t time, uint32_t count)
-{
-    print_sample_heading(context, thread, time, count);
-    print_registers(context, sample);
-    fputc('\n', context->out);
-    print_frames(context, context->profile->threads.items[thread].last.activity.stack);
-}
-
-static void take_sample(struct view_context *context, const struct sample_record *sample,
-                        const struct record_place *place)
-{
-    struct events *events = context->state;
-    bool shown = !sample->held || !events->rounds || events->round.count;
-    if (shown && sample->count)
-        print_sample(context, place->thread, sample, sample->time, sample->count);
-    if (!sample->held)
-        return;
-    ARRAY_EXTEND_TO(&events->held_slots, (size_t)place->thread + 1);
-    uint32_t *slot = &events->held_slots.items[place->thread];
-    if (!*slot) {
-        ARRAY_EXTEND_TO(&events->held, events->held.count + 1);
-        *slot = (uint32_t)events->held.count;
-    }
-    events->held.items[*slot - 1] =
-        (struct held_sample){*sample, place->thread, events->rounds, false, shown && sample->count};
-}
-
-static void print_repeat(const struct view_context *context, struct held_sample *held)
-{
-    const struct round_record *round = &((struct events *)context->state)->round;
-    if (held->shown) {
-        print_sample_heading(context, held->thread, round->time, round->count);
-        fputs(", unchanged since ", context->out);
-        print_time(context->out, held->sample.time);
-        fputc('\n', context->out);
-    } else {
-        print_sample(context, held->thread, &held->sample, round->time, round->count);
-    }
-    held->shown = true;
-}
-
-/* Only at the end of a round is it known which samples were held through it. */
-static void close_round(struct view_context *context, bool ends_recording)
-{
-    struct events *events = context->state;
-    if (!events->round.count && !ends_recording)
-        return;
-    size_t kept = 0;
-    ARRAY_FOR_EACH(held, &events->held) {
-        const struct profile_last_sample *last =
-            &context->profile->threads.items[held->thread].last;
-        bool holds = last->held && !last->woken && last->time == held->sample.time && !held->exited;
-        if (holds && held->round != events->rounds && events->round.count)
-            print_repeat(context, held);
-        events->held_slots.items[held->thread] = 0;
-        if (holds && !ends_recording) {
-            events->held.items[kept++] = *held;
-            events->held_slots.items[held->thread] = (uint32_t)kept;
-        }
-    }
-    events->held.count = kept;
-    events->round.count = 0;
-}
 
 static const char *or_else(const char *text, const char *otherwise)
 {
@@ -236,14 +73,13 @@ static void take_trace_line(struct view_context *context, const struct record_pl
         return;
     }
     fprintf(context->out, "%-5d ", profile->threads.items[place->thread].tid);
-    if (line.time || profile->recordings.items[place->recording].end) {
-        print_time(context->out, line.time);
-        fputc(' ', context->out);
-    }
+    const struct profile_recording *recording = &profile->recordings.items[place->recording];
+    if (recording->header.time_base != TIME_ORDER_ONLY)
+        fprintf(context->out, "%s ", trace_time(recording, line.time).text);
     print_text(context->out, buffer_string(&events->text));
     fputc('\n', context->out);
     if (place->stack != PROFILE_NONE)
-        print_frames(context, place->stack);
+        event_print_frames(context, place->stack);
 }
 
 static bool shows_exit(const struct view_context *context, const struct exit_record *exit,
@@ -260,27 +96,10 @@ static struct error *take_record(struct view_context *context, const struct reco
                                  const struct record_place *place)
 {
     struct events *events = context->state;
-    const struct profile_recording *recording =
-        &context->profile->recordings.items[place->recording];
-    if (place->recording != events->recording) {
-        close_round(context, true);
-        events->recording = place->recording;
-        events->rounds = 0;
-    }
-    if (record->kind == RECORD_EXIT && place->thread < events->held_slots.count &&
-        events->held_slots.items[place->thread])
-        events->held.items[events->held_slots.items[place->thread] - 1].exited = true;
+    sample_listing_take(&events->samples, context, record, place);
     struct nested_line line = {.duration = -1, .depth = PROFILE_NONE};
     events->text.length = 0;
-    if (record->kind == RECORD_ROUND) {
-        close_round(context, false);
-        events->rounds++;
-        if (record->round.time >= recording->from && record->round.time <= recording->to)
-            events->round = record->round;
-    } else if (record->kind == RECORD_SAMPLE) {
-        take_sample(context, &record->sample, place);
-        return NULL;
-    } else if (record->kind == RECORD_SYSCALL) {
+    if (record->kind == RECORD_SYSCALL) {
         line.time = record->syscall.time;
         line.duration = record->syscall.duration;
         describe_syscall(&record->syscall, &events->text);
@@ -299,8 +118,7 @@ static struct error *take_record(struct view_context *context, const struct reco
     } else {
         return NULL;
     }
-    if (record->kind != RECORD_ROUND)
-        take_trace_line(context, place, line);
+    take_trace_line(context, place, line);
     return NULL;
 }
 
@@ -326,7 +144,7 @@ static void print_nested(const struct view_context *context)
         if (line == events->nested.items || line->thread != line[-1].thread) {
             open_calls.count = 0;
             fprintf(out, "\n%sCalls of ", view_style(context, STYLE_BOLD));
-            print_thread(context, line->thread);
+            event_print_thread(context, line->thread);
             fprintf(out, "%s\n", view_style(context, STYLE_PLAIN));
         }
         for (; open_calls.count; open_calls.count--) {
@@ -336,13 +154,13 @@ static void print_nested(const struct view_context *context)
         }
         int indent =
             2 * (int)(open_calls.count < DEEPEST_INDENT ? open_calls.count : DEEPEST_INDENT);
-        print_time(out, line->time);
+        fputs(event_time(context->profile, line->thread, line->time).text, out);
         fprintf(out, " %9s  %*s", line->duration < 0 ? "" : format_duration(line->duration).text,
                 indent, "");
         print_text(out, line->text);
         fputc('\n', out);
         if (line->stack != PROFILE_NONE)
-            print_frames(context, line->stack);
+            event_print_frames(context, line->stack);
         if (line->depth != PROFILE_NONE)
             ARRAY_PUSH(&open_calls, line);
     }
@@ -350,7 +168,7 @@ static void print_nested(const struct view_context *context)
 
 static struct error *render(struct view_context *context)
 {
-    close_round(context, true);
+    sample_listing_finish(&((struct events *)context->state)->samples, context);
     print_nested(context);
     ARRAY_FOR_EACH(recording, &context->profile->recordings) {
         if (recording->probe_cost.engine && context->profile->calls)
@@ -363,8 +181,7 @@ static struct error *render(struct view_context *context)
 static void deinit(void *state)
 {
     struct events *events = state;
-    ARRAY_DEINIT(&events->held);
-    ARRAY_DEINIT(&events->held_slots);
+    sample_listing_deinit(&events->samples);
     ARRAY_DEINIT(&events->nested);
     interner_deinit(&events->texts);
     buffer_deinit(&events->text);

@@ -15,8 +15,8 @@ unsigned summary_width(const struct view_context *context)
     return width < NARROWEST ? NARROWEST : width > WIDEST ? WIDEST : width;
 }
 
-static void print_heading(const struct view_context *context, const char *columns,
-                          const char *title)
+static void print_table_heading(const struct view_context *context, const char *columns,
+                                const char *title)
 {
     fprintf(context->out, "\n%s%s%s  %s%s%s\n", view_style(context, STYLE_DIM), columns,
             view_style(context, STYLE_PLAIN), view_style(context, STYLE_BOLD), title,
@@ -35,7 +35,7 @@ static void print_styled(const struct view_context *context, enum style style, c
 static void finish_row(const struct view_context *context, unsigned used, const char *name,
                        enum style style, const char *remark)
 {
-    enum { NAME_COLUMN = 30, LEAST_REMARK = 12 };
+    enum { NAME_COLUMN = 34, LEAST_REMARK = 12 };
     unsigned room = summary_width(context) - used - 2;
     fputs("  ", context->out);
     unsigned name_width = print_clipped(context->out, name, room);
@@ -66,7 +66,8 @@ static char *group_label(const struct profile *profile, const struct thread_grou
             buffer_printf(&label, " (pid %d)", process->pid);
         return buffer_take(&label);
     }
-    if (several_programs && process->name[0] && process->name != thread->name)
+    if (several_programs && process->name[0] && process->name != thread->name &&
+        thread->tid != process->pid)
         buffer_printf(&label, "%s: ", process->name);
     if (!thread->name[0])
         buffer_printf(&label, thread->tid ? "thread %d" : "unknown thread", thread->tid);
@@ -99,9 +100,9 @@ void summary_print_threads(const struct view_context *context, const struct summ
     bool by_process = profile->machine_wide;
     const thread_group_list *groups =
         by_process ? &summary->process_groups : &summary->thread_groups;
-    print_heading(context,
-                  profile_is_wall_clock(profile) ? " samples running blocked" : " samples   share",
-                  by_process ? "Processes" : "Threads");
+    print_table_heading(
+        context, profile_is_wall_clock(profile) ? " samples running blocked" : " samples   share",
+        by_process ? "Processes" : "Threads");
     struct thread_group rest = {0};
     for (size_t i = 0; i < groups->count; i++) {
         const struct thread_group *group = &groups->items[i];
@@ -220,9 +221,9 @@ static void print_function_table(const struct view_context *context, const struc
             weights[i] = (struct weight){cost->total, cost->total_running};
     }
     choose_rows(weights, costs->count, by_self ? SELF_ROWS : TOTAL_ROWS, chosen);
-    print_heading(context,
-                  profile_is_wall_clock(profile) ? "    self   total  of cpu" : "    self   total",
-                  by_self ? "Functions by self time" : "Functions by total time");
+    print_table_heading(
+        context, profile_is_wall_clock(profile) ? "    self   total  of cpu" : "    self   total",
+        by_self ? "Functions by self time" : "Functions by total time");
     for (size_t i = 0; i < costs->count; i++) {
         if (chosen[i])
             print_function_row(context, summary, &costs->items[i], by_self);
@@ -281,9 +282,9 @@ void summary_print_stacks(const struct view_context *context, const struct summa
             (struct weight){stack->count, activity_is_running(&stack->activity) ? stack->count : 0};
     }
     choose_rows(weights, count, STACK_ROWS, chosen);
-    print_heading(context,
-                  profile->machine_wide ? "   share process        " : "   share state          ",
-                  "Hottest stacks, innermost first");
+    print_table_heading(
+        context, profile->machine_wide ? "   share process        " : "   share state          ",
+        "Hottest stacks, innermost first");
     for (size_t i = 0; i < count; i++) {
         const struct profile_activity *activity = &summary->stacks.items[i].activity;
         if (!chosen[i])
@@ -305,8 +306,8 @@ static void print_change_table(const struct view_context *context, const functio
                                bool by_self)
 {
     const double least_visible = 0.0005;
-    print_heading(context, "    base     now  change",
-                  by_self ? "Changes in self time" : "Changes in total time");
+    print_table_heading(context, "    base     now  change",
+                        by_self ? "Changes in self time" : "Changes in total time");
     size_t rows = 0;
     ARRAY_FOR_EACH(change, changes) {
         double before = by_self ? change->base_self : change->base_total;
