@@ -60,7 +60,6 @@ static struct error *load_inputs(struct view_context *context, struct profile *p
                 .span = view->span ? pass_span : NULL,
                 .context = context,
             },
-        .whole_records = view->flags & VIEW_RECORDING,
         .show_progress = !(view->flags & VIEW_LIVE) && !streams_to_terminal,
     };
     return load_profile(&request, profile);

@@ -33,15 +33,16 @@ static void find_notes(shortfall_list *shortfalls, const struct profile *profile
 {
     ARRAY_FOR_EACH(note, &profile->notes) {
         const char *text = note->text ? note->text : note->topic;
-        ARRAY_PUSH(shortfalls,
-                   (struct shortfall){
-                       .topic = note->topic,
-                       .count = note->count,
-                       .text = note->count > 1 ? mem_format("%s (%s: %" PRIu64 ")", text,
-                                                            note->topic, note->count)
-                                               : mem_strdup(text),
-                       .misleads = true,
-                   });
+        CLEANUP_FREE char *count = mem_format("%" PRIu64, note->count);
+        bool says_count = note->count <= 1 || strstr(text, count);
+        ARRAY_PUSH(shortfalls, (struct shortfall){
+                                   .topic = note->topic,
+                                   .count = note->count,
+                                   .text = says_count ? mem_strdup(text)
+                                                      : mem_format("%s (%s in all)", text, count),
+                                   /* Rounds at a lower rate count for more, so shares stay true. */
+                                   .misleads = strcmp(note->topic, "rate-lowered") != 0,
+                               });
     }
 }
 
@@ -93,6 +94,9 @@ static struct shortfall describe_module(const struct profile_module *module,
         if (shortfall.misleads)
             shortfall.advice =
                 "Give --sysroot or --debug-dir, or run --symbolize where it was recorded.";
+    } else if (module->kind == MODULE_FILE && module->path[0] == '[') {
+        shortfall.text =
+            mem_format("%.1f%% of stacks have code with no name in %s.", percent, module->name);
     } else if (module->kind == MODULE_FILE) {
         shortfall.text =
             mem_format("%s lacks names for code in %.1f%% of the stacks.", module->name, percent);

@@ -59,6 +59,31 @@ bool summary_shows_thread(const struct profile *profile, const struct profile_th
     return profile->count ? thread->running || thread->blocked : thread->selected;
 }
 
+/* In one group an id counts once, however many rotated files or execs it is seen in. */
+static void count_thread(struct interner *seen, uint32_t group, const struct profile *profile,
+                         uint32_t thread, uint32_t *processes, uint32_t *threads)
+{
+    const struct profile_process *process = profile_process_of(profile, thread);
+    const struct header_record *header = &profile->recordings.items[process->recording].header;
+    uint64_t key[] = {group, (uintptr_t)header->host, (uintptr_t)header->source,
+                      (uint64_t)process->pid, 0};
+    bool added;
+    intern(seen, key, sizeof key, &added);
+    *processes += added;
+    key[COUNT_OF(key) - 1] = (uint64_t)profile->threads.items[thread].tid + 1;
+    intern(seen, key, sizeof key, &added);
+    *threads += added;
+}
+
+static void count_tasks(struct summary *summary, const struct profile *profile)
+{
+    CLEANUP(interner_deinit) struct interner seen = {0};
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        if (summary_shows_thread(profile, &profile->threads.items[i]))
+            count_thread(&seen, 0, profile, i, &summary->process_count, &summary->thread_count);
+    }
+}
+
 static void group_threads(thread_group_list *groups, const struct profile *profile, bool by_process)
 {
     CLEANUP(interner_deinit) struct interner keys = {0};
@@ -77,15 +102,7 @@ static void group_threads(thread_group_list *groups, const struct profile *profi
         if (added)
             ARRAY_PUSH(groups, (struct thread_group){.first_thread = i});
         struct thread_group *group = &groups->items[group_of[i]];
-        /* An id counts once, however many rotated files or execs it is seen in. */
-        const struct profile_recording *recording = &profile->recordings.items[process->recording];
-        uint64_t member[] = {group_of[i], (uintptr_t)recording->header.host, (uint64_t)process->pid,
-                             0};
-        intern(&memberships, member, sizeof member, &added);
-        group->processes += added;
-        member[3] = (uint64_t)thread->tid + 1;
-        intern(&memberships, member, sizeof member, &added);
-        group->threads += added;
+        count_thread(&memberships, group_of[i], profile, i, &group->processes, &group->threads);
         group->running += thread->running;
         group->blocked += thread->blocked;
     }
@@ -150,10 +167,7 @@ void summary_init(struct summary *summary, const struct profile *profile)
     count_samples(summary, profile);
     group_threads(&summary->thread_groups, profile, false);
     group_threads(&summary->process_groups, profile, true);
-    ARRAY_FOR_EACH(group, &summary->process_groups) {
-        summary->thread_count += group->threads;
-        summary->process_count += group->processes;
-    }
+    count_tasks(summary, profile);
     rank_functions(summary, profile);
     rank_stacks(summary, profile);
     shortfalls_find(&summary->shortfalls, profile);

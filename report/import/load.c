@@ -11,7 +11,7 @@
 
 static const struct importer *const importers[] = {&strace_importer, &ctf_importer};
 
-enum { HEAD_SIZE = 64 * 1024, RECORDS_PER_PROGRESS = 1024 };
+enum { HEAD_SIZE = 64 * 1024, RECORDS_PER_PROGRESS = 1024, RECORDS_PREVIEWED = 2000 };
 
 struct loader {
     const struct load_request *request;
@@ -57,7 +57,7 @@ static struct error *add_from_reader(struct loader *loader, const struct record 
 static struct error *read_recording(struct loader *loader, struct lines *lines)
 {
     const struct load_request *request = loader->request;
-    bool lazy = !request->whole_records && !loader->exec_filter;
+    bool lazy = !request->builder.sample_records && !loader->exec_filter;
     unsigned flags = (lazy ? READER_LAZY_STACKS : 0U) |
                      (request->builder.sample_records ? 0U : READER_SKIP_REGISTERS);
     DESTROY(reader) struct reader *reader = reader_create(lines, flags);
@@ -127,6 +127,30 @@ static struct error *load_input(struct loader *loader, struct import_source *sou
     return open_error ? TAKE(open_error) : describe_unknown(source);
 }
 
+/* Names are looked up as samples are read, so every path to a binary should be known by then. Most
+ * mappings are at the start of a recording. */
+static struct error *preview_mappings(struct loader *loader, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    DESTROY(lines) struct lines *lines = NULL;
+    bool is_recording;
+    TRY(lines_open(path, &lines));
+    TRY(reader_recognises(lines, &is_recording));
+    DESTROY(reader)
+    struct reader *reader = reader_create(lines, READER_LAZY_STACKS | READER_SKIP_REGISTERS);
+    for (int i = 0; is_recording && i < RECORDS_PREVIEWED; i++) {
+        const struct record *record;
+        TRY(reader_next(reader, &record));
+        if (!record)
+            break;
+        if (record->kind == RECORD_MAPPING)
+            builder_preview_mapping(loader->builder, &record->mapping);
+    }
+    return NULL;
+}
+
 struct error *load_profile(const struct load_request *request, struct profile *profile)
 {
     CLEANUP(loader_deinit)
@@ -138,6 +162,8 @@ struct error *load_profile(const struct load_request *request, struct profile *p
         loader.exec_filter = exec_filter_create(request->settings->exec_name, &to_builder);
         loader.sink = *exec_filter_sink(loader.exec_filter);
     }
+    for (size_t i = 0; request->path_count > 1 && i < request->path_count; i++)
+        error_destroy(preview_mappings(&loader, request->paths[i])); /* it will come again */
     for (size_t next = 0; next < request->path_count;) {
         struct import_source source = {
             .settings = request->settings,

@@ -8,7 +8,6 @@ struct load_request {
     char *const *paths;
     size_t path_count;
     struct builder_options builder;
-    bool whole_records; /* the record hook needs each sample's frames as they were recorded */
     bool show_progress;
 };
 

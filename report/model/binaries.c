@@ -10,6 +10,7 @@ struct binary {
     uint64_t size;
     int64_t modified;
     struct bytes contents;
+    const char *found_path; /* another recording's path for it, where it really is */
     struct module *resolved;
     bool asked; /* the resolver has looked for its files */
 };
@@ -116,6 +117,31 @@ void binaries_add_source(struct binaries *binaries, const struct symbol_source_r
         intern_string(strings, source->source), intern_string(strings, source->problem)};
 }
 
+static bool holds_build(const char *path, const char *build_id)
+{
+    DESTROY(image) struct image *image = NULL;
+    DESTROY(error) struct error *error = image_from_path(path, &image);
+    const char *found = error ? NULL : image_info(image)->build_id;
+    return found && strcmp(found, build_id) == 0;
+}
+
+void binaries_offer_path(struct binaries *binaries, const struct mapping_record *record)
+{
+    if (!record->build_id.size || !mapping_has_file(&record->mapping))
+        return;
+    struct profile *profile = binaries->catalog->profile;
+    const char *path = intern_string(&profile->strings, record->mapping.path);
+    uint32_t index = file_module(binaries, path, record->build_id, 0, 0);
+    const struct profile_module *module = &profile->modules.items[index];
+    struct binary *binary = binary_of(binaries, index);
+    if (path == module->path || binary->found_path)
+        return;
+    if (holds_build(module->path, module->build_id))
+        binary->found_path = module->path;
+    else if (holds_build(path, module->build_id))
+        binary->found_path = path;
+}
+
 uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *record,
                         enum machine machine)
 {
@@ -146,7 +172,7 @@ static struct module *resolver_handle(struct binaries *binaries, uint32_t index)
     if (!binary->resolved &&
         (module->path[0] == '/' || module->build_id[0] || binary->contents.size)) {
         const struct module_identity identity = {
-            .path = module->path,
+            .path = binary->found_path ? binary->found_path : module->path,
             .build_id = module->build_id,
             .size = binary->size,
             .modified = binary->modified,

@@ -28,6 +28,8 @@ MUST_CHECK struct error *binaries_add_symbol(struct binaries *binaries,
                                              const struct symbol_record *symbol);
 void binaries_add_source(struct binaries *binaries, const struct symbol_source_record *source);
 
+/* Tells of one more path where the file with that build-id may be. */
+void binaries_offer_path(struct binaries *binaries, const struct mapping_record *mapping);
 /* A number for this part of this file at this address; PROFILE_NONE if no file is mapped. */
 uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *mapping,
                         enum machine machine);

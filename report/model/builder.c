@@ -92,6 +92,11 @@ static struct error *begin_recording(struct builder *builder, struct header_reco
     return NULL;
 }
 
+void builder_preview_mapping(struct builder *builder, const struct mapping_record *mapping)
+{
+    binaries_offer_path(&builder->binaries, mapping);
+}
+
 struct error *builder_begin_input(struct builder *builder, const char *path)
 {
     builder->path = builder_string(builder, path);

@@ -28,6 +28,9 @@ NEVER_NULL struct builder *builder_create(struct profile *profile,
 void builder_destroy(struct builder *builder);
 DEFINE_DESTROY(builder)
 
+/* Before any input: a mapping that is to come. Its path may lead to a file that an earlier
+ * recording has under another. */
+void builder_preview_mapping(struct builder *builder, const struct mapping_record *mapping);
 /* What follows is a new recording, whether or not it starts with a header. */
 MUST_CHECK struct error *builder_begin_input(struct builder *builder, const char *path);
 /* With a reader in READER_LAZY_STACKS mode, a sample's stack is parsed only if it is new.

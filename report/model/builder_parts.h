@@ -22,8 +22,16 @@ struct open_sample {
     uint64_t round_mark; /* round_total as it was at the end of that round */
 };
 
+/* A killed thread runs for a moment before it exits, which must not hide what it waited for. */
+struct ended_wait {
+    struct profile_last_sample last;
+    struct wait_record *wait;
+    bool deadlocked;
+};
+
 struct thread_state {
     bool passes;
+    struct ended_wait *ended_wait; /* until it blocks again */
     struct open_sample sample;
     uint32_t syscall_stack; /* for its next syscall record */
     stack_entries named_frames;
@@ -116,3 +124,8 @@ MUST_CHECK struct error *samples_end_recording(struct builder *builder);
 
 MUST_CHECK struct error *waits_add(struct builder *builder, const struct record *record,
                                    struct record_place *place);
+/* The thread has run since its last sample. */
+void waits_end(struct builder *builder, uint32_t index);
+void waits_forget_ended(struct builder *builder, uint32_t index);
+/* Gives a thread back its wait if it exits just after that ended. */
+void waits_restore_at_exit(struct builder *builder, uint32_t index, int64_t time);

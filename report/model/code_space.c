@@ -95,7 +95,7 @@ static uint32_t locate_in_kernel(struct code_shared *shared, uint64_t address)
     return catalog_location(catalog, module, address, (uintptr_t)name, &frame, 1);
 }
 
-/* A nameless address is shown as it was recorded. */
+/* Nameless code is named by the address as it was recorded. */
 static uint32_t locate_outside_files(struct code_space *space, struct code_shared *shared,
                                      uint64_t address, const struct named_frame *frame, bool mapped)
 {

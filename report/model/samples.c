@@ -135,11 +135,9 @@ struct error *samples_interrupt(struct builder *builder, uint32_t index, int64_t
 {
     if (builder->recording.past_window)
         return NULL;
-    struct profile_thread *thread = &builder->profile->threads.items[index];
-    thread->last.woken = true;
-    thread->deadlocked = false;
-    free(TAKE(thread->wait));
-    return samples_close(builder, index, time);
+    TRY(samples_close(builder, index, time));
+    waits_end(builder, index);
+    return NULL;
 }
 
 static void close_round(struct recording_state *recording)
@@ -274,6 +272,8 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
     const struct bucket_state *bucket = &builder->buckets.items[key];
     struct thread_state *thread = &builder->threads.items[place->thread];
     remember_last(&builder->profile->threads.items[place->thread].last, sample, &bucket->activity);
+    if (!activity_is_running(&bucket->activity))
+        waits_forget_ended(builder, place->thread);
     thread->sample = (struct open_sample){
         .open = true,
         .held = sample->held,

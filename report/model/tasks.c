@@ -224,7 +224,9 @@ struct error *tasks_add_exit(struct builder *builder, const struct exit_record *
     if (index == PROFILE_NONE)
         TRY(new_thread(builder, record->pid, record->tid, record->time, &index));
     see_thread(builder, index, record->time, place);
-    return end_thread(builder, index, record->time);
+    TRY(end_thread(builder, index, record->time));
+    waits_restore_at_exit(builder, index, record->time);
+    return NULL;
 }
 
 void tasks_end_recording(struct builder *builder)
@@ -234,6 +236,7 @@ void tasks_end_recording(struct builder *builder)
         struct profile_thread *thread = &builder->profile->threads.items[i];
         thread->exited |= builder->processes.items[thread->process].superseded;
         ARRAY_DEINIT(&builder->threads.items[i].named_frames);
+        waits_forget_ended(builder, (uint32_t)i);
     }
     for (size_t i = recording->first_process; i < builder->processes.count; i++)
         code_space_finish(&builder->processes.items[i].space, &builder->code);

@@ -1,5 +1,7 @@
 #include "report/model/builder_parts.h"
 
+#include "base/clock.h"
+
 static size_t size_of_string(const char *text)
 {
     return text ? strlen(text) + 1 : 0;
@@ -74,4 +76,37 @@ struct error *waits_add(struct builder *builder, const struct record *record,
     default:
         return NULL;
     }
+}
+
+void waits_forget_ended(struct builder *builder, uint32_t index)
+{
+    CLEANUP_FREE struct ended_wait *ended = TAKE(builder->threads.items[index].ended_wait);
+    if (ended)
+        free(ended->wait);
+}
+
+void waits_end(struct builder *builder, uint32_t index)
+{
+    struct profile_thread *thread = &builder->profile->threads.items[index];
+    if (thread->wait) {
+        waits_forget_ended(builder, index);
+        const struct ended_wait ended = {thread->last, TAKE(thread->wait), thread->deadlocked};
+        builder->threads.items[index].ended_wait = mem_copy(&ended, sizeof ended);
+    }
+    thread->deadlocked = false;
+    thread->last.woken = true;
+}
+
+void waits_restore_at_exit(struct builder *builder, uint32_t index, int64_t time)
+{
+    const int64_t longest_dying = 500 * NS_PER_MS;
+    struct profile_thread *thread = &builder->profile->threads.items[index];
+    struct ended_wait *ended = builder->threads.items[index].ended_wait;
+    if (ended && !thread->wait && !builder->recording.past_window &&
+        time - ended->last.until < longest_dying) {
+        thread->last = ended->last;
+        thread->wait = TAKE(ended->wait);
+        thread->deadlocked = ended->deadlocked;
+    }
+    waits_forget_ended(builder, index);
 }

@@ -1,5 +1,6 @@
 /* Every sample, syscall, signal and call. The first three are printed as they are read. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "format/syscalls.h"
 #include "report/view/events_samples.h"
 #include "report/view/trace_print.h"
@@ -37,7 +38,8 @@ static void describe_syscall(const struct syscall_record *syscall, struct buffer
                       syscall->duration % NS_PER_SECOND / NS_PER_US);
     if (syscall->under_way)
         buffer_append_string(out, " (already under way)");
-    if (syscall->unfinished)
+    bool never_returns = text_starts_with(or_else(syscall->name, ""), "exit");
+    if (syscall->unfinished && !never_returns)
         buffer_append_string(out, " (unfinished)");
 }
 
@@ -79,7 +81,7 @@ static void take_trace_line(struct view_context *context, const struct record_pl
     print_text(context->out, buffer_string(&events->text));
     fputc('\n', context->out);
     if (place->stack != PROFILE_NONE)
-        event_print_frames(context, place->stack);
+        event_print_frames(context, place->stack, NULL);
 }
 
 static bool shows_exit(const struct view_context *context, const struct exit_record *exit,
@@ -160,7 +162,7 @@ static void print_nested(const struct view_context *context)
         print_text(out, line->text);
         fputc('\n', out);
         if (line->stack != PROFILE_NONE)
-            event_print_frames(context, line->stack);
+            event_print_frames(context, line->stack, NULL);
         if (line->depth != PROFILE_NONE)
             ARRAY_PUSH(&open_calls, line);
     }

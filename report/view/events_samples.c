@@ -74,23 +74,38 @@ static void print_registers(const struct view_context *context, const struct sam
     }
 }
 
-void event_print_frames(const struct view_context *context, uint32_t index)
+/* With the module and address that addr2line would take, unless that is all its name says. */
+static void describe_frame(const struct profile *profile, const struct profile_frame *frame,
+                           bool guessed, struct buffer *out)
+{
+    const struct profile_module *module = profile_module_of(profile, frame);
+    frame_label(profile, frame, out);
+    if (guessed)
+        buffer_append_string(out, " (guessed)");
+    if (module->kind != MODULE_FILE || frame->inlined)
+        return;
+    CLEANUP_FREE char *place = mem_format("%s+0x%" PRIx64, module->name,
+                                          profile->locations.items[frame->location].address);
+    if (strcmp(place, profile_function_of(profile, frame)->name) != 0)
+        buffer_printf(out, " [%s]", place);
+}
+
+void event_print_frames(const struct view_context *context, uint32_t index,
+                        const struct call_stack *recorded)
 {
     const struct profile *profile = context->profile;
     const struct profile_stack *stack = &profile->stacks.items[index];
     CLEANUP(buffer_deinit) struct buffer label = {0};
+    size_t next_recorded = 0;
     for (uint32_t depth = 0, entry = 0; depth < stack->frame_count; depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, index, depth);
-        const struct profile_module *module = profile_module_of(profile, frame);
         label.length = 0;
-        frame_label(profile, frame, &label);
-        if (stack->entries[entry].flags & FRAME_GUESSED)
-            buffer_append_string(&label, " (guessed)");
-        if (module->kind != MODULE_MARKER && !frame->inlined)
-            buffer_printf(&label, " [%s%s0x%" PRIx64 "]",
-                          module->kind == MODULE_FILE ? module->name : "",
-                          module->kind == MODULE_FILE ? "+" : "",
-                          profile->locations.items[frame->location].address);
+        if (recorded && next_recorded < recorded->frame_count &&
+            !profile_frame_is_marker(profile, frame)) {
+            buffer_printf(&label, "0x%08" PRIx64 " ", recorded->frames[next_recorded].address);
+            next_recorded += !frame->inlined;
+        }
+        describe_frame(profile, frame, stack->entries[entry].flags & FRAME_GUESSED, &label);
         entry += !frame->inlined;
         fprintf(context->out, "  #%-2" PRIu32 " ", depth);
         print_text(context->out, buffer_string(&label));
@@ -104,7 +119,8 @@ static void print_sample(const struct view_context *context, uint32_t thread,
     print_sample_heading(context, thread, time, count);
     print_registers(context, sample);
     fputc('\n', context->out);
-    event_print_frames(context, context->profile->threads.items[thread].last.activity.stack);
+    event_print_frames(context, context->profile->threads.items[thread].last.activity.stack,
+                       &sample->stack);
 }
 
 static void take_sample(struct sample_listing *listing, const struct view_context *context,
@@ -123,6 +139,7 @@ static void take_sample(struct sample_listing *listing, const struct view_contex
     }
     listing->held.items[*slot - 1] =
         (struct held_sample){*sample, place->thread, listing->rounds, shown && sample->count};
+    listing->held.items[*slot - 1].sample.stack = (struct call_stack){0}; /* it was borrowed */
 }
 
 static void print_repeat(const struct view_context *context, struct held_sample *held,

@@ -21,5 +21,6 @@ void sample_listing_deinit(struct sample_listing *listing);
 struct short_text event_time(const struct profile *profile, uint32_t thread, int64_t time);
 /* "thread 12 (worker) of process 10" */
 void event_print_thread(const struct view_context *context, uint32_t index);
-/* A line for each frame, with the module and address that addr2line would take. */
-void event_print_frames(const struct view_context *context, uint32_t index);
+/* A line for each frame, with its runtime address if the recorded stack is not NULL. */
+void event_print_frames(const struct view_context *context, uint32_t index,
+                        const struct call_stack *recorded);

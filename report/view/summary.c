@@ -83,16 +83,19 @@ static void describe_method(const struct profile *profile, struct buffer *line)
         buffer_printf(line, ", %s", format_date(profile->begin).text);
     if (one_rate && header->interval > 0 && profile->count)
         buffer_printf(line, ", at %.4g Hz", (double)NS_PER_SECOND / (double)header->interval);
-    else if (one_rate && header->period && profile->count)
+    else if (one_rate && header->period > 1 && profile->count)
         buffer_printf(line, ", every %s", format_amount(profile, header->period).text);
 }
 
 static void describe_samples(const struct profile *profile, const struct summary *summary,
                              struct buffer *line)
 {
-    append_counted(line, profile->count, "sample", "samples");
-    if (profile->unit == UNIT_EVENTS)
-        buffer_printf(line, " for %s", format_amount(profile, profile->amount).text);
+    bool counts_events = profile->unit == UNIT_EVENTS;
+    if (!counts_events || profile->amount != profile->count)
+        append_counted(line, profile->count, "sample", "samples");
+    if (counts_events)
+        buffer_printf(line, "%s%s", line->length ? " for " : "",
+                      format_amount(profile, profile->amount).text);
     else if (!profile_is_wall_clock(profile))
         buffer_printf(line, " of %s", profile->event);
     if (profile->filtered_out)

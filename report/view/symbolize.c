@@ -1,19 +1,44 @@
 /* Copies a recording, and puts before each record the names that it is the first to need. */
+#include "format/compressor.h"
 #include "format/writer.h"
 #include "report/view/view.h"
 
+enum { PIECE_SIZE = 1 << 20 };
+
 struct symbolizer {
+    struct compressor *compressor; /* NULL for plain text */
     struct buffer text;
     size_t sites_written;
     uint32_t recording;
 };
 
+static struct error *begin(struct view_context *context)
+{
+    struct symbolizer *symbolizer = context->state;
+    if (context->settings->output)
+        symbolizer->compressor = compressor_create(context->settings->output);
+    return NULL;
+}
+
+static void write_piece(struct view_context *context, bool last)
+{
+    struct symbolizer *symbolizer = context->state;
+    const char *text = buffer_string(&symbolizer->text);
+    const struct buffer *piece =
+        symbolizer->compressor
+            ? compressor_run(symbolizer->compressor, text, symbolizer->text.length, last)
+            : &symbolizer->text;
+    if (piece->length)
+        fwrite(piece->data, 1, piece->length, context->out);
+    symbolizer->text.length = 0;
+}
+
 static void write_record(struct view_context *context, const struct record *record)
 {
     struct symbolizer *symbolizer = context->state;
-    symbolizer->text.length = 0;
     record_write(record, &symbolizer->text);
-    fwrite(symbolizer->text.data, 1, symbolizer->text.length, context->out);
+    if (symbolizer->text.length >= PIECE_SIZE)
+        write_piece(context, false);
 }
 
 static void write_site(struct view_context *context, const struct profile_site *site)
@@ -77,12 +102,16 @@ static struct error *render(struct view_context *context)
         if (source.source)
             write_record(context, &(struct record){RECORD_SYMBOL_SOURCE, .symbol_source = source});
     }
+    write_piece(context, true);
     return NULL;
 }
 
 static void deinit(void *state)
 {
-    buffer_deinit(&((struct symbolizer *)state)->text);
+    struct symbolizer *symbolizer = state;
+    if (symbolizer->compressor)
+        compressor_destroy(symbolizer->compressor);
+    buffer_deinit(&symbolizer->text);
 }
 
 const struct view symbolize_view = {
@@ -91,6 +120,7 @@ const struct view symbolize_view = {
     .suffixes = {".smp", ".smp.gz", ".smp.zst"},
     .flags = VIEW_RECORDING | VIEW_SAMPLE_RECORDS,
     .state_size = sizeof(struct symbolizer),
+    .begin = begin,
     .record = take_record,
     .render = render,
     .deinit = deinit,

@@ -2,14 +2,6 @@
 
 #include "base/text.h"
 
-#pragma weak source_view
-#pragma weak disasm_view
-#pragma weak flamegraph_view
-#pragma weak html_view
-#pragma weak pprof_view
-#pragma weak callgrind_view
-#pragma weak speedscope_view
-
 static const struct view *const views[] = {
     &summary_view,   &events_view,    &folded_view,     &tree_view,       &hang_view,
     &top_view,       &source_view,    &disasm_view,     &flamegraph_view, &html_view,
@@ -20,8 +12,6 @@ static const struct view *const views[] = {
 const struct view *view_by_name(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(views); i++) {
-        if (!views[i])
-            continue;
         if (strcmp(views[i]->name, name) == 0)
             return views[i];
     }
@@ -33,8 +23,6 @@ const struct view *view_by_suffix(const char *path)
     const struct view *best = NULL;
     size_t longest = 0;
     for (size_t i = 0; i < COUNT_OF(views); i++) {
-        if (!views[i])
-            continue;
         for (size_t j = 0; j < COUNT_OF(views[i]->suffixes) && views[i]->suffixes[j]; j++) {
             const char *suffix = views[i]->suffixes[j];
             if (text_ends_with(path, suffix) && strlen(suffix) > longest) {
@@ -50,8 +38,6 @@ char *view_names(unsigned flags)
 {
     struct buffer names = {0};
     for (size_t i = 0; i < COUNT_OF(views); i++) {
-        if (!views[i])
-            continue;
         if ((views[i]->flags & flags) == flags)
             buffer_printf(&names, "%s%s", names.length ? ", " : "", views[i]->name);
     }
@@ -62,8 +48,6 @@ void view_print_list(FILE *out)
 {
     fputs("\nFormats:\n", out);
     for (size_t i = 0; i < COUNT_OF(views); i++) {
-        if (!views[i])
-            continue;
         fprintf(out, "  %-12s%s", views[i]->name, views[i]->help);
         if (views[i]->suffixes[0])
             fprintf(out, " (%s)", views[i]->suffixes[0]);

@@ -25,7 +25,7 @@ enum view_flag {
     VIEW_DIRECTORY = 1 << 5, /* -o names a directory that the view fills; out stays stdout */
     VIEW_LIVE = 1 << 6,      /* owns the terminal: no progress is shown */
     VIEW_SAMPLE_RECORDS = 1 << 7,  /* its record hook also gets samples, which slows reading */
-    VIEW_RECORDING = 1 << 8,       /* writes a recording: private, unfiltered, from whole records */
+    VIEW_RECORDING = 1 << 8,       /* writes a recording: private and unfiltered */
     VIEW_FORGETS_THREADS = 1 << 9, /* each header empties the threads, processes and buckets */
 };
 
