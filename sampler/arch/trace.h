@@ -4,12 +4,16 @@
 #include "format/machine.h"
 #include "resolve/image/decoder.h"
 
+#include <signal.h>
 #include <sys/types.h>
 
 /* From an AUDIT_ARCH value: the calling convention of one syscall. */
 enum machine arch_machine_from_audit(uint32_t audit);
 
-enum { ARCH_BREAKPOINT = 0xcc, ARCH_BREAKPOINT_SIZE = 1, ARCH_SLOT_SIZE = 16 };
+/* int1, with its si_code. The kernel would take an int3 for its own, and remove it, wherever any
+ * other process has a uprobe on the same instruction of the same file. */
+enum { ARCH_BREAKPOINT = 0xf1, ARCH_BREAKPOINT_SIZE = 1, ARCH_BREAKPOINT_CODE = TRAP_BRKPT };
+enum { ARCH_SLOT_SIZE = 16 };
 
 /* An instruction that a probe covers. Only the first two fields are for others to read. */
 struct probed_instruction {

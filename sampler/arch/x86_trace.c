@@ -15,7 +15,7 @@ __asm__(".pushsection .text\n"
         ".globl arch_empty_function, arch_empty_function_return, arch_trapping_function\n"
         "arch_empty_function: push %rbp; pop %rbp\n"
         "arch_empty_function_return: ret\n"
-        "arch_trapping_function: int3; int3; ret\n"
+        "arch_trapping_function: .byte 0xf1, 0xf1; ret\n"
         ".popsection");
 
 enum machine arch_machine_from_audit(uint32_t audit)

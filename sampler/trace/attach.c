@@ -6,7 +6,7 @@
 #include <sys/ptrace.h>
 
 static const int64_t settle_limit = 5 * NS_PER_SECOND, settle_step = 20 * NS_PER_MS;
-static const int64_t spared_poll = NS_PER_MS, spared_patience = NS_PER_SECOND;
+static const int64_t spared_poll = 2 * NS_PER_MS, spared_patience = NS_PER_SECOND;
 
 enum {
     SEIZE_OPTIONS = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
@@ -47,7 +47,7 @@ static bool is_settled(const struct tracer *tracer, const struct tracee *tracee,
 {
     bool awaited = tracee->disturbed || tracee->trap_follows ||
                    (tracer->leaving && tracee->probes && probed_thread_owes_trap(tracee->probes));
-    return tracee->exiting || !awaited || (!patient && cannot_stop(tracee));
+    return tracee->exiting || tracee->released || !awaited || (!patient && cannot_stop(tracee));
 }
 
 static bool all_are_settled(const struct tracer *tracer, bool patient)
@@ -61,17 +61,44 @@ static bool all_are_settled(const struct tracer *tracer, bool patient)
 /* Handles stops until every interrupt has had its effect. */
 static void settle(struct tracer *tracer)
 {
-    int64_t start = clock_monotonic();
-    for (int64_t now = start; now < start + settle_limit; now = clock_monotonic()) {
-        bool settled = all_are_settled(tracer, now < start + settle_step);
+    int64_t start = clock_monotonic(), deadline = 0;
+    for (;;) {
         tracer->waiter.woken = false;
-        bool handled = tracer_handle_next(tracer, settled ? 0 : now + settle_step);
-        while (waiter_has_more(&tracer->waiter))
-            tracer_handle_next(tracer, 0);
-        /* Busy targets never run out of stops, unless they are being let go. */
-        if (settled && !(handled && tracer->leaving))
+        tracer_handle_stops(tracer, deadline);
+        int64_t now = clock_monotonic();
+        if (now > start + settle_limit || all_are_settled(tracer, now < start + settle_step))
             return;
+        deadline = now + settle_step;
     }
+}
+
+/* A number that grows when the thread may have left its transfer. The kernel counts finished
+ * writes, but not sends. */
+static uint64_t read_progress(const struct tracee *tracee)
+{
+    const struct proc_process *proc = tracee->process->proc;
+    const char *name = tracee->call.kind->name;
+    CLEANUP(buffer_deinit) struct buffer io = {0};
+    const char *writes =
+        name && strstr(name, "write") && proc_read_thread_file(proc, tracee->tid, "io", &io)
+            ? strstr(io.data, "syscw:")
+            : NULL;
+    if (writes)
+        return strtoull(writes + strlen("syscw:"), NULL, 10);
+    struct run_mark mark = {0};
+    proc_read_run_mark(proc, tracee->tid, &mark);
+    return mark.run_count;
+}
+
+static void spare(struct tracer *tracer, struct tracee *tracee)
+{
+    tracee->spared = true;
+    tracee->spared_progress = read_progress(tracee);
+    tracer_schedule(tracer, 0);
+    pipeline_post_note(tracer->host.pipeline, "late-trace", tracee->tid, 1, true,
+                       "thread %d is in a large blocking transfer, which attaching would cut "
+                       "short; its syscalls are traced only from when it is next seen outside one",
+                       tracee->tid);
 }
 
 static void begin_tracing(struct tracer *tracer, struct tracee *tracee)
@@ -85,9 +112,7 @@ static void begin_tracing(struct tracer *tracer, struct tracee *tracee)
     if (read_position(tracee, &position) && is_in_syscall(&position)) {
         syscall_probe_found_in_call(tracer, tracee, &position);
         if (interruption_could_cut(tracee->process->proc, &position)) {
-            tracee->spared = true;
-            proc_read_run_mark(tracee->process->proc, tracee->tid, &tracee->spared_mark);
-            tracer_schedule(tracer, 0);
+            spare(tracer, tracee);
             return;
         }
     }
@@ -100,11 +125,9 @@ void tracer_attend_spared(struct tracer *tracer, struct tracee *tracee, int64_t 
 {
     const struct proc_process *proc = tracee->process->proc;
     struct thread_position position;
-    struct run_mark mark = {0};
     if (!read_position(tracee, &position))
         return;
-    proc_read_run_mark(proc, tracee->tid, &mark);
-    if (!tracee->spared_until && !run_mark_unchanged(&tracee->spared_mark, &mark))
+    if (!tracee->spared_until && read_progress(tracee) != tracee->spared_progress)
         tracee->spared_until = now + spared_patience;
 
     bool could_cut = position.running || interruption_could_cut(proc, &position);
@@ -115,9 +138,6 @@ void tracer_attend_spared(struct tracer *tracer, struct tracee *tracee, int64_t 
     syscall_probe_abandon(tracer, tracee);
     if (is_in_syscall(&position))
         syscall_probe_found_in_call(tracer, tracee, &position);
-    pipeline_post_note(
-        tracer->host.pipeline, "late-trace", tracee->tid, 1, true,
-        "thread %d was in a large transfer, so its syscalls are traced only from now", tracee->tid);
     tracee_interrupt(tracee);
 }
 
@@ -140,6 +160,7 @@ static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool *f
 {
     DESTROY(proc_process) struct proc_process *proc = NULL;
     CLEANUP_ARRAY struct id_array tids = {0};
+    CLEANUP_ARRAY ARRAY(struct tracee *) seized = {0};
     DESTROY(error) struct error *error = proc_process_open(pid, &proc);
     if (error)
         return error->errno_value == ENOENT || error->errno_value == ESRCH ? NULL : TAKE(error);
@@ -156,9 +177,12 @@ static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool *f
             process = tracer_add_process(tracer, pid, true);
             process->before_exec = tracer->host.launched && pid == tracer->host.pids[0];
         }
-        begin_tracing(tracer, tracer_add(tracer, process, *tid));
+        ARRAY_PUSH(&seized, tracer_add(tracer, process, *tid));
         *found = true;
     }
+    /* A signal for a stopped thread wakes another, which should be ours by then. */
+    ARRAY_FOR_EACH(tracee, &seized)
+        begin_tracing(tracer, *tracee);
     return NULL;
 }
 
@@ -211,7 +235,7 @@ struct error *tracer_attach(struct tracer *tracer)
  * breakpoint, or has stopped on its way into a syscall. */
 static bool must_stop_to_leave(const struct tracee *tracee)
 {
-    if (tracee->exiting || tracee->disturbed || tracee->trap_follows)
+    if (tracee->exiting || tracee->released || tracee->disturbed || tracee->trap_follows)
         return false;
     const struct traced_syscall *call = &tracee->call;
     if (tracee->syscall_stops && call->phase != PHASE_INSIDE)

@@ -24,25 +24,25 @@ static bool is_to_be_released(const struct tracer *tracer, const struct tracee *
     return tracer->leaving || (!tracee->process->is_target && !tracee->process->space);
 }
 
-static enum __ptrace_request choose_release(const struct tracee *tracee, const struct stop *stop)
+/* A stop that is due to us must come first. */
+static bool can_be_released(const struct tracee *tracee, const struct stop *stop)
 {
-    if (is_stepping(tracee))
-        return PTRACE_SINGLESTEP;
-    if (tracee->trap_follows || has_trap_queued(tracee, stop))
-        return PTRACE_CONT;
-    /* PTRACE_DETACH leaves a signal-pending mark, which would break off a call that is about to
-     * begin. Such a thread is released when the tracer's own thread ends. */
-    if (stop->kind == STOP_SYSCALL && tracee->call.phase == PHASE_INSIDE)
-        return tracee->disturbed ? PTRACE_SYSCALL : PTRACE_CONT;
-    return PTRACE_DETACH;
+    bool enters_disturbed =
+        tracee->disturbed && tracee->call.phase == PHASE_INSIDE && stop->kind == STOP_SYSCALL;
+    return !is_stepping(tracee) && !tracee->trap_follows && !enters_disturbed &&
+           !has_trap_queued(tracee, stop);
 }
 
 static enum __ptrace_request choose_resumption(const struct tracer *tracer,
-                                               const struct tracee *tracee, const struct stop *stop)
+                                               const struct tracee *tracee, const struct stop *stop,
+                                               bool release)
 {
-    if (is_to_be_released(tracer, tracee))
-        return choose_release(tracee, stop);
-    if (stop->kind == STOP_GROUP)
+    /* At the end, targets stay ours until our thread exits and releases them all at once. Detaching
+     * at a syscall's entry would break the call off. And while one thread is traced, a signal that
+     * the program ignores can wake any other. */
+    if (release)
+        return tracee->process->is_target && stop->kind != STOP_GROUP ? PTRACE_CONT : PTRACE_DETACH;
+    if (stop->kind == STOP_GROUP && !is_to_be_released(tracer, tracee))
         return PTRACE_LISTEN;
     if (is_stepping(tracee))
         return PTRACE_SINGLESTEP;
@@ -52,9 +52,15 @@ static enum __ptrace_request choose_resumption(const struct tracer *tracer,
 static void resume(struct tracer *tracer, struct tracee *tracee, const struct stop *stop,
                    int signal)
 {
-    enum __ptrace_request request = choose_resumption(tracer, tracee, stop);
+    bool release = is_to_be_released(tracer, tracee) && can_be_released(tracee, stop);
+    enum __ptrace_request request = choose_resumption(tracer, tracee, stop, release);
     tracee->listening = request == PTRACE_LISTEN;
     tracee->syscall_stops = request == PTRACE_SYSCALL;
+    tracee->released = release;
+    if (release) {
+        syscall_probe_abandon(tracer, tracee);
+        ptrace(PTRACE_SETOPTIONS, tracee->tid, 0, PTRACE_O_TRACESYSGOOD);
+    }
     /* It fails only for a thread that has been killed, and whose end will be reported. */
     if (ptrace(request, tracee->tid, 0, (void *)(intptr_t)signal) == 0 && request == PTRACE_DETACH)
         tracer_remove(tracer, tracee);
@@ -150,13 +156,11 @@ static void dispatch(struct tracer *tracer, struct stop stop)
     }
 }
 
-bool tracer_handle_next(struct tracer *tracer, int64_t deadline)
+void tracer_handle_stops(struct tracer *tracer, int64_t deadline)
 {
-    struct stop stop;
-    if (!waiter_next(&tracer->waiter, deadline, HASH_COUNT(tracer->tracees) != 1, &stop))
-        return false;
-    dispatch(tracer, stop);
-    return true;
+    waiter_wait(&tracer->waiter, deadline, HASH_COUNT(tracer->tracees) != 1);
+    ARRAY_FOR_EACH(stop, &tracer->waiter.stops)
+        dispatch(tracer, *stop);
 }
 
 void tracer_expire_early_stops(struct tracer *tracer, int64_t now)

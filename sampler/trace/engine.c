@@ -54,9 +54,7 @@ static struct error *serve(struct engine *engine, int64_t deadline)
     for (int64_t now = clock_monotonic();;) {
         if (now >= tracer->next_chore)
             do_chores(tracer, now);
-        tracer_handle_next(tracer, deadline < tracer->next_chore ? deadline : tracer->next_chore);
-        while (waiter_has_more(&tracer->waiter))
-            tracer_handle_next(tracer, 0);
+        tracer_handle_stops(tracer, deadline < tracer->next_chore ? deadline : tracer->next_chore);
         ended = had_tracees && !tracer->tracees;
         if (tracer->functions)
             tracer_fail(tracer, function_tracer_check(tracer->functions, ended));

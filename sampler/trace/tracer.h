@@ -60,10 +60,11 @@ struct tracee {
     bool listening;     /* in a group stop */
     bool in_vfork;
     bool exiting;
+    bool released; /* it runs free, but for signals, until our thread ends */
 
     /* Not interrupted yet, because that would cut a transfer short. */
     bool spared;
-    struct run_mark spared_mark;
+    uint64_t spared_progress;
     int64_t spared_until;
 
     bool wants_sample, may_interrupt;
@@ -122,8 +123,8 @@ void tracer_post(struct tracer *tracer, const struct record *record);
 /* Keeps the first error, which ends the recording. Accepts NULL. */
 void tracer_fail(struct tracer *tracer, struct error *error);
 
-/* dispatch.c: handles one stop, or returns false at the deadline or when woken. */
-bool tracer_handle_next(struct tracer *tracer, int64_t deadline);
+/* dispatch.c: handles the next stops, or none at the deadline or when woken. */
+void tracer_handle_stops(struct tracer *tracer, int64_t deadline);
 void tracer_expire_early_stops(struct tracer *tracer, int64_t now);
 
 /* lifecycle.c: each is given the thread that reported the event. */

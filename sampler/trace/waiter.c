@@ -14,7 +14,7 @@ enum { POLL_BACKOFF_LIMIT = 256, BATCHES_BETWEEN_WAKE_CHECKS = 256 };
 
 void waiter_deinit(struct waiter *waiter)
 {
-    ARRAY_DEINIT(&waiter->batch);
+    ARRAY_DEINIT(&waiter->stops);
 }
 
 static bool ask_kernel(pid_t tid, int flags, struct stop *stop)
@@ -45,11 +45,11 @@ static bool gather(struct waiter *waiter, bool several)
         bool leave = (stop.kind == STOP_SIGNAL && stop.signal != SIGTRAP) ||
                      (stop.kind == STOP_SYSCALL && !several);
         if (leave || ask_kernel(stop.tid, 0, &stop))
-            ARRAY_PUSH(&waiter->batch, stop);
+            ARRAY_PUSH(&waiter->stops, stop);
         if (leave || !several)
             break;
     }
-    return waiter_has_more(waiter);
+    return waiter->stops.count > 0;
 }
 
 /* Polling only delays a thread that needs our processor, so it backs off while it fails. */
@@ -83,27 +83,18 @@ static void sleep_for(struct waiter *waiter, int64_t time)
         waiter->woken = true;
 }
 
-static bool refill(struct waiter *waiter, int64_t deadline, bool several)
+void waiter_wait(struct waiter *waiter, int64_t deadline, bool several)
 {
-    bool was_busy = waiter->batch.count > 0;
-    waiter->batch.count = waiter->next = 0;
+    bool was_busy = waiter->stops.count > 0;
+    waiter->stops.count = 0;
     if (++waiter->batches % BATCHES_BETWEEN_WAKE_CHECKS == 0)
         sleep_for(waiter, 0);
     if (was_busy && poll_briefly(waiter, several))
-        return true;
+        return;
     while (!gather(waiter, several)) {
         int64_t left = deadline - clock_monotonic();
         if (left <= 0 || waiter->woken)
-            return false;
+            return;
         sleep_for(waiter, left);
     }
-    return true;
-}
-
-bool waiter_next(struct waiter *waiter, int64_t deadline, bool several, struct stop *stop)
-{
-    if (!waiter_has_more(waiter) && !refill(waiter, deadline, several))
-        return false;
-    *stop = waiter->batch.items[waiter->next++];
-    return true;
 }

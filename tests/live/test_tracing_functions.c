@@ -158,7 +158,7 @@ static void test_every_way_out_restores_the_code(void **state)
         uint64_t runs = times_run(target->pid);
         WAIT_UNTIL(times_run(target->pid) > runs + 20);
         bool kills_worker = i == 1 && strcmp(*state, "perf") == 0;
-        kill(kills_worker ? psample_worker(psample) : psample->pid, signals[i]);
+        kill(kills_worker ? first_child(psample) : psample->pid, signals[i]);
         child_wait(psample);
         WAIT_UNTIL(all_threads_untraced_in(target->pid, "RSD"));
         WAIT_UNTIL(code_is_pristine(target->pid));
@@ -174,7 +174,7 @@ static void test_loss_is_counted_and_pairs_nothing_wrongly(UNUSED void **state)
         test_skip("uprobes are not permitted");
     struct child *target = target_start(SOURCE, "burst 40000");
     struct child *psample = psample_start("--func t_work -p %d", target->pid);
-    pid_t worker = psample_worker(psample);
+    pid_t worker = first_child(psample);
     kill(worker, SIGSTOP);
     WAIT_UNTIL(thread_state(worker) == 'T');
     child_send(target, "x");

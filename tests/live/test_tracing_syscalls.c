@@ -184,7 +184,7 @@ static void test_exec_from_a_thread(UNUSED void **state)
 static void test_uninterruptible_thread_is_released(UNUSED void **state)
 {
     struct child *target = target_start(SOURCE, "stuck");
-    WAIT_UNTIL(thread_state(target->pid) == 'D');
+    WAIT_UNTIL(thread_state(target->pid) == 'D' && thread_state(first_child(target)) == 'S');
     stop_recording(psample_start("--syscalls -p %d", target->pid));
     assert_contains(events(), "vfork() = ? under-way unfinished");
     assert_matches(events(), "^read\\(0<pipe.* under-way unfinished$");
@@ -196,7 +196,6 @@ static void test_uninterruptible_thread_is_released(UNUSED void **state)
 static void test_busy_target_survives_many_attachments(UNUSED void **state)
 {
     struct child *target = target_start(SOURCE, "busy");
-    /* Traced children send their parent a signal that it ignores, and it must not notice. */
     for (int i = 0; i < 8; i++) {
         run_ok("psample -q -F 1000 -d 30ms --syscalls -p %d", target->pid);
         assert_left_alone(target->pid);
@@ -210,7 +209,7 @@ static void test_target_outlives_a_killed_psample(UNUSED void **state)
     struct child *target = target_start(SOURCE, "busy");
     for (int i = 0; i < 4; i++) {
         struct child *psample = psample_start("--syscalls -p %d", target->pid);
-        kill(i % 2 ? psample_worker(psample) : psample->pid, SIGKILL);
+        kill(i % 2 ? first_child(psample) : psample->pid, SIGKILL);
         child_wait(psample);
         WAIT_UNTIL(all_threads_untraced_in(target->pid, "RSDZX"));
     }

@@ -86,12 +86,11 @@ bool code_is_pristine(pid_t pid)
     return true;
 }
 
-pid_t psample_worker(const struct child *psample)
+pid_t first_child(const struct child *parent)
 {
-    pid_t worker =
-        atoi(read_text(test_format("/proc/%d/task/%d/children", psample->pid, psample->pid)));
-    require(worker > 0);
-    return worker;
+    pid_t pid = atoi(read_text(test_format("/proc/%d/task/%d/children", parent->pid, parent->pid)));
+    require(pid > 0);
+    return pid;
 }
 
 bool all_threads_asleep(pid_t pid, size_t count)

@@ -18,7 +18,7 @@ struct traced traced_read(const char *path);
 
 /* Whether each executable mapping of a file has that file's bytes. */
 bool code_is_pristine(pid_t pid);
-/* The process of a running psample that does the tracing. */
-pid_t psample_worker(const struct child *psample);
+/* Of psample, that is the worker, which does the tracing. */
+pid_t first_child(const struct child *parent);
 /* Whether every thread is asleep. */
 bool all_threads_asleep(pid_t pid, size_t count);

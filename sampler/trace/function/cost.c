@@ -75,13 +75,14 @@ static bool serve_traps(pid_t pid)
 {
     CLEANUP(waiter_deinit) struct waiter waiter = {0};
     int64_t deadline = clock_monotonic() + 10 * NS_PER_SECOND;
-    for (struct stop stop; clock_monotonic() < deadline;) {
+    while (clock_monotonic() < deadline) {
         siginfo_t info;
         struct trap_frame frame;
         waiter.woken = false;
-        if (!waiter_next(&waiter, deadline, false, &stop) || stop.tid != pid)
+        waiter_wait(&waiter, deadline, false);
+        if (!waiter.stops.count || waiter.stops.items[0].tid != pid)
             continue;
-        if (stop.kind == STOP_GONE)
+        if (waiter.stops.items[0].kind == STOP_GONE)
             return true;
         if (ptrace(PTRACE_GETSIGINFO, pid, 0, &info) == 0 && arch_read_trap_frame(pid, &frame)) {
             ptrace(PTRACE_PEEKDATA, pid, frame.sp, 0);

@@ -21,7 +21,7 @@ static void end_down_to(struct call_pairing *pairing, size_t depth, enum call_en
         const struct open_call *call = &pairing->calls.items[--pairing->calls.count];
         int64_t duration = time - call->entered;
         if (pairing->calls.count)
-            innermost(pairing)->inner += duration;
+            pairing->calls.items[pairing->calls.count - 1].inner += duration;
         struct record record;
         record.kind = RECORD_CALL;
         record.call = (struct call_record){.time = clock_to_unix(call->entered),

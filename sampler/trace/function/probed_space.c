@@ -20,7 +20,8 @@ void probed_space_destroy(struct probed_space *space)
 {
     if (--space->references)
         return;
-    DL_DELETE(space->tracer->spaces, space);
+    struct function_tracer *tracer = space->tracer;
+    DL_DELETE(tracer->spaces, space);
     breakpoints_deinit(&space->breakpoints);
     ARRAY_DEINIT(&space->loaded);
     proc_process_destroy(space->process);

@@ -115,7 +115,7 @@ static void count_breakpoint_hit(struct probed_thread *thread)
 static bool claim_step(struct probed_thread *thread, const siginfo_t *info,
                        struct trap_frame *frame)
 {
-    bool is_step = info->si_signo == SIGTRAP && info->si_code > 0 && info->si_code != SI_KERNEL;
+    bool is_step = info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
     /* A string instruction traps after each repetition. */
     if (is_step && frame->pc == thread->hit.slot)
         return true;
@@ -153,7 +153,7 @@ bool probed_thread_claims(struct probed_thread *thread, const siginfo_t *info, i
         return true;
     }
     struct trap_frame frame;
-    bool is_breakpoint = info->si_signo == SIGTRAP && info->si_code == SI_KERNEL;
+    bool is_breakpoint = info->si_signo == SIGTRAP && info->si_code == ARCH_BREAKPOINT_CODE;
     thread->trap_queued = false;
     if (!(is_breakpoint || thread->hit.slot) || !arch_read_trap_frame(thread->pairing.tid, &frame))
         return false;
@@ -180,7 +180,8 @@ bool probed_thread_has_trap_queued(struct probed_thread *thread)
         count = ptrace(PTRACE_PEEKSIGINFO, thread->pairing.tid, &range, queued);
         range.off += QUEUED_SIGNALS_AT_ONCE;
         for (long i = 0; i < count; i++)
-            thread->trap_queued |= queued[i].si_signo == SIGTRAP && queued[i].si_code == SI_KERNEL;
+            thread->trap_queued |=
+                queued[i].si_signo == SIGTRAP && queued[i].si_code == ARCH_BREAKPOINT_CODE;
     }
     return thread->trap_queued;
 }
