@@ -14,6 +14,7 @@
 /* How long --dump goes on for a verdict. */
 #define DUMP_LONGEST NS_PER_SECOND
 #define SPIN_LEAST (400 * NS_PER_MS)
+#define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
 enum { TIME_PER_ALLOWANCE = 100 };
@@ -258,7 +259,11 @@ static bool main_thread_awaits_answer(const struct waiter *waiter)
 static bool is_undecided(const struct wait_observer *observer, const struct waiter *waiter)
 {
     int64_t look = observer->now - observer->first_sample;
-    if (waiter->running_samples > RUNNING_SAMPLES_OF_A_RETRY)
+    if (!waiter->is_first && look < MOVEMENT_SHOWS_IN)
+        return true;
+    if (waiter->running_samples && !waiter->spin)
+        return look < MOVEMENT_SHOWS_IN;
+    if (waiter->running_samples)
         return !waiter->spinning.since &&
                (look < WORK_SHOWS_IN || spin_watch_judge(waiter->spin) != SPIN_WORKING);
     if (!waiter->blocked)
