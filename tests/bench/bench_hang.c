@@ -4,14 +4,14 @@
 
 enum { THREADS = 1000, REPEATS = 5, PEER_REPEATS = 3 };
 
-static struct child *start_sleepers(void)
+static struct child *start_sleepers(const char *mode)
 {
-    return start_hung("%s sleepers %d", fixture_build("waits.c", "gcc -O2 -g"), THREADS);
+    return start_hung("%s %s %d", fixture_build("waits.c", "gcc -O2 -g"), mode, THREADS);
 }
 
-static void a_thousand_threads(UNUSED void **state)
+static void a_thousand_threads(void **state)
 {
-    pid_t pid = start_sleepers()->pid;
+    pid_t pid = start_sleepers(*state)->pid;
     /* psample goes first, since the others leave sleepers in restart_syscall. Each of its runs has
      * an empty store. */
     const char *cold =
@@ -37,13 +37,17 @@ static void a_thousand_threads(UNUSED void **state)
 
 static void watching_for_a_hang(UNUSED void **state)
 {
-    struct run run = bench_median(1, "psample --until-hang 30 -d 10 -p %d", start_sleepers()->pid);
+    struct run run =
+        bench_median(1, "psample --until-hang 30 -d 10 -p %d", start_sleepers("sleepers")->pid);
     bench_at_most("--until-hang on 1,000 sleeping threads",
                   100 * seconds(run.cpu) / seconds(run.elapsed), 3, "% of a core");
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TEST(a_thousand_threads), TEST(watching_for_a_hang)};
+    const struct CMUnitTest tests[] = {
+        TEST_CASE("1,000 threads, 20 frames deep", a_thousand_threads, "sleepers-deep"),
+        TEST_CASE("1,000 threads, 5 frames deep", a_thousand_threads, "sleepers"),
+        TEST(watching_for_a_hang)};
     return RUN_TESTS(tests);
 }
