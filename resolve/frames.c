@@ -87,7 +87,9 @@ static void prefer_known_alias(struct module *module, const struct declared_func
     if (!symbol || symbol->address != entry)
         return;
     const char *alias = readable_symbol(module, symbol->name);
-    if (function->is_assembly || strspn(alias, "_") < strspn(frame->function, "_"))
+    size_t underscores = strspn(alias, "_"), own_underscores = strspn(frame->function, "_");
+    if (function->is_assembly || underscores < own_underscores ||
+        (underscores == own_underscores && symbol->exported))
         frame->function = alias;
 }
 

@@ -4,10 +4,17 @@
 
 static void functions_go_by_the_names_that_people_know(void **state UNUSED)
 {
-    static const char *const names[] = {"read",           "write",      "poll",
-                                        "malloc",         "free",       "fopen",
-                                        "getpid",         "epoll_wait", "pthread_mutex_lock",
-                                        "clock_nanosleep"};
+    static const char *const names[] = {"read",
+                                        "write",
+                                        "poll",
+                                        "malloc",
+                                        "free",
+                                        "fopen",
+                                        "getpid",
+                                        "epoll_wait",
+                                        "pthread_mutex_lock",
+                                        "clock_nanosleep",
+                                        "__libc_start_main"};
     char *path = run_ok("ldd /bin/sh | awk '/libc.so/ { printf \"%%s\", $3 }'");
     struct module *module = call_sites_module(
         NULL, (struct module_identity){.path = path, .build_id = build_id_of(path)});
