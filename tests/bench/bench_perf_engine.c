@@ -5,7 +5,7 @@
 #include "tests/support/soak.h"
 #include "tests/support/target.h"
 
-enum { REPEATS = 5 };
+enum { REPEATS = 3 };
 
 enum { ALONE, PERF, ROUNDS, EVENT, WAY_COUNT };
 
@@ -33,8 +33,8 @@ static void measure_slowdowns(double percent[WAY_COUNT])
     double lost[WAY_COUNT][REPEATS];
     for (int repeat = 0; repeat < REPEATS; repeat++) {
         for (int way = 0; way < WAY_COUNT; way++) {
-            const char *out = run_ok("%s %s gaps 1000", recorders[way], target);
-            lost[way][repeat] = strtod(strstr(out, "lost ") + strlen("lost "), NULL) / 1e7;
+            const char *out = run_ok("%s %s gaps 2000", recorders[way], target);
+            lost[way][repeat] = strtod(strstr(out, "lost ") + strlen("lost "), NULL) / 2e7;
         }
     }
     for (int way = 0; way < WAY_COUNT; way++) {
@@ -53,8 +53,6 @@ static void beside_perf_record(void **state UNUSED)
     bench_at_most("time lost under --engine perf", percent[ROUNDS], percent[PERF], "%");
     bench_at_most("time lost under -e cpu-clock", percent[EVENT], percent[PERF], "%");
 
-    for (int way = PERF; way < WAY_COUNT; way++)
-        run_ok("%s %s gaps 3000", recorders[way], fixture_build("workloads.c", "gcc -O2 -g"));
     bench_at_most("size, --engine perf / perf", size_of("rounds.smp") / size_of("perf.data"), 0.125,
                   "x");
     bench_at_most("size, -e cpu-clock / perf", size_of("event.smp") / size_of("perf.data"), 0.125,

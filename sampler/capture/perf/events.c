@@ -1,10 +1,13 @@
 #include "sampler/capture/perf/events.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/number.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+
+enum { BURST_RATE = 4000 };
 
 #define SOFTWARE(event) .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_##event
 #define HARDWARE(event) .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_##event
@@ -42,6 +45,18 @@ struct error *perf_event_find(const char *name, const struct perf_event_kind **k
         buffer_printf(&known, "%s%s", known.length ? ", " : "", at->name);
     }
     return error_usage("unknown event '%s': the events are %s", name, buffer_string(&known));
+}
+
+/* Such events come in bursts, and at a low rate a few samples would stand for nearly all of them.
+ */
+int64_t perf_default_interval(const char *name)
+{
+    const struct perf_event_kind *kind = kinds;
+    error_destroy(perf_event_find(name, &kind));
+    if (kind->type != PERF_TYPE_SOFTWARE || kind->counts_time)
+        return 0;
+    int64_t limit = perf_setting("max_sample_rate", BURST_RATE);
+    return NS_PER_SECOND / (limit > 0 && limit < BURST_RATE ? limit : BURST_RATE);
 }
 
 void perf_describe_event(const struct sampling_settings *settings, struct header_record *header)

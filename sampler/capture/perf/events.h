@@ -16,6 +16,10 @@ struct perf_event_kind {
 /* NULL is cpu-clock. An unknown name is a usage error that lists the known ones. */
 MUST_CHECK struct error *perf_event_find(const char *name, const struct perf_event_kind **kind);
 
+/* The interval to use when the user gives no rate; 0 where the usual one serves. `name` may be
+ * NULL. */
+int64_t perf_default_interval(const char *name);
+
 /* For -e and -a: sets the header's event, interval and period. */
 void perf_describe_event(const struct sampling_settings *settings, struct header_record *header);
 
