@@ -4,13 +4,15 @@
 
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 struct error *control_init(struct control *control)
 {
     control->capture_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     control->main_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (control->capture_wake_fd < 0 || control->main_wake_fd < 0)
-        return error_from_errno(errno, "cannot create an eventfd");
+    control->reap_alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (control->capture_wake_fd < 0 || control->main_wake_fd < 0 || control->reap_alarm_fd < 0)
+        return error_from_errno(errno, "cannot create a descriptor");
     return NULL;
 }
 
@@ -18,6 +20,7 @@ void control_deinit(struct control *control)
 {
     cleanup_fd(&control->capture_wake_fd);
     cleanup_fd(&control->main_wake_fd);
+    cleanup_fd(&control->reap_alarm_fd);
 }
 
 void control_wake_capture(struct control *control)

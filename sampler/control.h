@@ -10,6 +10,7 @@
 
 struct control {
     int capture_wake_fd, main_wake_fd;
+    int reap_alarm_fd; /* see struct engine_host */
     _Atomic pid_t capture_tid;
 
     atomic_bool engine_ready; /* a launched command may now exec */

@@ -72,13 +72,14 @@ static void obey(struct session *session, struct order order)
 /* Waits a moment for something to happen, and handles what concerns the main thread. */
 static void attend(struct session *session)
 {
-    enum { ORDERS, SIGNALS, WAKE, EXEC, VIEWER, ROOT_EXIT, WATCHED_COUNT };
+    enum { ORDERS, SIGNALS, WAKE, REAP, EXEC, VIEWER, ROOT_EXIT, WATCHED_COUNT };
     struct control *control = &session->control;
     size_t roots = session->root_exits.count;
     int fds[WATCHED_COUNT] = {
         [ORDERS] = session->supervisor.socket,
         [SIGNALS] = session->supervisor.signals,
         [WAKE] = control->main_wake_fd,
+        [REAP] = control->reap_alarm_fd,
         [EXEC] = session->released ? session->launch.socket : -1,
         [VIEWER] = session->front && !control->ending ? front_quit_fd(session->front) : -1,
         [ROOT_EXIT] = roots && control->started ? session->root_exits.items[roots - 1] : -1,
@@ -93,6 +94,10 @@ static void attend(struct session *session)
         obey(session, order);
     if (watched[WAKE].revents)
         control_drain(control->main_wake_fd);
+    if (watched[REAP].revents) {
+        control_drain(control->reap_alarm_fd);
+        stop_reap_for_tracer(session->launch.pid);
+    }
     if (watched[EXEC].revents) {
         struct error *error = launch_confirm(&session->launch);
         control->started = !error;
@@ -122,6 +127,7 @@ static bool watch_for_slow_round(struct session *session)
 {
     int64_t began = session->control.heartbeat;
     int64_t length = began ? clock_monotonic() - began : 0;
+    /* Before Linux 5.7, reading /proc waits for an exec just as seizing does. */
     if (length > SLOW_ROUND && !trace_is_wanted(&session->settings->trace))
         stop_reap_for_tracer(session->launch.pid);
     if (length < STUCK_ROUND || session->settings->trace.functions.count)
@@ -246,6 +252,7 @@ static struct error *prepare(struct session *session, struct proc_process **hand
         .pid_count = launched ? 1 : settings->targets.pids.count,
         .launched = launched,
         .wake_fd = session->control.capture_wake_fd,
+        .reap_alarm_fd = session->control.reap_alarm_fd,
     };
     loop->targets = (struct targets){.settings = settings,
                                      .pipeline = loop->host.pipeline,
@@ -298,7 +305,7 @@ struct error *session_run(const struct settings *settings, struct proc_process *
     struct session session = {
         .settings = settings,
         .launch.socket = -1,
-        .control = {.capture_wake_fd = -1, .main_wake_fd = -1},
+        .control = {.capture_wake_fd = -1, .main_wake_fd = -1, .reap_alarm_fd = -1},
     };
     struct error *error = run(&session, handles, exit_status);
 

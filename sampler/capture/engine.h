@@ -25,6 +25,8 @@ struct engine_host {
     /* Readable when the session wants `serve` to return early. The session drains it. At the same
      * moment the capture thread is sent ENGINE_WAKE_SIGNAL, which has an empty handler. */
     int wake_fd;
+    /* A timerfd. While it fires, another thread calls stop_reap_for_tracer. */
+    int reap_alarm_fd;
 };
 
 /* Blocked in every thread. An engine that sleeps in waitid unblocks it, and may also aim a timer

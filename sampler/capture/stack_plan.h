@@ -21,6 +21,7 @@ struct stack_plan {
 struct stack_lesson {
     pid_t tid;
     bool whole;
+    bool wants_listings; /* its process swaps libraries faster than unwinding follows */
     uint64_t sp, reach, missing_address;
 };
 

@@ -49,9 +49,9 @@ bool stop_read_registers(const struct stop *stop, struct stopped_registers *regi
     return true;
 }
 
-void stop_release(const struct stop *stop)
+bool stop_release(const struct stop *stop)
 {
-    ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal);
+    return ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) == 0;
 }
 
 struct errand {

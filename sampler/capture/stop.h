@@ -19,7 +19,8 @@ bool stop_begin(pid_t tid);
 struct stop stop_poll(void);
 /* Reads the registers of a held thread, and hides the interrupt from its syscall. */
 bool stop_read_registers(const struct stop *stop, struct stopped_registers *registers);
-void stop_release(const struct stop *stop);
+/* False when the thread was killed while held. It is then still ours, and must be reaped. */
+bool stop_release(const struct stop *stop);
 
 /* Stops a blocked thread once, from a thread of its own, for the registers that /proc lacks. */
 bool stop_once(pid_t tid, struct stopped_registers *registers);

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/timerfd.h>
 
 /* A thread on another CPU stops within this. One that takes longer is waiting for a CPU, and cannot
  * move until it has stopped, so the round goes on without it. */
@@ -64,7 +65,7 @@ static void copy_and_release(struct stop_engine *self, const struct stop *stop, 
         was_cut = interruption_cut_transfer(seized->process, &stopped);
     }
     int64_t until = clock_monotonic();
-    stop_release(stop);
+    bool released = stop_release(stop);
 
     targets_count_pause(targets, until - since);
     if (snapshot)
@@ -73,8 +74,9 @@ static void copy_and_release(struct stop_engine *self, const struct stop *stop, 
         targets_deliver_nothing(targets, stop->tid, STACK_END_MISSED);
     if (was_cut)
         targets_notice_short_count(targets, stop->tid);
-    if (seized)
+    if (seized && released)
         forget_seized(self, seized);
+    self->engine.spent |= !seized && !released;
 }
 
 static void give_up_on(struct stop_engine *self, struct seized *seized)
@@ -167,6 +169,25 @@ static void handle_refusal(struct stop_engine *self, const struct capture_reques
                            "ptrace is refused, probably by a seccomp filter: %s", effect);
 }
 
+static void set_reap_alarm(const struct stop_engine *self, int64_t period)
+{
+    int saved = errno;
+    struct itimerspec timer = {timespec_from_ns(period), timespec_from_ns(period)};
+    timerfd_settime(self->host.reap_alarm_fd, 0, &timer, NULL);
+    errno = saved;
+}
+
+/* An exec could be waiting for us to reap a thread that is still seized, and we for the exec. */
+static bool seize(struct stop_engine *self, pid_t tid)
+{
+    if (!self->seized.count)
+        return stop_begin(tid);
+    set_reap_alarm(self, NS_PER_MS);
+    bool seized = stop_begin(tid);
+    set_reap_alarm(self, 0);
+    return seized;
+}
+
 static void request(struct engine *engine, const struct capture_request *request)
 {
     struct stop_engine *self = (struct stop_engine *)engine;
@@ -174,7 +195,7 @@ static void request(struct engine *engine, const struct capture_request *request
         spare(self, request);
         return;
     }
-    if (!stop_begin(request->tid)) {
+    if (!seize(self, request->tid)) {
         handle_refusal(self, request);
         return;
     }

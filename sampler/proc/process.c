@@ -184,3 +184,15 @@ bool proc_process_is_current(const struct proc_process *process)
     return !process->awaits_exec ||
            (proc_read_stat(process, process->pid, &stat) && stat.forked_without_exec);
 }
+
+bool proc_process_has_ended(const struct proc_process *process)
+{
+    /* A thread that takes over as the leader makes one reading fail. */
+    for (int attempt = 0; attempt < 3; attempt++) {
+        struct thread_stat stat;
+        if (proc_read_stat(process, process->pid, &stat) &&
+            (!thread_state_is_dead(stat.state) || stat.thread_count > 1))
+            return false;
+    }
+    return true;
+}

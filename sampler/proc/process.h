@@ -32,6 +32,9 @@ size_t proc_read_memory(const struct proc_process *process, uint64_t address, vo
 /* False once the process has ended or called exec. */
 bool proc_process_is_current(const struct proc_process *process);
 
+/* False in the middle of an exec, when for a moment no thread can be read. */
+bool proc_process_has_ended(const struct proc_process *process);
+
 /* Opens "maps", "root", "fd/3" and the like through a live thread. -1 with errno set. */
 int proc_open(const struct proc_process *process, const char *name, int flags);
 /* Each replaces the buffer's contents and NUL-terminates them. False with errno set. */

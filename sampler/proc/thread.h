@@ -52,6 +52,11 @@ bool proc_read_run_mark(const struct proc_process *process, pid_t tid, struct ru
 bool proc_read_stat_of(pid_t pid, struct thread_stat *stat);
 bool proc_read_status_of(pid_t pid, struct thread_status *status);
 
+static inline bool thread_state_is_dead(char state)
+{
+    return state == 'Z' || state == 'X';
+}
+
 /* Whether two readings prove that a blocked thread did not run between them. */
 static inline bool run_mark_unchanged(const struct run_mark *before, const struct run_mark *after)
 {

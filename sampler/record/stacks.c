@@ -111,9 +111,10 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
 
     if (result.stack.end == STACK_END_COPY_CUT && !snapshot->blocked)
         pipeline_count_cut_stack(builder->pipeline);
-    struct stack_lesson lesson = {snapshot->tid, result.stack.end == STACK_WHOLE,
-                                  snapshot->registers.value[machine_info(snapshot->machine)->sp],
-                                  result.stack_reach, result.missing_address};
+    struct stack_lesson lesson = {
+        snapshot->tid,         result.stack.end == STACK_WHOLE,
+        result.wants_listings, snapshot->registers.value[machine_info(snapshot->machine)->sp],
+        result.stack_reach,    result.missing_address};
     pipeline_send_lesson(builder->pipeline, &lesson);
     return result.stack;
 }

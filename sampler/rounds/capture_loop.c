@@ -207,6 +207,16 @@ static struct error *run(struct capture_loop *loop)
     return NULL;
 }
 
+/* So that the recording shows their threads' exits. */
+static void remove_exited_roots(struct targets *targets)
+{
+    for (struct target_process *process = targets->processes, *next; process; process = next) {
+        next = process->hh.next;
+        if (process->root && !targets_engine_follows(targets, process))
+            targets_remove_process(targets, process);
+    }
+}
+
 void *capture_loop_run(void *argument)
 {
     struct capture_loop *loop = argument;
@@ -219,6 +229,8 @@ void *capture_loop_run(void *argument)
     loop->error = create_engine(&loop->host, &targets->engine);
     if (!loop->error) {
         loop->error = run(loop);
+        if (loop->control->roots_exited)
+            remove_exited_roots(targets);
         loop->end = clock_monotonic();
         loop->control->heartbeat = 0;
         targets->engine->ops->destroy(targets->engine);

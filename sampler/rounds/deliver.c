@@ -27,6 +27,10 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
     snapshot->count = (uint32_t)(targets->total - thread->counted_to);
     if (!snapshot->state)
         snapshot->state = 'R';
+    /* After an exec that we have yet to notice, its addresses would get the old program's names. */
+    if (snapshot->copy_count && !snapshot->copies[0].size &&
+        !proc_process_is_current(thread->process->handle))
+        snapshot->why_empty = STACK_END_MISSED;
     thread->counted_to = targets->total;
     thread->requested = false;
     thread->held_mark = snapshot->mark;

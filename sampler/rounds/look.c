@@ -77,11 +77,6 @@ static struct snapshot *snapshot_blocked(const struct target_thread *thread,
     return snapshot;
 }
 
-static bool is_dead(char state)
-{
-    return state == 'Z' || state == 'X';
-}
-
 /* thread->mark was read before the position. */
 static enum outcome read_blocked(struct targets *targets, struct target_thread *thread,
                                  const struct thread_position *position)
@@ -93,7 +88,7 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
         return GONE;
     if (before.run_count && !run_mark_unchanged(&before, &thread->mark))
         return RAN_MEANWHILE;
-    if (!kept_files_stat(&thread->files, &stat) || is_dead(stat.state))
+    if (!kept_files_stat(&thread->files, &stat) || thread_state_is_dead(stat.state))
         return GONE;
     /* To an engine that stays attached, a thread in one of its stops is running. */
     if (stat.state == 't' && targets_engine_follows(targets, thread->process))
@@ -178,7 +173,7 @@ static void handle_unreadable(struct targets *targets, struct target_thread *thr
     thread->requested = false;
     if (!kept_files_stat(&thread->files, &stat)) {
         targets_drop_thread(targets, thread);
-    } else if (is_dead(stat.state)) {
+    } else if (thread_state_is_dead(stat.state)) {
         targets_retire_thread(targets, thread);
     } else { /* it has changed its user, or is in the middle of exec */
         struct snapshot *snapshot =

@@ -169,7 +169,7 @@ static void visit_process(struct round *round, struct target_process *process)
     } else if (process->has_gone_threads) {
         targets_sweep(process);
     }
-    if (!engine_follows && !has_live_thread(process) && !proc_live_thread(process->handle))
+    if (!engine_follows && !has_live_thread(process) && proc_process_has_ended(process->handle))
         targets_remove_process(targets, process);
 }
 
@@ -208,6 +208,8 @@ void round_apply_feedback(struct targets *targets)
         struct target_thread *thread = targets_thread(targets, lesson->tid);
         if (thread)
             stack_plan_learn(&thread->plan, lesson);
+        if (thread && lesson->wants_listings)
+            thread->process->early_listings = EARLY_LISTINGS;
     }
     ARRAY_FOR_EACH(pid, &feedback->processes_to_watch)
         targets_open_process(targets, *pid, true);

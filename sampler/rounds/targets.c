@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 
-enum { EARLY_LISTINGS = 32 };
-
 struct target_process *targets_process(struct targets *targets, pid_t pid)
 {
     struct target_process *process;
@@ -56,7 +54,7 @@ static void add_thread(struct targets *targets, struct target_process *process, 
     thread->files = kept_files_none(process->handle, tid);
     thread->files.spare = &targets->spare_files;
     thread->stopped_syscall = NO_SYSCALL;
-    thread->zombie = stat.state == 'Z' || stat.state == 'X';
+    thread->zombie = thread_state_is_dead(stat.state);
     memcpy(thread->name, stat.name, sizeof thread->name);
     if (tid == process->pid)
         thread->plan.anchor = stat.main_stack_top;
@@ -200,6 +198,11 @@ struct target_process *targets_add_process(struct targets *targets, struct proc_
     return process;
 }
 
+static bool was_refused(const struct targets *targets, pid_t pid)
+{
+    return intern_find(&targets->unreadable, &pid, sizeof pid) != INTERN_NONE;
+}
+
 static struct proc_process *open_handle(struct targets *targets, pid_t pid, bool related)
 {
     struct proc_process *handle = NULL;
@@ -220,8 +223,7 @@ struct target_process *targets_open_process(struct targets *targets, pid_t pid, 
     else if (process)
         return process;
     /* A target may have started us. */
-    if (pid == getpid() || pid == getppid() ||
-        intern_find(&targets->unreadable, &pid, sizeof pid) != INTERN_NONE)
+    if (pid == getpid() || pid == getppid() || was_refused(targets, pid))
         return NULL;
     struct proc_process *handle = open_handle(targets, pid, related);
     return handle ? targets_add_process(targets, handle, related) : NULL;
@@ -231,12 +233,13 @@ bool targets_reopen_process(struct targets *targets, struct target_process *proc
 {
     struct proc_process *handle = open_handle(targets, process->pid, process->related);
     /* The old folder in /proc answers only for the process that it was opened for. */
-    struct thread_stat stat;
-    if (!handle || !proc_read_stat(process->handle, process->pid, &stat)) {
+    if (proc_process_has_ended(process->handle) || was_refused(targets, process->pid)) {
         proc_process_destroy(handle);
         targets_remove_process(targets, process);
         return false;
     }
+    if (!handle)
+        return true;
     ARRAY_FOR_EACH(slot, &process->threads) {
         struct target_thread *thread = *slot;
         if (!thread->gone && thread->tid == process->pid) {

@@ -7,6 +7,8 @@
 #include "sampler/capture/stack_plan.h"
 #include "sampler/proc/kept_files.h"
 
+enum { EARLY_LISTINGS = 32 };
+
 /* Whether interrupting a thread could cut one of its transfers short. */
 struct transfer_risk {
     bool was_cut;
@@ -88,7 +90,8 @@ struct target_process *targets_add_process(struct targets *targets, struct proc_
                                            bool related);
 /* The same by pid, unless it is known. NULL when it cannot be read. */
 struct target_process *targets_open_process(struct targets *targets, pid_t pid, bool related);
-/* Starts afresh after an exec, or removes the process if it has ended. False when removed. */
+/* Starts afresh after an exec, or removes the process if it has ended. False when removed. In the
+ * middle of an exec it does nothing. */
 bool targets_reopen_process(struct targets *targets, struct target_process *process);
 void targets_remove_process(struct targets *targets, struct target_process *process);
 struct target_process *targets_process(struct targets *targets, pid_t pid);
