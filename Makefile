@@ -27,7 +27,7 @@ PROGRAMS := $(patsubst sampler/main.c,$(BUILD)/psample,$(filter sampler/%,$(MAIN
 	$(patsubst %/main.c,$(BUILD)/psample-%,$(filter-out sampler/%,$(MAINS)))
 
 include $(sort $(wildcard mk/parts/*.mk))
-include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk
+include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk mk/demo.mk
 
 .PHONY: all clean
 all: $(PROGRAMS) $(LIBRARY)

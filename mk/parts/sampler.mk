@@ -1,1 +1,2 @@
 TEST_PACKAGES += procps util-linux bsdutils
+BENCH_PACKAGES += linux-perf

@@ -4,16 +4,23 @@
 #include "base/clock.h"
 #include "sampler/pipeline_queue.h"
 
-/* A new process may well be gone before the recording thread gets to look at its mappings. */
-static void list_code_early(struct targets *targets, struct target_process *process)
+/* A new process may be gone, or a library unloaded, before the recording thread gets to look, so
+ * its code is listed here. The thread may be held: a slow listing is not repeated. */
+static void set_time_and_list_code(struct targets *targets, struct target_process *process,
+                                   struct snapshot *snapshot)
 {
+    const int64_t slow_listing = 500 * NS_PER_US;
+    snapshot->time = clock_unix();
     if (!process->early_listings)
         return;
-    process->early_listings--;
     struct listing *mappings = listing_create(process->handle);
-    if (mappings)
-        pipeline_post_parcel(targets->pipeline,
-                             &(struct parcel){PARCEL_LISTING, .listing = {process->pid, mappings}});
+    process->early_listings =
+        clock_unix() - snapshot->time > slow_listing ? 0 : process->early_listings - 1;
+    if (!mappings)
+        return;
+    mappings->time = snapshot->time;
+    pipeline_post_parcel(targets->pipeline,
+                         &(struct parcel){PARCEL_LISTING, .listing = {process->pid, mappings}});
 }
 
 void targets_deliver(struct targets *targets, struct snapshot *snapshot)
@@ -23,7 +30,8 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
         snapshot_destroy(snapshot);
         return;
     }
-    snapshot->time = clock_unix();
+    if (!snapshot->time)
+        set_time_and_list_code(targets, thread->process, snapshot);
     snapshot->count = (uint32_t)(targets->total - thread->counted_to);
     if (!snapshot->state)
         snapshot->state = 'R';
@@ -34,7 +42,6 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
     thread->counted_to = targets->total;
     thread->requested = false;
     thread->held_mark = snapshot->mark;
-    list_code_early(targets, thread->process);
     pipeline_post_sample(targets->pipeline, snapshot);
 }
 
@@ -61,6 +68,8 @@ void targets_copy_stack(struct targets *targets, struct snapshot *snapshot)
     if (snapshot->thread_pointer && (thread->tid != thread->process->pid || !thread->plan.anchor))
         thread->plan.anchor = snapshot->thread_pointer;
     stack_plan_copy(&thread->plan, thread->process->handle, snapshot);
+    if (thread->requested)
+        set_time_and_list_code(targets, thread->process, snapshot);
     thread->stopped_syscall = snapshot->syscall;
     thread->stopped_sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
     /* On a crowded machine, a thread that was interrupted again before it got a CPU back would

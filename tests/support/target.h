@@ -3,6 +3,9 @@
 
 #include "tests/support/test.h"
 
+/* Before a command, for a test that runs as root. */
+#define AS_NOBODY "setpriv --reuid 65534 --regid 65534 --clear-groups"
+
 /* Starts a fixture, built with gcc -O2 -g, and waits until it says "ready". */
 struct child *target_start(const char *source, const char *arguments);
 

@@ -7,7 +7,8 @@ static void a_name_may_imitate_the_fields_after_it(void **state UNUSED)
 {
     struct thread_stat stat;
     assert_true(thread_stat_parse("7 (a) R 9 (\n) S 3 7 7 0 -1 4194368 1 0 0 0 0 0 0 0 20 0 5 0 "
-                                  "1234 1 1 18446744073709551615 1 1 140000 0 0\n", &stat));
+                                  "1234 1 1 18446744073709551615 1 1 140000 0 0\n",
+                                  &stat));
     assert_string_equal(stat.name, "a) R 9 (\n");
     assert_int_equal(stat.state, 'S');
     assert_int_equal(stat.parent, 3);
@@ -31,8 +32,10 @@ static void positions_come_in_three_forms(void **state UNUSED)
 static void status_gives_the_innermost_ids(void **state UNUSED)
 {
     struct thread_status status;
-    assert_true(thread_status_parse("Name:\tx\\nTgid:\t1\nTgid:\t500\nPid:\t501\nTracerPid:\t9\n"
-                                    "Uid:\t33\t33\t33\t33\nNStgid:\t500\t40\t1\nNSpid:\t501\t41\t2\n", &status));
+    assert_true(
+        thread_status_parse("Name:\tx\\nTgid:\t1\nTgid:\t500\nPid:\t501\nTracerPid:\t9\n"
+                            "Uid:\t33\t33\t33\t33\nNStgid:\t500\t40\t1\nNSpid:\t501\t41\t2\n",
+                            &status));
     assert_true(status.pid == 500 && status.tracer == 9 && status.uid == 33);
     assert_true(status.inner_pid == 1 && status.inner_tid == 2);
 }
@@ -88,8 +91,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_name_may_imitate_the_fields_after_it), TEST(positions_come_in_three_forms),
-        TEST(status_gives_the_innermost_ids), TEST(each_refusal_has_its_remedy),
-        TEST(a_lowered_rate_keeps_proportions), TEST(a_long_gap_is_lost_not_credited),
+        TEST(status_gives_the_innermost_ids),         TEST(each_refusal_has_its_remedy),
+        TEST(a_lowered_rate_keeps_proportions),       TEST(a_long_gap_is_lost_not_credited),
     };
     return RUN_TESTS(tests);
 }
