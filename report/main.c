@@ -8,19 +8,6 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-static struct error *pass_record(void *pointer, const struct record *record,
-                                 const struct record_place *place)
-{
-    struct view_context *context = pointer;
-    return context->settings->view->record(context, record, place);
-}
-
-static struct error *pass_span(void *pointer, const struct profile_span *span)
-{
-    struct view_context *context = pointer;
-    return context->settings->view->span(context, span);
-}
-
 static struct error *load_base(const struct view_context *context, struct profile *base)
 {
     const struct report_settings *settings = context->settings;
@@ -48,18 +35,7 @@ static struct error *load_inputs(struct view_context *context, struct profile *p
         .settings = settings,
         .paths = settings->inputs.items,
         .path_count = settings->inputs.count,
-        .builder =
-            {
-                .filters = &settings->filters,
-                .resolver = context->resolver,
-                .timeline = view->flags & VIEW_TIMELINE,
-                .sample_records = view->flags & VIEW_SAMPLE_RECORDS,
-                .live = view->flags & VIEW_LIVE,
-                .forgets_threads = view->flags & VIEW_FORGETS_THREADS,
-                .record = view->record ? pass_record : NULL,
-                .span = view->span ? pass_span : NULL,
-                .context = context,
-            },
+        .builder = view_builder_options(context),
         .show_progress = !(view->flags & VIEW_LIVE) && !streams_to_terminal,
     };
     return load_profile(&request, profile);

@@ -1,7 +1,7 @@
 /* A way to show a profile: one file that defines a struct view, and one row in view/table.c. */
 #pragma once
 
-#include "report/model/profile.h"
+#include "report/model/builder.h"
 #include "report/settings.h"
 
 struct view_context {
@@ -53,6 +53,9 @@ extern const struct view summary_view, events_view, folded_view, tree_view, hang
     source_view, disasm_view, flamegraph_view, html_view, pprof_view, callgrind_view,
     speedscope_view, chrome_view, syscalls_view, positions_view, calls_view, perun_view,
     modules_view, symbolize_view;
+
+/* For a builder that feeds the hooks of the settings' view. */
+struct builder_options view_builder_options(struct view_context *context);
 
 /* NULL when there is none. */
 const struct view *view_by_name(const char *name);
