@@ -67,6 +67,9 @@ static void write_notes(struct json *json, const struct profile *profile,
     if (probe->engine)
         write_sentence(json, "Tracing added about %s to each call.",
                        format_duration(probe->cost).text);
+    if (trace->spans.count > 1 && !profile->count && profile->end - profile->begin < NS_PER_US)
+        write_sentence(json, "The trace has no times, so its calls cannot be placed on the "
+                             "timeline. strace -ttt -T records them.");
     if (trace->dropped)
         write_sentence(
             json,

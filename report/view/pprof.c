@@ -110,7 +110,7 @@ static void add_labels(struct exporter *exporter, Pprof__Sample *sample,
 {
     const struct profile_thread *thread = &exporter->profile->threads.items[activity->thread];
     const struct profile_process *process = profile_process_of(exporter->profile, activity->thread);
-    /* As text: stores such as Pyroscope drop labels that are numbers. */
+    /* As text, since pprof takes a label that is a number for a quantity. */
     CLEANUP_FREE char *tid = mem_format("%d", thread->tid);
     CLEANUP_FREE char *pid = mem_format("%d", process->pid);
     sample->labels = NEW_LIST(exporter, Pprof__Label *, LABEL_LIMIT);

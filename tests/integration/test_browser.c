@@ -164,10 +164,11 @@ static void write_deadlock(void)
     static const pid_t cycle[] = {101, 102};
     struct scripted script = scripted_begin("deadlock.smp", "bank", NULL);
     scripted_function(&script, 1, "post", "bank.c", 41);
+    scripted_function(&script, 2, "queue", "bank.c", 7);
     scripted_round(&script);
     for (pid_t tid = 101; tid <= 150; tid++) {
         scripted_thread(&script, tid, tid == 102 ? hostile_names[2] : "teller");
-        scripted_sample(&script, tid, 'S', STACK(1));
+        scripted_sample(&script, tid, 'S', STACK(tid <= 102 ? 1 : 2));
         scripted_write(&script,
                        (struct record){RECORD_WAIT, .wait = {.time = script.time,
                                                              .since = script.time,
@@ -188,11 +189,12 @@ static void check_wait_graph(struct browser *browser)
     run_ok(REPORT "-o deadlock.html deadlock.smp");
     browser_load(browser, "deadlock.html");
     assert_shows(".alarming #verdict-name", "deadlock");
+    assert_shows("#inspected", "post");
     assert_shows(".wait-edge.cycle text", "mutex 0xb0\nmutex 0xa0");
-    assert_shows(".wait-node.waiter text", "teller and 47 more\npost at bank.c:41");
+    assert_shows(".wait-node.waiter text", "teller and 47 more\nqueue at bank.c:7");
     browser_click(browser, ".wait-node.waiter");
     assert_shows("#chips button", "48 threads");
-    assert_shows("#total", "48");
+    assert_shows("#total, #inspected", "48\nqueue");
 }
 
 static void check_hostile_names(struct browser *browser)

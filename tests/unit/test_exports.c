@@ -142,6 +142,35 @@ static void a_comparison_shows_what_grew_and_what_went(UNUSED void **state)
                    "gone&#10;0 samples, 0.0%; was 50.0%, -50.0 points.*width=\"293.00\".*#609cf0");
 }
 
+static void the_page_keeps_the_longest_calls(UNUSED void **state)
+{
+    struct scripted script = scripted_begin("calls.smp", "app", NULL);
+    for (int64_t i = 0; i < 260000; i++)
+        scripted_write(&script, (struct record){RECORD_CALL,
+                                                .call = {SCRIPTED_START + i * 10, i < 10000 ? 1 : 2,
+                                                         1, SCRIPTED_PID, SCRIPTED_PID, "tick", 0,
+                                                         CALL_RETURNED}});
+    scripted_end(&script);
+    char *html = report("html", "calls.smp");
+    assert_contains(html, "10,000 traced calls of 2 ns or less are left out");
+    assert_int_equal(sum_json(strstr(html, "{\"title\""), "threads", "spans", 1, 6), 2 * 250000);
+}
+
+static void a_machine_wide_profile_is_rooted_in_processes(UNUSED void **state)
+{
+    struct header_record header = {
+        .event = "cpu-clock", .interval = SCRIPTED_INTERVAL, .machine_wide = true};
+    struct scripted script = scripted_begin("all.smp", "daemon", &header);
+    scripted_thread(&script, SCRIPTED_PID, "worker");
+    scripted_function(&script, 1, "spin", "a.c", 1);
+    scripted_sample(&script, SCRIPTED_PID, 'R', STACK(1));
+    scripted_end(&script);
+    assert_totals("all.smp", 1);
+    assert_contains(report("html", "all.smp"), "\"functions\":[{\"name\":\"daemon\"");
+    assert_contains(report("flamegraph", "all.smp"), "\"0 1 1\"><title>daemon&#10;");
+    assert_matches(report("callgrind", "all.smp"), "^c?fn=\\([0-9]\\) daemon$");
+}
+
 static void nothing_to_show_is_said(UNUSED void **state)
 {
     scripted_hostile();
@@ -159,6 +188,8 @@ int main(void)
         TEST(totals_agree_on_held_cut_and_empty_stacks),
         TEST(hostile_names_stay_text),
         TEST(a_comparison_shows_what_grew_and_what_went),
+        TEST(the_page_keeps_the_longest_calls),
+        TEST(a_machine_wide_profile_is_rooted_in_processes),
         TEST(nothing_to_show_is_said),
     };
     return RUN_TESTS(tests);

@@ -34,7 +34,8 @@
  * @property {string[]} texts
  * @property {PackedThread[]} threads
  *
- * @typedef {PackedThread & {label: string, lanes: number, running: number}} Thread
+ * @typedef {PackedThread & {label: string, lanes: number, active: number}} Thread
+ *   active counts its samples other than those of an ordinary wait
  * @typedef {Omit<Packed, "threads"> & {threads: Thread[], stackStart: Uint32Array,
  *   stackFrames: Uint32Array, stackFunctions: Uint32Array}} Profile
  */
@@ -42,7 +43,7 @@
 const RUN = { START: 0, DURATION: 1, COUNT: 2, STACK: 3, STATE: 4, SIZE: 5 };
 const SPAN = { START: 0, DURATION: 1, LANE: 2, KIND: 3, NAME: 4, DETAIL: 5, SIZE: 6 };
 const FRAME = { FUNCTION: 0, FILE: 1, LINE: 2, SIZE: 3 };
-const SPAN_KINDS = ["call", "syscall", "failed"];
+const SPAN_KINDS = ["function", "syscall", "failed"];
 
 /**
  * Stack N is stackFrames from stackStart[N] up to stackStart[N + 1], outermost first.
@@ -73,11 +74,11 @@ function unpackStacks({ stacks, frames }) {
  */
 function unpackThread(thread, states) {
   const { runs, spans } = thread;
-  let running = 0,
+  let active = 0,
     lanes = 0;
   for (let at = 0, time = 0; at < runs.length; at += RUN.SIZE) {
     runs[at] = time += runs[at];
-    if (states[runs[at + RUN.STATE]].activity === "running") running += runs[at + RUN.COUNT];
+    if (states[runs[at + RUN.STATE]].activity !== "waiting") active += runs[at + RUN.COUNT];
   }
   for (let at = 0, time = 0; at < spans.length; at += SPAN.SIZE) {
     time += spans[at];
@@ -85,7 +86,7 @@ function unpackThread(thread, states) {
     spans[at + SPAN.DURATION] /= 1000;
     lanes = Math.max(lanes, spans[at + SPAN.LANE] + 1);
   }
-  return { ...thread, label: `${thread.name || "thread"} ${thread.tid}`, lanes, running };
+  return { ...thread, label: `${thread.name || "thread"} ${thread.tid}`, lanes, active };
 }
 
 /** @returns {Profile} */

@@ -14,7 +14,7 @@
  */
 
 const FLAME_ROW = 20;
-const FLAME_VIEW_HEIGHT = 26 * FLAME_ROW;
+const FLAME_VIEW_HEIGHT = 26.5 * FLAME_ROW;
 
 class FlameGraph {
   /** @param {Choice} choice */
@@ -34,6 +34,7 @@ class FlameGraph {
     byId("unzoom").onclick = () => this.rebuild([]);
     byId("invert").onclick = () => {
       this.inverted = !this.inverted;
+      byId("flame-box").scrollTop = 0;
       byId("invert").setAttribute("aria-pressed", `${this.inverted}`);
       this.rebuild([]);
     };
@@ -95,6 +96,22 @@ class FlameGraph {
     this.zoom(node);
   }
 
+  /**
+   * @param {FlameBox} parent
+   * @param {number} scale pixels for each sample
+   */
+  boxesUnder(parent, scale) {
+    const boxes = [];
+    let x = parent.x;
+    for (const node of this.childrenOf(parent.node)) {
+      const width = node.weight * scale;
+      if (width < 0.5) break;
+      boxes.push({ node, x, width });
+      x += width;
+    }
+    return boxes;
+  }
+
   /** @param {FlameNode} zoomed */
   zoom(zoomed) {
     this.zoomed = zoomed;
@@ -104,18 +121,10 @@ class FlameGraph {
     this.rows = [];
     for (let node = zoomed.parent; node; node = node.parent)
       this.rows.unshift([{ node, x: 0, width }]);
-    for (let row = [{ node: zoomed, x: 0, width }]; row.length;) {
+    let row = [{ node: zoomed, x: 0, width }];
+    while (row.length) {
       this.rows.push(row);
-      row = row.flatMap((box) => {
-        let x = box.x;
-        return this.childrenOf(box.node)
-          .filter((node) => node.weight * scale >= 0.5)
-          .map((node) => ({
-            node,
-            x: (x += node.weight * scale) - node.weight * scale,
-            width: node.weight * scale,
-          }));
-      });
+      row = row.flatMap((box) => this.boxesUnder(box, scale));
     }
     this.draw();
   }
@@ -178,7 +187,7 @@ class FlameGraph {
     this.scrolled = top;
     const first = Math.floor(top / FLAME_ROW);
     for (const { node, x, width } of this.rows
-      .slice(first, first + view.height / FLAME_ROW + 1)
+      .slice(first, first + Math.ceil(view.height / FLAME_ROW) + 1)
       .flat()) {
       const y = node.depth * FLAME_ROW - top,
         drawn = Math.max(width - 1, 0.5);

@@ -81,6 +81,17 @@ function showNeighbours(choice, id, tally, whole) {
 }
 
 /**
+ * A long line wraps under its own indentation.
+ * @param {string} text
+ */
+function codeElement(text) {
+  const code = element("code", "", text);
+  const indentation = text.slice(0, text.length - text.trimStart().length).replace(/\t/g, "    ");
+  code.style.setProperty("--hang", `${Math.min(indentation.length + 4, 24)}ch`);
+  return code;
+}
+
+/**
  * @param {SourceFile} file
  * @param {Map<number, Hits>} hitsByLine
  * @param {number} whole
@@ -100,7 +111,7 @@ function sourceListing(file, hitsByLine, whole) {
         index && !shown.has(line - 1) ? "line after-gap" : "line",
         element("span", "hits", hits ? formatCount(hits.total) : ""),
         element("span", "line-number", `${line}`),
-        element("code", "", texts.get(line) ?? ""),
+        codeElement(texts.get(line) ?? ""),
       );
       if (!hits) return row;
       row.style.setProperty("--heat", `${0.08 + (0.42 * hits.total) / whole}`);
@@ -145,24 +156,42 @@ function showSource(profile, frames, whole) {
 }
 
 /**
- * The function to open with: the innermost with source text in the heaviest stack, running if any is.
+ * The innermost function whose source text is in the page, or else the innermost.
+ * @param {Profile} profile
+ * @param {number} stack
+ */
+function ownFunction({ stackStart, stackFrames, stackFunctions, frames, files }, stack) {
+  const last = stackStart[stack + 1] - 1;
+  for (let at = last; at >= stackStart[stack]; at--)
+    if (files[frames[stackFrames[at] * FRAME.SIZE + FRAME.FILE]]?.lines.length)
+      return stackFunctions[at];
+  return stackFunctions[last];
+}
+
+/**
+ * Where the first thread of a node of the wait graph was last seen, or -1.
+ * @param {Profile} profile
+ * @param {WaitNode | undefined} node
+ */
+function waitingFunction(profile, node) {
+  const runs = profile.threads[node?.threads[0] ?? -1]?.runs;
+  return runs?.length ? ownFunction(profile, runs[runs.length - RUN.SIZE + RUN.STACK]) : -1;
+}
+
+/**
+ * The function to open with: where a hang is, or else where threads ran the most, or waited.
  * @param {Choice} choice
  */
 function mostTellingFunction({ profile, stacks, weights, runningWeights, running }) {
-  const { stackStart, stackFrames, stackFunctions, frames, files } = profile;
+  const suspects = profile.verdict?.alarming ? profile.verdict.nodes : [];
+  const stuck = waitingFunction(
+    profile,
+    suspects.find((node) => node.kind === "culprit" && node.threads.length) ?? suspects[0],
+  );
+  if (stuck >= 0) return stuck;
   const sums = new Float64Array(profile.functions.length);
-  for (const stack of stacks) {
-    const last = stackStart[stack + 1] - 1;
-    let at = last;
-    while (
-      at >= stackStart[stack] &&
-      !files[frames[stackFrames[at] * FRAME.SIZE + FRAME.FILE]]?.lines.length
-    )
-      at--;
-    sums[stackFunctions[at < stackStart[stack] ? last : at]] += (
-      running ? runningWeights : weights
-    )[stack];
-  }
+  for (const stack of stacks)
+    sums[ownFunction(profile, stack)] += (running ? runningWeights : weights)[stack];
   return sums.reduce((best, sum, func) => (sum > sums[best] ? func : best), 0);
 }
 

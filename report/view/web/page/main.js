@@ -16,8 +16,11 @@ function showHeading(profile) {
   };
   /** @type {[string, string][]} */
   const keys = ACTIVITIES.filter((one) => present.has(one)).map((one) => [one, words[one]]);
-  if (profile.texts.length)
-    keys.push(["call", "function"], ["syscall", "syscall"], ["failed", "failed"]);
+  SPAN_KINDS.forEach((kind, index) => {
+    /** @type {(value: number, at: number) => boolean} */
+    const isKind = (value, at) => at % SPAN.SIZE === SPAN.KIND && value === index;
+    if (profile.threads.some(({ spans }) => spans.some(isKind))) keys.push([kind, kind]);
+  });
   for (const [color, text] of keys) {
     const key = element("span", "key", text);
     key.style.setProperty("--key", `var(--${color})`);

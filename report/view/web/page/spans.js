@@ -16,12 +16,12 @@ function sumSpans(choice) {
       const duration = spans[at + SPAN.DURATION],
         kind = SPAN_KINDS[spans[at + SPAN.KIND]];
       if (spans[at] + duration < from) continue;
-      const key = spans[at + SPAN.NAME] * 2 + +(kind === "call");
+      const key = spans[at + SPAN.NAME] * 2 + +(kind === "function");
       let row = rows.get(key);
       if (!row) {
         row = {
           name: choice.profile.texts[spans[at + SPAN.NAME]],
-          kind: kind === "call" ? "function" : "syscall",
+          kind: kind === "failed" ? "syscall" : kind,
           count: 0,
           errors: 0,
           total: 0,

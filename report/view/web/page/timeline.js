@@ -5,62 +5,11 @@ const STATE_HEIGHT = 20;
 const LANE_HEIGHT = 16;
 const OVERVIEW_HEIGHT = 36;
 const AXIS_HEIGHT = 22;
-/** @type {Activity[]} from the bottom of a row up */
-const ACTIVITIES = ["running", "disk", "lock", "stopped", "waiting"];
 
 /**
  * @typedef {ReturnType<typeof beginDrawing>} Drawing
  * @typedef {{thread: Thread, top: number, height: number}} TimelineRow
  */
-
-/**
- * For each activity, how many of the threads were at it in each of some columns, on average.
- * @param {Profile} profile
- * @param {Thread[]} threads
- * @param {[number, number]} range
- * @param {number} columns
- */
-function activityByColumn(profile, threads, [from, to], columns) {
-  const levels = ACTIVITIES.map(() => new Float64Array(columns + 2));
-  const ofState = profile.states.map((state) => levels[ACTIVITIES.indexOf(state.activity)]);
-  const scale = columns / (to - from);
-  /** @type {(steps: Float64Array, time: number, sign: number) => void} */
-  const addStep = (steps, time, sign) => {
-    const x = Math.min(Math.max((time - from) * scale, 0), columns),
-      column = Math.floor(x);
-    steps[column] += sign * (column + 1 - x);
-    steps[column + 1] += sign * (x - column);
-  };
-  for (const { runs } of threads)
-    for (let at = 0; at < runs.length && runs[at] < to; at += RUN.SIZE) {
-      addStep(ofState[runs[at + RUN.STATE]], runs[at], 1);
-      addStep(ofState[runs[at + RUN.STATE]], runs[at] + runs[at + RUN.DURATION], -1);
-    }
-  for (const level of levels) for (let x = 1; x < columns; x++) level[x] += level[x - 1];
-  return levels.map((level) => level.subarray(0, columns));
-}
-
-/**
- * Stacks levels from `bottom` up, `scale` pixels for each thread and `limit` pixels at most.
- * @param {CanvasRenderingContext2D} pen
- * @param {Float64Array[]} levels
- * @param {string[]} colors
- * @param {{bottom: number, scale: number, limit: number}} place
- */
-function drawLevels(pen, levels, colors, { bottom, scale, limit }) {
-  const filled = new Float64Array(levels[0].length);
-  levels.forEach((level, index) => {
-    pen.fillStyle = colors[index];
-    pen.beginPath();
-    for (let x = 0; x < level.length; x++) {
-      if (level[x] < 1e-6) continue;
-      const height = Math.min(Math.max(level[x] * scale, 0.5), limit - filled[x]);
-      filled[x] += height;
-      pen.rect(LABEL_WIDTH + x, bottom - filled[x], 1, height);
-    }
-    pen.fill();
-  });
-}
 
 /**
  * The last item of a packed list that covers a time and passes a test, or -1.
@@ -83,7 +32,7 @@ class Timeline {
     this.choice = choice;
     this.overview = canvasById("overview");
     this.canvas = canvasById("threads");
-    this.busiestFirst = [...choice.profile.threads].sort((a, b) => b.running - a.running);
+    this.busiestFirst = [...choice.profile.threads].sort((a, b) => b.active - a.active);
     /** @type {TimelineRow[]} */
     this.rows = [];
     this.scrolled = 0;
@@ -162,8 +111,11 @@ class Timeline {
     const { pen } = drawing,
       columns = Math.max(drawing.width - LABEL_WIDTH, 1);
     const threads = this.choice.chosenThreads();
-    const [running] = activityByColumn(profile, threads, [0, profile.duration], columns);
-    const peak = Math.ceil(Math.max(...running) - 0.05);
+    const sampled = profile.states.length > 0;
+    const heights = sampled
+      ? activityByColumn(profile, threads, [0, profile.duration], columns)[0]
+      : callsByColumn(threads, [0, profile.duration], columns);
+    const peak = Math.ceil(Math.max(...heights) - 0.05);
     pen.fillStyle = themeValue("well");
     pen.fillRect(LABEL_WIDTH, 0, columns, OVERVIEW_HEIGHT);
     const place = {
@@ -171,11 +123,11 @@ class Timeline {
       scale: (OVERVIEW_HEIGHT - 3) / Math.max(peak, 1),
       limit: OVERVIEW_HEIGHT,
     };
-    drawLevels(pen, [running], [themeValue("running")], place);
+
+    drawLevels(pen, [heights], [themeValue(sampled ? "running" : "syscall")], place);
     pen.fillStyle = themeValue("quiet");
-    const sampled = profile.states.length > 0;
     pen.fillText(
-      sampled ? `running, 0 to ${Math.max(peak, 1)}` : "whole trace",
+      `${sampled ? "running" : "in a call"}, 0 to ${Math.max(peak, 1)}`,
       6,
       OVERVIEW_HEIGHT / 2,
     );
@@ -211,7 +163,7 @@ class Timeline {
   drawRows() {
     const { profile, threads: chosen } = this.choice,
       last = this.rows[this.rows.length - 1];
-    const viewHeight = profile.states.length && !profile.texts.length ? 12 * STATE_HEIGHT : 420;
+    const viewHeight = profile.states.length && !profile.texts.length ? 12.5 * STATE_HEIGHT : 410;
     const view = beginScrolledDrawing(
       this.canvas,
       last ? last.top + last.height : STATE_HEIGHT,

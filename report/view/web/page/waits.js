@@ -92,7 +92,11 @@ function drawWaitNode(choice, node, { x, y }) {
     svgElement("text", { x: 10, y: 35 }, shorten(node.detail, 32)),
   );
   const threads = new Set(node.threads.map((index) => choice.profile.threads[index]));
-  return actionable(drawn, () => choice.filter({ threads }));
+  return actionable(drawn, () => {
+    const func = waitingFunction(choice.profile, node);
+    choice.filter({ threads });
+    if (func >= 0) choice.inspect(func);
+  });
 }
 
 /** @param {Choice} choice */
