@@ -281,6 +281,8 @@ static void fill_in_defaults(struct settings *settings)
 {
     struct sampling_settings *sampling = &settings->sampling;
     if (!sampling->interval)
+        sampling->interval = perf_default_interval(sampling->event);
+    if (!sampling->interval)
         sampling->interval = NS_PER_SECOND / (settings->hang.until_hang ? WATCHING_HZ : DEFAULT_HZ);
     if (settings->targets.machine_wide && !sampling->event)
         sampling->event = "cpu-clock";

@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Text alone wakes the receiver only once there is this much. */
-enum { URGENT_WEIGHT = 1 << 20 };
+/* What can wait wakes the receiver only once there is this much. */
+enum { URGENT_WEIGHT = 256 << 10 };
 
 struct pipeline {
     pthread_mutex_t lock;
@@ -44,6 +44,7 @@ static void empty_batch(struct pipeline *pipeline, struct batch *batch)
     }
     pipeline->backlog -= batch->weight;
     batch->parcels.count = batch->text.length = batch->weight = 0;
+    batch->has_samples = false;
 }
 
 static void deinit_half(struct pipeline *pipeline, struct batch *batch, struct feedback *feedback)
@@ -62,11 +63,23 @@ void pipeline_destroy(struct pipeline *pipeline)
     free(pipeline);
 }
 
-static bool can_wait(enum parcel_kind kind)
+static bool can_wait(const struct parcel *parcel)
 {
+    enum parcel_kind kind = parcel->kind;
+    if (kind == PARCEL_SAMPLE) /* until pipeline_end_round */
+        return parcel->snapshot->blocked;
     return kind == PARCEL_TEXT || kind == PARCEL_ROUND || kind == PARCEL_THREAD ||
            kind == PARCEL_THREAD_END || kind == PARCEL_MAPPING || kind == PARCEL_LISTING ||
            kind == PARCEL_PROCESS_END;
+}
+
+static void unlock_and_wake_if(struct pipeline *pipeline, bool urgent)
+{
+    bool wake = urgent && !pipeline->urgent;
+    pipeline->urgent |= urgent;
+    pthread_mutex_unlock(&pipeline->lock);
+    if (wake)
+        pthread_cond_signal(&pipeline->became_urgent);
 }
 
 static size_t copied_bytes(const struct parcel *parcel)
@@ -101,11 +114,14 @@ static void post(struct pipeline *pipeline, struct parcel parcel, const struct r
     else
         ARRAY_PUSH(&batch->parcels, parcel);
 
-    bool wake = !pipeline->urgent && (!can_wait(parcel.kind) || batch->weight > URGENT_WEIGHT);
-    pipeline->urgent |= wake;
-    pthread_mutex_unlock(&pipeline->lock);
-    if (wake)
-        pthread_cond_signal(&pipeline->became_urgent);
+    batch->has_samples |= parcel.kind == PARCEL_SAMPLE;
+    unlock_and_wake_if(pipeline, !can_wait(&parcel) || batch->weight > URGENT_WEIGHT);
+}
+
+void pipeline_end_round(struct pipeline *pipeline)
+{
+    pthread_mutex_lock(&pipeline->lock);
+    unlock_and_wake_if(pipeline, pipeline->posted.has_samples);
 }
 
 void pipeline_post_parcel(struct pipeline *pipeline, const struct parcel *parcel)

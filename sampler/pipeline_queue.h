@@ -54,12 +54,15 @@ struct batch {
     ARRAY(struct parcel) parcels;
     struct buffer text;
     size_t weight;
+    bool has_samples;
 };
 
 struct pipeline *pipeline_create(void);
 void pipeline_destroy(struct pipeline *pipeline);
 
 void pipeline_post_parcel(struct pipeline *pipeline, const struct parcel *parcel);
+/* Hands over the samples of blocked threads, which are posted in batches. */
+void pipeline_end_round(struct pipeline *pipeline);
 /* Frees what the last batch held, then waits for urgent parcels or the monotonic deadline, and
  * returns all that was posted. */
 const struct batch *pipeline_receive(struct pipeline *pipeline, int64_t deadline);

@@ -13,10 +13,10 @@
 #include <sys/utsname.h>
 
 #define FLUSH_INTERVAL (240 * NS_PER_MS)
-#define DUMP_TICK (10 * NS_PER_MS)
-#define DUMP_GLANCE (60 * NS_PER_MS)
+#define DUMP_TICK (3 * NS_PER_MS)
+#define DUMP_GLANCE (20 * NS_PER_MS)
 #define DUMP_LONGEST_EXTENSION (2 * NS_PER_SECOND)
-enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 3 };
+enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 2 };
 
 struct recorder {
     const struct settings *settings;
@@ -286,8 +286,9 @@ static void tick(struct recorder *recorder, int64_t now)
     }
     if (now >= recorder->next_poll)
         poll_spaces(recorder);
-    /* Ticks come a little late, so flushing at the next one could take twice as long. */
-    if (now + FLUSH_INTERVAL / 2 >= recorder->next_flush)
+    /* Ticks come a little late, so flushing at the next one could take twice as long. The viewer of
+     * --dump reads debug files while we sample. */
+    if (hang->dump || now + FLUSH_INTERVAL / 2 >= recorder->next_flush)
         flush(recorder);
 }
 

@@ -88,13 +88,16 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
         return GONE;
     if (before.run_count && !run_mark_unchanged(&before, &thread->mark))
         return RAN_MEANWHILE;
-    if (!kept_files_stat(&thread->files, &stat) || thread_state_is_dead(stat.state))
+    if (thread->first_state == 'S' && run_mark_unchanged(&thread->first_mark, &before))
+        stat.state = 'S';
+    else if (kept_files_stat(&thread->files, &stat) && !thread_state_is_dead(stat.state))
+        targets_name_thread(targets, thread, stat.name);
+    else
         return GONE;
     /* To an engine that stays attached, a thread in one of its stops is running. */
     if (stat.state == 't' && targets_engine_follows(targets, thread->process))
         return RUNNING;
 
-    targets_name_thread(targets, thread, stat.name);
     snapshot->mark = before;
     snapshot->state = stat.state;
     /* It has been woken since, so its state then is known only by what is usual. */

@@ -196,6 +196,7 @@ struct error *round_take(struct targets *targets, uint32_t count)
                 ARRAY_PUSH(&pids, *child);
         }
     }
+    pipeline_end_round(targets->pipeline);
     ARRAY_DEINIT(&round.to_look_at);
     ARRAY_DEINIT(&round.children);
     return round.error;

@@ -42,17 +42,23 @@ static void add_thread(struct targets *targets, struct target_process *process, 
     struct target_thread *thread = targets_thread(targets, tid);
     if (thread && thread->process == process)
         return;
+    struct kept_files files = kept_files_none(process->handle, tid);
+    struct run_mark mark;
     struct thread_stat stat;
-    if (!proc_read_stat(process->handle, tid, &stat))
+    files.spare = &targets->spare_files;
+    if (!kept_files_run_mark(&files, &mark) || !kept_files_stat(&files, &stat)) {
+        kept_files_close(&files);
         return;
+    }
     if (thread) /* its id has been used again */
         targets_drop_thread(targets, thread);
 
     thread = mem_zalloc(1, sizeof *thread);
     thread->tid = tid;
     thread->process = process;
-    thread->files = kept_files_none(process->handle, tid);
-    thread->files.spare = &targets->spare_files;
+    thread->files = files;
+    thread->first_mark = mark;
+    thread->first_state = stat.state;
     thread->stopped_syscall = NO_SYSCALL;
     thread->zombie = thread_state_is_dead(stat.state);
     memcpy(thread->name, stat.name, sizeof thread->name);

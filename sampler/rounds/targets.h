@@ -25,9 +25,11 @@ struct target_thread {
     struct stack_plan plan;
     struct transfer_risk risk;
 
-    struct run_mark mark;      /* the latest reading */
-    struct run_mark held_mark; /* while this is current, so is the last sample; zero for none */
-    int64_t last_run;          /* when it was last seen to have run */
+    struct run_mark mark;       /* the latest reading */
+    struct run_mark held_mark;  /* while this is current, so is the last sample; zero for none */
+    struct run_mark first_mark; /* while this is current, so are first_state and the name */
+    char first_state;
+    int64_t last_run;    /* when it was last seen to have run */
     uint64_t counted_to; /* targets.total when it was last counted or, while requested, before */
     uint64_t running_samples;
     bool requested; /* the engine owes a snapshot */
