@@ -21,33 +21,41 @@ static void bench_syscalls(UNUSED void **state)
                    "x");
 }
 
-static void compare_engine(const char *engine, const char *command, int64_t peer, double goal)
+static void compare_engine(const char *engine, const char *function, const char *command,
+                           int64_t peer, double goal)
 {
     struct run ours =
-        bench_median(REPEATS, "psample -q --engine %s --func t_work %s", engine, command);
-    struct traced traced = traced_read("psample.smp");
-    assert_int_equal(strlen(traced.calls), CALL_COUNT * strlen(" t_work:0"));
-    bench_figure(test_format("20,000 calls, --engine %s", engine), seconds(ours.elapsed), "s");
-    bench_figure(test_format("probe cost, --engine %s", engine), seconds(traced.probe_cost) * 1e6,
-                 "us");
-    bench_at_least(test_format("--func --engine %s against ltrace", engine),
+        bench_median(REPEATS, "psample -q --engine %s --func %s %s", engine, function, command);
+    assert_int_equal(count_occurrences(traced_read("psample.smp").calls, ":0"), CALL_COUNT);
+    assert_lacks(read_text("psample.smp"), "lost-");
+    bench_figure(test_format("20,000 calls of %s, --engine %s", function, engine),
+                 seconds(ours.elapsed), "s");
+    bench_at_least(test_format("%s, --engine %s against ltrace", function, engine),
                    seconds(peer) / seconds(ours.elapsed), goal, "x");
 }
 
-static void bench_functions(UNUSED void **state)
+static void bench_function(void **state)
 {
+    const char *function = *state;
     char *command =
         test_format("%s repeat %d", fixture_build("traced_calls.c", "gcc -O2 -g"), CALL_COUNT);
-    struct run peer = bench_median(REPEATS, "ltrace -T -x t_work -L -o log %s", command);
-    assert_int_equal(count_occurrences(read_text("log"), "t_work("), CALL_COUNT);
-    bench_figure("20,000 calls, ltrace -T -x NAME -L", seconds(peer.elapsed), "s");
-    compare_engine("ptrace", command, peer.elapsed, 2);
+    struct run peer = bench_median(REPEATS, "ltrace -T -x %s -L -o log %s", function, command);
+    assert_int_equal(count_occurrences(read_text("log"), function), CALL_COUNT);
+    bench_figure(test_format("20,000 calls of %s, ltrace -T -x NAME -L", function),
+                 seconds(peer.elapsed), "s");
+    compare_engine("ptrace", function, command, peer.elapsed, 2);
     test_needs_root();
-    compare_engine("perf", command, peer.elapsed, 10);
+    compare_engine("perf", function, command, peer.elapsed, 10);
 }
 
 int main(void)
 {
-    const struct CMUnitTest benchmarks[] = {TEST(bench_syscalls), TEST(bench_functions)};
+    const struct CMUnitTest benchmarks[] = {
+        TEST(bench_syscalls),
+        /* The kernel emulates a push under a uprobe, but steps through a leaf's first instruction.
+         */
+        TEST_CASE("function_with_a_frame", bench_function, "t_framed"),
+        TEST_CASE("leaf_function", bench_function, "t_work"),
+    };
     return RUN_TESTS(benchmarks);
 }

@@ -102,7 +102,8 @@ static void test_no_thread_misses_a_hit(void **state)
 
 static void test_thread_exit_fork_and_exec(void **state)
 {
-    run_ok("psample --engine %s --func 't_*' %s family", engine(state), program());
+    run_ok("psample --engine %s --func 't_[qlw]*' --func t_fork %s family", engine(state),
+           program());
     char *text = calls();
     static const char *const each[] = {" t_quit:0!", " t_leaf:0", " t_leaf:1", " t_work:0",
                                        " t_fork:0"};

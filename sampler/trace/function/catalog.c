@@ -209,7 +209,7 @@ static bool file_may_grow(const struct code_file *file)
                                         "popen",  "posix_spawn", "system", "syscall"};
     const struct image_info *info = image_info(file->image);
     struct cursor names = image_section_bytes(file->image, ".dynstr");
-    if (symbol_table_find(file->symbols, "_dl_debug_state"))
+    if (symbol_table_find(file->symbols, LOADER_HOOK))
         return info->elf_type == ET_EXEC;
     if (symbol_table_find(file->symbols, "posix_spawn"))
         return false;

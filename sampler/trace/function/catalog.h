@@ -11,6 +11,8 @@
 
 enum { TRACED_FUNCTION_LIMIT = 10000 };
 
+#define LOADER_HOOK "_dl_debug_state"
+
 enum site_role {
     SITE_ENTRY = 1 << 0,
     SITE_RETURN = 1 << 1,
@@ -27,6 +29,7 @@ struct probe_site {
     uint64_t address; /* in the ELF file */
     unsigned roles;
     uint32_t import;      /* for SITE_IMPORT_JUMP */
+    uint32_t event;       /* the uprobe event that holds it */
     const char *function; /* for SITE_ENTRY */
     struct probed_instruction instruction;
 };
@@ -53,6 +56,7 @@ struct code_file {
     struct interner site_addresses; /* an address's id is its index in `sites` */
     struct interner planned;        /* the functions whose exits are among them */
     size_t imports_seen;
+    bool longjmp_planned;
     size_t sites_defined; /* as uprobes */
 };
 
@@ -74,6 +78,7 @@ struct catalog {
     struct interner names;
     struct interner imports; /* the functions of other files that traced ones jump to */
     ARRAY(bool) import_followed;
+    bool calls_longjmp; /* some file imports it */
     size_t function_count;
 };
 

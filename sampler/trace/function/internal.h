@@ -52,5 +52,7 @@ void function_tracer_fail(struct function_tracer *tracer, struct error *error);
 void function_tracer_post_cost(struct function_tracer *tracer, int64_t cost);
 /* Places the probes of newly loaded files, if it is stale. */
 void probed_space_refresh(struct probed_space *space);
+/* Those that are new to it. */
+MUST_CHECK struct error *probed_thread_open_uprobes(struct probed_thread *thread);
 /* Reads its uprobe hits so far. */
 void probed_thread_drain(struct probed_thread *thread);

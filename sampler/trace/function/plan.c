@@ -171,20 +171,26 @@ static void plan_unwinder(struct code_file *file, const struct symbol *symbol)
             plan_jump_helper(file, instruction->target);
 }
 
-static bool is_unwinder(const char *name)
+/* Each list ends with NULL. */
+static const char *const throwers[] = {"_Unwind_RaiseException", "_Unwind_Resume",
+                                       "_Unwind_ForcedUnwind", "_Unwind_Resume_or_Rethrow", NULL};
+static const char *const jumpers[] = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk", NULL};
+
+static void plan_unwinders(struct code_file *file, const char *const *names)
 {
-    static const char *const names[] = {"_Unwind_RaiseException",
-                                        "_Unwind_Resume",
-                                        "_Unwind_ForcedUnwind",
-                                        "_Unwind_Resume_or_Rethrow",
-                                        "longjmp",
-                                        "_longjmp",
-                                        "siglongjmp",
-                                        "__longjmp_chk"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return false;
+    for (; *names; names++) {
+        const struct symbol *symbol = symbol_table_find(file->symbols, *names);
+        if (symbol)
+            plan_unwinder(file, symbol);
+    }
+}
+
+static bool imports_longjmp(const struct code_file *file)
+{
+    struct cursor names = image_section_bytes(file->image, ".dynstr");
+    return names.left && memmem(names.next, names.left, "longjmp", strlen("longjmp")) &&
+           !symbol_table_find(file->symbols, "longjmp") &&
+           !symbol_table_find(file->symbols, LOADER_HOOK);
 }
 
 void plan_file(struct catalog *catalog, struct code_file *file)
@@ -197,14 +203,11 @@ void plan_file(struct catalog *catalog, struct code_file *file)
             plan_exits(catalog, file, function->symbol->address, 0);
         }
     }
-    size_t count;
-    const struct symbol *symbols = symbol_table_functions(file->symbols, &count);
-    for (const struct symbol *symbol = symbols; count && symbol < symbols + count; symbol++) {
-        if (is_unwinder(symbol->name))
-            plan_unwinder(file, symbol);
-        else if (strcmp(symbol->name, "_dl_debug_state") == 0)
-            plan_entry(file, symbol->address, SITE_LOADER);
-    }
+    plan_unwinders(file, throwers);
+    catalog->calls_longjmp |= imports_longjmp(file);
+    const struct symbol *hook = symbol_table_find(file->symbols, LOADER_HOOK);
+    if (hook)
+        plan_entry(file, hook->address, SITE_LOADER);
 }
 
 bool plan_imports(struct catalog *catalog, struct code_file *file)
@@ -212,6 +215,11 @@ bool plan_imports(struct catalog *catalog, struct code_file *file)
     size_t first = file->imports_seen, end = catalog->imports.entries.count, count;
     const struct symbol *symbols = symbol_table_functions(file->symbols, &count);
     file->imports_seen = end;
+    /* Most programs thus need no probe in the C library. */
+    if (!file->longjmp_planned && (catalog->calls_longjmp || file->functions.count)) {
+        file->longjmp_planned = true;
+        plan_unwinders(file, jumpers);
+    }
     for (size_t i = 0; first < end && i < count; i++) {
         const struct symbol *symbol = &symbols[i];
         if (!symbol->exported || symbol->kind != SYMBOL_FUNCTION)

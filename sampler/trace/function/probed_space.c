@@ -31,36 +31,33 @@ void probed_space_destroy(struct probed_space *space)
 static struct error *define_new_uprobes(struct probed_space *space)
 {
     struct function_tracer *tracer = space->tracer;
-    CLEANUP_ARRAY ARRAY(struct uprobe_place) plain = {0};
-    CLEANUP_ARRAY ARRAY(struct uprobe_place) stopping = {0};
+    CLEANUP_ARRAY ARRAY(struct uprobe_place) places = {0};
     struct uprobe_place own[COST_PLACE_COUNT];
     CLEANUP_FD int own_file = !tracer->cost_measured && probe_cost_places(own) ? own[0].file : -1;
     for (size_t i = 0; own_file >= 0 && i < COST_PLACE_COUNT; i++)
-        ARRAY_PUSH(&plain, own[i]);
+        ARRAY_PUSH(&places, own[i]);
 
     ARRAY_FOR_EACH(each, &space->loaded) {
         struct code_file *file = each->file;
         for (; file->sites_defined < file->sites.count; file->sites_defined++) {
-            const struct probe_site *site = &file->sites.items[file->sites_defined];
+            struct probe_site *site = &file->sites.items[file->sites_defined];
             struct uprobe_place place = {.file = file->fd};
             image_address_to_offset(file->image, site->address, &place.offset);
-            if (site->roles & SITE_LOADER)
-                ARRAY_PUSH(&stopping, place);
-            else
-                ARRAY_PUSH(&plain, place);
+            site->event = (uint32_t)tracer->uprobes.events.count;
+            ARRAY_PUSH(&places, place);
         }
     }
-    TRY(uprobe_events_define(&tracer->uprobes, plain.items, plain.count, false));
+    TRY(uprobe_events_define(&tracer->uprobes, places.items, places.count));
     if (!tracer->cost_measured)
         function_tracer_post_cost(tracer, probe_cost_of_uprobes(&tracer->uprobes));
-    return uprobe_events_define(&tracer->uprobes, stopping.items, stopping.count, true);
+    return NULL;
 }
 
 static struct error *place_uprobes(struct probed_space *space)
 {
     TRY(define_new_uprobes(space));
     for (struct probed_thread *thread = space->threads; thread; thread = thread->next)
-        TRY(uprobe_thread_catch_up(&thread->uprobes, &space->tracer->uprobes));
+        TRY(probed_thread_open_uprobes(thread));
     return NULL;
 }
 

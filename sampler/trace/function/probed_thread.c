@@ -6,6 +6,22 @@
 
 enum { QUEUED_SIGNALS_AT_ONCE = 32 };
 
+struct error *probed_thread_open_uprobes(struct probed_thread *thread)
+{
+    struct uprobe_events *events = &thread->space->tracer->uprobes;
+    TRY(uprobe_thread_catch_up(&thread->uprobes, events));
+    ARRAY_FOR_EACH(each, &thread->space->loaded) {
+        const struct code_file *file = each->file;
+        for (size_t i = 0; !thread->uprobes.stops && i < file->sites_defined; i++) {
+            const struct probe_site *site = &file->sites.items[i];
+            if (site->roles & SITE_LOADER && site->event < thread->uprobes.fds.count)
+                TRY(uprobe_thread_stop_at(&thread->uprobes, &events->events.items[site->event],
+                                          each->bias + site->address));
+        }
+    }
+    return NULL;
+}
+
 struct probed_thread *probed_thread_create(struct probed_space *space, pid_t pid, pid_t tid,
                                            bool recorded)
 {
@@ -17,7 +33,7 @@ struct probed_thread *probed_thread_create(struct probed_space *space, pid_t pid
                                      .uprobes.tid = tid};
     DL_APPEND(space->threads, thread);
     if (tracer->uses_uprobes && !tracer->withdrawn)
-        function_tracer_fail(tracer, uprobe_thread_catch_up(&thread->uprobes, &tracer->uprobes));
+        function_tracer_fail(tracer, probed_thread_open_uprobes(thread));
     return thread;
 }
 

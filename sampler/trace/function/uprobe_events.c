@@ -80,12 +80,12 @@ static struct error *read_id(const struct uprobe_events *events, size_t index, u
 }
 
 struct error *uprobe_events_define(struct uprobe_events *events, const struct uprobe_place *places,
-                                   size_t count, bool stops_thread)
+                                   size_t count)
 {
     if (!count)
         return NULL;
     size_t index = events->events.count;
-    ARRAY_PUSH(&events->events, (struct uprobe_event){.stops_thread = stops_thread, .kept_fd = -1});
+    ARRAY_PUSH(&events->events, (struct uprobe_event){.kept_fd = -1});
     for (size_t i = 0; i < count; i++) {
         /* The descriptor names the very file, even one that is deleted or in a container. */
         CLEANUP_FREE char *command =

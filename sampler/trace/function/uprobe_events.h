@@ -14,7 +14,6 @@
 
 struct uprobe_event {
     uint64_t id;
-    bool stops_thread; /* its hits also raise UPROBE_STOP_SIGNAL */
     /* Closing an event's last descriptor takes a grace period of the kernel's, tens of
      * milliseconds. So that of the last thread to end is kept. */
     int kept_fd;
@@ -40,5 +39,4 @@ struct uprobe_place {
 
 /* Adds an event, unless there are no places. */
 MUST_CHECK struct error *uprobe_events_define(struct uprobe_events *events,
-                                              const struct uprobe_place *places, size_t count,
-                                              bool stops_thread);
+                                              const struct uprobe_place *places, size_t count);

@@ -3,6 +3,7 @@
 #include "sampler/capture/perf/events.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 
 enum { SMALLEST_RING = 16 << 10, KERNEL_ENOTSUPP = 524 };
@@ -37,29 +38,50 @@ static bool signal_hits(int fd, pid_t tid)
            fcntl(fd, F_SETFL, O_ASYNC) == 0;
 }
 
+static int open_disabled(const struct uprobe_event *event, pid_t tid)
+{
+    struct perf_event_attr attributes = perf_attributes(PERF_TYPE_TRACEPOINT, event->id);
+    attributes.sample_period = 1;
+    attributes.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
+    attributes.sample_regs_user = arch_probe_register_mask();
+    attributes.disabled = true;
+    return perf_open(&attributes, tid, -1);
+}
+
+/* NULL when the thread has ended. */
+static struct error *explain_failure(int cause, pid_t tid)
+{
+    if (cause == ESRCH || cause == ENODEV)
+        return NULL;
+    if (cause == KERNEL_ENOTSUPP || cause == ENOEXEC)
+        return error_create("the kernel refuses a uprobe on one of these functions' instructions; "
+                            "use --engine ptrace");
+    return perf_explain_failure(cause, "a uprobe", tid);
+}
+
 struct error *uprobe_thread_catch_up(struct uprobe_thread *thread, struct uprobe_events *events)
 {
     while (thread->fds.count < events->events.count) {
-        const struct uprobe_event *event = &events->events.items[thread->fds.count];
-        struct perf_event_attr attributes = perf_attributes(PERF_TYPE_TRACEPOINT, event->id);
-        attributes.sample_period = 1;
-        attributes.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
-        attributes.sample_regs_user = arch_probe_register_mask();
-        attributes.disabled = true;
-        CLEANUP_FD int fd = perf_open(&attributes, thread->tid, -1);
-        if (fd >= 0 && join_ring(thread, events, fd) &&
-            (!event->stops_thread || signal_hits(fd, thread->tid)) &&
-            ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0) {
-            ARRAY_PUSH(&thread->fds, take_fd(&fd));
-        } else if (errno == ESRCH || errno == ENODEV) {
-            break;
-        } else if (errno == KERNEL_ENOTSUPP || errno == ENOEXEC) {
-            return error_create("the kernel refuses a uprobe on one of these functions' "
-                                "instructions; use --engine ptrace");
-        } else {
-            return perf_explain_failure(errno, "a uprobe", thread->tid);
-        }
+        CLEANUP_FD int fd = open_disabled(&events->events.items[thread->fds.count], thread->tid);
+        if (fd < 0 || !join_ring(thread, events, fd) || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
+            return explain_failure(errno, thread->tid);
+        ARRAY_PUSH(&thread->fds, take_fd(&fd));
     }
+    return NULL;
+}
+
+struct error *uprobe_thread_stop_at(struct uprobe_thread *thread, const struct uprobe_event *event,
+                                    uint64_t address)
+{
+    if (thread->stops)
+        return NULL;
+    CLEANUP_FREE char *filter = mem_format("__probe_ip == 0x%" PRIx64, address);
+    CLEANUP_FD int fd = open_disabled(event, thread->tid);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) || !signal_hits(fd, thread->tid) ||
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
+        return explain_failure(errno, thread->tid);
+    thread->stops = true;
+    thread->stop_fd = take_fd(&fd);
     return NULL;
 }
 
@@ -94,6 +116,8 @@ uint64_t uprobe_thread_disable(const struct uprobe_thread *thread)
 
 void uprobe_thread_deinit(struct uprobe_thread *thread, struct uprobe_events *events, bool lives_on)
 {
+    if (thread->stops)
+        close(thread->stop_fd);
     events->ring_count -= thread->ring.control != NULL;
     for (size_t i = 1; i < thread->fds.count; i++)
         ioctl(thread->fds.items[i], PERF_EVENT_IOC_SET_OUTPUT, -1);
@@ -114,9 +138,6 @@ void uprobe_thread_deinit(struct uprobe_thread *thread, struct uprobe_events *ev
 
 bool uprobe_raised(const struct uprobe_thread *thread, const siginfo_t *info)
 {
-    if (info->si_signo == UPROBE_STOP_SIGNAL && info->si_code == POLL_IN)
-        ARRAY_FOR_EACH(fd, &thread->fds)
-            if (*fd == info->si_fd)
-                return true;
-    return false;
+    return thread->stops && info->si_signo == UPROBE_STOP_SIGNAL && info->si_code == POLL_IN &&
+           info->si_fd == thread->stop_fd;
 }

@@ -14,6 +14,8 @@
 struct uprobe_thread {
     pid_t tid;
     ARRAY(int) fds; /* by event */
+    bool stops;
+    int stop_fd; /* if it stops */
     struct perf_ring ring;
     uint64_t hits_read;
 };
@@ -23,6 +25,10 @@ enum uprobe_reading { UPROBE_NONE, UPROBE_HIT, UPROBE_LOSS };
 /* Opens the events that are new to the thread. Its having ended is no error. */
 MUST_CHECK struct error *uprobe_thread_catch_up(struct uprobe_thread *thread,
                                                 struct uprobe_events *events);
+/* Makes a hit at this runtime address, in this event, raise UPROBE_STOP_SIGNAL. Only the first call
+ * counts. */
+MUST_CHECK struct error *uprobe_thread_stop_at(struct uprobe_thread *thread,
+                                               const struct uprobe_event *event, uint64_t address);
 /* Sets the frame's pc, sp and flags, and the monotonic time, for UPROBE_HIT. */
 enum uprobe_reading uprobe_thread_read(struct uprobe_thread *thread, struct trap_frame *frame,
                                        int64_t *time);
