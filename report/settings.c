@@ -332,6 +332,9 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
         ARRAY_PUSH(&settings->inputs, mem_strdup("psample.smp"));
     if (!settings->view)
         TRY(choose_default_view(settings));
+    if (settings->output && text_ends_with(settings->output, ".json") &&
+        settings->view->flags & VIEW_JSON)
+        settings->json = true;
     return check_settings(settings);
 }
 

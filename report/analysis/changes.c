@@ -5,9 +5,10 @@
 #include <math.h>
 
 static void add_shares(function_changes *changes, struct interner *names,
-                       const struct profile *profile, bool is_base)
+                       const struct profile *profile, bool is_base, bool as_called)
 {
-    CLEANUP_FREE struct function_cost *costs = function_costs(profile);
+    CLEANUP_FREE struct function_cost *costs =
+        as_called ? function_costs_as_called(profile) : function_costs(profile);
     for (size_t i = 0; i < profile->functions.count; i++) {
         if (!costs[i].total)
             continue;
@@ -44,10 +45,10 @@ int function_change_compare_total(const void *left_pointer, const void *right_po
 }
 
 void function_changes_find(function_changes *changes, const struct profile *profile,
-                           const struct profile *base)
+                           const struct profile *base, bool as_called)
 {
     CLEANUP(interner_deinit) struct interner names = {0};
-    add_shares(changes, &names, profile, false);
-    add_shares(changes, &names, base, true);
+    add_shares(changes, &names, profile, false, as_called);
+    add_shares(changes, &names, base, true, as_called);
     ARRAY_SORT(changes, compare_self);
 }

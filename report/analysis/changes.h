@@ -12,7 +12,8 @@ struct function_change {
 /* The greatest change of self share first. Release with ARRAY_DEINIT. */
 typedef ARRAY(struct function_change) function_changes;
 
+/* as_called is as in function_costs_as_called. */
 void function_changes_find(function_changes *changes, const struct profile *profile,
-                           const struct profile *base);
+                           const struct profile *base, bool as_called);
 /* For qsort: the greatest change of total share first. */
 int function_change_compare_total(const void *left, const void *right);

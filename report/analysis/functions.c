@@ -1,40 +1,79 @@
 #include "report/analysis/functions.h"
 
+#include "report/analysis/hang.h"
+
+uint32_t blocking_call_depth(const struct profile *profile, const struct profile_activity *activity)
+{
+    const struct profile_frame *own =
+        activity_is_running(activity) ? NULL : hang_own_frame(profile, activity->stack);
+    uint32_t depth = 0;
+    while (own && profile_stack_frame(profile, activity->stack, depth) != own)
+        depth++;
+    return depth ? depth - 1 : 0;
+}
+
+/* The running samples of a stack, or its blocked ones. */
 struct stack_cost {
-    uint64_t count, running;
+    const struct profile_activity *activity; /* of one of them */
+    uint64_t count;
 };
 
-struct function_cost *function_costs(const struct profile *profile)
+/* `credited` holds for each function the stack_cost that last credited it. */
+static void credit_stack(const struct profile *profile, const struct stack_cost *stack,
+                         uint32_t leaf_depth, struct function_cost *costs, const void **credited)
+{
+    const struct profile_activity *activity = stack->activity;
+    uint64_t running = activity_is_running(activity) ? stack->count : 0;
+    struct function_cost *leaf =
+        &costs[profile_stack_frame(profile, activity->stack, leaf_depth)->function];
+    leaf->self += stack->count;
+    leaf->self_running += running;
+    if (!running && !leaf->syscall)
+        leaf->syscall = activity->syscall;
+    for (uint32_t depth = leaf_depth; depth < profile->stacks.items[activity->stack].frame_count;
+         depth++) {
+        uint32_t function = profile_stack_frame(profile, activity->stack, depth)->function;
+        if (credited[function] == stack)
+            continue;
+        credited[function] = stack;
+        costs[function].total += stack->count;
+        costs[function].total_running += running;
+    }
+}
+
+static struct function_cost *find_costs(const struct profile *profile, bool as_called)
 {
     struct function_cost *costs = mem_zalloc(profile->functions.count + 1, sizeof *costs);
     for (uint32_t i = 0; i < profile->functions.count; i++)
         costs[i].function = i;
-    CLEANUP_FREE struct stack_cost *stacks = mem_zalloc(profile->stacks.count + 1, sizeof *stacks);
+    size_t stack_count = 2 * profile->stacks.count;
+    CLEANUP_FREE struct stack_cost *stacks = mem_zalloc(stack_count + 1, sizeof *stacks);
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         const struct profile_activity *activity = &bucket->activity;
-        uint64_t running = activity_is_running(activity) ? bucket->count : 0;
-        stacks[activity->stack].count += bucket->count;
-        stacks[activity->stack].running += running;
-        struct function_cost *leaf =
-            &costs[profile_stack_frame(profile, activity->stack, 0)->function];
-        leaf->self += bucket->count;
-        leaf->self_running += running;
-        if (!running && !leaf->syscall)
-            leaf->syscall = activity->syscall;
+        struct stack_cost *stack =
+            &stacks[2 * (size_t)activity->stack + activity_is_running(activity)];
+        if (!stack->activity || !stack->activity->syscall)
+            stack->activity = activity;
+        stack->count += bucket->count;
     }
-    /* By function: the last stack that credited it, plus one. */
-    CLEANUP_FREE uint32_t *credited = mem_zalloc(profile->functions.count + 1, sizeof *credited);
-    for (uint32_t stack = 0; stack < profile->stacks.count; stack++) {
-        for (uint32_t depth = 0; depth < profile->stacks.items[stack].frame_count; depth++) {
-            uint32_t function = profile_stack_frame(profile, stack, depth)->function;
-            if (credited[function] == stack + 1)
-                continue;
-            credited[function] = stack + 1;
-            costs[function].total += stacks[stack].count;
-            costs[function].total_running += stacks[stack].running;
-        }
+    CLEANUP_FREE const void **credited = mem_zalloc(profile->functions.count + 1, sizeof *credited);
+    for (const struct stack_cost *stack = stacks; stack < stacks + stack_count; stack++) {
+        if (stack->count)
+            credit_stack(profile, stack,
+                         as_called ? blocking_call_depth(profile, stack->activity) : 0, costs,
+                         credited);
     }
     return costs;
+}
+
+struct function_cost *function_costs(const struct profile *profile)
+{
+    return find_costs(profile, false);
+}
+
+struct function_cost *function_costs_as_called(const struct profile *profile)
+{
+    return find_costs(profile, true);
 }
 
 int function_cost_compare_self(const void *left_pointer, const void *right_pointer)

@@ -12,6 +12,12 @@ struct function_cost {
 
 /* One for each of the profile's functions, by index. The caller frees it. */
 struct function_cost *function_costs(const struct profile *profile);
+/* The same, with each blocked stack starting at blocking_call_depth. */
+struct function_cost *function_costs_as_called(const struct profile *profile);
+/* Of the library function that a blocked program called: pthread_cond_wait, not the futex helpers
+ * inside it. 0 for a running sample, and for a stack that never leaves the library. */
+uint32_t blocking_call_depth(const struct profile *profile,
+                             const struct profile_activity *activity);
 /* For qsort: the highest first. */
 int function_cost_compare_self(const void *left, const void *right);
 int function_cost_compare_total(const void *left, const void *right);

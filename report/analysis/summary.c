@@ -110,9 +110,10 @@ static void group_threads(thread_group_list *groups, const struct profile *profi
     ARRAY_SORT(groups, compare_groups);
 }
 
-static void rank_functions(struct summary *summary, const struct profile *profile)
+static void rank_functions(struct summary *summary, const struct profile *profile, bool as_called)
 {
-    CLEANUP_FREE struct function_cost *costs = function_costs(profile);
+    CLEANUP_FREE struct function_cost *costs =
+        as_called ? function_costs_as_called(profile) : function_costs(profile);
     for (size_t i = 0; i < profile->functions.count; i++) {
         if (costs[i].self)
             ARRAY_PUSH(&summary->by_self, costs[i]);
@@ -131,7 +132,7 @@ static int compare_stacks(const void *left_pointer, const void *right_pointer)
                                        : COMPARE(left->activity.stack, right->activity.stack);
 }
 
-static void rank_stacks(struct summary *summary, const struct profile *profile)
+static void rank_stacks(struct summary *summary, const struct profile *profile, bool as_called)
 {
     CLEANUP(interner_deinit) struct interner paths = {0};
     CLEANUP(interner_deinit) struct interner keys = {0};
@@ -139,6 +140,7 @@ static void rank_stacks(struct summary *summary, const struct profile *profile)
     CLEANUP_ARRAY ARRAY(uint64_t) heaviest = {0};
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         call_path_of(profile, &bucket->activity, &path);
+        path.count -= as_called ? blocking_call_depth(profile, &bucket->activity) : 0;
         bool running = activity_is_running(&bucket->activity);
         const uint64_t key[] = {intern(&paths, path.items, path.count * sizeof *path.items, NULL),
                                 running, running ? 0 : (uintptr_t)bucket->activity.syscall};
@@ -154,7 +156,7 @@ static void rank_stacks(struct summary *summary, const struct profile *profile)
     ARRAY_SORT(&summary->stacks, compare_stacks);
 }
 
-void summary_init(struct summary *summary, const struct profile *profile)
+static void summarize(struct summary *summary, const struct profile *profile, bool as_called)
 {
     *summary = (struct summary){0};
     ARRAY_FOR_EACH(recording, &profile->recordings) {
@@ -168,9 +170,19 @@ void summary_init(struct summary *summary, const struct profile *profile)
     group_threads(&summary->thread_groups, profile, false);
     group_threads(&summary->process_groups, profile, true);
     count_tasks(summary, profile);
-    rank_functions(summary, profile);
-    rank_stacks(summary, profile);
+    rank_functions(summary, profile, as_called);
+    rank_stacks(summary, profile, as_called);
     shortfalls_find(&summary->shortfalls, profile);
+}
+
+void summary_init(struct summary *summary, const struct profile *profile)
+{
+    summarize(summary, profile, false);
+}
+
+void summary_init_as_called(struct summary *summary, const struct profile *profile)
+{
+    summarize(summary, profile, true);
 }
 
 void summary_deinit(struct summary *summary)

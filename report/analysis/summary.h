@@ -33,6 +33,8 @@ struct summary {
 };
 
 void summary_init(struct summary *summary, const struct profile *profile);
+/* For people: functions and stacks leave out the frames below blocking_call_depth. */
+void summary_init_as_called(struct summary *summary, const struct profile *profile);
 void summary_deinit(struct summary *summary);
 /* A thread that lived for no sample, as a launcher does before its exec, would only be noise. */
 bool summary_shows_thread(const struct profile *profile, const struct profile_thread *thread);

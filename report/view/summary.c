@@ -5,6 +5,8 @@
 #include "report/view/summary_json.h"
 #include "report/view/summary_tables.h"
 
+#include <ctype.h>
+
 enum { SHORTFALL_ROWS = 4 };
 
 /* Breaks at spaces. Lines after the first start at `indent`, as the first is taken to. */
@@ -165,6 +167,16 @@ static void print_hang(const struct view_context *context, const struct hang *ha
     print_line(context, STYLE_PLAIN, &line);
 }
 
+/* A note is worded as a warning. One that starts with a file's name keeps its case. */
+static char *as_sentence(char *note)
+{
+    CLEANUP_FREE char *text = note;
+    if (text[strspn(text, "abcdefghijklmnopqrstuvwxyz")] == ' ')
+        text[0] = (char)toupper((unsigned char)text[0]);
+    return mem_format("%s%s", text,
+                      text_ends_with(text, ".") || text_ends_with(text, ")") ? "" : ".");
+}
+
 static void print_shortfalls(const struct view_context *context, const shortfall_list *shortfalls)
 {
     if (!shortfalls->count)
@@ -184,6 +196,8 @@ static void print_shortfalls(const struct view_context *context, const shortfall
         CLEANUP_FREE char *text = mem_format("%s%s%s", shortfall->text, advises ? " " : "",
                                              advises ? shortfall->advice : "");
         last_advice = shortfall->advice;
+        if (is_note)
+            text = as_sentence(text);
         fputs("- ", context->out);
         print_wrapped(context, text, 2);
         fputc('\n', context->out);
@@ -238,7 +252,10 @@ static struct error *render(struct view_context *context)
     if (context->base && !context->profile->count)
         return error_create("no samples to compare with %s", context->settings->diff_base);
     CLEANUP(summary_deinit) struct summary summary;
-    summary_init(&summary, context->profile);
+    if (context->settings->json)
+        summary_init(&summary, context->profile);
+    else
+        summary_init_as_called(&summary, context->profile);
     CLEANUP(hang_deinit) struct hang hang;
     hang_init(&hang, context->profile);
     const struct hang *found = verdict_is_hang(hang.verdict) ? &hang : NULL;

@@ -119,7 +119,7 @@ static void print_code(struct json *json, const struct profile *profile,
 static void print_changes(struct json *json, const struct view_context *context)
 {
     CLEANUP_ARRAY function_changes changes = {0};
-    function_changes_find(&changes, context->profile, context->base);
+    function_changes_find(&changes, context->profile, context->base, false);
     json_newline(json);
     json_begin_object(json, "diff");
     json_unsigned(json, "base_samples", context->base->count);

@@ -237,22 +237,24 @@ void summary_print_functions(const struct view_context *context, const struct su
 }
 
 /* "read < load < main", on at most two lines. */
-static void print_path(const struct view_context *context, uint32_t stack, unsigned indent)
+static void print_path(const struct view_context *context, const struct profile_activity *activity,
+                       unsigned indent)
 {
     enum { LINES = 2, SEPARATOR = 3, ELLIPSIS = 6 };
     const struct profile *profile = context->profile;
+    uint32_t stack = activity->stack, first = blocking_call_depth(profile, activity);
     uint32_t count = profile->stacks.items[stack].frame_count;
-    while (count > 1 &&
+    while (count > first + 1 &&
            is_startup_code(
                profile_function_of(profile, profile_stack_frame(profile, stack, count - 1))->name))
         count--;
     unsigned room = summary_width(context) - indent - ELLIPSIS, used = 0, line = 1;
-    for (uint32_t depth = 0; depth < count; depth++) {
+    for (uint32_t depth = first; depth < count; depth++) {
         const char *name =
             profile_function_of(profile, profile_stack_frame(profile, stack, depth))->name;
-        if (depth > 0 && depth + 1 < count && is_startup_code(name))
+        if (depth > first && depth + 1 < count && is_startup_code(name))
             continue;
-        if (depth > 0 && used + SEPARATOR + strlen(name) > room) {
+        if (depth > first && used + SEPARATOR + strlen(name) > room) {
             if (line++ == LINES) {
                 print_styled(context, STYLE_DIM, " < ...", 0);
                 break;
@@ -260,7 +262,7 @@ static void print_path(const struct view_context *context, uint32_t stack, unsig
             fprintf(context->out, "\n%*s", (int)indent - 1, "");
             used = 0;
         }
-        if (depth > 0) {
+        if (depth > first) {
             print_styled(context, STYLE_DIM, " < ", 0);
             used += SEPARATOR;
         }
@@ -298,7 +300,7 @@ void summary_print_stacks(const struct view_context *context, const struct summa
                                            : state,
                      STATE_COLUMN);
         fprintf(context->out, "%s  ", view_style(context, STYLE_PLAIN));
-        print_path(context, activity->stack, 9 + STATE_COLUMN + 2);
+        print_path(context, activity, 9 + STATE_COLUMN + 2);
     }
 }
 
@@ -332,7 +334,7 @@ static void print_change_table(const struct view_context *context, const functio
 void summary_print_changes(const struct view_context *context)
 {
     CLEANUP_ARRAY function_changes changes = {0};
-    function_changes_find(&changes, context->profile, context->base);
+    function_changes_find(&changes, context->profile, context->base, true);
     print_change_table(context, &changes, true);
     ARRAY_SORT(&changes, function_change_compare_total);
     print_change_table(context, &changes, false);

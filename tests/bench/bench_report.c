@@ -6,7 +6,8 @@
 
 enum { REPEATS = 3, THREADS = 16, DEEPEST = 30, CALL_SITES = 2000 };
 
-#define AWK "awk -F'\\t' '{n[$2]++}'"
+/* mawk is several times faster than gawk, and so the harder peer. */
+#define AWK "LC_ALL=C mawk -F'\\t' '{n[$2]++}'"
 
 struct shape {
     const char *name;
@@ -76,8 +77,8 @@ static void a_million_samples(void **state)
     struct run ours = fold("run.smp", 1000000), awk = bench_median(REPEATS, AWK " run.smp");
     bench_figure(test_format("folded, a million samples, %s", shape->name), seconds(ours.elapsed),
                  "s");
-    bench_figure("awk", seconds(awk.elapsed), "s");
-    bench_at_most("folded against awk", seconds(ours.elapsed) / seconds(awk.elapsed), 2,
+    bench_figure("mawk", seconds(awk.elapsed), "s");
+    bench_at_most("folded against mawk", seconds(ours.elapsed) / seconds(awk.elapsed), 2,
                   "x the time");
     bench_figure("peak memory", (double)ours.peak_memory / 1e6, "MB");
 }

@@ -112,7 +112,7 @@ static void picks_the_format_by_suffix(UNUSED void **state)
 {
     run_ok("for name in a.folded a.txt a.svg; do psample-report -o $name " CLASSIC
            " || exit; done");
-    run_ok("psample-report --json -o a.json " CLASSIC
+    run_ok("psample-report -o a.json " CLASSIC
            " && psample-report --format tree -o b.svg " CLASSIC);
     assert_string_equal(read_text("a.folded"), classic_folded);
     assert_contains(read_text("a.txt"), "Hottest stacks");

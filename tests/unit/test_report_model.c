@@ -125,6 +125,19 @@ static void recursion_counts_once(UNUSED void **state)
         "2,");
 }
 
+static void the_summary_names_the_library_call_that_blocks(UNUSED void **state)
+{
+    const char *recording =
+        HEADER SERVER "#: code_name pid=10 start=400 size=100 name=pthread_cond_wait\n"
+                      "#: code_name pid=10 start=500 size=100 name=__futex_wait\n"
+                      "E: t=1;p=10;s=S;sc=202\t510 410 310 110\n";
+    const char *summary = report(recording, "");
+    assert_matches(summary, "100.0% +100.0% +-  pthread_cond_wait +blocked in futex$");
+    assert_matches(summary, "futex +pthread_cond_wait < wait < main$");
+    assert_lacks(summary, "__futex_wait");
+    assert_folded(recording, "", "main;wait;pthread_cond_wait;__futex_wait 1\n");
+}
+
 static void says_why_stacks_are_incomplete(UNUSED void **state)
 {
     const char *recording =
@@ -282,6 +295,7 @@ int main(void)
         TEST(one_build_id_is_one_module_at_any_address),
         TEST(the_later_name_for_generated_code_wins),
         TEST(recursion_counts_once),
+        TEST(the_summary_names_the_library_call_that_blocks),
         TEST(says_why_stacks_are_incomplete),
         TEST(idle_threads_do_not_crowd_out_what_runs),
         TEST(groups_a_machine_by_process_and_counts_events),

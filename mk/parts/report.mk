@@ -1,0 +1,2 @@
+BENCH_PACKAGES += mawk
+TEST_PACKAGES += bsdutils gzip
