@@ -153,16 +153,17 @@ static bool is_classic(const struct profile *profile, const struct hang_thread *
 }
 
 /* What the thread's own state amounts to, before its holders are looked at. */
-static enum verdict judge_thread(const struct profile *profile, const struct hang_thread *thread,
-                                 struct tie *tie)
+static enum verdict judge_thread(const struct hang *hang, const struct profile *profile,
+                                 const struct hang_thread *thread, struct tie *tie)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     char state = sampled->last.activity.state;
     bool stuck = is_stuck(profile, thread);
     if (state == 'T' || (state == 't' && stuck))
         return VERDICT_STOPPED;
-    if (state == 'R' &&
-        (sampled->spin.since || (is_classic(profile, thread) && thread->still >= STUCK_AFTER)))
+    /* In a program that has ended, a long computation or a long wait for a child is no symptom. */
+    bool spins = sampled->spin.since && (sampled->spin.repeats || !hang->ended);
+    if (state == 'R' && (spins || (is_classic(profile, thread) && thread->still >= STUCK_AFTER)))
         return VERDICT_SPINNING;
     if (!thread->waits)
         return state == 't' || is_working(sampled, thread->still) ? VERDICT_PROGRESS : VERDICT_IDLE;
@@ -170,6 +171,8 @@ static enum verdict judge_thread(const struct profile *profile, const struct han
         return VERDICT_ABANDONED_LOCK;
 
     enum bond bond = find_bond(profile, thread);
+    if (hang->ended && bond == BOND_WEAK)
+        bond = BOND_PASSIVE;
     tie->proven = sampled->deadlocked && sampled->wait;
     if (!stuck && !tie->proven)
         return bond == BOND_STRONG || state == 'D' || is_working(sampled, thread->still)
@@ -329,8 +332,9 @@ void hang_init(struct hang *hang, const struct profile *profile)
     CLEANUP_FREE struct tie *ties = mem_zalloc(hang->threads.count + 1, sizeof *ties);
     for (size_t i = 0; i < hang->threads.count; i++) {
         struct hang_thread *thread = &hang->threads.items[i];
+        ties[i].is_target = profile->threads.items[thread->thread].selected;
         describe_thread(hang, profile, thread);
-        thread->verdict = judge_thread(profile, thread, &ties[i]);
+        thread->verdict = judge_thread(hang, profile, thread, &ties[i]);
     }
     hang_follow_chains(hang, profile, ties);
     drop_bystanders(hang, profile);

@@ -98,10 +98,10 @@ static void settle_cycle(struct hang *hang, const struct tie *ties, const struct
         ARRAY_PUSH(&hang->cycles, cycle);
 }
 
-static enum verdict inherit(enum bond bond, int64_t still, enum verdict holder,
+static enum verdict inherit(enum bond bond, bool trusts_work, enum verdict holder,
                             enum bond holder_bond)
 {
-    if (bond == BOND_WEAK && holder == VERDICT_PROGRESS && still < STUCK_AFTER)
+    if (bond == BOND_WEAK && holder == VERDICT_PROGRESS && trusts_work)
         return VERDICT_PROGRESS;
     if (bond == BOND_JOIN && !verdict_is_hang(holder))
         return VERDICT_IDLE;
@@ -121,7 +121,8 @@ static void settle_thread(struct hang *hang, const struct tie *ties, uint32_t in
     /* A parent that cannot be woken after vfork stays as it is, whatever its child does. */
     if (thread->verdict != VERDICT_UNINTERRUPTIBLE || holder->verdict == VERDICT_DEADLOCK)
         thread->verdict =
-            inherit(ties[index].bond, thread->still, holder->verdict, ties[thread->next].bond);
+            inherit(ties[index].bond, thread->still < STUCK_AFTER || ties[thread->next].is_target,
+                    holder->verdict, ties[thread->next].bond);
     if (thread->verdict == VERDICT_BLOCKED)
         thread->root = holder->root == PROFILE_NONE ? thread->next : holder->root;
     else if (thread->verdict == VERDICT_IDLE)

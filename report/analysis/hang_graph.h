@@ -12,13 +12,14 @@ enum bond {
     BOND_NONE,
     BOND_PASSIVE, /* it may only be waiting for work: blocked if the holder is hung */
     BOND_JOIN,    /* it shares the verdict of the thread that it joins */
-    BOND_WEAK,    /* blocked, unless the holder is at work and the wait is short */
+    BOND_WEAK,    /* blocked, unless the holder is at work, and is a target or has not taken long */
     BOND_STRONG,  /* blocked */
 };
 
 /* By thread. */
 struct tie {
     enum bond bond;
+    bool is_target;
     bool proven; /* the recorder proved that it can never go on */
 };
 

@@ -173,7 +173,7 @@ static void print_queues(const struct printer *printer, uint32_t root)
         if (queues[i].count == 1)
             hang_name_thread(printer->profile, queues[i].first, &text);
         else
-            buffer_printf(&text, "each of %zu threads", queues[i].count);
+            buffer_printf(&text, "%zu threads: each", queues[i].count);
         buffer_append_char(&text, ' ');
         hang_describe_wait(printer->hang, printer->profile, queues[i].first, &text);
         print_line(printer, 2, STYLE_PLAIN, &text);

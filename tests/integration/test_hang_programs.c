@@ -93,6 +93,23 @@ static void psql_waits_behind_its_backend(UNUSED void **state)
     assert_contains(text, "ProcSleep");
 }
 
+static void hundreds_of_dumps_of_contention_raise_no_alarm(UNUSED void **state)
+{
+    enum { AT_ONCE = 4, ROUNDS = 50 };
+    struct child *target = child_start("%s contention 12", fixture_build("waits.c", "gcc -O2 -g"));
+    child_expect(target, "ready");
+    for (int round = 0; round < ROUNDS; round++) {
+        struct child *dumps[AT_ONCE];
+        for (int i = 0; i < AT_ONCE; i++)
+            dumps[i] = report_start(target->pid);
+        for (int i = 0; i < AT_ONCE; i++) {
+            json_object *report = report_finish(dumps[i]);
+            assert_string_equal(report_text(report, "cycles"), "[]");
+            assert_lacks(report_text(report, "threads"), "gone_holder");
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -102,6 +119,7 @@ int main(void)
         HANG_TEST(node_is_idle_then_loops),
         HANG_TEST(rust_locks_have_a_kind_and_no_owner),
         HANG_TEST(psql_waits_behind_its_backend),
+        HANG_TEST(hundreds_of_dumps_of_contention_raise_no_alarm),
     };
     return RUN_TESTS(tests);
 }

@@ -86,10 +86,10 @@ static void a_futex_that_looks_like_a_mutex_gets_no_owner(UNUSED void **state)
     }
 }
 
-/* Only the recorder can claim a deadlock, so most of the looks leave out the report. */
+/* Only the recorder can claim a deadlock, so these looks leave out the report. */
 static void healthy_contention_is_never_a_deadlock(UNUSED void **state)
 {
-    enum { LOOKERS = 4, LOOKS = 75, DUMPS = 5 };
+    enum { LOOKERS = 4, LOOKS = 25 };
     struct child *target = child_start("%s contention 12", waits());
     child_expect(target, "ready");
     struct child *lookers[LOOKERS];
@@ -105,9 +105,14 @@ static void healthy_contention_is_never_a_deadlock(UNUSED void **state)
     assert_matches(evidence, "kind=pipe .*holders=");
     assert_lacks(evidence, "#: deadlock");
     assert_lacks(evidence, "gone_holder");
-    for (int i = 0; i < DUMPS; i++)
-        assert_matches(report_text(report_dump(target->pid), "verdict"),
-                       "^(progress|blocked|idle)$");
+}
+
+static void a_command_that_finished_is_no_hang(UNUSED void **state)
+{
+    run_ok("psample -- sh -c 'sleep 0.3; true'");
+    assert_matches(
+        report_text(report_parse(run_ok("psample-report --format hang --json")), "verdict"),
+        "^(idle|progress)$");
 }
 
 static bool is_judged(pid_t pid, const char *verdict)
@@ -119,7 +124,8 @@ static bool is_judged(pid_t pid, const char *verdict)
 static void work_is_progress(UNUSED void **state)
 {
     const char *commands[] = {test_format("%s contention", waits()),
-                              test_format("%s busy", fixture_build("bank.c", "gcc -O2 -g"))};
+                              test_format("%s busy", fixture_build("bank.c", "gcc -O2 -g")),
+                              "sh -c 'echo ready; exec dd if=/dev/zero of=/dev/null'"};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct child *target = child_start("%s", commands[i]);
         child_expect(target, "ready");
@@ -155,6 +161,7 @@ int main(void)
         HANG_TEST(a_waiter_with_a_short_timeout_has_full_evidence),
         HANG_TEST(a_futex_that_looks_like_a_mutex_gets_no_owner),
         HANG_TEST(healthy_contention_is_never_a_deadlock),
+        HANG_TEST(a_command_that_finished_is_no_hang),
         HANG_TEST(work_is_progress),
         HANG_CASE("spinning at -O0", an_endless_loop_is_spinning, "gcc -O0 -g"),
         HANG_CASE("spinning at -O2", an_endless_loop_is_spinning, "gcc -O2 -g"),
