@@ -131,26 +131,22 @@ static void settle_thread(struct hang *hang, const struct tie *ties, uint32_t in
 
 static void settle_chains(struct hang *hang, const struct tie *ties)
 {
-    enum { UNSEEN, ON_PATH, SETTLED };
-    CLEANUP_FREE uint8_t *marks = mem_zalloc(hang->threads.count + 1, 1);
+    CLEANUP_FREE bool *seen = mem_zalloc(hang->threads.count + 1, sizeof *seen);
     CLEANUP_ARRAY struct hang_list path = {0};
     for (uint32_t start = 0; start < hang->threads.count; start++) {
         uint32_t index = start;
-        for (path.count = 0; index != PROFILE_NONE && marks[index] == UNSEEN;
+        for (path.count = 0; index != PROFILE_NONE && !seen[index];
              index = hang->threads.items[index].next) {
-            marks[index] = ON_PATH;
+            seen[index] = true;
             ARRAY_PUSH(&path, index);
         }
         size_t tail = path.count;
-        if (index != PROFILE_NONE && marks[index] == ON_PATH) {
-            while (path.items[--tail] != index)
-                continue;
+        for (size_t i = 0; i < path.count; i++)
+            tail = path.items[i] == index ? i : tail;
+        if (tail < path.count)
             settle_cycle(hang, ties, &path, tail);
-        }
         while (tail--)
             settle_thread(hang, ties, path.items[tail]);
-        ARRAY_FOR_EACH(member, &path)
-            marks[*member] = SETTLED;
     }
 }
 
@@ -158,7 +154,7 @@ static void settle_chains(struct hang *hang, const struct tie *ties)
 static void root_loose_ends(struct hang *hang, const struct profile *profile)
 {
     CLEANUP(interner_deinit) struct interner objects = {0};
-    CLEANUP_ARRAY struct hang_list firsts = {0};
+    CLEANUP_FREE uint32_t *firsts = mem_zalloc(hang->threads.count + 1, sizeof *firsts);
     CLEANUP(buffer_deinit) struct buffer key = {0};
     for (uint32_t i = 0; i < hang->threads.count; i++) {
         struct hang_thread *thread = &hang->threads.items[i];
@@ -173,8 +169,8 @@ static void root_loose_ends(struct hang *hang, const struct profile *profile)
         bool added;
         uint32_t object = intern(&objects, key.data, key.length, &added);
         if (added)
-            ARRAY_PUSH(&firsts, i);
-        thread->root = firsts.items[object];
+            firsts[object] = i;
+        thread->root = firsts[object];
     }
 }
 

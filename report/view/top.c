@@ -93,7 +93,8 @@ static void draw_heading(const struct screen *screen, const struct top *top,
         buffer_printf(&text, "%s (pid %d): ", process->name, process->pid);
     }
     buffer_printf(&text, "%zu thread%s, %.1f running, watched for %s%s", hang->threads.count,
-                  plural(hang->threads.count), top->rounds ? top->running_total / top->rounds : 0,
+                  plural(hang->threads.count),
+                  top->rounds > 0 ? top->running_total / top->rounds : 0,
                   format_duration(profile->end - profile->begin).text,
                   top->terminal ? "   [q quits, space pauses]" : "");
     draw_line(screen, STYLE_BOLD, buffer_string(&text));
@@ -143,7 +144,7 @@ static void draw_threads(const struct screen *screen, const struct top *top,
 {
     CLEANUP_ARRAY ARRAY(struct row) rows = {0};
     ARRAY_FOR_EACH(thread, &hang->threads) {
-        double share = thread->thread < top->running.count && top->rounds
+        double share = thread->thread < top->running.count && top->rounds > 0
                            ? top->running.items[thread->thread] / top->rounds
                            : 0;
         ARRAY_PUSH(&rows, (struct row){thread, share < LEAST_SHOWN ? 0 : share > 1 ? 1 : share});
@@ -228,7 +229,7 @@ static struct error *take_record(struct view_context *context, const struct reco
     if (record->kind != RECORD_ROUND)
         return NULL;
     /* The round before this one is whole. */
-    if (top->terminal && top->rounds && clock_monotonic() - top->drawn >= REDRAW_EVERY)
+    if (top->terminal && top->rounds > 0 && clock_monotonic() - top->drawn >= REDRAW_EVERY)
         redraw(context, top);
     if (record->round.time - top->faded >= FADE_EVERY) {
         top->faded = record->round.time;

@@ -59,6 +59,7 @@ void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid)
     if (!waiter)
         return;
     observer->graph_changed = true;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with this item is not empty */
     HASH_DEL(observer->waiters, waiter);
     waiter_destroy(waiter);
 }
