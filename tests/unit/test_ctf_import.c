@@ -105,6 +105,7 @@ static void folders_are_searched_in_order(void **state UNUSED)
     assert_int_equal(count_occurrences(text, "\nheader "), 2);
     require(strstr(text, "\nheader all/a\n") == text);
     assert_contains(text, "\nheader all/b/deep/kernel\n");
+    assert_string_equal(imported("all/a/metadata", NULL), imported("all/a", NULL));
 }
 
 static void damage_is_an_error_that_names_the_trace(void **state UNUSED)

@@ -56,14 +56,16 @@ static inline const char *ctf_event_path(const struct ctf_event *event)
  * libbabeltrace2 for good, so call it in a process of its own. */
 void ctf_decode(const char *directory, FILE *out);
 
-/* Decodes in a child process: the library aborts on some damaged traces, and all the memory that it
- * took is returned when the trace ends. */
+/* Decodes each trace in a process of its own: the library aborts on some damaged traces, and all
+ * the memory that it took is returned when the trace ends. */
 struct ctf_decoder {
     pid_t pid;
     FILE *in;
+    size_t traces_left;
 };
 
-MUST_CHECK struct error *ctf_decoder_init(struct ctf_decoder *decoder, const char *directory);
+MUST_CHECK struct error *ctf_decoder_init(struct ctf_decoder *decoder, char *const *directories,
+                                          size_t count);
 void ctf_decoder_deinit(struct ctf_decoder *decoder);
-/* The caller frees the event, which is NULL at the end. */
+/* The caller frees the event, which is NULL at the end of each trace. */
 MUST_CHECK struct error *ctf_decoder_next(struct ctf_decoder *decoder, struct ctf_event **event);

@@ -1,9 +1,11 @@
 #include "base/intern.h"
 #include "base/message.h"
+#include "base/text.h"
 #include "report/import/ctf/trace.h"
 #include "report/import/selection.h"
 
 #include <fts.h>
+#include <libgen.h>
 #include <sys/stat.h>
 
 static bool holds_trace(const char *directory)
@@ -59,10 +61,19 @@ static const char *search_next(struct search *search)
     return NULL;
 }
 
+/* In text, or in packets that start with a magic number in either byte order. */
+static bool is_metadata(const struct import_source *source)
+{
+    const char *head = source->head;
+    return strcmp(text_base_name(source->paths[0]), "metadata") == 0 &&
+           (text_starts_with(head, "/* CTF") || text_starts_with(head, "\x57\x1d\xd1\x75") ||
+            text_starts_with(head, "\x75\xd1\x1d\x57"));
+}
+
 static bool recognize(const struct import_source *source)
 {
     if (!source->is_directory)
-        return false;
+        return is_metadata(source);
     CLEANUP(search_deinit) struct search search;
     search_init(&search, source->paths[0]);
     return search_next(&search) != NULL;
@@ -70,11 +81,18 @@ static bool recognize(const struct import_source *source)
 
 static struct error *run(struct import_source *source, const struct record_sink *sink)
 {
+    CLEANUP(arena_deinit) struct arena names = {0};
+    CLEANUP_ARRAY ARRAY(char *) directories = {0};
     CLEANUP(search_deinit) struct search search;
-    search_init(&search, source->paths[0]);
+    char *root = arena_strdup(&names, source->paths[0]);
+    search_init(&search, source->is_directory ? root : dirname(root));
     for (const char *directory; (directory = search_next(&search));)
         if (import_takes_trace(source))
-            TRY(ctf_read_trace(directory, sink));
+            ARRAY_PUSH(&directories, arena_strdup(&names, directory));
+    CLEANUP(ctf_decoder_deinit) struct ctf_decoder decoder;
+    TRY(ctf_decoder_init(&decoder, directories.items, directories.count));
+    ARRAY_FOR_EACH(directory, &directories)
+        TRY(ctf_read_trace(&decoder, *directory, sink));
     return NULL;
 }
 

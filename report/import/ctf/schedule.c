@@ -119,15 +119,14 @@ static void add(struct schedule *schedule, struct ctf_event *event)
     release(schedule, false);
 }
 
-struct error *ctf_read_trace(const char *directory, const struct record_sink *sink)
+struct error *ctf_read_trace(struct ctf_decoder *decoder, const char *directory,
+                             const struct record_sink *sink)
 {
     CLEANUP(ctf_trace_deinit) struct ctf_trace trace = {.tasks = {.sink = sink}, .name = directory};
     CLEANUP(schedule_deinit) struct schedule schedule = {.trace = &trace};
-    CLEANUP(ctf_decoder_deinit) struct ctf_decoder decoder;
-    TRY(error_context(ctf_decoder_init(&decoder, directory), "%s", directory));
     while (!trace.tasks.error) {
         struct ctf_event *event;
-        TRY(error_context(ctf_decoder_next(&decoder, &event), "%s", directory));
+        TRY(error_context(ctf_decoder_next(decoder, &event), "%s", directory));
         if (!event)
             break;
         add(&schedule, event);

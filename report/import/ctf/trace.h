@@ -29,4 +29,6 @@ void ctf_trace_deinit(struct ctf_trace *trace);
 void ctf_trace_add(struct ctf_trace *trace, const struct ctf_event *event);
 MUST_CHECK struct error *ctf_trace_finish(struct ctf_trace *trace);
 
-MUST_CHECK struct error *ctf_read_trace(const char *directory, const struct record_sink *sink);
+/* Reads the decoder's next trace, which is in this directory. */
+MUST_CHECK struct error *ctf_read_trace(struct ctf_decoder *decoder, const char *directory,
+                                        const struct record_sink *sink);
