@@ -12,6 +12,9 @@
 #include <sys/param.h>
 
 #define LONGEST_SLEEP (250 * NS_PER_MS)
+#define NOTABLE_CPU_WAIT (100 * NS_PER_MS)
+/* A note is made past one part in this many. */
+enum { NOTABLE_CPU_WAIT_SHARE = 5, NOTABLE_LOWERED_SHARE = 10 };
 /* With this much waiting to be written, rounds are left out. */
 enum { ROUND_BACKLOG_LIMIT = 64 << 20 };
 /* The user is told once more than one interval in this many has had no round of its own. */
@@ -82,10 +85,23 @@ static struct error *start(struct capture_loop *loop)
     return NULL;
 }
 
+/* Samples cannot tell a thread on a CPU from one that waits for a CPU, but the scheduler can. */
+static void note_cpu_waits(struct targets *targets)
+{
+    uint64_t waited = targets->cpu_wait_time, runnable = waited + targets->run_time;
+    if (waited > NOTABLE_CPU_WAIT && waited * NOTABLE_CPU_WAIT_SHARE > runnable)
+        pipeline_post_note(targets->pipeline, "cpu-wait", 0, 1, false,
+                           "threads spent %.0f%% of their running time waiting for a CPU: the "
+                           "machine is overloaded, or a CPU quota holds them back",
+                           100.0 * (double)waited / (double)runnable);
+    targets->cpu_wait_time = targets->run_time = 0;
+}
+
 static void post_segment_end(struct capture_loop *loop, enum parcel_kind kind)
 {
     struct pipeline *pipeline = loop->host.pipeline;
-    if (loop->lowered)
+    note_cpu_waits(&loop->targets);
+    if (loop->lowered * NOTABLE_LOWERED_SHARE > loop->targets.total - loop->total_before_segment)
         pipeline_post_note(pipeline, "rate-lowered", 0, loop->lowered, false,
                            "the rate could not always be kept; such rounds count for the time that "
                            "they stand for, so shares stay true");
@@ -93,6 +109,7 @@ static void post_segment_end(struct capture_loop *loop, enum parcel_kind kind)
         pipeline_post_note(pipeline, "lost-rounds", 0, loop->lost, false,
                            "rounds were left out while psample was suspended or could not write");
     loop->lowered = loop->lost = 0;
+    loop->total_before_segment = loop->targets.total;
     const struct pause_totals *pauses = &loop->targets.pauses;
     pipeline_post_parcel(pipeline, &(struct parcel){kind, .pauses = {pauses->stops, pauses->total,
                                                                      pauses->longest}});

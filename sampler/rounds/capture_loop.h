@@ -18,6 +18,7 @@ struct capture_loop {
     int64_t start, end; /* monotonic; 0 until then */
     int64_t next_segment;
     uint64_t lowered, lost; /* intervals that got no round of their own, and none at all */
+    uint64_t total_before_segment;
     bool warned_lowered;
 
     bool wants_new_thread; /* otherwise the recording is over */

@@ -28,6 +28,16 @@ static void serve_briefly(struct round *round)
         round->error = engine->ops->serve(engine, 0);
 }
 
+static void tally_time(struct targets *targets, struct target_thread *thread)
+{
+    if (!thread->process->related && thread->mark.run_time >= thread->tallied.run_time &&
+        thread->mark.wait_time >= thread->tallied.wait_time) {
+        targets->run_time += thread->mark.run_time - thread->tallied.run_time;
+        targets->cpu_wait_time += thread->mark.wait_time - thread->tallied.wait_time;
+    }
+    thread->tallied = thread->mark;
+}
+
 static void read_mark(struct round *round, struct target_thread *thread)
 {
     struct run_mark before = thread->mark;
@@ -39,6 +49,7 @@ static void read_mark(struct round *round, struct target_thread *thread)
     }
     if (thread->zombie || run_mark_unchanged(&thread->held_mark, &thread->mark))
         return;
+    tally_time(round->targets, thread);
     if (before.run_count && !thread->files.keep_all)
         kept_files_keep_all(&thread->files, true);
     if (before.run_count)

@@ -57,7 +57,7 @@ static void add_thread(struct targets *targets, struct target_process *process, 
     thread->tid = tid;
     thread->process = process;
     thread->files = files;
-    thread->first_mark = mark;
+    thread->first_mark = thread->tallied = mark;
     thread->first_state = stat.state;
     thread->stopped_syscall = NO_SYSCALL;
     thread->zombie = thread_state_is_dead(stat.state);

@@ -29,7 +29,8 @@ struct target_thread {
     struct run_mark held_mark;  /* while this is current, so is the last sample; zero for none */
     struct run_mark first_mark; /* while this is current, so are first_state and the name */
     char first_state;
-    int64_t last_run;    /* when it was last seen to have run */
+    struct run_mark tallied; /* how much of its time is in the totals */
+    int64_t last_run;        /* when it was last seen to have run */
     uint64_t counted_to; /* targets.total when it was last counted or, while requested, before */
     uint64_t running_samples;
     bool requested; /* the engine owes a snapshot */
@@ -76,6 +77,7 @@ struct targets {
     uint64_t total; /* the counts of all rounds so far, this one too */
     uint32_t round_count;
     struct pause_totals pauses;
+    uint64_t run_time, cpu_wait_time; /* of the threads, in this segment */
     uint64_t short_counts;
     bool warned_spared;
     struct interner unreadable; /* pids that were refused, so that each is reported once */

@@ -1,6 +1,7 @@
 /* psample neither hangs nor loses the stack, whatever state the target is in. */
 #include "tests/support/target.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -219,8 +220,10 @@ static void one_thread_that_wakes_in_a_crowd_is_noticed(void **state UNUSED)
 static void threads_waiting_for_a_cpu_count_in_every_round(void **state UNUSED)
 {
     struct child *target = target_start("awkward.c", "crowd 0 12");
+    run_ok("taskset -a -p -c %d %d", sched_getcpu(), target->pid);
     assert_int_equal(folded_count(sample(target->pid, "-F 500 -s 250"), ""), 14 * 250);
     assert_true(folded_count(folded("--state running"), "spin") >= 12 * 250 / 2);
+    assert_contains(run_ok("psample-report run.smp"), "of their running time");
     assert_left_alone(target->pid);
 }
 
