@@ -205,7 +205,9 @@ static void library_churn_leaves_few_files_open(UNUSED void **state)
     for (int i = 0; i < LIBRARIES; i++) {
         DESTROY(snapshot)
         struct snapshot *snapshot = unwind_rig_blocked(&host.rig, host.child->pid);
-        assert_int_equal(unwind_rig_run(&host.rig, UNWINDER_CFI, snapshot).stack.end, STACK_WHOLE);
+        enum stack_end end = unwind_rig_run(&host.rig, UNWINDER_CFI, snapshot).stack.end;
+        /* An old kernel's maps file is not read this often. */
+        assert_true(end == STACK_WHOLE || host.rig.cache->lacks_map_query);
         child_send(host.child, "x");
         await_plugin(host.child);
     }

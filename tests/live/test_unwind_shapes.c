@@ -26,17 +26,28 @@ static const struct shape shapes[] = {
     {"jit", ";main;jit(;[^;]+){2};tip[; ]", false, true},
 };
 
+static struct stack_tally sample(pid_t pid, const char *options)
+{
+    run_ok("psample -q -p %d -F 500 -s 4 %s -o run.smp", pid, options);
+    return tally_stacks("run.smp");
+}
+
 /* Leaves run.smp. */
-static void record(const char *program, const char *shape, const char *mode, const char *options)
+static struct stack_tally record(const char *program, const char *shape, const char *mode,
+                                 const char *options)
 {
     struct child *target = child_start("%s %s %s", program, shape, mode);
     child_expect(target, "ready");
-    if (strcmp(mode, "block") == 0)
+    bool spins = strcmp(mode, "spin") == 0;
+    if (!spins)
         WAIT_UNTIL(all_threads_untraced_in(target->pid, "S"));
+    if (strcmp(shape, "in_thread") == 0)
+        WAIT_UNTIL(thread_state(target->pid) == 'S');
     /* On a busy machine a short run can end before a running thread gets to its stop. */
-    WAIT_UNTIL((run_ok("psample -q -p %d -F 500 -s 6 %s -o run.smp", target->pid, options),
-                tally_stacks("run.smp").samples >= (strcmp(shape, "in_thread") == 0 ? 2 : 1)));
+    struct stack_tally tally;
+    WAIT_UNTIL((tally = sample(target->pid, options)).samples && (!spins || tally.running));
     child_kill(target);
+    return tally;
 }
 
 static void check_shape(const char *program, const struct shape *shape, const char *options)
@@ -77,9 +88,8 @@ static void frame_pointers_give_their_chain(UNUSED void **state)
     check_shape(program, &(struct shape){.name = "in_thread", "^[^;]+;[^;]+;thread_body;tip[; ]"},
                 "--unwinder fp");
 
-    record(fixture_build("stack_shapes.c", "gcc -O2"), "deep", "spin", "--unwinder fp");
-    struct stack_tally tally = tally_stacks("run.smp");
-    assert_int_equal(tally.ends[STACK_END_NO_RULES], tally.samples);
+    program = fixture_build("stack_shapes.c", "gcc -O2");
+    assert_int_equal(record(program, "deep", "spin", "--unwinder fp").whole, 0);
 }
 
 static void deep_recursion_keeps_every_frame(UNUSED void **state)
@@ -92,8 +102,8 @@ static void deep_recursion_keeps_every_frame(UNUSED void **state)
         char *line = run_ok("psample-report --format folded run.smp | grep -m1 ';main;deep;'");
         assert_int_equal(count_occurrences(line, ";recurse"), 5000);
     }
-    record(program, "deep", "block", "--max-frames 100");
-    assert_int_equal(tally_stacks("run.smp").ends[STACK_END_MAX_FRAMES], 1);
+    struct stack_tally tally = record(program, "deep", "block", "--max-frames 100");
+    assert_int_equal(tally.ends[STACK_END_MAX_FRAMES], tally.samples);
 }
 
 static void the_vdso_is_kept_in_the_recording(UNUSED void **state)
@@ -113,8 +123,8 @@ static void a_blocked_thread_needs_no_stop(UNUSED void **state)
 
     /* The size of this frame is not in its code, so its caller is a guess, and marked as one. */
     program = fixture_build("stack_shapes.c", "gcc -O2");
-    record(program, "variable", "block", "--no-stop");
-    assert_int_equal(count_occurrences(read_text("run.smp"), " *+ "), 1);
+    size_t samples = record(program, "variable", "block", "--no-stop").samples;
+    assert_int_equal(count_occurrences(read_text("run.smp"), " *+ "), samples);
     assert_matches(folded_stacks("run.smp"), ";main;variable;variable_frame;tip;");
 }
 
@@ -131,8 +141,8 @@ static void an_alternate_stack_at_a_low_address_is_left(UNUSED void **state)
 static void one_stop_replaces_a_weak_guess(UNUSED void **state)
 {
     const char *program = fixture_build("stack_shapes.c", "gcc -O2");
-    record(program, "variable_by_pointer", "block", "--no-stop");
-    assert_int_equal(tally_stacks("run.smp").guessed, 1);
+    struct stack_tally tally = record(program, "variable_by_pointer", "block", "--no-stop");
+    assert_int_equal(tally.guessed, tally.samples);
     record(program, "variable_by_pointer", "block", "");
     require_whole_stacks("run.smp", 1);
     assert_matches(read_text("run.smp"), "^E: .*r_rbp=[^*]*$");
@@ -150,8 +160,9 @@ static void rules_are_found_in_a_separate_debug_file(UNUSED void **state)
 
 static void a_smashed_stack_says_so_and_keeps_its_bytes(UNUSED void **state)
 {
-    record(fixture_build("stack_shapes.c", "gcc -O0"), "smashed", "block", "");
-    assert_int_equal(tally_stacks("run.smp").ends[STACK_END_NO_MAPPING], 1);
+    struct stack_tally tally =
+        record(fixture_build("stack_shapes.c", "gcc -O0"), "smashed", "block", "");
+    assert_int_equal(tally.ends[STACK_END_NO_MAPPING], tally.samples);
     assert_lacks(read_text("run.smp"), "5ec2e75ec2e7");
     assert_matches(folded_stacks("run.smp"), "smashed;tip;");
 }

@@ -72,6 +72,21 @@ static void a_file_deleted_while_recording_is_stored(UNUSED void **state)
     assert_contains(folded_stacks("run.smp"), PLUGIN_STACK);
 }
 
+static void libraries_at_one_address_keep_their_names(UNUSED void **state)
+{
+    copy_programs("");
+    struct child *target = start_blocked("./host 0 ./one.so ./two.so");
+    struct child *sampler = psample_start("-q -p %d -o run.smp", target->pid);
+    const char *report = "psample-report --format folded run.smp";
+    WAIT_UNTIL(strstr(run_shell("%s", report).out, PLUGIN_STACK));
+    assert_lacks(run_shell("%s", report).out, ";two;");
+    child_send(target, "x");
+    WAIT_UNTIL(strstr(run_shell("%s", report).out, ";main;plugin_run;two;inside;"));
+    child_wait(target);
+    assert_int_equal(child_wait(sampler).status, 0);
+    assert_contains(folded_stacks("run.smp"), PLUGIN_STACK);
+}
+
 static void an_ordinary_user_gets_deleted_files_too(UNUSED void **state)
 {
     copy_programs("");
@@ -199,6 +214,7 @@ int main(void)
         TEST_CASE("also with no build-id", deleted_and_replaced_files_are_stored,
                   "-Wl,--build-id=none"),
         TEST(a_file_deleted_while_recording_is_stored),
+        TEST(libraries_at_one_address_keep_their_names),
         TEST(an_ordinary_user_gets_deleted_files_too),
         TEST(the_store_is_bounded_and_can_be_turned_off),
         TEST(the_store_is_not_written_through_a_strangers_link),

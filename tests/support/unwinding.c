@@ -88,6 +88,7 @@ static struct error *count_stack(void *context, const struct record *record)
     for (size_t i = 0; i < stack->frame_count; i++)
         has_guess |= (stack->frames[i].flags & FRAME_GUESSED) != 0;
     tally->samples++;
+    tally->running += record->sample.state == 'R';
     tally->whole += stack->end == STACK_WHOLE;
     tally->guessed += has_guess;
     tally->ends[stack->end]++;

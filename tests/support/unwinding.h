@@ -28,7 +28,7 @@ struct unwind_result unwind_rig_run(struct unwind_rig *rig, enum unwinder_kind k
 
 /* The stacks of a recording. Samples with no frames, of threads that were missed, are left out. */
 struct stack_tally {
-    size_t samples, whole, guessed;
+    size_t samples, running, whole, guessed;
     size_t ends[STACK_END_COUNT];
 };
 
