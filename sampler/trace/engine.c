@@ -1,4 +1,5 @@
 /* The tracer as the session's engine. */
+#include "base/text.h"
 #include "sampler/trace/sample_probe.h"
 #include "sampler/trace/syscall_probe.h"
 #include "sampler/trace/trace.h"
@@ -134,5 +135,8 @@ struct error *trace_engine_create_beside(const struct engine_host *host,
 struct error *trace_check_settings(const struct trace_settings *settings)
 {
     DESTROY(syscall_table) struct syscall_table *table = NULL;
+    ARRAY_FOR_EACH(pattern, &settings->functions)
+        if (!**pattern || text_ends_with(*pattern, ":"))
+            return error_usage("--func: '%s' names no function", *pattern);
     return syscall_table_create(settings->syscall_list, &table);
 }

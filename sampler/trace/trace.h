@@ -10,7 +10,7 @@ static inline bool trace_is_wanted(const struct trace_settings *settings)
     return settings->syscalls || settings->functions.count > 0;
 }
 
-/* Refuses a bad list of syscalls, before anything is launched or attached. */
+/* Refuses a bad list of syscalls or pattern, before anything is launched or attached. */
 MUST_CHECK struct error *trace_check_settings(const struct trace_settings *settings);
 
 /* The engine for any settings that want tracing. It takes the samples itself, unless it is given

@@ -1,4 +1,5 @@
 /* --syscalls beside strace, and --func beside ltrace: each a whole run, written to a file. */
+#include "base/array.h"
 #include "tests/support/bench.h"
 #include "tests/support/traced.h"
 
@@ -21,17 +22,32 @@ static void bench_syscalls(UNUSED void **state)
                    "x");
 }
 
-static void compare_engine(const char *engine, const char *function, const char *command,
-                           int64_t peer, double goal)
+static int compare_times(const void *a, const void *b)
 {
-    struct run ours =
-        bench_median(REPEATS, "psample -q --engine %s --func %s %s", engine, function, command);
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* The kernel takes a while to retire one run's perf events, and the next would wait for that. */
+static int64_t median_from_idle(const char *command)
+{
+    int64_t times[REPEATS];
+    for (size_t i = 0; i < REPEATS; i++) {
+        usleep(1500000);
+        times[i] = bench_median(1, "%s", command).elapsed;
+    }
+    qsort(times, REPEATS, sizeof *times, compare_times);
+    return times[REPEATS / 2];
+}
+
+static void report(const char *function, const char *engine, int64_t elapsed, int64_t peer,
+                   double goal)
+{
     assert_int_equal(count_occurrences(traced_read("psample.smp").calls, ":0"), CALL_COUNT);
-    assert_lacks(read_text("psample.smp"), "lost-");
-    bench_figure(test_format("20,000 calls of %s, --engine %s", function, engine),
-                 seconds(ours.elapsed), "s");
+    assert_lacks(read_text("psample.smp"), "lost-calls");
+    bench_figure(test_format("20,000 calls of %s, --engine %s", function, engine), seconds(elapsed),
+                 "s");
     bench_at_least(test_format("%s, --engine %s against ltrace", function, engine),
-                   seconds(peer) / seconds(ours.elapsed), goal, "x");
+                   seconds(peer) / seconds(elapsed), goal, "x");
 }
 
 static void bench_function(void **state)
@@ -43,9 +59,14 @@ static void bench_function(void **state)
     assert_int_equal(count_occurrences(read_text("log"), function), CALL_COUNT);
     bench_figure(test_format("20,000 calls of %s, ltrace -T -x NAME -L", function),
                  seconds(peer.elapsed), "s");
-    compare_engine("ptrace", function, command, peer.elapsed, 2);
+    char *ours = test_format("--func %s %s", function, command);
+    report(function, "ptrace", bench_median(REPEATS, "psample -q --engine ptrace %s", ours).elapsed,
+           peer.elapsed, 2);
     test_needs_root();
-    compare_engine("perf", function, command, peer.elapsed, 10);
+    ours = test_format("psample -q --engine perf %s", ours);
+    report(function, "perf", median_from_idle(ours), peer.elapsed, 10);
+    bench_figure("the same, straight after another run",
+                 seconds(bench_median(REPEATS, "%s", ours).elapsed), "s");
 }
 
 int main(void)

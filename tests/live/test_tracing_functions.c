@@ -254,6 +254,12 @@ static void test_no_match_is_explained(UNUSED void **state)
     struct run run = run_shell("psample --func t_recruse env %s", program());
     assert_int_equal(run.status, 1);
     assert_contains(run.err, "did you mean t_recurse");
+
+    run = run_shell("psample --func shop::tidi %s", fixture_build("traced_throws.cc", "g++ -O2"));
+    assert_int_equal(run.status, 1);
+    assert_contains(run.err, "did you mean shop::tidy");
+    assert_string_equal(run.out, "");
+    assert_int_equal(run_shell("psample --func libc: true").status, 2);
 }
 
 #define ON_BOTH_ENGINES(function)                       \

@@ -140,6 +140,18 @@ static struct error *check_patterns(struct function_tracer *tracer, bool targets
     return NULL;
 }
 
+void function_tracer_libraries_loaded(struct function_tracer *tracer)
+{
+    if (tracer->libraries_loaded || !tracer->host.launched)
+        return;
+    tracer->libraries_loaded = true;
+    struct error *mistake = check_patterns(tracer, false);
+    /* None of the command's own code has run, and with a mistaken name none should. */
+    if (mistake)
+        kill(tracer->host.pids[0], SIGKILL);
+    function_tracer_fail(tracer, mistake);
+}
+
 struct error *function_tracer_check(struct function_tracer *tracer, bool targets_ended)
 {
     if (!tracer->failure && !tracer->has_failed)

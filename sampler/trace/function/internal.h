@@ -50,6 +50,8 @@ struct probed_thread {
 /* Keeps the first error. Accepts NULL. */
 void function_tracer_fail(struct function_tracer *tracer, struct error *error);
 void function_tracer_post_cost(struct function_tracer *tracer, int64_t cost);
+/* A program has its libraries, and is about to start. */
+void function_tracer_libraries_loaded(struct function_tracer *tracer);
 /* Places the probes of newly loaded files, if it is stale. */
 void probed_space_refresh(struct probed_space *space);
 /* Those that are new to it. */

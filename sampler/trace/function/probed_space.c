@@ -91,7 +91,7 @@ void probed_space_refresh(struct probed_space *space)
     function_tracer_fail(tracer, scan(space));
     /* The loader's hook runs before it loads a set of libraries, and again after. */
     if (space->loader_hits >= 2 || space->loaded.count == 1)
-        tracer->libraries_loaded = true;
+        function_tracer_libraries_loaded(tracer);
 }
 
 struct probed_space *probed_space_create(struct function_tracer *tracer,
