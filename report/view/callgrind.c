@@ -17,50 +17,75 @@ struct cost {
     uint64_t seen, samples, running;
 };
 
+/* The samples of one stack, in one process if the profile is machine-wide. */
+struct path {
+    uint32_t stack, process; /* the latter is its function, or PROFILE_NONE */
+    uint64_t samples, running;
+};
+
 struct exporter {
     const struct profile *profile;
     FILE *out;
     struct interner cost_keys;
     ARRAY(struct cost) costs;
-    size_t *last_bucket; /* by function: the last that it was called in, plus 1 */
+    const struct path **last_path; /* by function: the last in which it was called */
     struct interner objects, files, functions;
 };
 
 static void add_cost(struct exporter *exporter, struct site site, uint32_t callee,
-                     const struct profile_bucket *bucket, bool counts)
+                     const struct path *path, bool counts)
 {
     uint32_t key[] = {site.function, site.frame, callee};
     uint32_t index = intern(&exporter->cost_keys, key, sizeof key, NULL);
     if (index == exporter->costs.count)
         ARRAY_PUSH(&exporter->costs, (struct cost){.site = site, .callee = callee});
     struct cost *cost = &exporter->costs.items[index];
-    cost->seen += bucket->count;
-    cost->samples += counts ? bucket->count : 0;
-    cost->running += counts && activity_is_running(&bucket->activity) ? bucket->count : 0;
+    cost->seen += path->samples;
+    cost->samples += counts ? path->samples : 0;
+    cost->running += counts ? path->running : 0;
 }
 
 /* Readers take a function's inclusive cost to be that of the calls to it. So only the outermost
  * call of a function in a stack has a cost, and a root calls the outermost frame. */
-static void add_bucket(struct exporter *exporter, size_t index)
+static void add_path(struct exporter *exporter, const struct path *path)
 {
     const struct profile *profile = exporter->profile;
-    const struct profile_bucket *bucket = &profile->buckets.items[index];
-    const struct profile_stack *stack = &profile->stacks.items[bucket->activity.stack];
+    const struct profile_stack *stack = &profile->stacks.items[path->stack];
     struct site caller = {(uint32_t)profile->functions.count, PROFILE_NONE};
-    if (profile->machine_wide) {
-        uint32_t process = profile_process_of(profile, bucket->activity.thread)->function;
-        add_cost(exporter, caller, process, bucket, true);
-        caller.function = process;
+    if (path->process != PROFILE_NONE) {
+        add_cost(exporter, caller, path->process, path, true);
+        caller.function = path->process;
     }
     for (uint32_t depth = stack->frame_count; depth-- > 0;) {
         struct site callee = {profile->frames.items[stack->frames[depth]].function,
                               stack->frames[depth]};
-        add_cost(exporter, caller, callee.function, bucket,
-                 exporter->last_bucket[callee.function] != index + 1);
-        exporter->last_bucket[callee.function] = index + 1;
+        add_cost(exporter, caller, callee.function, path,
+                 exporter->last_path[callee.function] != path);
+        exporter->last_path[callee.function] = path;
         caller = callee;
     }
-    add_cost(exporter, caller, PROFILE_NONE, bucket, true);
+    add_cost(exporter, caller, PROFILE_NONE, path, true);
+}
+
+static void add_buckets(struct exporter *exporter)
+{
+    const struct profile *profile = exporter->profile;
+    CLEANUP(interner_deinit) struct interner keys = {0};
+    CLEANUP_ARRAY ARRAY(struct path) paths = {0};
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        uint32_t key[] = {bucket->activity.stack,
+                          profile->machine_wide
+                              ? profile_process_of(profile, bucket->activity.thread)->function
+                              : PROFILE_NONE};
+        size_t index = intern(&keys, key, sizeof key, NULL);
+        ARRAY_EXTEND_TO(&paths, index + 1);
+        struct path *path = &paths.items[index];
+        *path = (struct path){key[0], key[1], path->samples + bucket->count,
+                              path->running +
+                                  (activity_is_running(&bucket->activity) ? bucket->count : 0)};
+    }
+    ARRAY_FOR_EACH(path, &paths)
+        add_path(exporter, path);
 }
 
 /* A name is written once, and by its number from then on. */
@@ -125,12 +150,11 @@ static void print_costs(struct exporter *exporter)
 static struct error *render_callgrind(struct view_context *context)
 {
     const struct profile *profile = context->profile;
-    CLEANUP_FREE size_t *last_bucket = mem_zalloc(profile->functions.count, sizeof *last_bucket);
-    struct exporter exporter = {
-        .profile = profile, .out = context->out, .last_bucket = last_bucket};
+    CLEANUP_FREE const struct path **last_path =
+        mem_zalloc(profile->functions.count, sizeof(const struct path *));
+    struct exporter exporter = {.profile = profile, .out = context->out, .last_path = last_path};
     uint64_t running = 0;
-    for (size_t i = 0; i < profile->buckets.count; i++)
-        add_bucket(&exporter, i);
+    add_buckets(&exporter);
     ARRAY_FOR_EACH(thread, &profile->threads)
         running += thread->running;
     ARRAY_SORT(&exporter.costs, compare_costs);

@@ -16,7 +16,7 @@ static const unsigned char script[] = {
 };
 
 enum { IMAGE_WIDTH = 1200, MARGIN = 12, ROW_HEIGHT = 18, HEADING_HEIGHT = 60, FOOTING_HEIGHT = 32 };
-enum { NARROWEST_SHARE = 20000 }; /* a frame under this fraction of the width is left out */
+enum { NARROWEST_SHARE = 10000 }; /* a frame under this fraction of the width is left out */
 enum { DIFF_SCALE = 1 << 29 };
 static const double letter_width = 6.7;
 

@@ -41,7 +41,7 @@ static void write_facts(struct json *json, const struct profile *profile,
     if (profile->count)
         write_sentence(json, "%s of stacks whole",
                        format_percent(summary->whole, profile->count).text);
-    if (summary->kernel || summary->unknown)
+    if (!profile_is_wall_clock(profile))
         write_sentence(json, "hits: %s user, %s kernel, %s unknown",
                        format_count(summary->user).text, format_count(summary->kernel).text,
                        format_count(summary->unknown).text);
@@ -60,9 +60,6 @@ static void write_notes(struct json *json, const struct profile *profile,
                         const struct summary *summary, const struct page_trace *trace)
 {
     json_begin_array(json, "notes");
-    ARRAY_FOR_EACH(shortfall, &summary->shortfalls)
-        write_sentence(json, "%s%s%s", shortfall->text, shortfall->advice ? " " : "",
-                       shortfall->advice ?: "");
     const struct probe_cost_record *probe = &profile->recordings.items[0].probe_cost;
     if (probe->engine)
         write_sentence(json, "Tracing added about %s to each call.",
@@ -75,6 +72,9 @@ static void write_notes(struct json *json, const struct profile *profile,
             json,
             "%s traced calls of %s or less are left out of this page; --from and --to narrow it.",
             format_count(trace->dropped).text, format_duration(trace->shortest).text);
+    ARRAY_FOR_EACH(shortfall, &summary->shortfalls)
+        write_sentence(json, "%s%s%s", shortfall->text, shortfall->advice ? " " : "",
+                       shortfall->advice ?: "");
     json_end_array(json);
 }
 

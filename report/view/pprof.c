@@ -12,17 +12,16 @@ struct exporter {
     const struct profile *profile;
     Pprof__Profile message;
     struct arena arena; /* holds all that the message points to */
-    struct interner strings, function_keys;
+    struct interner strings, function_keys, label_keys;
+    ARRAY(const Pprof__Sample *) labelled; /* by label_keys: a sample whose labels others share */
+    uint64_t **stack_locations;            /* by stack; NULL until needed */
     struct buffer text;
     uint64_t *mapping_ids, *location_ids; /* by module and by location; 0 until needed */
 };
 
-#define NEW_LIST(exporter, type, count)                                                      \
-    ((type *)arena_alloc(                                                                    \
-        &(exporter)->arena,                                                                  \
-        ((count) + 1) *                                                                      \
-            sizeof(type))) /* NOLINT(bugprone-macro-parentheses,bugprone-sizeof-expression): \
-                              a type name */
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): the lists do hold pointers */
+#define NEW_LIST(exporter, type, count) \
+    arena_alloc(&(exporter)->arena, ((count) + 1) * sizeof(type))
 
 /* Copies a message into the arena and appends it to a repeated field, which has room. */
 #define APPEND(exporter, owner, field, item) \
@@ -108,6 +107,15 @@ static void add_label(struct exporter *exporter, Pprof__Sample *sample, const ch
 static void add_labels(struct exporter *exporter, Pprof__Sample *sample,
                        const struct profile_activity *activity)
 {
+    uintptr_t key[] = {activity->thread, (uintptr_t)activity->syscall,
+                       activity_is_running(activity)};
+    uint32_t known = intern(&exporter->label_keys, key, sizeof key, NULL);
+    if (known < exporter->labelled.count) {
+        sample->labels = exporter->labelled.items[known]->labels;
+        sample->n_labels = exporter->labelled.items[known]->n_labels;
+        return;
+    }
+    ARRAY_PUSH(&exporter->labelled, sample);
     const struct profile_thread *thread = &exporter->profile->threads.items[activity->thread];
     const struct profile_process *process = profile_process_of(exporter->profile, activity->thread);
     /* As text, since pprof takes a label that is a number for a quantity. */
@@ -122,21 +130,28 @@ static void add_labels(struct exporter *exporter, Pprof__Sample *sample,
     add_label(exporter, sample, "syscall", activity->syscall);
 }
 
+static uint64_t *add_stack(struct exporter *exporter, uint32_t index)
+{
+    const struct profile_stack *stack = &exporter->profile->stacks.items[index];
+    if (exporter->stack_locations[index])
+        return exporter->stack_locations[index];
+    uint64_t *ids = NEW_LIST(exporter, uint64_t, stack->entry_count);
+    for (uint32_t i = 0; i < stack->entry_count; i++)
+        ids[i] = add_location(exporter, stack->entries[i].location);
+    return exporter->stack_locations[index] = ids;
+}
+
 static void add_sample(struct exporter *exporter, const struct profile_bucket *bucket)
 {
-    const struct profile_stack *stack = &exporter->profile->stacks.items[bucket->activity.stack];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
-    sample.location_ids = NEW_LIST(exporter, uint64_t, stack->entry_count);
-    for (uint32_t i = 0; i < stack->entry_count; i++)
-        sample.location_ids[sample.n_location_ids++] =
-            add_location(exporter, stack->entries[i].location);
+    sample.location_ids = add_stack(exporter, bucket->activity.stack);
+    sample.n_location_ids = exporter->profile->stacks.items[bucket->activity.stack].entry_count;
     int64_t values[MEASURE_LIMIT] = {
         (int64_t)bucket->count, (int64_t)bucket->amount,
         activity_is_running(&bucket->activity) ? (int64_t)bucket->amount : 0};
     sample.values = arena_copy(&exporter->arena, values, sizeof values);
     sample.n_values = exporter->message.n_measures;
-    add_labels(exporter, &sample, &bucket->activity);
-    APPEND(exporter, exporter->message, samples, sample);
+    add_labels(exporter, APPEND(exporter, exporter->message, samples, sample), &bucket->activity);
 }
 
 static Pprof__Measure *add_measure(struct exporter *exporter, const char *name, const char *unit)
@@ -203,7 +218,7 @@ static void build_message(struct exporter *exporter)
 
 static struct error *write_gzipped(FILE *out, const uint8_t *bytes, size_t size)
 {
-    enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8, LEVEL = 3 };
+    enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8, LEVEL = Z_BEST_SPEED };
     if (size > INT32_MAX)
         return error_create("the profile is over the 2 GiB that pprof's format can hold: narrow it "
                             "with --from and --to, --pid or --state");
@@ -228,7 +243,10 @@ static struct error *render_pprof(struct view_context *context)
     CLEANUP_FREE uint64_t *mapping_ids = mem_zalloc(profile->modules.count, sizeof *mapping_ids);
     CLEANUP_FREE uint64_t *location_ids =
         mem_zalloc(profile->locations.count, sizeof *location_ids);
+    CLEANUP_FREE uint64_t **stack_locations =
+        mem_zalloc(profile->stacks.count, sizeof *stack_locations);
     struct exporter exporter = {.profile = profile,
+                                .stack_locations = stack_locations,
                                 .message = PPROF__PROFILE__INIT,
                                 .mapping_ids = mapping_ids,
                                 .location_ids = location_ids};
@@ -238,6 +256,8 @@ static struct error *render_pprof(struct view_context *context)
     arena_deinit(&exporter.arena);
     interner_deinit(&exporter.strings);
     interner_deinit(&exporter.function_keys);
+    interner_deinit(&exporter.label_keys);
+    ARRAY_DEINIT(&exporter.labelled);
     buffer_deinit(&exporter.text);
     return write_gzipped(context->out, packed, size);
 }

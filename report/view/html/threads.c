@@ -65,11 +65,13 @@ static struct run run_of(struct writer *writer, const struct profile_span *span)
     return run;
 }
 
-/* Samples are not taken exactly on time, so a small gap between two is no gap. */
-static bool follows(const struct run *run, const struct run *next)
+/* Rounds come late now and then, which leaves gaps that mean nothing. A gap between events, or one
+ * that a filter made, is real. */
+static bool follows(const struct profile *profile, const struct run *run, const struct run *next)
 {
     double interval = (double)(run->end - run->start) / (double)run->count;
-    return next->start > run->start && (double)(next->start - run->end) <= interval / 2;
+    double slack = profile_is_wall_clock(profile) && !profile->filtered_out ? 4 : 0.5;
+    return next->start > run->start && (double)(next->start - run->end) <= interval * slack;
 }
 
 static void write_runs(struct writer *writer, const struct profile_span *const *spans, size_t count)
@@ -78,7 +80,7 @@ static void write_runs(struct writer *writer, const struct profile_span *const *
     for (size_t i = 0; i < count; i++) {
         struct run next = run_of(writer, spans[i]);
         struct run *last = runs.count ? &runs.items[runs.count - 1] : NULL;
-        bool joined = last && follows(last, &next);
+        bool joined = last && follows(writer->profile, last, &next);
         if (joined && last->stack == next.stack && last->state == next.state) {
             last->end = next.end;
             last->count += next.count;

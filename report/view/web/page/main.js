@@ -1,11 +1,18 @@
 // The heading, the controls, and the start.
 
+/** @param {string[]} notes the most telling first */
+function showNotes([first, ...rest]) {
+  const notes = byId("notes");
+  notes.hidden = !first;
+  notes.children[0].append(first, rest.length ? element("b", "", ` and ${rest.length} more`) : "");
+  notes.append(...rest.map((note) => element("p", "", note)));
+}
+
 /** @param {Profile} profile */
 function showHeading(profile) {
   document.title = `${profile.title} · psample`;
   byId("title").textContent = profile.title;
   byId("facts").textContent = profile.facts.join(" · ");
-  byId("notes").append(...profile.notes.map((note) => element("li", "", note)));
   const present = new Set(profile.states.map((state) => state.activity));
   const words = {
     running: "running",
@@ -86,6 +93,7 @@ function start() {
   document.body.classList.toggle("unsampled", !sampled);
   byId("spans-panel").hidden = !profile.texts.length;
   showHeading(profile);
+  showNotes(profile.notes);
   showVerdict(choice);
   connectControls(choice);
   new Timeline(choice);
