@@ -132,6 +132,16 @@ static int compare_stacks(const void *left_pointer, const void *right_pointer)
                                        : COMPARE(left->activity.stack, right->activity.stack);
 }
 
+static void merge_direct_recursion(function_path *path)
+{
+    size_t kept = 0;
+    ARRAY_FOR_EACH(function, path) {
+        if (!kept || path->items[kept - 1] != *function)
+            path->items[kept++] = *function;
+    }
+    path->count = kept;
+}
+
 static void rank_stacks(struct summary *summary, const struct profile *profile, bool as_called)
 {
     CLEANUP(interner_deinit) struct interner paths = {0};
@@ -140,7 +150,10 @@ static void rank_stacks(struct summary *summary, const struct profile *profile, 
     CLEANUP_ARRAY ARRAY(uint64_t) heaviest = {0};
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         call_path_of(profile, &bucket->activity, &path);
-        path.count -= as_called ? blocking_call_depth(profile, &bucket->activity) : 0;
+        if (as_called) {
+            path.count -= blocking_call_depth(profile, &bucket->activity);
+            merge_direct_recursion(&path);
+        }
         bool running = activity_is_running(&bucket->activity);
         const uint64_t key[] = {intern(&paths, path.items, path.count * sizeof *path.items, NULL),
                                 running, running ? 0 : (uintptr_t)bucket->activity.syscall};

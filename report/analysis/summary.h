@@ -33,7 +33,8 @@ struct summary {
 };
 
 void summary_init(struct summary *summary, const struct profile *profile);
-/* For people: functions and stacks leave out the frames below blocking_call_depth. */
+/* For people: functions and stacks leave out the frames below blocking_call_depth, and stacks
+ * that differ only in the depth of a direct recursion are one. */
 void summary_init_as_called(struct summary *summary, const struct profile *profile);
 void summary_deinit(struct summary *summary);
 /* A thread that lived for no sample, as a launcher does before its exec, would only be noise. */

@@ -176,12 +176,15 @@ struct error *load_profile(const struct load_request *request, struct profile *p
         struct error *error = load_input(&loader, &source);
         loader.path = source.paths[0];
         TRY(error);
-        if (!request->builder.live && !profile->recordings.count && request->path_count == 1 &&
-            !loader.exec_filter && !source.is_directory)
-            return error_create("%s: nothing is recorded in it", loader.path);
         next += source.paths_used;
     }
+    uint64_t skipped = request->settings->skip_traces;
+    if (loader.traces_seen && loader.traces_seen <= skipped)
+        return error_create("--skip %" PRIu64 " leaves out every trace: the input has %" PRIu64,
+                            skipped, loader.traces_seen);
     if (loader.exec_filter)
         TRY(exec_filter_finish(loader.exec_filter));
+    if (!request->builder.live && !profile->recordings.count)
+        return error_create("%s: nothing is recorded in it", loader.path);
     return error_context(builder_finish(loader.builder), "%s", loader.path);
 }

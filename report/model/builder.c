@@ -23,8 +23,7 @@ void builder_destroy(struct builder *builder)
         tasks_end_recording(builder);
     ARRAY_DEINIT(&builder->processes);
     ARRAY_DEINIT(&builder->threads);
-    ARRAY_DEINIT(&builder->buckets);
-    interner_deinit(&builder->bucket_keys);
+    bucket_table_deinit(&builder->buckets);
     interner_deinit(&builder->note_topics);
     filter_deinit(&builder->filter);
     code_shared_deinit(&builder->code);
@@ -60,9 +59,9 @@ static void forget_threads(struct builder *builder)
         free(thread->wait);
     profile->threads.count = profile->processes.count = 0;
     builder->threads.count = builder->processes.count = 0;
-    profile->buckets.count = builder->buckets.count = 0;
+    profile->buckets.count = 0;
     profile->data_names.count = 0;
-    interner_deinit(&builder->bucket_keys);
+    bucket_table_deinit(&builder->buckets);
     interner_deinit(&profile->data_keys);
 }
 
@@ -213,7 +212,7 @@ struct traced_event {
     int64_t time, duration;
     pid_t pid, tid;
     const char *name;
-    uint64_t *counter;
+    uint64_t *counter; /* may be NULL */
 };
 
 static struct error *add_traced_event(struct builder *builder, enum record_kind kind,
@@ -230,8 +229,15 @@ static struct error *add_traced_event(struct builder *builder, enum record_kind 
     *passes = builder->threads.items[place->thread].passes && end >= builder->recording.from &&
               event.time <= builder->recording.to &&
               filter_passes_names(&builder->filter, place->stack, event.name);
-    *event.counter += *passes;
+    if (event.counter)
+        *event.counter += *passes;
     return NULL;
+}
+
+/* Such as a child's return from clone, which is no call of its own. */
+static bool is_lone_return(const struct syscall_record *syscall)
+{
+    return syscall->under_way && !syscall->unfinished && syscall->duration < 0;
 }
 
 static struct error *add_trace_record(struct builder *builder, const struct record *record,
@@ -244,8 +250,9 @@ static struct error *add_trace_record(struct builder *builder, const struct reco
     struct traced_event event;
     switch (record->kind) {
     case RECORD_SYSCALL:
-        event = (struct traced_event){syscall->time, syscall->duration, syscall->pid,
-                                      syscall->tid,  syscall->name,     &profile->syscalls};
+        event = (struct traced_event){
+            syscall->time, syscall->duration, syscall->pid,
+            syscall->tid,  syscall->name,     is_lone_return(syscall) ? NULL : &profile->syscalls};
         break;
     case RECORD_SIGNAL:
         event = (struct traced_event){signal->time,     0, signal->pid, signal->tid, signal->name,
@@ -357,10 +364,22 @@ struct error *builder_add(struct builder *builder, const struct record *record,
     return builder->options.record(builder->options.context, record, &place);
 }
 
+/* Those of samples outside the window that were not held into it. */
+static void drop_empty_buckets(struct profile *profile)
+{
+    size_t kept = 0;
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        if (bucket->count)
+            profile->buckets.items[kept++] = *bucket;
+    }
+    profile->buckets.count = kept;
+}
+
 struct error *builder_finish(struct builder *builder)
 {
     struct profile *profile = builder->profile;
     TRY(end_recording(builder));
+    drop_empty_buckets(profile);
     binaries_finish(&builder->binaries);
     if (builder->units_differ)
         add_note(builder, "mixed-rates", 0,

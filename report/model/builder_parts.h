@@ -2,6 +2,7 @@
  * threads, samples.c counts, and waits.c keeps the evidence of hangs. */
 #pragma once
 
+#include "report/model/bucket_table.h"
 #include "report/model/builder.h"
 #include "report/model/code_space.h"
 #include "report/model/filter.h"
@@ -16,8 +17,7 @@ struct process_state {
 /* A thread's latest sample, until the next record of that thread ends it. */
 struct open_sample {
     bool open, held;
-    bool passes; /* every filter but time */
-    uint32_t bucket_key;
+    uint32_t bucket;     /* PROFILE_NONE unless it passes every filter but time */
     uint64_t count;      /* in its own round */
     uint64_t round_mark; /* round_total as it was at the end of that round */
 };
@@ -57,12 +57,6 @@ struct recording_state {
     int64_t round_time, previous_round_time;
 };
 
-struct bucket_state {
-    struct profile_activity activity;
-    uint32_t bucket; /* PROFILE_NONE until it has a count */
-    bool passes;     /* the filters on state and names */
-};
-
 struct builder {
     struct profile *profile;
     struct builder_options options;
@@ -75,9 +69,9 @@ struct builder {
     struct recording_state recording;
     ARRAY(struct process_state) processes;
     ARRAY(struct thread_state) threads;
-    struct interner bucket_keys, note_topics;
-    ARRAY(struct bucket_state) buckets; /* by bucket_keys */
-    uint64_t first_unit;                /* of the first recording with samples */
+    struct interner note_topics;
+    struct bucket_table buckets;
+    uint64_t first_unit; /* of the first recording with samples */
     bool units_differ;
     bool next_wait_is_named;
 };

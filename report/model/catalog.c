@@ -1,6 +1,7 @@
 #include "report/model/catalog.h"
 
 #include "base/text.h"
+#include "format/reader.h"
 
 #include <inttypes.h>
 
@@ -144,8 +145,24 @@ static void add_stack(struct profile *profile, const stack_entries *entries, enu
                                  });
 }
 
+/* Inlining multiplies the frames of a stack that was within the reader's limit. */
+static bool cut_to_frame_limit(const struct profile *profile, stack_entries *entries)
+{
+    size_t frame_count = 0;
+    for (size_t i = 0; i < entries->count; i++) {
+        frame_count += profile->locations.items[entries->items[i].location].frame_count;
+        if (frame_count > STACK_FRAME_LIMIT) {
+            entries->count = i;
+            return true;
+        }
+    }
+    return false;
+}
+
 uint32_t catalog_stack(struct catalog *catalog, stack_entries *entries, enum stack_end end)
 {
+    if (cut_to_frame_limit(catalog->profile, entries))
+        end = STACK_END_MAX_FRAMES;
     if (end == STACK_WHOLE && !entries->count)
         end = STACK_END_UNKNOWN;
     if (end != STACK_WHOLE)

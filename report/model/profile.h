@@ -143,7 +143,7 @@ struct profile_stack {
 
 struct profile_bucket {
     struct profile_activity activity;
-    uint64_t count;  /* samples, never 0: what every view's total is made of */
+    uint64_t count;  /* samples: what every view's total is made of. Never 0 once built */
     uint64_t amount; /* what they stand for, in the profile's unit */
 };
 

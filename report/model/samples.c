@@ -38,16 +38,15 @@ static struct error *agree_on_unit(struct builder *builder)
     return NULL;
 }
 
-static struct error *add_count(struct builder *builder, const struct open_sample *sample,
-                               uint64_t count)
+static struct error *add_count(struct builder *builder, uint32_t index, uint64_t count)
 {
     struct profile *profile = builder->profile;
-    struct bucket_state *state = &builder->buckets.items[sample->bucket_key];
-    if (!count || profile_process_of(profile, state->activity.thread)->related)
+    uint32_t bucket = builder->threads.items[index].sample.bucket;
+    if (!count || profile_process_of(profile, index)->related)
         return NULL;
     if (count > SAMPLE_TOTAL_LIMIT - profile->count - profile->filtered_out)
         return error_create("more than %" PRIu64 " samples", SAMPLE_TOTAL_LIMIT);
-    if (!sample->passes) {
+    if (bucket == PROFILE_NONE) {
         profile->filtered_out += count;
         return NULL;
     }
@@ -55,16 +54,12 @@ static struct error *add_count(struct builder *builder, const struct open_sample
     if (__builtin_mul_overflow(count, builder->recording.unit, &amount) ||
         amount > INT64_MAX - profile->amount)
         return error_create("the samples stand for more than 2^63 nanoseconds or events");
-    if (state->bucket == PROFILE_NONE) {
-        state->bucket = (uint32_t)profile->buckets.count;
-        ARRAY_PUSH(&profile->buckets, (struct profile_bucket){.activity = state->activity});
-    }
-    profile->buckets.items[state->bucket].count += count;
-    profile->buckets.items[state->bucket].amount += amount;
+    profile->buckets.items[bucket].count += count;
+    profile->buckets.items[bucket].amount += amount;
     profile->count += count;
     profile->amount += amount;
-    struct profile_thread *thread = &profile->threads.items[state->activity.thread];
-    *(activity_is_running(&state->activity) ? &thread->running : &thread->blocked) += count;
+    struct profile_thread *thread = &profile->threads.items[index];
+    *(activity_is_running(&thread->last.activity) ? &thread->running : &thread->blocked) += count;
     thread->selected = true;
     return NULL;
 }
@@ -123,10 +118,11 @@ struct error *samples_close(struct builder *builder, uint32_t index, int64_t nex
             thread->last.until = recording->previous_round_time;
         if (thread->last.until > thread->last_seen)
             thread->last_seen = thread->last.until;
-        TRY(add_count(builder, sample, repeats));
+        TRY(add_count(builder, index, repeats));
     }
     uint64_t count = sample->count + repeats;
-    if (count && sample->passes && (builder->options.timeline || builder->options.span))
+    if (count && sample->bucket != PROFILE_NONE &&
+        (builder->options.timeline || builder->options.span))
         return emit_span(builder, &thread->last, sample, count, next);
     return NULL;
 }
@@ -214,31 +210,26 @@ static const char *name_syscall(struct builder *builder, enum machine machine, i
     return builder_string(builder, name ? name : numbered);
 }
 
-static uint32_t find_bucket_key(struct builder *builder, const struct sample_record *sample,
-                                const struct record_place *place)
+static struct bucket_slot *find_slot(struct builder *builder, const struct sample_record *sample,
+                                     const struct record_place *place)
 {
     enum machine machine = sample->machine != MACHINE_UNKNOWN
                                ? sample->machine
                                : builder->profile->processes.items[place->process].machine;
     bool in_syscall = sample->syscall >= 0;
     char state = (char)(sample->state ? sample->state : in_syscall ? 'S' : 'R');
-    const uint32_t key[] = {place->thread, place->stack, (uint32_t)sample->syscall,
-                            (uint32_t)(uint8_t)state << 16 | (uint32_t)sample->in_kernel << 8 |
-                                (in_syscall ? machine : 0)};
+    const struct bucket_key key = {
+        place->thread,  place->stack,      sample->syscall,
+        (uint8_t)state, sample->in_kernel, (uint16_t)(in_syscall ? machine : MACHINE_UNKNOWN)};
     bool added;
-    uint32_t id = intern(&builder->bucket_keys, key, sizeof key, &added);
+    struct bucket_slot *slot = bucket_table_find(&builder->buckets, &key, &added);
     if (added) {
-        ARRAY_PUSH(&builder->buckets,
-                   (struct bucket_state){
-                       .activity = {place->thread, place->stack,
-                                    name_syscall(builder, machine, sample->syscall), state,
-                                    sample->in_kernel},
-                       .bucket = PROFILE_NONE,
-                       .passes = filter_passes_state(&builder->filter, state) &&
-                                 filter_passes_names(&builder->filter, place->stack, NULL),
-                   });
+        slot->syscall_name = name_syscall(builder, machine, sample->syscall);
+        slot->bucket = PROFILE_NONE;
+        slot->passes = filter_passes_state(&builder->filter, state) &&
+                       filter_passes_names(&builder->filter, place->stack, NULL);
     }
-    return id;
+    return slot;
 }
 
 static void remember_last(struct profile_last_sample *last, const struct sample_record *sample,
@@ -268,21 +259,28 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
         TRY(agree_on_unit(builder));
     TRY(samples_interrupt(builder, place->thread, sample->time));
 
-    uint32_t key = find_bucket_key(builder, sample, place);
-    const struct bucket_state *bucket = &builder->buckets.items[key];
+    struct profile *profile = builder->profile;
     struct thread_state *thread = &builder->threads.items[place->thread];
-    remember_last(&builder->profile->threads.items[place->thread].last, sample, &bucket->activity);
-    if (!activity_is_running(&bucket->activity))
+    struct bucket_slot *slot = find_slot(builder, sample, place);
+    const struct profile_activity activity = {place->thread, place->stack, slot->syscall_name,
+                                              (char)slot->key.state, sample->in_kernel};
+    remember_last(&profile->threads.items[place->thread].last, sample, &activity);
+    if (thread->ended_wait && !activity_is_running(&activity))
         waits_forget_ended(builder, place->thread);
+    uint64_t count = in_window(recording, time) ? sample->count : 0;
+    bool is_wanted = thread->passes && slot->passes;
+    if (is_wanted && slot->bucket == PROFILE_NONE) {
+        slot->bucket = (uint32_t)profile->buckets.count;
+        ARRAY_PUSH(&profile->buckets, (struct profile_bucket){.activity = activity});
+    }
     thread->sample = (struct open_sample){
         .open = true,
         .held = sample->held,
-        .passes = thread->passes && bucket->passes,
-        .bucket_key = key,
-        .count = in_window(recording, time) ? sample->count : 0,
+        .bucket = is_wanted ? slot->bucket : PROFILE_NONE,
+        .count = count,
         .round_mark = recording->round_total + recording->round_count,
     };
     /* A sample from before the window may be held into it. */
-    *passes = thread->sample.passes && (thread->sample.count || sample->held);
-    return add_count(builder, &thread->sample, thread->sample.count);
+    *passes = is_wanted && (count || sample->held);
+    return add_count(builder, place->thread, count);
 }

@@ -1,6 +1,7 @@
 #include "report/view/summary_tables.h"
 
 #include "base/text.h"
+#include "report/analysis/call_tree.h"
 #include "report/analysis/changes.h"
 #include "report/view/print.h"
 
@@ -236,25 +237,30 @@ void summary_print_functions(const struct view_context *context, const struct su
     print_function_table(context, summary, false);
 }
 
+/* Innermost first, with a direct recursion named once and without the start-up code. */
+static void list_callers(const struct profile *profile, const struct profile_activity *activity,
+                         function_path *callers)
+{
+    uint32_t count = profile->stacks.items[activity->stack].frame_count;
+    for (uint32_t depth = blocking_call_depth(profile, activity); depth < count; depth++) {
+        uint32_t function = profile_stack_frame(profile, activity->stack, depth)->function;
+        if (!callers->count || (function != callers->items[callers->count - 1] &&
+                                !is_startup_code(profile->functions.items[function].name)))
+            ARRAY_PUSH(callers, function);
+    }
+}
+
 /* "read < load < main", on at most two lines. */
 static void print_path(const struct view_context *context, const struct profile_activity *activity,
                        unsigned indent)
 {
     enum { LINES = 2, SEPARATOR = 3, ELLIPSIS = 6 };
-    const struct profile *profile = context->profile;
-    uint32_t stack = activity->stack, first = blocking_call_depth(profile, activity);
-    uint32_t count = profile->stacks.items[stack].frame_count;
-    while (count > first + 1 &&
-           is_startup_code(
-               profile_function_of(profile, profile_stack_frame(profile, stack, count - 1))->name))
-        count--;
+    CLEANUP_ARRAY function_path callers = {0};
+    list_callers(context->profile, activity, &callers);
     unsigned room = summary_width(context) - indent - ELLIPSIS, used = 0, line = 1;
-    for (uint32_t depth = first; depth < count; depth++) {
-        const char *name =
-            profile_function_of(profile, profile_stack_frame(profile, stack, depth))->name;
-        if (depth > first && depth + 1 < count && is_startup_code(name))
-            continue;
-        if (depth > first && used + SEPARATOR + strlen(name) > room) {
+    for (size_t i = 0; i < callers.count; i++) {
+        const char *name = context->profile->functions.items[callers.items[i]].name;
+        if (i > 0 && used + SEPARATOR + strlen(name) > room) {
             if (line++ == LINES) {
                 print_styled(context, STYLE_DIM, " < ...", 0);
                 break;
@@ -262,7 +268,7 @@ static void print_path(const struct view_context *context, const struct profile_
             fprintf(context->out, "\n%*s", (int)indent - 1, "");
             used = 0;
         }
-        if (depth > first) {
+        if (i > 0) {
             print_styled(context, STYLE_DIM, " < ", 0);
             used += SEPARATOR;
         }

@@ -38,6 +38,19 @@ static void reads_a_classic_file_without_its_binaries(UNUSED void **state)
                    "2 +\\[vdso\\]\\+0x424 \\[blocked in nanosleep\\]");
 }
 
+static void reads_a_recording_of_version_1(UNUSED void **state)
+{
+    const char *path = source_path("fixtures/recordings/version-1.smp");
+    struct run summary = run_shell("psample-report %s", path);
+    assert_string_equal(summary.err, "");
+    assert_contains(summary.out, "; 100.0% whole stacks");
+    assert_contains(summary.out, "ledger_lock");
+    assert_lacks(summary.out, "Incomplete");
+    assert_contains(run_ok("psample-report --format hang --json %s", path),
+                    "\"verdict\": \"deadlock\"");
+    assert_int_equal(folded_count(run_ok("psample-report --format folded %s", path), ""), SAMPLES);
+}
+
 static void reads_the_old_style(UNUSED void **state)
 {
     assert_string_equal(
@@ -79,6 +92,8 @@ static void names_the_file_line_and_cause(UNUSED void **state)
     assert_int_equal(count_occurrences(run_shell("psample-report bad.smp").err, "bad.smp"), 1);
     assert_fails("psample-report", 1, "psample.smp: cannot open: No such file");
     assert_fails("psample-report empty.smp", 1, "empty.smp: nothing is recorded in it");
+    assert_fails("psample-report --skip 1 $SOURCE/fixtures/strace/f.log", 1,
+                 "leaves out every trace");
     assert_fails("psample-report folder", 1, "folder: ");
     assert_fails("psample-report text", 1, "text:2: neither a recording nor an strace log");
     assert_fails("psample-report /bin/sh", 1, "not a recording");
@@ -173,6 +188,14 @@ static void refuses_input_past_the_limits(UNUSED void **state)
                  1, "stdin:2: the samples stand for more than");
 }
 
+static void cuts_a_stack_that_inlining_makes_too_deep(UNUSED void **state)
+{
+    run_ok("{ echo 'M: 0-1000 r-xp 0 0:0 1 /gone/a'; yes '#: symbol module=/gone/a offset=f "
+           "return=1 function=f inlined=1' | head -n 999;"
+           " printf 'E: 1\t'; yes f | head -n 100000 | tr '\n' ' '; echo; } >deep.smp");
+    assert_contains(run_ok("psample-report deep.smp"), "1 of 1 stacks were cut at the frame limit");
+}
+
 static void points_from_a_trace_to_its_view(UNUSED void **state)
 {
     const char *summary = run_ok("psample-report $SOURCE/fixtures/strace/f-ttt-T.log");
@@ -184,6 +207,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(reads_a_classic_file_without_its_binaries),
+        TEST(reads_a_recording_of_version_1),
         TEST(reads_the_old_style),
         TEST(reads_variants_as_the_clean_file),
         TEST(warns_of_a_cut_last_line),
@@ -193,6 +217,7 @@ int main(void)
         TEST(never_destroys_an_output_or_an_input),
         TEST(shows_progress_and_colour_only_on_a_terminal),
         TEST(refuses_input_past_the_limits),
+        TEST(cuts_a_stack_that_inlining_makes_too_deep),
         TEST(points_from_a_trace_to_its_view),
     };
     return RUN_TESTS(tests);
