@@ -1,15 +1,49 @@
 #include "report/analysis/functions.h"
 
+#include "base/text.h"
 #include "report/analysis/hang.h"
+
+bool function_is_startup_code(const char *name)
+{
+    static const char *const names[] = {
+        "_start",
+        "__libc_start_main",
+        "__libc_start_main_impl",
+        "__libc_start_call_main",
+        "clone",
+        "clone3",
+        "__clone",
+        "__clone3",
+        "start_thread",
+        "execute_native_thread_routine",
+        "libc_start_main_stage2",
+        "runtime.goexit",
+        "runtime.goexit.abi0",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    }
+    return text_starts_with(name, "std::rt::lang_start") ||
+           text_starts_with(name, "std::panicking::try") ||
+           text_starts_with(name, "std::panic::catch_unwind") ||
+           text_starts_with(name, "core::ops::function::") ||
+           (text_starts_with(name, "std::sys") && strstr(name, "__rust_begin_short_backtrace"));
+}
 
 uint32_t blocking_call_depth(const struct profile *profile, const struct profile_activity *activity)
 {
-    const struct profile_frame *own =
-        activity_is_running(activity) ? NULL : hang_own_frame(profile, activity->stack);
-    uint32_t depth = 0;
-    while (own && profile_stack_frame(profile, activity->stack, depth) != own)
-        depth++;
-    return depth ? depth - 1 : 0;
+    if (activity_is_running(activity))
+        return 0;
+    const struct profile_frame *own = hang_own_frame(profile, activity->stack);
+    for (uint32_t depth = 0; depth < profile->stacks.items[activity->stack].frame_count; depth++) {
+        const struct profile_frame *frame = profile_stack_frame(profile, activity->stack, depth);
+        /* After a tail call, the start-up code is the caller. */
+        if (frame == own || profile_frame_is_marker(profile, frame) ||
+            function_is_startup_code(profile_function_of(profile, frame)->name))
+            return depth ? depth - 1 : 0;
+    }
+    return 0;
 }
 
 /* The running samples of a stack, or its blocked ones. */

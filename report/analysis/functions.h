@@ -18,6 +18,8 @@ struct function_cost *function_costs_as_called(const struct profile *profile);
  * inside it. 0 for a running sample, and for a stack that never leaves the library. */
 uint32_t blocking_call_depth(const struct profile *profile,
                              const struct profile_activity *activity);
+/* Such as _start and start_thread: every stack has some, so they tell nothing. */
+bool function_is_startup_code(const char *name);
 /* For qsort: the highest first. */
 int function_cost_compare_self(const void *left, const void *right);
 int function_cost_compare_total(const void *left, const void *right);

@@ -161,7 +161,7 @@ static void print_hang(const struct view_context *context, const struct hang *ha
 {
     CLEANUP(buffer_deinit) struct buffer line = {0};
     fputc('\n', context->out);
-    buffer_printf(&line, "%s.", hang->headline);
+    buffer_printf(&line, "Hang (%s): %s.", verdict_name(hang->verdict), hang->headline);
     print_line(context, STYLE_RED, &line);
     buffer_append_string(&line, "Add --format hang to see who waits for whom.");
     print_line(context, STYLE_PLAIN, &line);

@@ -123,35 +123,6 @@ void summary_print_threads(const struct view_context *context, const struct summ
     }
 }
 
-/* Every stack starts with some of these, so their totals tell nothing. */
-static bool is_startup_code(const char *name)
-{
-    static const char *const names[] = {
-        "_start",
-        "__libc_start_main",
-        "__libc_start_main_impl",
-        "__libc_start_call_main",
-        "clone",
-        "clone3",
-        "__clone",
-        "__clone3",
-        "start_thread",
-        "execute_native_thread_routine",
-        "libc_start_main_stage2",
-        "runtime.goexit",
-        "runtime.goexit.abi0",
-    };
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    }
-    return text_starts_with(name, "std::rt::lang_start") ||
-           text_starts_with(name, "std::panicking::try") ||
-           text_starts_with(name, "std::panic::catch_unwind") ||
-           text_starts_with(name, "core::ops::function::") ||
-           (text_starts_with(name, "std::sys") && strstr(name, "__rust_begin_short_backtrace"));
-}
-
 /* What an item of a ranking counts: all its samples, and the running ones. */
 struct weight {
     uint64_t all, running;
@@ -218,7 +189,7 @@ static void print_function_table(const struct view_context *context, const struc
         const struct function_cost *cost = &costs->items[i];
         if (by_self)
             weights[i] = (struct weight){cost->self, cost->self_running};
-        else if (!is_startup_code(profile->functions.items[cost->function].name))
+        else if (!function_is_startup_code(profile->functions.items[cost->function].name))
             weights[i] = (struct weight){cost->total, cost->total_running};
     }
     choose_rows(weights, costs->count, by_self ? SELF_ROWS : TOTAL_ROWS, chosen);
@@ -245,7 +216,7 @@ static void list_callers(const struct profile *profile, const struct profile_act
     for (uint32_t depth = blocking_call_depth(profile, activity); depth < count; depth++) {
         uint32_t function = profile_stack_frame(profile, activity->stack, depth)->function;
         if (!callers->count || (function != callers->items[callers->count - 1] &&
-                                !is_startup_code(profile->functions.items[function].name)))
+                                !function_is_startup_code(profile->functions.items[function].name)))
             ARRAY_PUSH(callers, function);
     }
 }
@@ -322,7 +293,7 @@ static void print_change_table(const struct view_context *context, const functio
         double after = by_self ? change->self : change->total;
         if (fabs(after - before) < least_visible || rows == CHANGE_ROWS)
             break;
-        if (!by_self && is_startup_code(change->name))
+        if (!by_self && function_is_startup_code(change->name))
             continue;
         fprintf(context->out, "%7.1f%% %6.1f%% %s%+6.1f%%%s", 100 * before, 100 * after,
                 view_style(context, after > before ? STYLE_RED : STYLE_GREEN),

@@ -44,11 +44,13 @@ static void reads_a_recording_of_version_1(UNUSED void **state)
     struct run summary = run_shell("psample-report %s", path);
     assert_string_equal(summary.err, "");
     assert_contains(summary.out, "; 100.0% whole stacks");
-    assert_contains(summary.out, "ledger_lock");
+    assert_contains(summary.out, "Hang (deadlock): ");
+    assert_contains(summary.out, "pthread_mutex_lock < post < transfer < teller\n");
+    assert_matches(summary.out, "futex +__pthread_clockjoin_ex$");
     assert_lacks(summary.out, "Incomplete");
     assert_contains(run_ok("psample-report --format hang --json %s", path),
                     "\"verdict\": \"deadlock\"");
-    assert_int_equal(folded_count(run_ok("psample-report --format folded %s", path), ""), SAMPLES);
+    assert_int_equal(folded_count(run_ok("psample-report --format folded %s", path), ""), 140);
 }
 
 static void reads_the_old_style(UNUSED void **state)
