@@ -52,11 +52,12 @@ lint-web:
 	node scripts/check-styles.js $(WEB)/svg/flamegraph.css
 
 # speedscope's own schema, from its makers' package, against which the export is tested.
+# A node that is not Debian's brings its own npm, with which Debian's conflicts.
+TEST_ALL_PACKAGES += $(if $(shell command -v npm),,npm)
 SPEEDSCOPE_VERSION := 1.25.0
 SPEEDSCOPE_SCHEMA := build/speedscope/file-format-schema.json
 $(BUILD)/tests/integration/test_export_readers: | $(SPEEDSCOPE_SCHEMA)
 $(SPEEDSCOPE_SCHEMA):
-	@command -v npm >/dev/null || scripts/install-packages npm
 	@mkdir -p $(@D)
 	cd $(@D) && npm pack --silent --ignore-scripts speedscope@$(SPEEDSCOPE_VERSION) >/dev/null
 	tar -xzOf $(@D)/speedscope-$(SPEEDSCOPE_VERSION).tgz package/dist/release/$(@F) >$@

@@ -171,6 +171,16 @@ static void a_machine_wide_profile_is_rooted_in_processes(UNUSED void **state)
     assert_matches(report("callgrind", "all.smp"), "^c?fn=\\([0-9]\\) daemon$");
 }
 
+static void samples_with_one_time_do_not_overlap(UNUSED void **state)
+{
+    write_text("same.smp",
+               "#: header version=1 t=1 event=wall interval=1\n#: round t=1\nE: t=1.0;p=1;s=R\t10\n"
+               "#: round t=2\nE: t=1.0;p=1;s=R\t20\n#: round t=3\nE: t=3.0;p=1;s=R\t30\n");
+    /* Each run's distance from the one before, its duration, count, stack and state. */
+    assert_matches(report("html", "same.smp"),
+                   "\"runs\":\\[0,([1-9][0-9]*),1,0,0,\\1,([1-9][0-9]*),1,1,0,\\2,");
+}
+
 static void nothing_to_show_is_said(UNUSED void **state)
 {
     scripted_hostile();
@@ -190,6 +200,7 @@ int main(void)
         TEST(a_comparison_shows_what_grew_and_what_went),
         TEST(the_page_keeps_the_longest_calls),
         TEST(a_machine_wide_profile_is_rooted_in_processes),
+        TEST(samples_with_one_time_do_not_overlap),
         TEST(nothing_to_show_is_said),
     };
     return RUN_TESTS(tests);

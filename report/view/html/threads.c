@@ -71,7 +71,7 @@ static bool follows(const struct profile *profile, const struct run *run, const 
 {
     double interval = (double)(run->end - run->start) / (double)run->count;
     double slack = profile_is_wall_clock(profile) && !profile->filtered_out ? 4 : 0.5;
-    return next->start > run->start && (double)(next->start - run->end) <= interval * slack;
+    return (double)(next->start - run->end) <= interval * slack;
 }
 
 static void write_runs(struct writer *writer, const struct profile_span *const *spans, size_t count)
@@ -80,6 +80,13 @@ static void write_runs(struct writer *writer, const struct profile_span *const *
     for (size_t i = 0; i < count; i++) {
         struct run next = run_of(writer, spans[i]);
         struct run *last = runs.count ? &runs.items[runs.count - 1] : NULL;
+        /* Samples that bear one time are put side by side: a thread does one thing at once. */
+        if (last && (spans[i]->start <= spans[i - 1]->start || next.start <= last->start)) {
+            int64_t length = next.end - next.start;
+            next.start = last->end;
+            if (__builtin_add_overflow(next.start, length, &next.end))
+                next.end = INT64_MAX;
+        }
         bool joined = last && follows(writer->profile, last, &next);
         if (joined && last->stack == next.stack && last->state == next.state) {
             last->end = next.end;
