@@ -3,7 +3,9 @@
 #include "sampler/capture/interruption.h"
 #include "sampler/trace/syscall_probe.h"
 
+#include <linux/kcmp.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 static const int64_t settle_limit = 5 * NS_PER_SECOND, settle_step = 20 * NS_PER_MS;
 static const int64_t spared_poll = 2 * NS_PER_MS, spared_patience = NS_PER_SECOND;
@@ -156,7 +158,8 @@ static struct error *explain_refusal(pid_t tid, int cause)
                         status.tracer);
 }
 
-static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool *found)
+static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool is_target,
+                                       bool *found)
 {
     DESTROY(proc_process) struct proc_process *proc = NULL;
     CLEANUP_ARRAY struct id_array tids = {0};
@@ -174,7 +177,7 @@ static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool *f
         }
         struct traced_process *process = tracer_find_process(tracer, pid);
         if (!process) {
-            process = tracer_add_process(tracer, pid, true);
+            process = tracer_add_process(tracer, pid, is_target);
             process->before_exec = tracer->host.launched && pid == tracer->host.pids[0];
         }
         ARRAY_PUSH(&seized, tracer_add(tracer, process, *tid));
@@ -191,24 +194,47 @@ static bool is_psample(pid_t pid)
     return pid == getpid() || pid == getppid();
 }
 
+static bool share_memory(pid_t one, pid_t other)
+{
+    return syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0;
+}
+
 /* Threads that are seized meanwhile join the end of the list, and so this reaches all descendants.
  * One that cannot be traced is no reason to give up on the others. */
 static void seize_children(struct tracer *tracer, struct interner *refused, bool *found)
 {
+    bool follows = tracer->host.settings->targets.follow_children;
     for (const struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next) {
         CLEANUP_ARRAY struct id_array children = {0};
         if (tracee->process->proc)
             proc_list_children(tracee->process->proc, tracee->tid, &children);
         ARRAY_FOR_EACH(pid, &children) {
-            if (is_psample(*pid) || intern_find(refused, pid, sizeof *pid) != INTERN_NONE)
+            if (!(follows || share_memory(tracee->tid, *pid)) || is_psample(*pid) ||
+                intern_find(refused, pid, sizeof *pid) != INTERN_NONE)
                 continue;
-            DESTROY(error) struct error *error = seize_new_threads(tracer, *pid, found);
+            DESTROY(error) struct error *error = seize_new_threads(tracer, *pid, follows, found);
             if (!error)
                 continue;
             intern(refused, pid, sizeof *pid, NULL);
             pipeline_post_note(tracer->host.pipeline, "not-traced", *pid, 1, true, "%s",
                                error->message);
         }
+    }
+}
+
+/* A child of vfork runs its parent's very code, breakpoints included. Parents come first. */
+static void place_first_probes(struct tracer *tracer)
+{
+    for (struct traced_process *process = tracer->processes; process; process = process->hh.next) {
+        struct traced_process *owner = tracer->processes;
+        while (owner != process && !(owner->space && share_memory(owner->pid, process->pid)))
+            owner = owner->hh.next;
+        if (owner == process)
+            tracer_place_probes(tracer, process);
+        else
+            tracer_give_space(
+                tracer, process,
+                probed_space_inherit(owner->space, process->proc, true, process->is_target));
     }
 }
 
@@ -219,15 +245,15 @@ struct error *tracer_attach(struct tracer *tracer)
     for (bool found = true; found;) {
         found = false;
         for (size_t i = 0; i < tracer->host.pid_count; i++)
-            TRY(seize_new_threads(tracer, tracer->host.pids[i], &found));
-        if (tracer->host.settings->targets.follow_children)
+            TRY(seize_new_threads(tracer, tracer->host.pids[i], true, &found));
+        if (tracer->host.settings->targets.follow_children || tracer->functions)
             seize_children(tracer, &refused, &found);
         if (found)
             settle(tracer);
     }
     tracer->probing = tracer->functions != NULL;
-    for (struct traced_process *process = tracer->processes; process; process = process->hh.next)
-        tracer_place_probes(tracer, process);
+    if (tracer->probing)
+        place_first_probes(tracer);
     return NULL;
 }
 

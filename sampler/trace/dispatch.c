@@ -21,7 +21,8 @@ static bool has_trap_queued(const struct tracee *tracee, const struct stop *stop
 /* A child of vfork runs among its parent's breakpoints until its exec. */
 static bool is_to_be_released(const struct tracer *tracer, const struct tracee *tracee)
 {
-    return tracer->leaving || (!tracee->process->is_target && !tracee->process->space);
+    bool may_meet_probes = tracee->process->space || (tracer->functions && !tracer->probing);
+    return tracer->leaving || (!tracee->process->is_target && !may_meet_probes);
 }
 
 /* A stop that is due to us must come first. */

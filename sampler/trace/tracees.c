@@ -36,14 +36,19 @@ static void probe_thread(struct tracee *tracee)
             probed_thread_create(process->space, process->pid, tracee->tid, process->is_target);
 }
 
-void tracer_place_probes(struct tracer *tracer, struct traced_process *process)
+void tracer_give_space(struct tracer *tracer, struct traced_process *process,
+                       struct probed_space *space)
 {
-    if (!tracer->probing || !process->is_target || process->before_exec || !process->proc)
-        return;
-    process->space = probed_space_create(tracer->functions, process->proc);
+    process->space = space;
     for (struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next)
         if (tracee->process == process)
             probe_thread(tracee);
+}
+
+void tracer_place_probes(struct tracer *tracer, struct traced_process *process)
+{
+    if (tracer->probing && process->is_target && !process->before_exec && process->proc)
+        tracer_give_space(tracer, process, probed_space_create(tracer->functions, process->proc));
 }
 
 struct tracee *tracer_find(const struct tracer *tracer, pid_t tid)

@@ -109,6 +109,9 @@ struct traced_process *tracer_find_process(const struct tracer *tracer, pid_t pi
 struct traced_process *tracer_add_process(struct tracer *tracer, pid_t pid, bool is_target);
 /* After an exec. */
 void traced_process_reopen(struct traced_process *process);
+/* `space` may be NULL. */
+void tracer_give_space(struct tracer *tracer, struct traced_process *process,
+                       struct probed_space *space);
 void tracer_place_probes(struct tracer *tracer, struct traced_process *process);
 struct tracee *tracer_find(const struct tracer *tracer, pid_t tid);
 struct tracee *tracer_add(struct tracer *tracer, struct traced_process *process, pid_t tid);

@@ -148,6 +148,18 @@ static void test_calls_under_way(void **state)
     assert_string_equal(child_wait(target).out, "done\n");
 }
 
+static void test_attach_during_vfork(void **state)
+{
+    for (int follows = 0; follows < 2; follows++) {
+        struct child *target = target_start(SOURCE, "vfork");
+        struct child *psample = psample_start("--engine %s %s --func 't_*' -p %d", engine(state),
+                                              follows ? "-f" : "", target->pid);
+        assert_int_equal(child_wait(target).status, 0);
+        assert_int_equal(child_wait(psample).status, 0);
+        assert_string_equal(calls(), follows ? " t_leaf:0 t_empty:0" : " t_empty:0");
+    }
+}
+
 /* Its threads are always at breakpoints, and its children are not followed. */
 static void test_every_way_out_restores_the_code(void **state)
 {
@@ -174,6 +186,7 @@ static void test_loss_is_counted_and_pairs_nothing_wrongly(UNUSED void **state)
     if (!uprobes_are_permitted())
         test_skip("uprobes are not permitted");
     struct child *target = target_start(SOURCE, "burst 40000");
+    WAIT_UNTIL(thread_state(target->pid) == 'S');
     struct child *psample = psample_start("--func t_work -p %d", target->pid);
     pid_t worker = first_child(psample);
     kill(worker, SIGSTOP);
@@ -276,6 +289,7 @@ int main(void)
         ON_BOTH_ENGINES(test_thread_exit_fork_and_exec),
         ON_BOTH_ENGINES(test_library_loaded_later),
         ON_BOTH_ENGINES(test_calls_under_way),
+        ON_BOTH_ENGINES(test_attach_during_vfork),
         ON_BOTH_ENGINES(test_every_way_out_restores_the_code),
         TEST(test_loss_is_counted_and_pairs_nothing_wrongly),
         TEST(test_ordinary_user_gets_breakpoints),

@@ -1,3 +1,4 @@
+#include "sampler/capture/perf/events.h"
 #include "tests/support/traced.h"
 
 #include <signal.h>
@@ -228,8 +229,12 @@ static void test_second_tracer_is_named(UNUSED void **state)
 
 static void test_sampling_goes_on(void **state)
 {
-    if (strstr(*state, "perf") || strstr(*state, "-e "))
-        test_needs_root();
+    bool kernel_allowed;
+    struct error *refusal = perf_check_access(&kernel_allowed);
+    bool has_perf = !refusal && geteuid() == 0;
+    error_destroy(refusal);
+    if (!has_perf && (strstr(*state, "perf") || strstr(*state, "-e ")))
+        test_skip("needs root and perf events");
     struct child *target = target_start(SOURCE, "compute");
     struct child *psample = psample_start("%s -p %d", (char *)*state, target->pid);
     WAIT_UNTIL(count_occurrences(recording(), "r_rip=") > 3);
