@@ -68,6 +68,15 @@ static void rounds_count_each_thread_once_and_stop_none(void **state UNUSED)
     assert_left_alone(target->pid);
 }
 
+static void a_sample_has_the_time_of_its_round(void **state UNUSED)
+{
+    test_needs_perf();
+    struct child *target = target_start("workloads.c", "shares");
+    record_until(psample_start("--engine perf -F 200 -p %d", target->pid), ";r_rip=", 30);
+    const char *compare = "awk -F'[=; ]' '/^#: round/ {round = $4} /^E:/ && $3 < round'";
+    assert_string_equal(run_ok("%s psample.smp", compare), "");
+}
+
 static void deep_stacks_are_whole(void **state)
 {
     test_needs_perf();
@@ -300,6 +309,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(rounds_count_each_thread_once_and_stop_none),
+        TEST(a_sample_has_the_time_of_its_round),
         TEST_CASE("deep_stacks_in_rounds", deep_stacks_are_whole, "--engine perf -F 500"),
         TEST_CASE("deep_stacks_by_event", deep_stacks_are_whole, "-e cpu-clock -F 2000"),
         TEST(a_stack_beyond_the_largest_copy_is_marked),

@@ -68,13 +68,18 @@ static void give_up_on(struct wall_engine *wall, struct watched_thread *thread, 
 
 static struct snapshot *make_snapshot(const struct watched_thread *thread, enum tick tick)
 {
-    if (tick == TICK_SAMPLED)
-        return perf_sample_snapshot(&thread->clock.latest);
+    /* After an exec that the rounds have yet to notice, it would get the old program's names. */
+    bool is_current = proc_process_is_current(thread->process);
+    if (tick == TICK_SAMPLED && is_current) {
+        struct snapshot *sampled = perf_sample_snapshot(&thread->clock.latest);
+        sampled->time = 0; /* it stands for now */
+        return sampled;
+    }
     struct snapshot *snapshot =
         snapshot_create(thread->process->pid, thread->tid, thread->process->machine);
     snapshot->state = 'R';
-    snapshot->in_kernel = true;
-    snapshot->why_empty = STACK_END_IN_KERNEL;
+    snapshot->in_kernel = tick == TICK_IN_KERNEL;
+    snapshot->why_empty = snapshot->in_kernel ? STACK_END_IN_KERNEL : STACK_END_MISSED;
     return snapshot;
 }
 
