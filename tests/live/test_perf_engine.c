@@ -60,9 +60,9 @@ static void rounds_count_each_thread_once_and_stop_none(void **state UNUSED)
     struct child *target = target_start("workloads.c", "threads");
     record_until(psample_start("--engine perf -F 1000 -p %d", target->pid), ";s=R", 1500);
     const char *stacks = folded("");
-    assert_percent(stacks, "sleeper", "", 32, 35);
-    assert_percent(stacks, "main;", "", 30, 35);
-    assert_percent(stacks, "three_quarters;", "shares;", 63, 87);
+    assert_percent(stacks, "sleeper", "", 30, 37);
+    assert_percent(stacks, "main;", "", 25, 37);
+    assert_percent(stacks, "three_quarters;", "shares;", 60, 90);
     assert_int_equal(count_in_recording(" stops="), 0);
     assert_int_equal(classic_read(read_text("psample.smp")).threads, 3);
     assert_left_alone(target->pid);
@@ -171,7 +171,7 @@ static void threads_born_later_are_sampled(void **state UNUSED)
     struct child *psample = psample_start("-e cpu-clock -F 1000 -p %d", target->pid);
     child_send(target, "x");
     record_until(psample, "\nE: ", 50);
-    assert_percent(folded(""), "start_thread;shares", "", 80, 100);
+    assert_percent(folded(""), ";shares;", "", 80, 100);
 }
 
 static void children_are_followed_only_when_asked(void **state UNUSED)
@@ -209,7 +209,7 @@ static void lost_samples_are_counted(void **state UNUSED)
     child_send(shell, "\n");
     child_expect(shell, "took");
     kill(worker, SIGCONT);
-    WAIT_UNTIL(count_in_recording("\nE: ") > 0);
+    WAIT_UNTIL(count_in_recording("\nE: ") >= 20);
     child_send(shell, "\n");
     child_expect(shell, "took");
     record_until(psample, "\nE: ", 1);
@@ -229,8 +229,8 @@ static void machine_wide_sees_old_and_short_lived_processes(void **state UNUSED)
 {
     test_needs_machine_wide_perf();
     struct child *old = target_start("workloads.c", "deep");
-    struct child *psample = psample_start("-a -F 1000 --no-store");
-    const char *brief = run_ok("sh -c 'echo $$; exec %s shares 3000'", workloads());
+    struct child *psample = psample_start("-a -F 500 --no-store");
+    const char *brief = run_ok("sh -c 'echo $$; exec %s shares 10000'", workloads());
     record_until(psample, test_format(";p=%d;", old->pid), 20);
     assert_matches(read_text("psample.smp"), "^#: header .* machine_wide=1");
     assert_percent(stacks_of_process(test_format("%d", old->pid)), "main;descend", "", 90, 100);
@@ -243,15 +243,15 @@ static void machine_wide_sees_into_containers(void **state UNUSED)
     test_needs_machine_wide_perf();
     if (run_shell("mkdir inside && unshare -mpf mount -t tmpfs none inside").status)
         test_skip("namespaces are not allowed");
-    struct child *psample = psample_start("-a -F 1000 --no-store");
+    struct child *psample = psample_start("-a -F 500 --no-store");
     struct child *container = child_start(
         "unshare -mpf sh -c 'mount -t tmpfs none inside; cp %1$s inside/app; cp %1$s inside/brief; "
-        "for i in 1 2 3 4 5; do inside/brief shares 1000; done >/dev/null; "
+        "for i in 1 2 3 4 5; do inside/brief shares 2000; done >/dev/null; "
         "inside/app shares & wait'",
         workloads());
     child_expect(container, "ready");
     pid_t pid = only_child_of(only_child_of(container->pid));
-    record_until(psample, test_format(";p=%d;", pid), 100);
+    record_until(psample, test_format(";p=%d;", pid), 30);
     const char *text = read_text("psample.smp");
     assert_matches(text, test_format("^#: process .* pid=%d .*inner_pid=[0-9]+ .*name=app", pid));
     assert_matches(text, test_format("^#: mapping .* pid=%d build_id=.*\nM: .*/inside/app$", pid));

@@ -36,7 +36,7 @@ struct event_engine {
     struct perf_ring_set *samples, *task_records;
     struct task_table tasks;
 
-    uint64_t sample_count;
+    uint64_t sample_count, filled_copies;
     uint64_t closed_total, ticks_explained; /* for counting the ticks that fell in the kernel */
     struct tally unreported;
     int64_t next_notes;
@@ -59,6 +59,7 @@ static void post_sample(struct event_engine *engine, const struct perf_event_hea
     }
     if (!task_table_announce(&engine->tasks, &sample))
         return;
+    engine->filled_copies += sample.stack_fills_copy;
     for (uint64_t left = sample.period; left;) {
         struct snapshot *snapshot = perf_sample_snapshot(&sample);
         snapshot->count = left < SAMPLE_COUNT_LIMIT ? (uint32_t)left : SAMPLE_COUNT_LIMIT;
@@ -185,6 +186,8 @@ static struct error *attach(struct event_engine *engine, bool also_follow)
 static struct error *adapt_copy_size(struct event_engine *engine)
 {
     uint64_t cuts = pipeline_cut_stacks(engine->host.pipeline);
+    /* A copy also ends at a page that is not in memory, and a larger one would too. */
+    cuts = cuts < engine->filled_copies ? cuts : engine->filled_copies;
     if (engine->sampling.sample_stack_user == PERF_COPY_LIMIT ||
         cuts * CUT_TOLERANCE <= engine->sample_count)
         return NULL;
@@ -192,7 +195,6 @@ static struct error *adapt_copy_size(struct event_engine *engine)
     engine->sampling.disabled = engine->sampling.enable_on_exec = 0;
     engine->closed_total = perf_ring_set_total(engine->samples);
     perf_ring_set_close_events(engine->samples);
-    drain(engine);
     return attach(engine, false);
 }
 
