@@ -52,6 +52,12 @@ static void results_of_every_shape(void **state UNUSED)
             test_format("\n5/5 read(\") = 7\") = %s @0 +3\n", results[i]));
 }
 
+static void a_duration_alone_is_no_result(void **state UNUSED)
+{
+    assert_matches(imported_text("5 close(1) = 0\n5 close(2) = <0.1>\n", NULL),
+                   "^5/5 close\\(2.* unfinished$");
+}
+
 static void calls_that_never_return(void **state UNUSED)
 {
     char *text = imported_text("7 10:00:00.000000 pause() = ?\n"
@@ -326,6 +332,7 @@ int main(void)
         ALL("ff-no-times"),
         TEST(halves_are_joined),
         TEST(results_of_every_shape),
+        TEST(a_duration_alone_is_no_result),
         TEST(calls_that_never_return),
         TEST(clocks),
         TEST(children_run_before_their_clones_return),

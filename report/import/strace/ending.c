@@ -43,7 +43,8 @@ static int64_t cut_duration(struct text_span *result)
          (open = memrchr(result->start, '<', (size_t)(open - result->start)));) {
         const char *cursor = open + 1;
         int64_t duration;
-        if (open[-1] == ' ' && scan_seconds(&cursor, &duration) && *cursor == '>') {
+        if (open > result->start && open[-1] == ' ' && scan_seconds(&cursor, &duration) &&
+            *cursor == '>') {
             *result = span_between(result->start, open - 1);
             return duration;
         }
