@@ -325,6 +325,23 @@ static void group_threads(struct hang *hang, const struct profile *profile)
                 hang);
 }
 
+bool hang_is_closed(const struct hang *hang)
+{
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        const struct wait_record *wait = &thread->wait;
+        if (!wait->time || wait->timed || wait->kind < WAIT_MUTEX || wait->kind > WAIT_FUTEX ||
+            (wait->type && strstr(wait->type, "shared")))
+            return false;
+    }
+    return hang->threads.count > 0;
+}
+
+bool hang_never_paused(const struct profile *profile, const struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    return sampled->running && !sampled->blocked;
+}
+
 void hang_init(struct hang *hang, const struct profile *profile)
 {
     *hang = (struct hang){.has_evidence = profile->waits > 0};

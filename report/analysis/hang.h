@@ -79,5 +79,10 @@ void hang_name_thread(const struct profile *profile, const struct hang_thread *t
 /* Appends what it waits for, with no verb and no holder: "recursive mutex ledger_lock". */
 void hang_name_object(const struct hang_thread *thread, struct buffer *out);
 
+/* Whether every thread waits with no timeout for another of its process. With no owners to go by,
+ * that is all that shows a deadlock on semaphores or a lost wake-up. */
+bool hang_is_closed(const struct hang *hang);
+bool hang_never_paused(const struct profile *profile, const struct hang_thread *thread);
+
 /* The innermost frame of the program's own code, past libc and the language's library; or NULL. */
 const struct profile_frame *hang_own_frame(const struct profile *profile, uint32_t stack);

@@ -293,15 +293,45 @@ static void blocked_headline(const struct hang *hang, const struct profile *prof
 static void idle_headline(const struct hang *hang, const struct profile *profile,
                           struct buffer *out)
 {
-    if (!hang->threads.count) {
-        buffer_append_string(out, "no thread was sampled");
-    } else if (hang->threads.count == 1) {
+    size_t count = hang->threads.count;
+    if (count == 1) {
         buffer_append_string(out, "the only thread ");
         hang_describe_wait(hang, profile, hang->threads.items, out);
+    } else if (count) {
+        if (count == 2)
+            buffer_append_string(out, "both threads wait for ");
+        else
+            buffer_printf(out, "all %zu threads wait for ", count);
+        buffer_append_string(out, hang_is_closed(hang) ? "each other, with no timeout"
+                                                       : "work, a timer or a signal");
     } else {
-        buffer_printf(out, "all %zu threads wait for work, a timer or a signal",
-                      hang->threads.count);
+        buffer_append_string(out, "no thread was sampled");
     }
+    if (hang_is_closed(hang))
+        buffer_append_string(out, ", so this may well be a hang");
+}
+
+static void progress_headline(const struct hang *hang, const struct profile *profile,
+                              size_t working, struct buffer *out)
+{
+    const struct hang_thread *first = NULL;
+    size_t busy = 0, count = hang->threads.count;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        if (hang_never_paused(profile, thread) && !busy++)
+            first = thread;
+    }
+    buffer_printf(out, "%zu of %zu thread%s %s at work", working, count, plural(count),
+                  working == 1 ? "is" : "are");
+    if (!first) {
+        buffer_append_string(out, ", and none is stuck");
+        return;
+    }
+    buffer_append_string(out, "; ");
+    if (busy == 1)
+        hang_name_thread(profile, first, out);
+    else
+        buffer_printf(out, "%zu", busy);
+    buffer_printf(out, " %s run without a pause", busy == 1 ? "has" : "have");
 }
 
 void hang_write_headline(const struct hang *hang, const struct profile *profile, struct buffer *out)
@@ -313,8 +343,7 @@ void hang_write_headline(const struct hang *hang, const struct profile *profile,
     } else if (hang->verdict == VERDICT_IDLE) {
         idle_headline(hang, profile, out);
     } else if (hang->verdict == VERDICT_PROGRESS) {
-        buffer_printf(out, "%zu of %zu thread%s %s at work, and none is stuck", count,
-                      hang->threads.count, plural(hang->threads.count), count == 1 ? "is" : "are");
+        progress_headline(hang, profile, count, out);
     } else if (hang->verdict == VERDICT_BLOCKED || hang->verdict == VERDICT_ABANDONED_LOCK ||
                !first) {
         blocked_headline(hang, profile, out);

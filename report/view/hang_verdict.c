@@ -182,12 +182,6 @@ static void print_queues(const struct printer *printer, uint32_t root)
         fprintf(printer->out, "  <- and %zu more\n", others);
 }
 
-static bool never_paused(const struct profile *profile, const struct hang_thread *thread)
-{
-    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
-    return sampled->running && !sampled->blocked;
-}
-
 static void print_root(const struct printer *printer, uint32_t index)
 {
     const struct hang_thread *root = &printer->hang->threads.items[index];
@@ -201,39 +195,25 @@ static void print_root(const struct printer *printer, uint32_t index)
     print_queues(printer, index);
 }
 
-/* With no owners to go by, this is all that shows a deadlock on semaphores or a lost wake-up. */
-static bool only_wait_for_each_other(const struct hang *hang)
-{
-    ARRAY_FOR_EACH(thread, &hang->threads) {
-        const struct wait_record *wait = &thread->wait;
-        if (!wait->time || wait->timed || wait->kind < WAIT_MUTEX || wait->kind > WAIT_FUTEX ||
-            (wait->type && strstr(wait->type, "shared")))
-            return false;
-    }
-    return hang->threads.count > 0;
-}
-
 static void print_remarks(const struct printer *printer)
 {
     const struct hang *hang = printer->hang;
     if (hang->verdict == VERDICT_STOPPED)
         fputs("\nA process stopped by a signal goes on after: kill -CONT PID\n", printer->out);
-    if ((hang->verdict == VERDICT_IDLE || hang->verdict == VERDICT_BLOCKED) &&
-        only_wait_for_each_other(hang))
-        fputs("\nEvery thread waits for another, with no timeout, so only a signal can wake this "
-              "process.\n"
-              "If it has work to do, this is a lost wake-up, or a deadlock on locks that record no "
+    if ((hang->verdict == VERDICT_IDLE || hang->verdict == VERDICT_BLOCKED) && hang_is_closed(hang))
+        fputs("\nNo thread is left to wake the others, so only a signal can wake this process. If "
+              "it\n"
+              "has work to do, this is a lost wake-up, or a deadlock on locks that record no "
               "owner.\n",
               printer->out);
     bool any_waits = false, any_busy = false;
     ARRAY_FOR_EACH(thread, &hang->threads) {
         any_waits |= thread->waits;
-        any_busy |= never_paused(printer->profile, thread);
+        any_busy |= hang_never_paused(printer->profile, thread);
     }
     if (hang->verdict == VERDICT_PROGRESS && any_busy)
-        fputs("\nA thread ran without a pause, on data that kept changing. If it should have "
-              "finished by now,\n"
-              "a profile shows its loop: psample -d 10 -p PID && psample-report\n",
+        fputs("\nIf that should have finished by now, it may be an endless loop on changing data.\n"
+              "A profile shows the whole loop: psample -d 10 -p PID && psample-report\n",
               printer->out);
     if (!hang->has_evidence && any_waits)
         fputs(
@@ -267,9 +247,9 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
     size_t shown = 0;
     for (uint32_t i = 0; i < hang->threads.count && shown < OTHERS_SHOWN; i++) {
         const struct hang_thread *thread = &hang->threads.items[i];
-        bool alone = thread->verdict == VERDICT_SPINNING ||
-                     thread->verdict == VERDICT_UNINTERRUPTIBLE ||
-                     (hang->verdict == VERDICT_PROGRESS && never_paused(printer.profile, thread));
+        bool alone =
+            thread->verdict == VERDICT_SPINNING || thread->verdict == VERDICT_UNINTERRUPTIBLE ||
+            (hang->verdict == VERDICT_PROGRESS && hang_never_paused(printer.profile, thread));
         if (alone && !thread->behind) {
             print_root(&printer, i);
             shown++;

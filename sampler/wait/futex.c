@@ -198,8 +198,8 @@ static bool glibc_rwlock(const struct probe *probe)
     return glibc_rwlock_at(probe, 2) || glibc_rwlock_at(probe, 3) || glibc_rwlock_at(probe, 0);
 }
 
-/* Waiters sleep on one of two words, which end the structure. glibc 2.41 dropped two before them.
- */
+/* Waiters sleep on one of two words, which end the structure. glibc 2.41, and older ones with its
+ * fix, dropped two before them. */
 static bool glibc_condvar_at(const struct probe *probe, unsigned group, bool has_group_references)
 {
     unsigned signals = has_group_references ? 10 : 8;
@@ -218,19 +218,17 @@ static bool glibc_condvar_at(const struct probe *probe, unsigned group, bool has
     uint64_t queued = (sequence >> 1) - (has_group_references ? group_start >> 1 : group_start);
     if (queued > INT32_MAX || words[signals - 2] >> 2 > queued)
         return false;
-    bool fits = has_group_references ? words[4 + group] >> 1 && words[4 + group] >> 1 <= waiters
-                                     : probe->expected <= sequence >> 1;
+    bool fits = has_group_references
+                    ? words[4 + group] >> 1 && words[4 + group] >> 1 <= waiters
+                    : probe->expected <= sequence >> 1 &&
+                          words[signals + !group] <= sequence >> 1 && waiters <= queued;
     return fits && found(probe, WAIT_CONDVAR, address);
 }
 
 static bool glibc_condvar(const struct probe *probe)
 {
-    return glibc_condvar_at(probe, 0, true) || glibc_condvar_at(probe, 1, true);
-}
-
-static bool later_glibc_condvar(const struct probe *probe)
-{
-    return glibc_condvar_at(probe, 0, false) || glibc_condvar_at(probe, 1, false);
+    return glibc_condvar_at(probe, 0, false) || glibc_condvar_at(probe, 1, false) ||
+           glibc_condvar_at(probe, 0, true) || glibc_condvar_at(probe, 1, true);
 }
 
 static bool glibc_semaphore(const struct probe *probe)
@@ -318,8 +316,7 @@ static bool glibc_object(const struct probe *probe)
         return true;
     return glibc_join(probe) || glibc_stream_lock(probe) || glibc_mutex(probe) ||
            glibc_barrier(probe) || glibc_condvar(probe) || glibc_semaphore(probe) ||
-           glibc_refused_mutex(probe) ||
-           (probe->command == FUTEX_WAIT_BITSET && later_glibc_condvar(probe));
+           glibc_refused_mutex(probe);
 }
 
 static struct probe make_probe(const struct wait_call *call, struct memory_source memory,

@@ -29,6 +29,7 @@ static void python_locks_have_no_owner(UNUSED void **state)
         "lock = threading.Lock(); lock.acquire(); threading.Thread(target=lock.acquire).start()\n"
         "print(\"ready\", flush=True); lock.acquire()'");
     char *text = run_ok("psample --dump -p %d", python->pid);
+    assert_matches(text, "^Idle: both threads wait for each other.*may well be a hang");
     assert_contains(text, "waits on semaphore");
     assert_contains(text, "only a signal can wake this process");
 }

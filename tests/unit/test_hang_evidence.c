@@ -1,6 +1,8 @@
 #include "tests/support/test.h"
 
+#include "base/array.h"
 #include "base/random.h"
+#include "sampler/wait/futex.h"
 #include "sampler/wait/spin.h"
 #include "sampler/wait/tables.h"
 
@@ -58,6 +60,47 @@ static void socket_lines_give_addresses_and_queues(UNUSED void **state)
         inet_socket_parse("  sl  local_address rem_address   st tx_queue rx_queue", &four));
 }
 
+enum { IMAGE_BASE = 0x10000, IMAGE_WORDS = 24, OBJECT_WORD = 8 };
+
+static bool read_image(const void *words, uint64_t address, void *out, size_t size)
+{
+    if (address < IMAGE_BASE || address + size > IMAGE_BASE + IMAGE_WORDS * sizeof(uint32_t))
+        return false;
+    memcpy(out, (const char *)words + (address - IMAGE_BASE), size);
+    return true;
+}
+
+static void objects_are_told_apart_by_their_memory(UNUSED void **state)
+{
+    enum { PLAIN = 128, BITSET = 393 };
+    static const struct {
+        enum wait_kind kind;
+        uint32_t operation, futex_word, words[12];
+    } cases[] = {
+        /* From the futex on, each of these condition variables reads as a semaphore. */
+        {WAIT_CONDVAR, BITSET, 8, {6, 0, 1, 0, 0, 0, 4, 8, 0, 1}},
+        {WAIT_CONDVAR, BITSET, 10, {6, 0, 2, 0, 2, 0, 0, 0, 4, 8, 0, 1}},
+        {WAIT_SEMAPHORE, BITSET, 0, {0, 1, 0}},
+        {WAIT_MUTEX, PLAIN, 0, {2, 0, 77, 1}},
+        {WAIT_FUTEX, PLAIN, 0, {2, 0, 77, 1, 0x5000}},
+        {WAIT_BARRIER, PLAIN, 1, {3, 2, 2, 0, 2}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        uint32_t image[IMAGE_WORDS] = {0};
+        memcpy(image + OBJECT_WORD, cases[i].words, sizeof cases[i].words);
+        uint64_t address = IMAGE_BASE + OBJECT_WORD * sizeof *image;
+        struct wait_call call = {
+            .machine = MACHINE_X86_64,
+            .subject = address + cases[i].futex_word * sizeof *image,
+            .arguments = {0, cases[i].operation, cases[i].words[cases[i].futex_word]}};
+        struct futex_object object;
+        futex_identify(&call, CALLER_GLIBC, (struct memory_source){read_image, image}, &object);
+        assert_string_equal(wait_kind_name(object.kind), wait_kind_name(cases[i].kind));
+        assert_int_equal(object.address, address);
+        assert_int_equal(object.owner, cases[i].kind == WAIT_MUTEX ? 77 : 0);
+    }
+}
+
 enum loop { FLAG, ENDLESS_COUNT, ENDLESS_HASH, RESTARTING_INDEX, WIDE_CODE };
 
 static enum spin_state judge_loop(enum loop loop, int samples)
@@ -97,6 +140,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(file_locks_block_as_in_the_kernel),
         TEST(socket_lines_give_addresses_and_queues),
+        TEST(objects_are_told_apart_by_their_memory),
         TEST(a_loop_that_starts_again_is_work),
     };
     return RUN_TESTS(tests);
