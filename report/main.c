@@ -88,7 +88,7 @@ static struct error *run_view(struct view_context *context, struct profile *prof
     if (view->begin)
         TRY(view->begin(context));
     TRY(load_inputs(context, profile));
-    if (context->base && profile->count && strcmp(base->event, profile->event) != 0)
+    if (base->count && profile->count && strcmp(base->event, profile->event) != 0)
         return error_create("samples of %s cannot be compared with samples of %s", profile->event,
                             base->event);
     report_shortfalls(context);

@@ -273,12 +273,12 @@ bool report_filters_any(const struct report_filters *filters)
 static struct error *choose_default_view(struct report_settings *settings)
 {
     const struct view *view = settings->output ? view_by_suffix(settings->output) : NULL;
+    bool contradicts_json = view && settings->json && !(view->flags & VIEW_JSON);
+    settings->view = view && !contradicts_json ? view : &summary_view;
     if (view && view->flags & VIEW_RECORDING)
         return error_usage("-o %s: -o names the report to write. To read that recording leave out "
                            "-o; to write one add --symbolize",
                            settings->output);
-    bool contradicts_json = view && settings->json && !(view->flags & VIEW_JSON);
-    settings->view = view && !contradicts_json ? view : &summary_view;
     return NULL;
 }
 

@@ -29,14 +29,14 @@ MUST_CHECK struct error *binaries_add_symbol(struct binaries *binaries,
 void binaries_add_source(struct binaries *binaries, const struct symbol_source_record *source);
 
 /* Tells of one more path where the file with that build-id may be. */
-void binaries_offer_path(struct binaries *binaries, const struct mapping_record *mapping);
+void binaries_offer_path(struct binaries *binaries, const struct mapping_record *record);
 /* A number for this part of this file at this address; PROFILE_NONE if no file is mapped. */
-uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *mapping,
+uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *record,
                         enum machine machine);
 /* The location for a runtime address in a placement. */
-uint32_t binaries_locate(struct binaries *binaries, uint32_t placement, uint64_t address,
+uint32_t binaries_locate(struct binaries *binaries, uint32_t placement_id, uint64_t address,
                          bool is_return);
 /* "symbol+0x8" for a runtime address in or just past a placement, or NULL. The caller frees it. */
-char *binaries_data_name(struct binaries *binaries, uint32_t placement, uint64_t address);
+char *binaries_data_name(struct binaries *binaries, uint32_t placement_id, uint64_t address);
 /* Fills in where each module's names came from. */
 void binaries_finish(struct binaries *binaries);

@@ -46,7 +46,7 @@ unsigned print_clipped(FILE *out, const char *text, unsigned width);
 void frame_label(const struct profile *profile, const struct profile_frame *frame,
                  struct buffer *out);
 /* A line for each frame, innermost first, after `indent` spaces. Guessed frames are marked. */
-void print_stack(const struct view_context *context, uint32_t stack, unsigned indent);
+void print_stack(const struct view_context *context, uint32_t index, unsigned indent);
 
 /* An array of {"function", "file", "line", "inlined", "module"}, innermost first, without the
  * markers. An unknown file or line is null. */
