@@ -123,12 +123,13 @@ static void a_clone_builds_without_optional_libraries(void **state UNUSED)
     run_ok("cd clone && " OWN_MAKE " dist OUT=.. && tar xf ../psample-" PSAMPLE_VERSION
            ".tar.gz -C ..");
     run_ok("diff -r --exclude=.git clone psample-" PSAMPLE_VERSION);
-    struct child *build =
-        child_start(OWN_MAKE " -C clone install PREFIX=\"$PWD/prefix\" CFLAGS=-O0 "
-                             "CPPFLAGS='-DWITHOUT_BABELTRACE -DWITHOUT_DEBUGINFOD'");
-    struct run built = child_wait(build);
-    if (built.status != 0)
-        test_fail("the build failed: %s", built.err);
+    const char *command = "cd clone && " OWN_MAKE " CFLAGS=-O0 "
+                          "CPPFLAGS='-DWITHOUT_BABELTRACE -DWITHOUT_DEBUGINFOD'";
+    /* In parts, so that on a busy machine none comes near the time limit of a command. */
+    static const char *const parts[] = {"base format resolve", "sampler", "report"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        run_ok("%s $(find %s -name '*.c' | sed 's|\\(.*\\)c$|build/obj/\\1o|')", command, parts[i]);
+    run_ok("%s install PREFIX=\"$PWD/../prefix\"", command);
     run_ok("rm -r clone");
     assert_main_job_runs("prefix");
 
