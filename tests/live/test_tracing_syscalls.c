@@ -182,6 +182,17 @@ static void test_exec_from_a_thread(UNUSED void **state)
     assert_contains(events(), "exit_group(9)");
 }
 
+static void test_zombie_leader(UNUSED void **state)
+{
+    struct child *target = target_start(SOURCE, "leaderless");
+    WAIT_UNTIL(thread_state(target->pid) == 'Z');
+    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    child_send(target, "a");
+    assert_int_equal(child_wait(target).status, 0);
+    assert_int_equal(child_wait(psample).status, 0);
+    assert_matches(events(), "^write\\(1<pipe.*, 7\\) = 7$");
+}
+
 static void test_uninterruptible_thread_is_released(UNUSED void **state)
 {
     struct child *target = target_start(SOURCE, "stuck");
@@ -263,6 +274,7 @@ int main(void)
                   "--func 'wait_under*'"),
         TEST(test_job_control_passes_through),
         TEST(test_exec_from_a_thread),
+        TEST(test_zombie_leader),
         TEST(test_uninterruptible_thread_is_released),
         TEST(test_busy_target_survives_many_attachments),
         TEST(test_target_outlives_a_killed_psample),
