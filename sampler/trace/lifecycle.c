@@ -171,9 +171,13 @@ void lifecycle_gone(struct tracer *tracer, struct tracee *tracee, int status)
 {
     pid_t pid = tracee->process->pid, tid = tracee->tid;
     bool announce = is_announced_by_us(tracer, tracee->process);
+    /* A leader that was a zombie at the attach is not ours, and we hear nothing of it. */
+    bool ends_process = tid != pid && tracee->process->thread_count == 1;
     tracer_remove(tracer, tracee);
     if (announce)
         targets_notice_exit(tracer->host.targets, pid, tid, status);
+    if (announce && ends_process)
+        targets_notice_exit(tracer->host.targets, pid, pid, status);
     if (tid == pid)
         targets_notice_reaped(tracer->host.targets, pid, status);
 }

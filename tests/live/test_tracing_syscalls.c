@@ -37,6 +37,7 @@ static void test_calls_are_decoded(void **state)
     char *beginning =
         test_format("exec %s\nexecve(\"%s\", [\"%s\", \"various\"], 0x", path, path, path);
     assert_memory_equal(text, beginning, strlen(beginning));
+    /* NOLINTBEGIN(bugprone-suspicious-missing-comma): long patterns */
     static const char *const lines[] = {
         "^openat\\(AT_FDCWD, \"a \\\\\"file\\\\\"\\\\n\", O_RDWR\\|O_CREAT\\|O_TRUNC, 0640\\) = "
         "3</.*/a \"file\"\\\\n>$",
@@ -58,6 +59,7 @@ static void test_calls_are_decoded(void **state)
         "^exit_group\\(7\\) = \\? unfinished$",
         "si_signo=SIGCHLD, si_code=CLD_EXITED, si_pid=[0-9]+, si_uid=[0-9]+, si_status=7\\}",
     };
+    /* NOLINTEND(bugprone-suspicious-missing-comma) */
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
         assert_matches(text, lines[i]);
     assert_lacks(text, "secret");

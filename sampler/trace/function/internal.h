@@ -34,7 +34,7 @@ struct probed_space {
     struct probed_thread *threads;
     unsigned loader_hits;
     bool stale; /* the loader has run since the last scan */
-    struct probed_space *prev, *next;
+    struct probed_space *next;
 };
 
 struct probed_thread {

@@ -18,10 +18,10 @@ static struct open_call *innermost(const struct call_pairing *pairing)
 static void end_down_to(struct call_pairing *pairing, size_t depth, enum call_end end, int64_t time)
 {
     while (pairing->calls.count > depth) {
-        const struct open_call *call = &pairing->calls.items[--pairing->calls.count];
+        struct open_call *call = &pairing->calls.items[--pairing->calls.count];
         int64_t duration = time - call->entered;
         if (pairing->calls.count)
-            pairing->calls.items[pairing->calls.count - 1].inner += duration;
+            call[-1].inner += duration;
         struct record record;
         record.kind = RECORD_CALL;
         record.call = (struct call_record){.time = clock_to_unix(call->entered),
@@ -52,7 +52,7 @@ void pairing_enter(struct call_pairing *pairing, const char *function, uint64_t 
     struct open_call *outer = innermost(pairing);
     enum next_entry next = NEXT_IS_NEW;
     pairing->last_seen = time;
-    if (outer && outer->sp == sp) {
+    if (pairing->calls.count && outer->sp == sp) {
         next = outer->next;
         outer->next = NEXT_IS_NEW;
     }
@@ -65,7 +65,8 @@ void pairing_enter(struct call_pairing *pairing, const char *function, uint64_t 
                (struct open_call){.function = function,
                                   .sp = sp,
                                   .entered = time,
-                                  .above_outer = outer && (outer->above_outer || sp > outer->sp)});
+                                  .above_outer = pairing->calls.count &&
+                                                 (outer->above_outer || sp > outer->sp)});
 }
 
 /* One more than the depth of the innermost call with this stack pointer; 0 for none. */
@@ -87,8 +88,8 @@ const char *pairing_return(struct call_pairing *pairing, uint64_t sp, int64_t ti
     pairing->last_seen = time;
     if (!count)
         return NULL;
+    const char *function = pairing->calls.items[count - 1].function;
     end_down_to(pairing, count, CALL_UNWOUND, time);
-    const char *function = innermost(pairing)->function;
     while (count && pairing->calls.items[count - 1].sp == sp)
         count--;
     end_down_to(pairing, count, CALL_RETURNED, time);
@@ -98,7 +99,7 @@ const char *pairing_return(struct call_pairing *pairing, uint64_t sp, int64_t ti
 void pairing_jump(struct call_pairing *pairing, uint64_t sp, enum next_entry next)
 {
     struct open_call *call = innermost(pairing);
-    if (call && call->sp == sp)
+    if (pairing->calls.count && call->sp == sp)
         call->next = next;
 }
 

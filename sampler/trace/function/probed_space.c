@@ -12,7 +12,7 @@ static struct probed_space *create_empty(struct function_tracer *tracer,
     space->breakpoints.memory = -1;
     if (!tracer->uses_uprobes)
         function_tracer_fail(tracer, breakpoints_init(&space->breakpoints, process));
-    DL_APPEND(tracer->spaces, space);
+    LL_PREPEND(tracer->spaces, space);
     return space;
 }
 
@@ -20,8 +20,7 @@ void probed_space_destroy(struct probed_space *space)
 {
     if (--space->references)
         return;
-    struct function_tracer *tracer = space->tracer;
-    DL_DELETE(tracer->spaces, space);
+    LL_DELETE(space->tracer->spaces, space);
     breakpoints_deinit(&space->breakpoints);
     ARRAY_DEINIT(&space->loaded);
     proc_process_destroy(space->process);
