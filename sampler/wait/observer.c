@@ -17,7 +17,7 @@
 #define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
-enum { TIME_PER_ALLOWANCE = 100 };
+enum { TIME_PER_ALLOWANCE = 100, SAMPLES_OF_A_STOP = 4 };
 /* A retry of a timed wait may be caught running this often without being a new wait. */
 enum { RUNNING_SAMPLES_OF_A_RETRY = 2 };
 
@@ -160,7 +160,7 @@ void wait_observer_sample(struct wait_observer *observer, struct proc_process *p
     observer->graph_changed |= waiter->deadlocked;
     waiter->examined = waiter->deadlocked = false;
     waiter->written = 0;
-    waiter->is_first = !waiter->state;
+    waiter->samples++;
     waiter->state = snapshot->state;
     waiter->mark = snapshot->mark;
     waiter->blocked = snapshot->state == 'S' || snapshot->state == 'D' || snapshot->state == 'I';
@@ -260,17 +260,20 @@ static bool main_thread_awaits_answer(const struct waiter *waiter)
 static bool is_undecided(const struct wait_observer *observer, const struct waiter *waiter)
 {
     int64_t look = observer->now - observer->first_sample;
-    if (!waiter->is_first && look < MOVEMENT_SHOWS_IN)
+    if (waiter->samples > 1 && look < MOVEMENT_SHOWS_IN)
+        return true;
+    /* A thread that was stopped for its registers needs a processor to get back into its wait. */
+    if (waiter->samples <= SAMPLES_OF_A_STOP &&
+        (waiter->running_samples || (waiter->blocked && !waiter->examined)))
         return true;
     if (waiter->running_samples && !waiter->spin)
-        return look < MOVEMENT_SHOWS_IN;
+        return false;
     if (waiter->running_samples)
         return !waiter->spinning.since &&
                (look < WORK_SHOWS_IN || spin_watch_judge(waiter->spin) != SPIN_WORKING);
     if (!waiter->blocked)
         return false;
-    if (!waiter->examined && waiter->is_first)
-        return true;
+
     if (!waiter->examined)
         return futex_may_be_lock(&waiter->call) &&
                (observer->now - waiter->trying_since) * 3 > look && waiter->call.timed;

@@ -8,9 +8,10 @@
 struct waiter {
     pid_t tid;
     struct waiting_process *process;
+    uint64_t samples;
 
     /* From its latest sample. */
-    bool is_first;
+
     bool blocked; /* and neither stopped nor a zombie */
     char state;
     struct run_mark mark;

@@ -96,7 +96,7 @@ static void psql_waits_behind_its_backend(UNUSED void **state)
 
 static void hundreds_of_dumps_of_contention_raise_no_alarm(UNUSED void **state)
 {
-    enum { AT_ONCE = 2, ROUNDS = 100 };
+    enum { AT_ONCE = 4, ROUNDS = 50 };
     struct child *target = child_start("%s contention 12", fixture_build("waits.c", "gcc -O2 -g"));
     child_expect(target, "ready");
     for (int round = 0; round < ROUNDS; round++) {
