@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "resolve/build_index.h"
 #include "resolve/dwarf/debug_info.h"
 #include "resolve/image/decoder.h"
 #include "resolve/image/symbols.h"
@@ -12,6 +13,8 @@ struct resolver {
     struct resolver_settings settings;
     int sysroot; /* a directory, or -1 */
     struct remote *remote;
+    struct build_index builds; /* of the debug directories */
+    bool builds_indexed;
     struct interner module_ids;
     ARRAY(struct module *) modules;
     struct interner strings;
@@ -23,7 +26,7 @@ struct module {
     struct module_status status;
     int root; /* identity.root, or -1 */
 
-    bool binary_sought, debug_file_sought, debug_info_opened;
+    bool binary_sought, debug_file_sought, debug_info_opened, overwritten;
     struct image *binary, *debug_file;
     char *rejection; /* the first file that was refused, and why */
     struct debug_info *debug_info;
@@ -49,6 +52,10 @@ struct image *module_open_linked(void *context, const char *path, const char *bu
 
 /* module.c */
 PRINTF_LIKE(2) void module_complain(struct module *module, const char *format, ...);
+/* False, after a complaint, once one of its open files has been overwritten or cut. */
+bool module_is_intact(struct module *module);
+/* False unless there is a direct call at the address. */
+bool module_call_target(struct module *module, uint64_t address, uint64_t *target);
 struct symbol_table *module_symbols(struct module *module);
 /* NULL for none. */
 struct debug_info *module_debug_info(struct module *module);

@@ -61,6 +61,7 @@ void resolver_destroy(struct resolver *resolver)
     ARRAY_DEINIT(&resolver->modules);
     interner_deinit(&resolver->module_ids);
     interner_deinit(&resolver->strings);
+    build_index_deinit(&resolver->builds);
     remote_destroy(resolver->remote);
     cleanup_fd(&resolver->sysroot);
     free(resolver);

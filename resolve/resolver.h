@@ -1,6 +1,6 @@
 /* From a module and an ELF address to names and lines. A resolver is for one thread at a time, and
  * whatever it returns lives as long as it does. Nothing here fails or prints, but about
- * downloads: what went wrong with a module is in its status. */
+ * downloads and the limit on a debug directory: what went wrong with a module is in its status. */
 #pragma once
 
 #include "base/buffer.h"

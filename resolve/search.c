@@ -1,6 +1,7 @@
 /* Where a module's files are looked for, and in which order. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "resolve/image/debug_file.h"
 #include "resolve/image/store.h"
@@ -101,6 +102,23 @@ static void add_binary_places(struct places *places, const char *build_id)
         add_debug_directories(places, path, "");
 }
 
+/* The last resort on this machine, since it reads every file in the debug directories, once. */
+static void add_any_name(struct places *places, const char *build_id, bool needs_code)
+{
+    struct resolver *resolver = places->module->resolver;
+    const struct resolver_settings *settings = &resolver->settings;
+    if (!build_id)
+        return;
+    for (size_t i = 0; !resolver->builds_indexed && i < settings->debug_directory_count; i++)
+        if (!build_index_add(&resolver->builds, settings->debug_directories[i]))
+            message_warning("only the first %d entries of %s were searched by build-id",
+                            BUILD_INDEX_ENTRY_LIMIT, settings->debug_directories[i]);
+    resolver->builds_indexed = true;
+    ARRAY_FOR_EACH(file, &resolver->builds.files)
+        if (strcmp(file->build_id, build_id) == 0 && !(needs_code && file->debug_only))
+            add_place(places, ORIGIN_DEBUG_DIRECTORY, -1, "%s", file->path);
+}
+
 /* The path as we can open it, for people. */
 static const char *shown_path(struct module *module, int root, const char *path)
 {
@@ -184,22 +202,38 @@ static void open_recorded_contents(struct module *module)
     offer_binary(module, image, -1, ORIGIN_RECORDING);
 }
 
+/* Empties the list. */
+static void try_binaries(struct places *places)
+{
+    ARRAY_FOR_EACH(place, &places->list)
+        if (!is_settled(places->module))
+            offer_binary(places->module, open_binary(places->module, place), place->root,
+                         place->origin);
+    places->list.count = 0;
+}
+
+static void seek_binary(struct module *module)
+{
+    const char *build_id = module->identity.build_id;
+    CLEANUP(places_deinit) struct places places = {.module = module};
+    add_binary_places(&places, build_id);
+    try_binaries(&places);
+    if (!is_settled(module))
+        add_any_name(&places, build_id, true);
+    try_binaries(&places);
+    if (!is_settled(module))
+        offer_binary(module, download(module, REMOTE_EXECUTABLE, build_id), -1, ORIGIN_DEBUGINFOD);
+}
+
 struct image *module_binary(struct module *module)
 {
     if (module->binary_sought)
         return module->binary;
     module->binary_sought = true;
-    const char *build_id = module->identity.build_id;
-    CLEANUP(places_deinit) struct places places = {.module = module};
     if (module->identity.contents)
         open_recorded_contents(module);
     else
-        add_binary_places(&places, build_id);
-    ARRAY_FOR_EACH(place, &places.list)
-        if (!is_settled(module))
-            offer_binary(module, open_binary(module, place), place->root, place->origin);
-    if (!module->identity.contents && !is_settled(module))
-        offer_binary(module, download(module, REMOTE_EXECUTABLE, build_id), -1, ORIGIN_DEBUGINFOD);
+        seek_binary(module);
     if (module->binary) {
         free(TAKE(module->rejection));
         if (image_info(module->binary)->cut)
@@ -245,6 +279,17 @@ static void follow_debug_link(struct module *module, const struct place *place)
                      place->root, place->origin);
 }
 
+/* Empties the list. */
+static void try_debug_files(struct places *places, const char *build_id, char **rejection)
+{
+    ARRAY_FOR_EACH(place, &places->list)
+        if (!has_dwarf(places->module->debug_file))
+            offer_debug_file(places->module,
+                             debug_file_open(place->root, place->path, build_id, rejection),
+                             place->root, place->origin);
+    places->list.count = 0;
+}
+
 static void seek_debug_file(struct module *module)
 {
     const char *build_id = module->status.build_id;
@@ -263,16 +308,13 @@ static void seek_debug_file(struct module *module)
     add_build_id_trees(&places, build_id, ".debug");
     if (build_id)
         add_debug_directories(&places, module->identity.path, ".debug");
-    size_t debug_places = places.list.count;
+    try_debug_files(&places, build_id, &module->rejection);
     if (build_id) /* an unstripped copy will do */
         add_binary_places(&places, build_id);
-    for (size_t i = 0; i < places.list.count && !has_dwarf(module->debug_file); i++) {
-        const struct place *place = &places.list.items[i];
-        offer_debug_file(module,
-                         debug_file_open(place->root, place->path, build_id,
-                                         i < debug_places ? &module->rejection : NULL),
-                         place->root, place->origin);
-    }
+    try_debug_files(&places, build_id, NULL);
+    if (!has_dwarf(module->debug_file))
+        add_any_name(&places, build_id, false);
+    try_debug_files(&places, build_id, NULL);
     if (!has_dwarf(module->debug_file))
         offer_debug_file(module, download(module, REMOTE_DEBUG_FILE, build_id), -1,
                          ORIGIN_DEBUGINFOD);

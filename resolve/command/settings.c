@@ -93,7 +93,7 @@ static struct error *apply(void *context, int id, const char *argument)
         return NULL;
     case OPTION_DEBUG_DIRECTORY:
         ARRAY_PUSH(&settings->debug_directories, argument);
-        return check_directory(argument);
+        return access(argument, R_OK) == 0 ? NULL : error_from_errno(errno, "%s", argument);
     case OPTION_SYSROOT:
         settings->search.sysroot = argument;
         return check_directory(argument);

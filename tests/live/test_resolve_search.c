@@ -132,6 +132,17 @@ static void an_unstripped_copy_serves_as_the_debug_file(void **state UNUSED)
                         "DWARF in debug/program");
 }
 
+static void a_renamed_binary_is_found_by_its_build_id(void **state UNUSED)
+{
+    char *printed = call_sites_build(
+        "mkdir debug; build 'gcc -O1 -g'; mv program debug/program-1; mkfifo debug/fifo;"
+        "ln -s . debug/loop;" BUILD);
+    struct module_identity identity = identify();
+    run_ok("mv program debug/program-2");
+    assert_string_equal(check(&with_debug_directory, identity, printed, EXPECT_FRAMES)->binary_path,
+                        "debug/program-2");
+}
+
 static void a_fifo_is_not_opened(void **state UNUSED)
 {
     run_ok("mkfifo program");
@@ -183,6 +194,9 @@ int main(void)
                   "debug$(pwd -P)/program.debug"),
         TEST_CASE("build-id in a debug directory", a_debug_file_is_found,
                   "debug/.build-id/$head/${id#??}.debug"),
+        TEST_CASE("any name below a debug directory", a_debug_file_is_found, "debug/v1.2/symbols"),
+        TEST_CASE("a file for a debug directory", a_debug_file_is_found, "./debug"),
+        TEST(a_renamed_binary_is_found_by_its_build_id),
         TEST_CASE("debug file in the store", a_debug_file_is_found,
                   ".cache/psample/store/$id/debuginfo"),
         TEST(without_a_build_id_the_crc_decides),
