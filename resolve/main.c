@@ -99,8 +99,14 @@ static void answer(struct session *session, const char *text)
     if (module && is_return && module_call_site(module, address, &address) == CALL_SITE_NOT_A_CALL)
         message_warning("no call precedes 0x%" PRIx64 ", so the byte before it is used", given);
     answer_address(&session->answers, address + bias, session->word_size);
-    answer_frames(&session->answers, module, address);
-    if (module)
+    const char *jit_name = session->process && !(module && module_image(module))
+                               ? live_process_jit_name(session->process, given - is_return)
+                               : NULL;
+    if (jit_name)
+        answer_name(&session->answers, jit_name);
+    else
+        answer_frames(&session->answers, module, address);
+    if (module && !jit_name)
         warn_once(session, module);
 }
 

@@ -75,6 +75,15 @@ static void append_unknown(struct answers *answers)
     buffer_append_string(&answers->text, "??:0\n");
 }
 
+void answer_name(struct answers *answers, const char *name)
+{
+    if (answers->style.functions) {
+        append_name(answers, name);
+        buffer_append_string(&answers->text, answers->style.pretty ? " at " : "\n");
+    }
+    buffer_append_string(&answers->text, "??:?\n");
+}
+
 void answer_frames(struct answers *answers, struct module *module, uint64_t address)
 {
     if (!module) {

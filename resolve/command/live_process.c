@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/message.h"
 #include "format/maps.h"
+#include "resolve/command/jit_names.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -19,6 +20,8 @@ struct live_process {
     ARRAY(struct mapping) mappings;
     struct interner file_ids;
     ARRAY(struct module *) modules;
+    struct jit_names jit;
+    bool jit_is_current;
 };
 
 /* False, with errno set, if they cannot be read or there are none. */
@@ -86,12 +89,22 @@ void live_process_destroy(struct live_process *process)
     ARRAY_DEINIT(&process->mappings);
     interner_deinit(&process->file_ids);
     ARRAY_DEINIT(&process->modules);
+    jit_names_deinit(&process->jit);
     free(process);
 }
 
 void live_process_refresh(struct live_process *process)
 {
     read_mappings(process);
+    process->jit_is_current = false;
+}
+
+const char *live_process_jit_name(struct live_process *process, uint64_t address)
+{
+    if (!process->jit_is_current)
+        jit_names_update(&process->jit, process->directory);
+    process->jit_is_current = true;
+    return jit_names_find(&process->jit, address);
 }
 
 unsigned live_process_word_size(const struct live_process *process)

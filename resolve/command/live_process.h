@@ -15,5 +15,7 @@ DEFINE_DESTROY(live_process)
 /* Reads its mappings again. If it has ended, the last ones stay. */
 void live_process_refresh(struct live_process *process);
 unsigned live_process_word_size(const struct live_process *process);
+/* From its perf map, valid until the next refresh; or NULL. */
+const char *live_process_jit_name(struct live_process *process, uint64_t address);
 /* NULL if no file is mapped at the address. */
 struct module *live_process_find(struct live_process *process, uint64_t address, uint64_t *bias);

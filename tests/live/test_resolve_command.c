@@ -117,6 +117,33 @@ static void a_live_process_is_resolved(void **state)
     assert_int_equal(child_wait(child).status, 0);
 }
 
+/* In a container, so that the test leaves nothing in /tmp and the pid differs inside. */
+static void jit_code_is_named_from_the_perf_map(void **state UNUSED)
+{
+    if (run_shell("unshare -mpf mount -t tmpfs none /tmp").status)
+        test_skip("cannot make a container");
+    struct child *container = child_start("unshare -mpf sh -c 'mount -t tmpfs none /tmp; read pid "
+                                          "rest </proc/self/stat; echo pid $pid; read line'");
+    char *pid = child_expect(container, "pid ");
+    char *map = test_format("/proc/%s/root/tmp/perf-1.map", pid);
+    write_text(map, "1010 10 old\nnonsense\n0x1000 0x100 JS:*hot a.js:1\r\n2000 10 unfinish");
+    struct child *child = child_start("psample-resolve -fp --pid %s", pid);
+    child_send(child, "1018\n2000\n");
+    assert_string_equal(child_expect(child, ""), "JS:*hot a.js:1 at ??:?");
+    assert_string_equal(child_expect(child, ""), "?? ??:0");
+    run_ok("echo ed >>%s", map);
+    child_send(child, "2000\n");
+    assert_string_equal(child_wait(child).out, "unfinished at ??:?\n");
+
+    char *command = test_format("psample-resolve -fp --pid %s --call-site 2010", pid);
+    assert_string_equal(run_ok("%s", command), "unfinished at ??:?\n");
+    struct run foreign = run_shell("chown 1234 %s; %s", map, command);
+    assert_contains(foreign.err, "not owned by the process's user");
+    assert_string_equal(foreign.out, "?? ??:0\n");
+    assert_string_equal(run_ok("chown 0 %s; touch -d yesterday %s; %s", map, map, command),
+                        "?? ??:0\n");
+}
+
 static void a_name_cannot_add_lines_or_escapes(void **state UNUSED)
 {
     run_ok("objcopy --redefine-sym \"announce=$(printf 'a\\033[2J\\nb')\" -g %s program",
@@ -163,6 +190,7 @@ int main(void)
         TEST_CASE("a live PIE", a_live_process_is_resolved, "gcc -O1 -g"),
         TEST_CASE("a live program at a fixed address", a_live_process_is_resolved,
                   "gcc -O1 -g -no-pie"),
+        TEST(jit_code_is_named_from_the_perf_map),
         TEST(a_name_cannot_add_lines_or_escapes),
         TEST(mistakes_are_explained),
     };
