@@ -125,16 +125,63 @@ static void find_bounds(struct module *module, const struct symbol *symbol, uint
     }
 }
 
+static bool calls_its_rest(struct module *module, uint64_t address,
+                           struct declared_function *function)
+{
+    uint64_t target;
+    if (!module_call_target(module, address, &target))
+        return false;
+    const struct symbol *symbol = symbol_table_function_at(module_symbols(module), target);
+    const char *name = readable_function(module, function);
+    return name && symbol && strstr(symbol->name, ".part.") &&
+           strcmp(readable_symbol(module, symbol->name), name) == 0;
+}
+
+/* Real recursion has a place of its own in the source; this call is put at the function's name. */
+static bool has_its_rest_inlined(const struct debug_frame *frame,
+                                 const struct declared_function *inner)
+{
+    const struct declared_function *function = frame->function;
+    return inner->name && function->name && function->line && inner->line == function->line &&
+           frame->position.line == function->line && frame->position.column == function->column &&
+           strcmp(inner->name, function->name) == 0;
+}
+
+/* gcc splits a function into a head and the rest, which the head calls or has inlined again. Where
+ * the head only leads to the rest, its frame would show the function twice. */
+static bool is_head_of_split(struct module *module, const struct debug_frames *found, size_t index,
+                             uint64_t address)
+{
+    const struct debug_frame *frame = &found->frames[index];
+    if (module->resolver->settings.verbatim || found->count == 1)
+        return false;
+    return index ? has_its_rest_inlined(frame, frame[-1].function)
+                 : calls_its_rest(module, address, frame->function);
+}
+
+static void add_dwarf_frames(struct module *module, const struct debug_frames *found,
+                             uint64_t address)
+{
+    module->frames.count = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        bool is_only_one = i + 1 == found->count && !module->frames.count;
+        if (is_only_one || !is_head_of_split(module, found, i, address))
+            ARRAY_PUSH(&module->frames, frame_from_dwarf(module, &found->frames[i]));
+    }
+    if (!found->count)
+        ARRAY_PUSH(&module->frames, (struct source_frame){0});
+}
+
 void module_resolve(struct module *module, uint64_t address, struct resolution *resolution)
 {
+    static const struct source_frame unknown;
+    *resolution = (struct resolution){.frames = &unknown, .frame_count = 1};
+    if (!module_is_intact(module))
+        return;
     struct debug_info *debug_info = module_debug_info(module);
     struct debug_frames found =
         debug_info ? debug_info_find(debug_info, address) : (struct debug_frames){0};
-    module->frames.count = 0;
-    for (size_t i = 0; i < found.count; i++)
-        ARRAY_PUSH(&module->frames, frame_from_dwarf(module, &found.frames[i]));
-    if (!found.count)
-        ARRAY_PUSH(&module->frames, (struct source_frame){0});
+    add_dwarf_frames(module, &found, address);
     *resolution = (struct resolution){module->frames.items, module->frames.count, found.start,
                                       found.end, NULL};
 
@@ -153,13 +200,17 @@ void module_resolve(struct module *module, uint64_t address, struct resolution *
         name_from_symbol(module, symbol, outermost);
         resolution->symbol_file = symbol->file;
     }
+    if (!found.count && symbol_table_source(module_symbols(module)) == SYMBOLS_GO)
+        go_line_at(symbol_table_go(module_symbols(module)), address, &outermost->file,
+                   &outermost->line);
     if (!found.end)
         find_bounds(module, symbol, address, resolution);
 }
 
 const char *module_data_symbol(struct module *module, uint64_t address, uint64_t *offset)
 {
-    const struct symbol *symbol = symbol_table_object_at(module_symbols(module), address);
+    const struct symbol *symbol =
+        module_is_intact(module) ? symbol_table_object_at(module_symbols(module), address) : NULL;
     if (!symbol)
         return NULL;
     *offset = address - symbol->address;
@@ -169,7 +220,8 @@ const char *module_data_symbol(struct module *module, uint64_t address, uint64_t
 
 bool module_symbol_address(struct module *module, const char *name, uint64_t *address)
 {
-    const struct symbol *symbol = symbol_table_find(module_symbols(module), name);
+    const struct symbol *symbol =
+        module_is_intact(module) ? symbol_table_find(module_symbols(module), name) : NULL;
     if (symbol)
         *address = symbol->address;
     return symbol;

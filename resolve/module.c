@@ -21,6 +21,21 @@ const char *module_problem(const struct module *module)
     return module->status.problem;
 }
 
+static void check_unchanged(struct module *module, const struct image *image, const char *path)
+{
+    if (module->overwritten || !image || !image_has_changed(image))
+        return;
+    module->overwritten = true;
+    module_complain(module, "%s changed while it was being read", path);
+}
+
+bool module_is_intact(struct module *module)
+{
+    check_unchanged(module, module->binary, module->status.binary_path);
+    check_unchanged(module, module->debug_file, module->status.debug_path);
+    return !module->overwritten;
+}
+
 struct symbol_table *module_symbols(struct module *module)
 {
     if (!module->symbols) {
@@ -107,7 +122,30 @@ bool module_load_bias(struct module *module, uint64_t start, uint64_t offset, bo
 const uint8_t *module_code(struct module *module, uint64_t address, size_t *size)
 {
     *size = 0;
-    return module_binary(module) ? image_bytes_at(module->binary, address, size) : NULL;
+    return module_binary(module) && module_is_intact(module)
+               ? image_bytes_at(module->binary, address, size)
+               : NULL;
+}
+
+/* False if there is no code to decode. */
+static bool open_decoder(struct module *module)
+{
+    struct image *binary = module_binary(module);
+    if (binary && !module->decoder)
+        module->decoder = decoder_create(image_info(binary)->elf_machine);
+    return module->decoder && !image_info(binary)->debug_only && module_is_intact(module);
+}
+
+bool module_call_target(struct module *module, uint64_t address, uint64_t *target)
+{
+    size_t size;
+    const uint8_t *code = open_decoder(module) ? module_code(module, address, &size) : NULL;
+    if (!code)
+        return false;
+    struct instruction call;
+    decoder_decode(module->decoder, code, size, address, &call);
+    *target = call.target;
+    return call.kind == INSTRUCTION_CALL && call.has_target;
 }
 
 static bool is_code(const struct image *image, uint64_t address)
@@ -143,11 +181,9 @@ static uint64_t function_start(struct module *module, uint64_t address)
 enum call_site_kind module_call_site(struct module *module, uint64_t return_address, uint64_t *site)
 {
     *site = return_address - 1;
-    struct image *binary = module_binary(module);
-    if (binary && !module->decoder)
-        module->decoder = decoder_create(image_info(binary)->elf_machine);
-    if (!module->decoder || image_info(binary)->debug_only)
+    if (!open_decoder(module))
         return CALL_SITE_NO_CODE;
+    struct image *binary = module->binary;
     if (!is_code(binary, *site))
         return CALL_SITE_NOT_A_CALL;
     size_t size = return_address - image_segment_at(binary, *site)->address, available;

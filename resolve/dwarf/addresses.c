@@ -63,9 +63,10 @@ bool die_offset_attribute(Dwarf_Die *die, unsigned name, struct cursor info, uin
     return true;
 }
 
-struct address_context address_context_of(const struct dwarf_file *file, Dwarf_Die *root)
+struct address_context address_context_of(struct debug_info *info, const struct dwarf_file *file,
+                                          Dwarf_Die *root)
 {
-    struct address_context unit = {.info = file->info};
+    struct address_context unit = {.info = file->info, .entries_left = &info->list_entries_left};
     dwarf_cu_info(root->cu, &unit.version, NULL, NULL, NULL, NULL, &unit.address_size,
                   &unit.offset_size);
     uint64_t base;
@@ -97,7 +98,7 @@ static bool walk_old_list(const struct address_context *unit, struct cursor list
                           range_visitor *visit, void *context)
 {
     uint64_t base = unit->base, selects_base = unit->address_size == 4 ? UINT32_MAX : UINT64_MAX;
-    for (;;) {
+    for (; *unit->entries_left; --*unit->entries_left) {
         uint64_t start = cursor_unsigned(&list, unit->address_size);
         uint64_t end = cursor_unsigned(&list, unit->address_size);
         if (!start && !end)
@@ -107,6 +108,7 @@ static bool walk_old_list(const struct address_context *unit, struct cursor list
         else
             visit(context, base + start, base + end);
     }
+    return false;
 }
 
 static uint64_t read_list_address(const struct address_context *unit, struct cursor *list,
@@ -119,7 +121,7 @@ static uint64_t read_list_address(const struct address_context *unit, struct cur
 static bool walk_list(const struct address_context *unit, struct cursor list, range_visitor *visit,
                       void *context)
 {
-    for (uint64_t base = unit->base, start, end;;) {
+    for (uint64_t base = unit->base, start, end; *unit->entries_left; --*unit->entries_left) {
         uint8_t kind = cursor_byte(&list);
         switch (kind) {
         case DW_RLE_base_addressx:
@@ -145,6 +147,7 @@ static bool walk_list(const struct address_context *unit, struct cursor list, ra
         }
         visit(context, start, end);
     }
+    return false;
 }
 
 bool for_each_code_range(const struct address_context *unit, const struct code_attributes *code,

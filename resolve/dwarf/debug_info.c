@@ -1,5 +1,7 @@
 #include "resolve/dwarf/internal.h"
 
+enum { SPARE_LIST_ENTRIES = 1 << 20, UNITS_AT_ADDRESS_LIMIT = 64 };
+
 void debug_info_complain(struct debug_info *info, const char *format, ...)
 {
     va_list arguments;
@@ -14,6 +16,12 @@ void debug_info_damaged(struct debug_info *info, const char *what)
     if (!info->damage_seen)
         debug_info_complain(info, "damaged DWARF: %s cannot be read", what);
     info->damage_seen = true;
+}
+
+void debug_info_bad_range_list(struct debug_info *info)
+{
+    debug_info_damaged(info, info->list_entries_left ? "a range list"
+                                                     : "range lists beyond the limit for its size");
 }
 
 bool debug_info_is_code(const struct debug_info *info, uint64_t address)
@@ -45,6 +53,9 @@ struct debug_info *debug_info_create(struct image *image, const struct debug_hos
         debug_info_destroy(info);
         return NULL;
     }
+    info->list_entries_left = SPARE_LIST_ENTRIES + info->main.info.left +
+                              image_section_bytes(image, ".debug_ranges").left +
+                              image_section_bytes(image, ".debug_rnglists").left;
     index_code_sections(info);
     debug_info_open_supplement(info);
     unit_index_read_table(info);
@@ -167,7 +178,7 @@ static bool find_in_unit(struct unit *unit, uint64_t address, struct debug_frame
 static bool find_in_indexed_units(struct debug_info *info, uint64_t address,
                                   struct debug_frames *found)
 {
-    for (uint64_t least = 0;;) {
+    for (uint64_t least = 0, tried = 0; tried < UNITS_AT_ADDRESS_LIMIT; tried++) {
         struct listed_unit *first = NULL;
         for (const struct indexed_range *range = range_index_find(&info->unit_ranges, address);
              range; range = range_index_next(&info->unit_ranges, range, address)) {
@@ -182,6 +193,7 @@ static bool find_in_indexed_units(struct debug_info *info, uint64_t address,
             return true;
         least = first->offset + 1;
     }
+    return false;
 }
 
 struct debug_frames debug_info_find(struct debug_info *info, uint64_t address)

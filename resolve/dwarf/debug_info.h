@@ -8,7 +8,7 @@ struct declared_function {
     const char *name;
     const char *linkage_name;
     const char *file;
-    unsigned line;
+    unsigned line, column;
     bool is_mangled_language; /* so `name` alone is not what the linker calls it */
     bool is_assembly;
     const char *readable_name; /* for the user of this module to fill in */

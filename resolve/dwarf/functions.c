@@ -35,7 +35,7 @@ static int take_attribute(Dwarf_Attribute *attribute, void *context)
 {
     struct function_reader *reader = context;
     struct declared_function *function = &reader->entry->function;
-    Dwarf_Word line;
+    Dwarf_Word number;
     switch (attribute->code) {
     case DW_AT_name:
         if (!function->name)
@@ -51,8 +51,12 @@ static int take_attribute(Dwarf_Attribute *attribute, void *context)
             reader->file = *attribute;
         break;
     case DW_AT_decl_line:
-        if (!function->line && dwarf_formudata(attribute, &line) == 0)
-            function->line = (unsigned)line;
+        if (!function->line && dwarf_formudata(attribute, &number) == 0)
+            function->line = (unsigned)number;
+        break;
+    case DW_AT_decl_column:
+        if (!function->column && dwarf_formudata(attribute, &number) == 0)
+            function->column = (unsigned)number;
         break;
     case DW_AT_abstract_origin:
     case DW_AT_specification:
@@ -126,23 +130,29 @@ static bool descend_towards(Dwarf_Die *die, const Dwarf_Die *target)
     return true;
 }
 
-static const char *qualifier_of(Dwarf_Die *die, const char *function_name)
+/* The line tells apart the lambdas of one function, which reports would otherwise add up. */
+static void append_unnamed_type(struct buffer *out, Dwarf_Die *type, const char *function_name)
+{
+    int line;
+    buffer_append_string(out, strstr(function_name, "operator()") ? "{lambda" : "{unnamed type");
+    if (dwarf_decl_line(type, &line) == 0)
+        buffer_printf(out, ":%d", line);
+    buffer_append_string(out, "}::");
+}
+
+static void append_qualifier(struct buffer *out, Dwarf_Die *die, const char *function_name)
 {
     const char *name = dwarf_diename(die);
-    switch (dwarf_tag(die)) {
-    case DW_TAG_namespace:
-        return name ? name : "(anonymous namespace)";
-    case DW_TAG_class_type:
-    case DW_TAG_structure_type:
-    case DW_TAG_union_type:
-        return name ? name : strstr(function_name, "operator()") ? "{lambda}" : "{unnamed type}";
-    case DW_TAG_subprogram:
-    case DW_TAG_enumeration_type:
-    case DW_TAG_module:
-        return name;
-    default:
-        return NULL;
-    }
+    int tag = dwarf_tag(die);
+    bool is_class =
+        tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
+    if (is_class && !name)
+        append_unnamed_type(out, die, function_name);
+    else if (tag == DW_TAG_namespace)
+        buffer_printf(out, "%s::", name ? name : "(anonymous namespace)");
+    else if (name && (is_class || tag == DW_TAG_subprogram || tag == DW_TAG_enumeration_type ||
+                      tag == DW_TAG_module))
+        buffer_printf(out, "%s::", name);
 }
 
 static void append_qualified(struct buffer *out, Dwarf_Die target, bool follow_declarations)
@@ -163,9 +173,7 @@ static void append_qualified(struct buffer *out, Dwarf_Die target, bool follow_d
             buffer_append_string(out, "::");
             continue;
         }
-        const char *qualifier = qualifier_of(&die, name);
-        if (qualifier)
-            buffer_printf(out, "%s::", qualifier);
+        append_qualifier(out, &die, name);
     }
     buffer_append_string(out, name ? name : "");
 }

@@ -32,6 +32,7 @@ struct address_context {
     struct cursor addresses;  /* .debug_addr, from the unit's base */
     struct cursor lists;      /* .debug_ranges or .debug_rnglists */
     uint64_t list_index_base; /* the offset in `lists` of the table of lists */
+    uint64_t *entries_left;   /* the file's list_entries_left */
     uint64_t base;
     Dwarf_Half version;
     uint8_t address_size, offset_size;
@@ -92,6 +93,8 @@ struct debug_info {
     ARRAY(struct listed_unit) listed_units;
     struct range_index unit_ranges; /* to an index in listed_units */
     bool all_units_indexed;
+    /* DIEs may share a range list, so a small file could otherwise stand for any amount of work. */
+    uint64_t list_entries_left;
     struct interner unit_ids; /* of Dwarf_CU pointers */
     ARRAY(struct unit *) units;
 
@@ -109,6 +112,7 @@ struct debug_info {
 PRINTF_LIKE(2) void debug_info_complain(struct debug_info *info, const char *format, ...);
 /* Complains the first time only. */
 void debug_info_damaged(struct debug_info *info, const char *what);
+void debug_info_bad_range_list(struct debug_info *info);
 /* False for what the linker discarded, which keeps an address near 0. */
 bool debug_info_is_code(const struct debug_info *info, uint64_t address);
 /* NULL if the unit's root cannot be read. */
@@ -130,9 +134,10 @@ typedef void range_visitor(void *context, uint64_t start, uint64_t end);
 struct cursor read_unit_contents(struct cursor *section, uint8_t *offset_size);
 /* An attribute that is an offset into a section, or a constant. */
 bool die_offset_attribute(Dwarf_Die *die, unsigned name, struct cursor info, uint64_t *value);
-struct address_context address_context_of(const struct dwarf_file *file, Dwarf_Die *root);
+struct address_context address_context_of(struct debug_info *info, const struct dwarf_file *file,
+                                          Dwarf_Die *root);
 struct code_attributes code_attributes_of(Dwarf_Die *die);
-/* False if a range list is damaged. */
+/* False if a range list is damaged, or past the limit. */
 bool for_each_code_range(const struct address_context *unit, const struct code_attributes *code,
                          range_visitor *visit, void *context);
 

@@ -70,7 +70,7 @@ static uint32_t add_scope(struct scope_reader *reader, Dwarf_Die *die, uint32_t 
     reader->has_code = false;
     dwarf_getattrs(die, take_attribute, reader, 0);
     if (!for_each_code_range(&reader->addresses, &reader->code, add_range, reader))
-        debug_info_damaged(unit->owner, "a range list");
+        debug_info_bad_range_list(unit->owner);
     if (!reader->has_code && !caller)
         return NO_SCOPE;
     ARRAY_PUSH(&unit->scopes, reader->scope);
@@ -155,10 +155,13 @@ static bool walk_tree(struct scope_reader *reader, Dwarf_Die *root)
 
 static void unit_read_scopes(struct unit *unit)
 {
-    struct scope_reader reader = {unit, .addresses = address_context_of(unit->file, &unit->die)};
+    struct scope_reader reader = {
+        unit, .addresses = address_context_of(unit->owner, unit->file, &unit->die)};
     unit->scopes_read = true;
     unit->tree = unit->die;
     unit_open_split(unit, &reader.addresses);
+    if (unit->split)
+        unit->owner->list_entries_left += reader.addresses.info.left;
     if (!walk_tree(&reader, &unit->tree))
         debug_info_damaged(unit->owner, "a unit");
     ARRAY_TRIM(&unit->scopes);

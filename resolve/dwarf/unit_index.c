@@ -49,10 +49,10 @@ void unit_index_complete(struct debug_info *info)
             intern_find(&listed, &offset, sizeof offset) != INTERN_NONE)
             continue;
         ARRAY_PUSH(&info->listed_units, (struct listed_unit){.offset = offset});
-        struct address_context context = address_context_of(&info->main, &root);
+        struct address_context context = address_context_of(info, &info->main, &root);
         struct code_attributes code = code_attributes_of(&root);
         if (!for_each_code_range(&context, &code, add_to_last_unit, info))
-            debug_info_damaged(info, "a range list");
+            debug_info_bad_range_list(info);
     }
     if (status < 0)
         debug_info_damaged(info, "a unit");

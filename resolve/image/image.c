@@ -7,8 +7,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-enum { SMALLEST_PAGE = 4096 };
-
 struct cursor image_file_bytes(const struct image *image, uint64_t offset, uint64_t size)
 {
     struct cursor file = {.next = image->contents, .left = image->info.file_size};
@@ -34,6 +32,7 @@ static void read_build_id(struct image *image, struct cursor notes, uint64_t ali
         for (size_t i = 0; i < size; i++)
             snprintf(text + 2 * i, 3, "%02x", id.next[i]);
         image->info.build_id = text;
+        image->build_id_bytes = id;
     }
 }
 
@@ -115,6 +114,7 @@ static struct error *open_contents(uint8_t *contents, size_t size, bool mapped, 
     read_segments(image);
     if (header.e_type == ET_REL)
         object_file_place_sections(image);
+    image->seal = image_seal(image);
     *result = TAKE(image);
     return NULL;
 }
@@ -127,6 +127,7 @@ struct error *image_from_fd(int fd, const char *name, struct image **image)
     if (!S_ISREG(status.st_mode) || status.st_size < SELFMAG)
         return error_create("%s: not an ELF file", name);
     size_t size = (size_t)status.st_size;
+    image_survive_truncation();
     void *contents = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
     if (contents == MAP_FAILED)
         return error_from_errno(errno, "%s", name);
@@ -225,17 +226,6 @@ bool image_address_to_offset(const struct image *image, uint64_t address, uint64
         return false;
     *offset = address - segment->address + segment->offset;
     return true;
-}
-
-bool image_offset_to_address(const struct image *image, uint64_t offset, uint64_t *address)
-{
-    ARRAY_FOR_EACH(segment, &image->segments) {
-        if (offset >= segment->offset && offset - segment->offset < segment->file_size) {
-            *address = offset - segment->offset + segment->address;
-            return true;
-        }
-    }
-    return false;
 }
 
 const uint8_t *image_bytes_at(const struct image *image, uint64_t address, size_t *size)

@@ -34,7 +34,9 @@ struct image_info {
     size_t segment_count;
 };
 
-/* The descriptor stays the caller's and may be closed at once. `name` is for messages. */
+/* The descriptor stays the caller's and may be closed at once. `name` is for messages. The file is
+ * mapped, and a handler of SIGBUS is installed: if the file is cut later, what is gone reads as
+ * zeros, in any thread that does not block that signal. */
 MUST_CHECK struct error *image_from_fd(int fd, const char *name, struct image **image);
 /* Never opens a FIFO or a device. */
 MUST_CHECK struct error *image_from_path(const char *path, struct image **image);
@@ -46,6 +48,8 @@ void image_destroy(struct image *image);
 DEFINE_DESTROY(image)
 
 const struct image_info *image_info(const struct image *image);
+/* Whether the file has been cut, or overwritten by another build, since it was opened. */
+bool image_has_changed(const struct image *image);
 Elf *image_elf(struct image *image);
 /* Handles to give to dwarf_begin_elf, which can then read sections compressed with zstd and opens
  * no other file. The first has what names and lines need, and .debug_frame; the second has only
@@ -72,7 +76,6 @@ bool image_load_bias(const struct image *image, uint64_t start, uint64_t offset,
 
 const struct image_segment *image_segment_at(const struct image *image, uint64_t address);
 bool image_address_to_offset(const struct image *image, uint64_t address, uint64_t *offset);
-bool image_offset_to_address(const struct image *image, uint64_t offset, uint64_t *address);
 /* The file's bytes from an address to the end of its segment. NULL if it has none there, as in
  * .bss and in a separate debug file. */
 const uint8_t *image_bytes_at(const struct image *image, uint64_t address, size_t *size);

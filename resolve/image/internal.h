@@ -5,6 +5,8 @@
 #include "resolve/image/image.h"
 #include "resolve/image/range_index.h"
 
+enum { SMALLEST_PAGE = 4096 };
+
 struct loaded_section {
     size_t index;
     struct cursor bytes;
@@ -15,6 +17,8 @@ struct image {
     struct image_info info;
     uint8_t *contents; /* writable, because libelf edits headers in place */
     bool mapped;
+    struct cursor build_id_bytes;
+    uint64_t seal;
     Elf *elf;
     size_t section_names;
     struct arena arena;
@@ -34,6 +38,11 @@ struct cursor image_cursor_at(const struct image *image, uint64_t address);
 bool image_program_header(const struct image *image, unsigned type, GElf_Phdr *header);
 /* What the file holds for a section, as it is. */
 struct cursor image_raw_section(const struct image *image, const GElf_Shdr *header);
+
+/* From here on, what is gone of a mapped file reads as zeros instead of raising SIGBUS. */
+void image_survive_truncation(void);
+/* A hash of some bytes that another file, or a cut one, would not have. */
+uint64_t image_seal(const struct image *image);
 
 /* Object files have no addresses: gives their sections some, one after another. */
 void object_file_place_sections(struct image *image);

@@ -1,6 +1,6 @@
 #include "resolve/image/symbols.h"
 
-#include "resolve/image/go_functions.h"
+#include "base/text.h"
 #include "resolve/image/internal.h"
 #include "resolve/image/minidebug.h"
 #include "resolve/image/plt.h"
@@ -16,6 +16,7 @@ struct symbol_table {
     enum symbol_source source;
     struct symbol_list functions, objects;
     ARRAY(struct symbol) choosers; /* of indirect functions */
+    struct go_table go;
     struct arena names;
 };
 
@@ -116,13 +117,19 @@ static int binding_rank(const struct symbol *symbol)
     return symbol->binding == STB_LOCAL ? 2 : symbol->binding == STB_WEAK;
 }
 
+/* The vdso's clock_gettime would look like a second frame of the C library's, which calls it. */
+static size_t obscurity(const char *name)
+{
+    return text_starts_with(name, "__vdso_") ? 0 : 1 + strspn(name, "_");
+}
+
 static int compare_symbols(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
     if (a->address != b->address)
         return COMPARE(a->address, b->address);
     int order = COMPARE(!a->size, !b->size);
-    order = order ? order : COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+    order = order ? order : COMPARE(obscurity(a->name), obscurity(b->name));
     order = order ? order : COMPARE(binding_rank(a), binding_rank(b));
     order = order ? order : COMPARE(strlen(a->name), strlen(b->name));
     return order ? order : strcmp(a->name, b->name);
@@ -219,8 +226,10 @@ struct symbol_table *symbol_table_create(struct image *image, struct image *debu
         table->source = SYMBOLS_SYMTAB;
     else if (image && read_table(table, table->minidebug = minidebug_open(image), SHT_SYMTAB))
         table->source = SYMBOLS_MINIDEBUG;
-    else if (image && go_functions_for_each(image, add_go_function, table))
+    else if (image && go_table_open(image, &table->go))
         table->source = SYMBOLS_GO;
+    if (table->source == SYMBOLS_GO)
+        go_functions_for_each(&table->go, add_go_function, table);
     if (image)
         plt_for_each(image, add_plt_entry, table);
     index_symbols(table, &table->functions);
@@ -251,6 +260,11 @@ enum symbol_source symbol_table_source(const struct symbol_table *table)
     return table->source;
 }
 
+const struct go_table *symbol_table_go(const struct symbol_table *table)
+{
+    return &table->go;
+}
+
 static const struct symbol *symbol_at(const struct symbol_list *list, uint64_t address)
 {
     const struct indexed_range *range = range_index_find(&list->index, address);
@@ -271,12 +285,6 @@ const struct symbol *symbol_table_functions(const struct symbol_table *table, si
 {
     *count = table->functions.symbols.count;
     return table->functions.symbols.items;
-}
-
-const struct symbol *symbol_table_objects(const struct symbol_table *table, size_t *count)
-{
-    *count = table->objects.symbols.count;
-    return table->objects.symbols.items;
 }
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, const char *name)

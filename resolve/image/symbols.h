@@ -1,7 +1,7 @@
 /* The names in an image's symbol tables: .symtab, .dynsym, MiniDebugInfo, Go's and the PLT. */
 #pragma once
 
-#include "resolve/image/image.h"
+#include "resolve/image/go_functions.h"
 
 enum symbol_kind {
     SYMBOL_FUNCTION,
@@ -30,6 +30,8 @@ void symbol_table_destroy(struct symbol_table *table);
 DEFINE_DESTROY(symbol_table)
 
 enum symbol_source symbol_table_source(const struct symbol_table *table);
+/* Valid if the source is SYMBOLS_GO. */
+const struct go_table *symbol_table_go(const struct symbol_table *table);
 
 /* The symbol that covers the address, never a neighbour; NULL for none. Among aliases it is the one
  * that people know: read, not __GI___libc_read. */
@@ -38,6 +40,5 @@ const struct symbol *symbol_table_object_at(const struct symbol_table *table, ui
 
 /* By address, with every alias, the best known first. Functions include PLT entries. */
 const struct symbol *symbol_table_functions(const struct symbol_table *table, size_t *count);
-const struct symbol *symbol_table_objects(const struct symbol_table *table, size_t *count);
 /* A function or an object by its mangled name, in linear time. NULL for none. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, const char *name);

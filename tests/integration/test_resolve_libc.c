@@ -29,6 +29,8 @@ static void functions_go_by_the_names_that_people_know(void **state UNUSED)
         module_resolve(module, address, &resolution);
         const struct source_frame *frame = &resolution.frames[resolution.frame_count - 1];
         assert_string_equal(frame->function, names[i]);
+        if (resolution.frame_count > 1) /* such as __libc_read inside read */
+            assert_lacks(frame[-1].function, test_format("_libc_%s", names[i]));
         require(frame->line);
         assert_lacks(frame->file, "./");
     }

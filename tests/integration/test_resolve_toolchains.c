@@ -44,7 +44,7 @@ static const struct build_variant variants[] = {
     {"Rust", RUSTC "-C opt-level=2", EXPECT_FRAMES, NULL},
     {"Rust v0", RUSTC "-C symbol-mangling-version=v0", EXPECT_FRAMES, NULL},
     {"Go", GO "$S/call_sites.go", EXPECT_FRAMES, NULL},
-    {"stripped Go", GO "-ldflags='-s -w' $S/call_sites.go", EXPECT_SYMBOLS, NULL},
+    {"stripped Go", GO "-ldflags='-s -w' $S/call_sites.go", EXPECT_LINES, NULL},
 };
 
 int main(void)

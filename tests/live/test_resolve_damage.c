@@ -71,6 +71,29 @@ static void one_address_reads_only_its_own_unit(void **state UNUSED)
     assert_contains(run_shell("psample-resolve -fe program second_unit").err, "damaged DWARF");
 }
 
+static void shared_range_lists_have_a_limit(void **state UNUSED)
+{
+    run_ok("gcc -nostdlib -static \"$SOURCE/fixtures/programs/shared_ranges.s\" -o program");
+    struct run run = run_shell("psample-resolve -fe program _start");
+    assert_contains(run.err, "range lists beyond the limit");
+    assert_matches(run.out, "^_start$");
+}
+
+static void a_file_that_changes_while_open_gives_no_more_names(void **state)
+{
+    call_sites_build("build 'gcc -O1 -g'; mv program other; build 'gcc -O2 -g'");
+    char *address = run_ok("nm program | awk '/ second_unit$/ { print $1 }'");
+    struct child *child = child_start("psample-resolve -fpe program");
+    child_send(child, "outer\n");
+    child_expect(child, "outer at ");
+    run_ok("%s", (const char *)*state);
+    child_send(child, test_format("%souter\n", address));
+    struct run run = child_wait(child);
+    assert_int_equal(run.status, 0);
+    assert_string_equal(run.out, "?? ??:0\n?? ??:0\n");
+    assert_contains(run.err, "program changed while it was being read");
+}
+
 static void random_damage_is_survived(void **state)
 {
     call_sites_build(*state);
@@ -100,6 +123,13 @@ int main(void)
         TEST_CASE("ruined .debug_str", a_ruined_section_leaves_the_symbols, ".debug_str"),
         TEST(a_section_that_claims_to_be_huge_is_refused),
         TEST(one_address_reads_only_its_own_unit),
+        TEST(shared_range_lists_have_a_limit),
+        TEST_CASE("emptied while open", a_file_that_changes_while_open_gives_no_more_names,
+                  ": >program"),
+        TEST_CASE("cut while open", a_file_that_changes_while_open_gives_no_more_names,
+                  "truncate -s 8192 program"),
+        TEST_CASE("overwritten while open", a_file_that_changes_while_open_gives_no_more_names,
+                  "cp other program"),
         TEST_CASE("random damage to gcc's output", random_damage_is_survived,
                   "g++ -O2 -g $S/call_sites.cc -o program"),
         TEST_CASE("random damage to clang's output", random_damage_is_survived,

@@ -113,13 +113,12 @@ static void load_bias_is_the_loader_s(void **state UNUSED)
     }
     assert_int_equal(checked, 1);
 
-    uint64_t address = c_library_address("getpid"), offset, back;
+    uint64_t address = c_library_address("getpid"), offset;
     size_t size;
     assert_memory_equal(image_bytes_at(image, address, &size),
                         (void *)(c_library()->l_addr + address), 8);
-    require(image_address_to_offset(image, address, &offset) &&
-            image_offset_to_address(image, offset, &back));
-    assert_int_equal(back, address);
+    require(image_address_to_offset(image, address, &offset));
+    assert_ptr_equal(image_contents(image) + offset, image_bytes_at(image, address, &size));
 }
 
 /* lld starts every segment in the file's first page, at an address one page further on. */
@@ -230,7 +229,8 @@ static void the_vdso_has_names(void **state UNUSED)
     struct resolution resolution;
     require(module_symbol_address(module, "__vdso_clock_gettime", &address));
     module_resolve(module, address, &resolution);
-    assert_contains(resolution.frames[resolution.frame_count - 1].function, "clock_gettime");
+    assert_string_equal(resolution.frames[resolution.frame_count - 1].function,
+                        "__vdso_clock_gettime");
     assert_int_equal(module_status(module)->binary_origin, ORIGIN_RECORDING);
     call_sites_release();
 }
