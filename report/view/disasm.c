@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { HOTTEST_FUNCTIONS = 10 };
+enum { HOTTEST_FUNCTIONS = 10, WHOLE_FUNCTION_LIMIT = 1000, LONG_FUNCTION_CONTEXT = 8 };
 
 struct disassembler {
     const struct view_context *context;
@@ -130,7 +130,13 @@ static bool print_instructions(struct disassembler *state, const struct code_hit
         return false;
     CLEANUP_ARRAY step_list steps = {0};
     sweep(code, decoder, bytes, &steps);
-    choose_steps(&steps, state->context->settings->context_lines);
+    int64_t context = state->context->settings->context_lines;
+    if (context < 0 && code->hits && steps.count > WHOLE_FUNCTION_LIMIT) {
+        context = LONG_FUNCTION_CONTEXT;
+        fprintf(listing->out, "%8s; only around its hits: -w %zu shows all of it\n", "",
+                steps.count);
+    }
+    choose_steps(&steps, context);
     state->place.length = 0;
     ARRAY_FOR_EACH(step, &steps) {
         if (!step->shown) {

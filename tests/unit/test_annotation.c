@@ -205,6 +205,16 @@ static void instructions_have_hits_lines_and_targets(UNUSED void **state)
     assert_lacks(run_ok(DISASM "-w 0 self.smp"), "call");
 }
 
+static void a_long_function_is_cut_to_its_hits(UNUSED void **state)
+{
+    scripted_self_recording("");
+    char *out = run_ok(DISASM "--focus elsewhere self.smp");
+    assert_contains(out, "; only around its hits");
+    assert_int_equal(count_occurrences(out, "int3"), 8);
+    assert_int_equal(count_occurrences(run_ok(DISASM "--focus elsewhere -w 2000 self.smp"), "int3"),
+                     1200);
+}
+
 static void undecodable_bytes_do_not_derail_it(UNUSED void **state)
 {
     scripted_self_recording("");
@@ -245,6 +255,7 @@ int main(void)
         TEST(only_the_user_sees_an_oddly_named_source),
         TEST(events_are_grouped_by_build_id),
         TEST(instructions_have_hits_lines_and_targets),
+        TEST(a_long_function_is_cut_to_its_hits),
         TEST(undecodable_bytes_do_not_derail_it),
         TEST(focus_shows_a_caller),
         TEST(without_the_binary_addresses_are_listed),
