@@ -9,6 +9,7 @@
 struct browser {
     struct child *child;
     const char *session;
+    const char *loaded; /* the id of the last navigation to finish */
     int last_id;
     char pending[1 << 20]; /* messages end with a NUL */
     size_t pending_size;
@@ -60,6 +61,9 @@ static char *next_message(struct browser *browser)
     if (strays || strcmp(method, "Runtime.exceptionThrown") == 0 || *field(message, "/error") ||
         *field(message, "/result/exceptionDetails"))
         test_fail("from the browser: %s", message);
+    if (strcmp(method, "Page.lifecycleEvent") == 0 &&
+        strcmp(field(message, "/params/name"), "load") == 0)
+        browser->loaded = field(message, "/params/loaderId");
     return message;
 }
 
@@ -101,6 +105,7 @@ struct browser *browser_open(const char *file)
     call(browser, "Emulation.setDeviceMetricsOverride",
          "\"width\":1400,\"height\":1000,\"deviceScaleFactor\":1,\"mobile\":false");
     call(browser, "Page.enable", "");
+    call(browser, "Page.setLifecycleEventsEnabled", "\"enabled\":true");
     call(browser, "Runtime.enable", "");
     call(browser, "Network.enable", "");
     browser_set_scheme(browser, "light");
@@ -112,12 +117,10 @@ void browser_load(struct browser *browser, const char *file)
 {
     char *path = test_own(realpath(file, NULL));
     require(path);
-    call(browser, "Page.navigate",
-         test_format("\"url\":%s", quote(test_format("file://%s", path))));
-    WAIT_UNTIL(
-        strcmp(browser_evaluate(browser, "location.pathname.endsWith(%s) && document.readyState",
-                                quote(file)),
-               "complete") == 0);
+    char *url = test_format("\"url\":%s", quote(test_format("file://%s", path)));
+    char *navigation = field(call(browser, "Page.navigate", url), "/result/loaderId");
+    while (!browser->loaded || strcmp(browser->loaded, navigation) != 0)
+        next_message(browser);
 }
 
 void browser_close(struct browser *browser)
