@@ -1,6 +1,5 @@
 #include "report/model/builder_parts.h"
 
-#include "format/reader.h"
 #include "report/model/limits.h"
 
 struct builder *builder_create(struct profile *profile, const struct builder_options *options)
@@ -115,8 +114,7 @@ static int64_t bound_time(struct time_bound bound, int64_t origin, int64_t other
     return bound.absolute ? bound.time : saturated_sum(origin, bound.time);
 }
 
-/* The first time in a recording is the origin of --from and --to. */
-static void see_time(struct builder *builder, int64_t time, int64_t duration)
+void builder_see_time(struct builder *builder, int64_t time, int64_t duration)
 {
     struct recording_state *state = &builder->recording;
     struct profile_recording *recording = builder_recording(builder);
@@ -163,123 +161,6 @@ static struct error *add_code_record(struct builder *builder, const struct recor
     return code_space_name(space, &builder->code, &record->code_name);
 }
 
-static struct error *add_syscall_stack(struct builder *builder,
-                                       const struct syscall_stack_record *record,
-                                       struct record_place *place)
-{
-    TRY(tasks_thread(builder, record->pid, record->tid, 0, place));
-    place->stack = code_space_stack(&builder->processes.items[place->process].space, &builder->code,
-                                    &record->stack);
-    builder->threads.items[place->thread].syscall_stack = place->stack;
-    return NULL;
-}
-
-static struct error *add_syscall_frame(struct builder *builder,
-                                       const struct syscall_frame_record *record,
-                                       struct record_place *place)
-{
-    TRY(tasks_thread(builder, record->pid, record->tid, 0, place));
-    stack_entries *entries = &builder->threads.items[place->thread].named_frames;
-    if (entries->count >= STACK_FRAME_LIMIT)
-        return error_create("more than %d frames in a stack", STACK_FRAME_LIMIT);
-    struct catalog *catalog = &builder->catalog;
-    uint32_t module = record->module
-                          ? catalog_module(catalog, MODULE_FILE, record->module, "", 0, 0)
-                          : catalog_module(catalog, MODULE_UNKNOWN, "[unknown]", "", 0, 0);
-    const struct named_frame frame = {.function = builder_string(builder, record->function),
-                                      .function_address = record->offset};
-    /* An offset is not an ELF address, so it must not pass for a resolved location. */
-    uint64_t variant = (uintptr_t)frame.function | 2;
-    ARRAY_PUSH(entries,
-               (struct stack_entry){
-                   catalog_location(catalog, module, record->offset, variant, &frame, 1), 0});
-    return NULL;
-}
-
-static uint32_t take_syscall_stack(struct builder *builder, uint32_t index)
-{
-    struct thread_state *thread = &builder->threads.items[index];
-    uint32_t stack = thread->named_frames.count
-                         ? catalog_stack(&builder->catalog, &thread->named_frames, STACK_WHOLE)
-                         : thread->syscall_stack;
-    thread->named_frames.count = 0;
-    thread->syscall_stack = PROFILE_NONE;
-    return stack;
-}
-
-/* What syscalls, signals and calls have in common. */
-struct traced_event {
-    int64_t time, duration;
-    pid_t pid, tid;
-    const char *name;
-    uint64_t *counter; /* may be NULL */
-};
-
-static struct error *add_traced_event(struct builder *builder, enum record_kind kind,
-                                      struct traced_event event, struct record_place *place,
-                                      bool *passes)
-{
-    see_time(builder, event.time, event.duration);
-    /* The stack belongs to the thread as it was at entry, before any exec. */
-    uint32_t entered = tasks_find_thread(builder, event.tid);
-    if (kind == RECORD_SYSCALL && entered != PROFILE_NONE)
-        place->stack = take_syscall_stack(builder, entered);
-    TRY(tasks_thread(builder, event.pid, event.tid, event.time, place));
-    int64_t end = event.duration > 0 ? saturated_sum(event.time, event.duration) : event.time;
-    *passes = builder->threads.items[place->thread].passes && end >= builder->recording.from &&
-              event.time <= builder->recording.to &&
-              filter_passes_names(&builder->filter, place->stack, event.name);
-    if (event.counter)
-        *event.counter += *passes;
-    return NULL;
-}
-
-/* Such as a child's return from clone, which is no call of its own. */
-static bool is_lone_return(const struct syscall_record *syscall)
-{
-    return syscall->under_way && !syscall->unfinished && syscall->duration < 0;
-}
-
-static struct error *add_trace_record(struct builder *builder, const struct record *record,
-                                      struct record_place *place, bool *passes)
-{
-    struct profile *profile = builder->profile;
-    const struct syscall_record *syscall = &record->syscall;
-    const struct signal_record *signal = &record->signal;
-    const struct call_record *call = &record->call;
-    struct traced_event event;
-    switch (record->kind) {
-    case RECORD_SYSCALL:
-        event = (struct traced_event){
-            syscall->time, syscall->duration, syscall->pid,
-            syscall->tid,  syscall->name,     is_lone_return(syscall) ? NULL : &profile->syscalls};
-        break;
-    case RECORD_SIGNAL:
-        event = (struct traced_event){signal->time,     0, signal->pid, signal->tid, signal->name,
-                                      &profile->signals};
-        break;
-    case RECORD_CALL:
-        event = (struct traced_event){call->time, call->duration, call->pid,
-                                      call->tid,  call->function, &profile->calls};
-        break;
-    case RECORD_SYSCALL_STACK:
-        return add_syscall_stack(builder, &record->syscall_stack, place);
-    case RECORD_SYSCALL_FRAME:
-        return add_syscall_frame(builder, &record->syscall_frame, place);
-    case RECORD_SPAWN:
-        return tasks_add_spawn(builder, &record->spawn, place);
-    case RECORD_EXEC:
-        return tasks_process(builder, record->exec.pid, &place->process);
-    case RECORD_PROBE_COST:
-        builder_recording(builder)->probe_cost = (struct probe_cost_record){
-            builder_string(builder, record->probe_cost.engine), record->probe_cost.cost};
-        return NULL;
-    default:
-        return NULL;
-    }
-    return add_traced_event(builder, record->kind, event, place, passes);
-}
-
 static struct error *add_wake(struct builder *builder, pid_t tid, struct record_place *place)
 {
     place->thread = tasks_find_thread(builder, tid);
@@ -296,15 +177,15 @@ static struct error *add_record(struct builder *builder, const struct record *re
     switch (record->kind) {
     case RECORD_HEADER:
         if (record->header.time)
-            see_time(builder, record->header.time, 0);
+            builder_see_time(builder, record->header.time, 0);
         return NULL;
     case RECORD_SAMPLE:
-        see_time(builder, record->sample.time, 0);
+        builder_see_time(builder, record->sample.time, 0);
         TRY(samples_add(builder, &record->sample, lazy_reader, place, passes));
         *passes &= builder->options.sample_records;
         return NULL;
     case RECORD_ROUND:
-        see_time(builder, record->round.time, 0);
+        builder_see_time(builder, record->round.time, 0);
         return samples_add_round(builder, &record->round);
     case RECORD_WAKE:
         return add_wake(builder, record->wake.tid, place);
@@ -333,7 +214,7 @@ static struct error *add_record(struct builder *builder, const struct record *re
         return NULL;
     case RECORD_TOTALS:
         if (record->totals.time)
-            see_time(builder, record->totals.time, 0);
+            builder_see_time(builder, record->totals.time, 0);
         builder_recording(builder)->finished = true;
         builder_recording(builder)->totals = record->totals;
         return NULL;
@@ -344,13 +225,57 @@ static struct error *add_record(struct builder *builder, const struct record *re
         *passes = !builder->recording.past_window;
         return *passes ? waits_add(builder, record, place) : NULL;
     default:
-        return add_trace_record(builder, record, place, passes);
+        return traces_add(builder, record, place, passes);
+    }
+}
+
+static bool is_in_range(int64_t time, int64_t duration)
+{
+    return time >= 0 && duration <= INT64_MAX - time;
+}
+
+/* So that any two times can be subtracted, and a duration added to its start. */
+static bool has_valid_times(const struct record *record)
+{
+    switch (record->kind) {
+    case RECORD_HEADER:
+        return record->header.time >= 0;
+    case RECORD_PROCESS:
+        return record->process.time >= 0;
+    case RECORD_THREAD:
+        return record->thread.time >= 0;
+    case RECORD_EXIT:
+        return record->exit.time >= 0;
+    case RECORD_ROUND:
+        return record->round.time >= 0;
+    case RECORD_SAMPLE:
+        return record->sample.time >= 0;
+    case RECORD_TOTALS:
+        return record->totals.time >= 0;
+    case RECORD_SIGNAL:
+        return record->signal.time >= 0;
+    case RECORD_SPAWN:
+        return record->spawn.time >= 0;
+    case RECORD_EXEC:
+        return record->exec.time >= 0;
+    case RECORD_WAIT:
+        return record->wait.time >= 0 && record->wait.since >= 0;
+    case RECORD_SPIN:
+        return record->spin.time >= 0 && record->spin.since >= 0;
+    case RECORD_SYSCALL:
+        return is_in_range(record->syscall.time, record->syscall.duration);
+    case RECORD_CALL:
+        return is_in_range(record->call.time, record->call.duration);
+    default:
+        return true;
     }
 }
 
 struct error *builder_add(struct builder *builder, const struct record *record,
                           struct reader *lazy_reader)
 {
+    if (!has_valid_times(record))
+        return error_create("a time before 1970 or after 2262");
     if (record->kind == RECORD_HEADER)
         TRY(begin_recording(builder, record->header));
     else if (!builder->recording.open)

@@ -1,5 +1,6 @@
 /* The inside of the builder: builder.c deals out the records, tasks.c follows processes and
- * threads, samples.c counts, and waits.c keeps the evidence of hangs. */
+ * threads, samples.c counts, traces.c places syscalls, signals and calls, and waits.c keeps the
+ * evidence of hangs. */
 #pragma once
 
 #include "report/model/bucket_table.h"
@@ -86,6 +87,9 @@ static inline const char *builder_string(struct builder *builder, const char *te
     return intern_string(&builder->profile->strings, text);
 }
 
+/* The first time in a recording is the origin of --from and --to. */
+void builder_see_time(struct builder *builder, int64_t time, int64_t duration);
+
 /* Each finds the current one with that id, or makes one. */
 MUST_CHECK struct error *tasks_process(struct builder *builder, pid_t pid, uint32_t *process);
 /* pid is 0 when the record does not say. Sets the place's process and thread. */
@@ -115,6 +119,9 @@ MUST_CHECK struct error *samples_close(struct builder *builder, uint32_t index, 
 /* The thread has run: ends its open sample, and what was known of its wait. */
 MUST_CHECK struct error *samples_interrupt(struct builder *builder, uint32_t index, int64_t time);
 MUST_CHECK struct error *samples_end_recording(struct builder *builder);
+
+MUST_CHECK struct error *traces_add(struct builder *builder, const struct record *record,
+                                    struct record_place *place, bool *passes);
 
 MUST_CHECK struct error *waits_add(struct builder *builder, const struct record *record,
                                    struct record_place *place);

@@ -177,6 +177,8 @@ static void shows_progress_and_colour_only_on_a_terminal(UNUSED void **state)
 
 static void refuses_input_past_the_limits(UNUSED void **state)
 {
+    assert_fails("echo '#: syscall t=-9200000000 pid=1 tid=1 name=a' | psample-report -", 1,
+                 "stdin:1: a time before 1970");
     assert_fails("seq -f 'T: %.0f' 1000001 | psample-report -", 1,
                  "stdin:1000001: more than 1000000 threads");
     assert_fails("seq -f %.0f 1000001 | sed 's/.*/M: &0-&1 rw-p 0 0:0 0/' | psample-report -", 1,
