@@ -159,6 +159,12 @@ static struct error *parse_source_map(const char *argument, struct report_settin
     return NULL;
 }
 
+/* A mistyped place would look like one that lacks the files. */
+static struct error *check_readable(const char *path)
+{
+    return access(path, R_OK) == 0 ? NULL : error_from_errno(errno, "%s", path);
+}
+
 static struct error *parse_count(const char *argument, int64_t minimum, uint64_t *count)
 {
     int64_t value;
@@ -238,10 +244,10 @@ static struct error *apply(void *context, int id, const char *argument)
         break;
     case OPTION_DEBUG_DIR:
         ARRAY_PUSH(&settings->debug_directories, argument);
-        break;
+        return check_readable(argument);
     case OPTION_SYSROOT:
         settings->sysroot = argument;
-        break;
+        return check_readable(argument);
     case OPTION_STORE:
         settings->store = argument;
         break;

@@ -119,6 +119,7 @@ static void refuses_bad_usage(UNUSED void **state)
         {"--pid 1,", "--pid: '1,'"},
         {"--state idle", "running, blocked"},
         {"--source-map old", "OLD=NEW"},
+        {"--sysroot nowhere", "nowhere: No such file"},
         {"-o run.smp", "add --symbolize"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
