@@ -25,9 +25,10 @@ struct capture_loop {
     struct error *error;
 };
 
-/* A thread's start routine. Returns when the recording is over, or paused, or the engine is spent.
+/* A thread's start routine, given the loop. Returns when the recording is over, or paused, or the
+ * engine is spent.
  */
-void *capture_loop_run(void *loop);
+void *capture_loop_run(void *argument);
 
 /* Once no thread runs it any more: tells the recording thread to finish. */
 void capture_loop_finish(struct capture_loop *loop);
