@@ -46,15 +46,11 @@ FORCE:
 $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/objects.list
 	$(QUIET)rm -f $@ && $(AR) qcsT $@ $(LIBRARY_OBJECTS)
 
-# A weak reference alone takes nothing from an archive.
-weak_in = $$(nm --defined-only $(LIBRARY) | awk '{print $$3}' | \
-	grep -xF "$$(grep -rhoP 'pragma weak \K\w+' $(1); echo -)" | sed 's/^/-Wl,-u,/')
-
 $(BUILD)/psample: $(BUILD)/obj/sampler/main.o $(LIBRARY)
-	$(QUIET)$(LINK) $(call weak_in,sampler) $^ $(LIBRARIES) -o $@
+	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/psample-%: $(BUILD)/obj/%/main.o $(LIBRARY)
-	$(QUIET)$(LINK) $(call weak_in,$*) $^ $(LIBRARIES) -o $@
+	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
 
 clean:
 	rm -rf $(BUILD)

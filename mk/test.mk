@@ -34,7 +34,7 @@ $(SUPPORT_LIBRARY): $(call objects_of,$(call sources_in,tests/support))
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(SUPPORT_LIBRARY) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(QUIET)$(LINK) $(call weak_in,sampler report) $^ $(LIBRARIES) $(TEST_LIBRARIES) -lcmocka -lm -o $@
+	$(QUIET)$(LINK) $^ $(LIBRARIES) $(TEST_LIBRARIES) -lcmocka -lm -o $@
 
 # Benchmarks run one at a time, each beside its peer. ONLY selects among them too.
 BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/bench_*$(ONLY)*.c))
