@@ -4,7 +4,6 @@
 #include "base/message.h"
 #include "base/number.h"
 #include "resolve/image/store.h"
-#include "sampler/space/truncation.h"
 
 #include <sys/sysmacros.h>
 #include <utlist.h>
@@ -16,7 +15,6 @@ struct module_cache *module_cache_create(const struct output_settings *settings,
                                          struct record_sink sink)
 {
     struct module_cache *cache = mem_zalloc(1, sizeof *cache);
-    truncation_guard_install();
     cache->sink = sink;
     cache->store_room = settings->store_limit;
     if (settings->store_limit)

@@ -1,15 +1,11 @@
 #include "sampler/space/perf_map.h"
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/number.h"
 #include "sampler/proc/thread.h"
 
 #include <fcntl.h>
 
 enum { SEAL_SIZE = 256 };
-/* File times are coarse, and the system clock may have been corrected since. */
-#define START_TIME_SLACK (10 * NS_PER_SECOND)
 
 void perf_map_init(struct perf_map *map)
 {
@@ -27,15 +23,6 @@ void perf_map_rewind(struct perf_map *map)
     *map = (struct perf_map){.place = map->place, .fd = map->fd, .refused = map->refused};
 }
 
-static int64_t start_time(const struct thread_stat *leader)
-{
-    struct timespec now, uptime;
-    clock_gettime(CLOCK_REALTIME, &now);
-    clock_gettime(CLOCK_BOOTTIME, &uptime);
-    return ns_from_timespec(now) - ns_from_timespec(uptime) +
-           (int64_t)leader->start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-}
-
 static void update_place(struct perf_map_place *place, const struct proc_process *process)
 {
     struct thread_status status;
@@ -47,7 +34,7 @@ static void update_place(struct perf_map_place *place, const struct proc_process
     cleanup_fd(&place->root);
     *place = (struct perf_map_place){take_fd(&root), process->pid,
                                      status.inner_pid ? status.inner_pid : process->pid, status.uid,
-                                     start_time(&leader)};
+                                     leader.start_ticks};
 }
 
 void perf_map_find(struct perf_map *map, const struct proc_process *process,
@@ -58,14 +45,11 @@ void perf_map_find(struct perf_map *map, const struct proc_process *process,
         return;
     const struct perf_map_place *place = &map->place;
     update_place(&map->place, process);
-    CLEANUP_FREE char *path = mem_format("/tmp/perf-%d.map", place->inner_pid);
+    CLEANUP_FREE char *path = mem_format(JIT_MAP_PATH_FORMAT, place->inner_pid);
     CLEANUP_FD int fd = place->root < 0 ? -1 : file_open_in_root(place->root, path);
-    if (fd < 0 || fstat(fd, &file) < 0 ||
-        ns_from_timespec(file.st_mtim) < place->started - START_TIME_SLACK)
+    if (fd < 0 || fstat(fd, &file) < 0 || jit_map_is_stale(&file, place->start_ticks))
         return;
-    /* Anyone can write to /tmp. Root's file is fine, as a server opens it before it drops its
-     * rights, unless it is one that the process could only link to. */
-    if (file.st_uid != place->user && (file.st_uid != 0 || !(file.st_mode & S_IROTH))) {
+    if (!jit_map_is_trusted(&file, place->user)) {
         map->refused = true;
         module_cache_warn(cache, "perf-map", "%s is ignored: it is not owned by process %d's user",
                           path, place->pid);
@@ -76,27 +60,6 @@ void perf_map_find(struct perf_map *map, const struct proc_process *process,
     map->offset = 0;
 }
 
-static bool skip_blanks(const char **cursor)
-{
-    size_t count = strspn(*cursor, " \t");
-    *cursor += count;
-    return count > 0;
-}
-
-static bool parse_line(char *line, size_t length, struct code_name_record *entry)
-{
-    if (length && line[length - 1] == '\r')
-        length--;
-    line[length] = '\0';
-    const char *cursor = line;
-    skip_blanks(&cursor);
-    if (!scan_hex(&cursor, &entry->start) || !skip_blanks(&cursor) ||
-        !scan_hex(&cursor, &entry->size) || !skip_blanks(&cursor))
-        return false;
-    entry->name = cursor;
-    return *cursor && entry->size && entry->size <= UINT64_MAX - entry->start;
-}
-
 /* Returns how many bytes it used. */
 static size_t send_lines(struct perf_map *map, char *text, size_t size, pid_t pid,
                          struct module_cache *cache)
@@ -105,7 +68,9 @@ static size_t send_lines(struct perf_map *map, char *text, size_t size, pid_t pi
     for (char *end; (end = memchr(text + used, '\n', size - used));) {
         struct record record = {RECORD_CODE_NAME, .code_name = {.pid = pid}};
         size_t length = (size_t)(end - text) - used;
-        if (!map->skipping_line && parse_line(text + used, length, &record.code_name))
+        struct code_name_record *entry = &record.code_name;
+        entry->name = jit_map_parse_line(text + used, length, &entry->start, &entry->size);
+        if (entry->name && !map->skipping_line)
             module_cache_send(cache, &record);
         map->skipping_line = false;
         used += length + 1;
@@ -134,7 +99,7 @@ void perf_map_send(struct perf_map *map, pid_t pid, struct module_cache *cache)
         map->skipping_line = false;
     }
     uint64_t size = (uint64_t)file.st_size;
-    if (size > map->offset && size - map->offset > PERF_MAP_SIZE_LIMIT - map->total) {
+    if (size > map->offset && size - map->offset > JIT_MAP_SIZE_LIMIT - map->total) {
         map->refused = true;
         perf_map_deinit(map);
         module_cache_warn(cache, "perf-map",

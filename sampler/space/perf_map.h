@@ -1,6 +1,7 @@
-/* The names that a JIT publishes in /tmp/perf-PID.map, a line each: START SIZE NAME, in hex. */
+/* Follows a process's perf map, and puts its entries in the recording. */
 #pragma once
 
+#include "resolve/image/jit_map.h"
 #include "sampler/space/module.h"
 
 /* Kept from while the process lived, since some write the file as they end. */
@@ -8,7 +9,7 @@ struct perf_map_place {
     int root; /* -1 until the process has been asked */
     pid_t pid, inner_pid;
     uid_t user;
-    int64_t started; /* Unix */
+    uint64_t start_ticks;
 };
 
 struct perf_map {
@@ -21,7 +22,6 @@ struct perf_map {
 };
 
 enum { PERF_MAP_LINE_LIMIT = 16 << 10 };
-#define PERF_MAP_SIZE_LIMIT (UINT64_C(1) << 30)
 
 void perf_map_init(struct perf_map *map);
 void perf_map_deinit(struct perf_map *map);

@@ -84,7 +84,7 @@ static void refuses_a_huge_file_once(UNUSED void **state)
 {
     CLEANUP(fixture_deinit) struct fixture fixture;
     fixture_init(&fixture, "10 8 first\n");
-    require(truncate("map", PERF_MAP_SIZE_LIMIT + 1) == 0);
+    require(truncate("map", JIT_MAP_SIZE_LIMIT + 1) == 0);
     assert_string_equal(news(&fixture), "perf-map;");
     assert_string_equal(news(&fixture), "");
 }
