@@ -91,7 +91,8 @@ static struct function_cost *find_costs(const struct profile *profile, bool as_c
         stack->count += bucket->count;
     }
     CLEANUP_FREE const void **credited = mem_zalloc(profile->functions.count + 1, sizeof *credited);
-    for (const struct stack_cost *stack = stacks; stack < stacks + stack_count; stack++) {
+    for (size_t index = 0; index < stack_count; index++) {
+        const struct stack_cost *stack = &stacks[index];
         if (stack->count)
             credit_stack(profile, stack,
                          as_called ? blocking_call_depth(profile, stack->activity) : 0, costs,

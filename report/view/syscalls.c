@@ -16,7 +16,8 @@ static void print_rows(const struct view_context *context, const struct syscall_
     FILE *out = context->out;
     fprintf(out, "%s%11s %9s %9s %9s %9s %9s  syscall%s\n", view_style(context, STYLE_DIM), "count",
             "errors", "total", "median", "p99", "max", view_style(context, STYLE_PLAIN));
-    for (const struct syscall_row *row = rows; row < rows + count; row++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct syscall_row *row = &rows[i];
         fprintf(out, "%11s %9s", format_count(row->count).text, format_count(row->errors).text);
         print_time_cell(out, row->times.count, row->times.total);
         print_time_cell(out, row->times.count, row->times.median);
@@ -93,7 +94,8 @@ static void print_overall(const struct view_context *context, const struct sysca
 static void json_rows(struct json *json, const struct syscall_row *rows, size_t count)
 {
     json_begin_array(json, "syscalls");
-    for (const struct syscall_row *row = rows; row < rows + count; row++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct syscall_row *row = &rows[i];
         json_newline(json);
         json_begin_object(json, NULL);
         json_string(json, "name", row->name);
