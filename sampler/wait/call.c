@@ -191,13 +191,14 @@ void wait_call_read_timeout(struct wait_call *call, struct memory_source memory)
         !read_time(call, memory, &time))
         return;
     int clock = deadline_clock(call);
+    int64_t start = 0;
     if (clock == CLOCK_REALTIME)
-        time -= call->time;
+        start = call->time;
     else if (clock == CLOCK_MONOTONIC)
-        time -= call->time - clock_to_unix(0);
+        start = call->time - clock_to_unix(0);
     else if (clock != -1)
         return;
-    call->timeout = time > 0 ? time : 0;
+    call->timeout = start >= 0 && time > start ? time - start : 0;
 }
 
 void wait_call_resolve_restart(struct wait_call *call, const char *wchan)
