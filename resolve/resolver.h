@@ -44,8 +44,8 @@ struct module *resolver_module(struct resolver *resolver, const struct module_id
 enum module_detail {
     DETAIL_NONE,
     DETAIL_EXPORTS, /* .dynsym only */
-    DETAIL_SYMBOLS,
-    DETAIL_LINES, /* DWARF */
+    DETAIL_SYMBOLS, /* Go's table has lines too */
+    DETAIL_LINES,   /* DWARF */
 };
 
 enum module_origin {

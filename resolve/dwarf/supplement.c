@@ -1,6 +1,6 @@
 /* The file into which dwz moves what several binaries have in common. */
-#include "base/buffer.h"
 #include "resolve/dwarf/internal.h"
+#include "resolve/image/store.h"
 
 bool dwarf_file_open(struct dwarf_file *file, struct image *image)
 {
@@ -35,14 +35,14 @@ void debug_info_open_supplement(struct debug_info *info)
         id = read_standard_link(info->main.image, &path);
     if (!path[0])
         return;
-    CLEANUP(buffer_deinit) struct buffer build_id = {0};
-    for (size_t i = 0; i < id.left && i < IMAGE_BUILD_ID_LIMIT; i++)
-        buffer_printf(&build_id, "%02x", id.next[i]);
+    CLEANUP_FREE char *build_id =
+        by_build_id ? build_id_from_bytes(
+                          id.next, id.left < IMAGE_BUILD_ID_LIMIT ? id.left : IMAGE_BUILD_ID_LIMIT)
+                    : NULL;
     bool exhausted = false;
     for (unsigned attempt = 0; !exhausted; attempt++) {
         struct image *image =
-            info->host.open(info->host.context, path, by_build_id ? buffer_string(&build_id) : NULL,
-                            attempt, &exhausted);
+            info->host.open(info->host.context, path, build_id, attempt, &exhausted);
         if (image && (by_build_id || has_checksum(image, id)) &&
             dwarf_file_open(&info->supplement, image)) {
             dwarf_setalt(info->main.dwarf, info->supplement.dwarf);

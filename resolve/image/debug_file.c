@@ -52,8 +52,8 @@ static struct image *open_by_id(int root, const char *directory, const char *bui
     return debug_file_open(root, path, build_id, rejected);
 }
 
-struct image *debug_file_find_by_id(const char *build_id, const struct debug_search *search,
-                                    char **rejected)
+static struct image *find_by_id(const char *build_id, const struct debug_search *search,
+                                char **rejected)
 {
     if (!build_id_is_valid(build_id))
         return NULL;
@@ -131,7 +131,7 @@ struct image *debug_file_find(const struct image *image, const struct debug_sear
 {
     CLEANUP_FREE char *reason = NULL;
     struct debug_link link = {.image = image, .rejected = &reason};
-    struct image *found = debug_file_find_by_id(image_info(image)->build_id, search, &reason);
+    struct image *found = find_by_id(image_info(image)->build_id, search, &reason);
     if (!found && read_link(image, &link))
         found = follow_link(&link, search);
     if (!found && reason)

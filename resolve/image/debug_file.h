@@ -18,9 +18,6 @@ struct debug_search {
  * *rejected, unless NULL, may be set to a new string that says which file was refused and why. */
 struct image *debug_file_find(const struct image *image, const struct debug_search *search,
                               char **rejected);
-/* The same for a binary that is not at hand. */
-struct image *debug_file_find_by_id(const char *build_id, const struct debug_search *search,
-                                    char **rejected);
 
 /* Opens a path under a root directory, or -1 for our own. NULL, with *rejected set as above unless
  * the file is simply not there, if it is no ELF file or its build-id is not `build_id`. A NULL

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "resolve/image/elf_view.h"
 #include "resolve/image/internal.h"
+#include "resolve/image/store.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -28,10 +29,8 @@ static void read_build_id(struct image *image, struct cursor notes, uint64_t ali
         if (type != NT_GNU_BUILD_ID || name.left != 4 || memcmp(name.next, "GNU", 4) != 0 ||
             id.left < 2 || id.left > IMAGE_BUILD_ID_LIMIT)
             continue;
-        char *text = arena_alloc(&image->arena, 2 * size + 1);
-        for (size_t i = 0; i < size; i++)
-            snprintf(text + 2 * i, 3, "%02x", id.next[i]);
-        image->info.build_id = text;
+        CLEANUP_FREE char *text = build_id_from_bytes(id.next, id.left);
+        image->info.build_id = arena_strdup(&image->arena, text);
         image->build_id_bytes = id;
     }
 }

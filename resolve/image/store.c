@@ -20,6 +20,14 @@ bool build_id_is_valid(const char *build_id)
            !build_id[length];
 }
 
+char *build_id_from_bytes(const uint8_t *bytes, size_t size)
+{
+    char *text = mem_zalloc(2 * size + 1, 1);
+    for (size_t i = 0; i < size; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+    return text;
+}
+
 char *store_key(const char *build_id, const char *path, uint64_t size, int64_t modified)
 {
     if (build_id_is_valid(build_id))

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define STORE_EXECUTABLE "executable"
@@ -14,6 +15,8 @@ char *store_default_directory(void);
 
 /* Lower-case hex of 2 to IMAGE_BUILD_ID_LIMIT bytes, and so safe in a path. */
 bool build_id_is_valid(const char *build_id);
+/* A new string of lower-case hex. */
+char *build_id_from_bytes(const uint8_t *bytes, size_t size);
 
 /* A new string: the name of a file's folder in the store. It is the build-id or, where that is NULL
  * or not valid, is made of the file's size and time (Unix nanoseconds) and a hash of its path. The
