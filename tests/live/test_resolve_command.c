@@ -120,8 +120,8 @@ static void a_live_process_is_resolved(void **state)
 /* In a container, so that the test leaves nothing in /tmp and the pid differs inside. */
 static void jit_code_is_named_from_the_perf_map(void **state UNUSED)
 {
-    if (run_shell("unshare -mpf mount -t tmpfs none /tmp").status)
-        test_skip("cannot make a container");
+    if (run_shell("unshare -mpf mount -t tmpfs none /tmp && touch file && chown 1234 file").status)
+        test_skip("cannot make a container, or give a file away");
     struct child *container = child_start("unshare -mpf sh -c 'mount -t tmpfs none /tmp; read pid "
                                           "rest </proc/self/stat; echo pid $pid; read line'");
     char *pid = child_expect(container, "pid ");

@@ -1,10 +1,15 @@
 /* The names that reports show, where they are not simply those of the DWARF. */
 #include "tests/support/call_sites.h"
 
+static char *build_fixture(void)
+{
+    return fixture_build("split_function.c", "gcc -O2 -g -no-pie");
+}
+
 /* The functions of the stack that split_function.c prints under a label, innermost first. */
 static char *functions_of(const char *label)
 {
-    char *program = fixture_build("split_function.c", "gcc -O2 -g -no-pie");
+    char *program = build_fixture();
     struct module *module = call_sites_module(NULL, (struct module_identity){.path = program});
     char *addresses = run_ok("%s | sed -n 's/^%s//p'", program, label);
     char *names = test_format("%s", "");
@@ -22,8 +27,8 @@ static char *functions_of(const char *label)
 
 static void a_split_function_shows_once(void **state UNUSED)
 {
-    assert_contains(run_ok("nm %s", fixture_build("split_function.c", "gcc -O2 -g -no-pie")),
-                    "guarded.part.");
+    if (!strstr(run_ok("nm %s", build_fixture()), "guarded.part."))
+        test_skip("this gcc does not split the function");
     assert_string_equal(functions_of("split"), "guarded;main;");
 }
 
