@@ -47,8 +47,9 @@ static void examples_run(void **state UNUSED)
     assert_true(count >= 15);
 }
 
-int main(void)
+int main(int argc UNUSED, char **argv)
 {
+    tests_enter_pid_namespace(argv[0]);
     const struct CMUnitTest tests[] = {TEST(examples_run)};
     return RUN_TESTS(tests);
 }

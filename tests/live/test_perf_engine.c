@@ -305,8 +305,9 @@ static void kernel_names_are_sent_once_and_only_for_code(void **state UNUSED)
                         "driver_poll 300+100;first 100+100;driver_poll 300+100;");
 }
 
-int main(void)
+int main(int argc UNUSED, char **argv)
 {
+    tests_enter_pid_namespace(argv[0]);
     const struct CMUnitTest tests[] = {
         TEST(rounds_count_each_thread_once_and_stop_none),
         TEST(a_sample_has_the_time_of_its_round),
