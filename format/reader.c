@@ -17,11 +17,13 @@ struct reader {
     unsigned flags;
     bool seen_record, ended;
     struct record record;
+    uint64_t record_line; /* of the record handed over last */
     struct arena arena;
 
     /* A T: line is a record of its own only if no thread record follows it. */
     bool has_bare_thread;
     pid_t waiting_tid;
+    uint64_t waiting_line;
     struct record bare_thread;
     /* What a mapping record says of the next M: line. */
     bool has_mapping;
@@ -275,8 +277,11 @@ struct error *reader_next(struct reader *reader, const struct record **record)
                             reader->record.thread.tid == waiting;
         bool is_due = reader->has_bare_thread && !is_described;
         reader->has_bare_thread = outcome == GAVE_BARE_THREAD;
-        if (reader->has_bare_thread)
+        reader->record_line = is_due ? reader->waiting_line : lines_number(reader->lines);
+        if (reader->has_bare_thread) {
             reader->waiting_tid = reader->record.thread.tid;
+            reader->waiting_line = lines_number(reader->lines);
+        }
         if (is_due) {
             reader->has_postponed = outcome == GAVE_RECORD;
             reader->bare_thread = (struct record){.kind = RECORD_THREAD, .thread.tid = waiting};
@@ -288,6 +293,15 @@ struct error *reader_next(struct reader *reader, const struct record **record)
             return NULL;
         }
     }
+}
+
+struct error *reader_locate(const struct reader *reader, struct error *error)
+{
+    if (!error)
+        return NULL;
+    CLEANUP_FREE char *place =
+        mem_format("%s:%" PRIu64, lines_name(reader->lines), reader->record_line);
+    return text_starts_with(error->message, place) ? error : error_context(error, "%s", place);
 }
 
 struct bytes reader_stack_text(const struct reader *reader)
@@ -315,7 +329,7 @@ struct error *recording_read(const char *path, struct record_sink sink)
         TRY(reader_next(reader, &record));
         if (!record)
             break;
-        TRY(locate(reader, sink.accept(sink.context, record)));
+        TRY(reader_locate(reader, sink.accept(sink.context, record)));
     }
     ARRAY_FOR_EACH(warning, &reader->warnings)
         message_warning("%s", *warning);

@@ -34,6 +34,9 @@ DEFINE_DESTROY(reader)
  * line and the cause. */
 MUST_CHECK struct error *reader_next(struct reader *reader, const struct record **record);
 
+/* Puts the file and line of the record just read before an error, which may be NULL. */
+MUST_CHECK struct error *reader_locate(const struct reader *reader, struct error *error);
+
 /* For the sample just read. Equal bytes mean an equal stack: addresses, flags and end. */
 struct bytes reader_stack_text(const struct reader *reader);
 /* Parses the stack of the sample just read. The frames are valid until the next reader_next. */

@@ -43,17 +43,6 @@ static struct error *accept_record(void *context, const struct record *record)
     return error_context(builder_add(loader->builder, record, NULL), "%s", loader->path);
 }
 
-static struct error *add_from_reader(struct loader *loader, const struct record *record,
-                                     struct reader *lazy_reader, const struct lines *lines)
-{
-    count_record(loader);
-    struct error *error = builder_add(loader->builder, record, lazy_reader);
-    if (!error)
-        return NULL;
-    CLEANUP_FREE char *place = mem_format("%s:%" PRIu64, lines_name(lines), lines_number(lines));
-    return text_starts_with(error->message, place) ? error : error_context(error, "%s", place);
-}
-
 static struct error *read_recording(struct loader *loader, struct lines *lines)
 {
     const struct load_request *request = loader->request;
@@ -66,8 +55,12 @@ static struct error *read_recording(struct loader *loader, struct lines *lines)
         TRY(reader_next(reader, &record));
         if (!record)
             break;
-        TRY(loader->exec_filter ? loader->sink.accept(loader->sink.context, record)
-                                : add_from_reader(loader, record, lazy ? reader : NULL, lines));
+        if (loader->exec_filter) {
+            TRY(loader->sink.accept(loader->sink.context, record));
+            continue;
+        }
+        count_record(loader);
+        TRY(reader_locate(reader, builder_add(loader->builder, record, lazy ? reader : NULL)));
     }
     for (size_t i = 0; reader_warning(reader, i); i++)
         message_warning("%s", reader_warning(reader, i));

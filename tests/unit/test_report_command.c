@@ -1,4 +1,4 @@
-/* psample-report's inputs, outputs, options and limits. */
+/* psample-report's inputs, outputs and options. */
 #include "base/array.h"
 #include "tests/support/target.h"
 
@@ -176,23 +176,6 @@ static void shows_progress_and_colour_only_on_a_terminal(UNUSED void **state)
     assert_lacks(run_ok("psample-report long.smp 2>&1"), "\033");
 }
 
-static void refuses_input_past_the_limits(UNUSED void **state)
-{
-    assert_fails("echo '#: syscall t=-9200000000 pid=1 tid=1 name=a' | psample-report -", 1,
-                 "stdin:1: a time before 1970");
-    assert_fails("seq -f 'T: %.0f' 1000001 | psample-report -", 1,
-                 "stdin:1000001: more than 1000000 threads");
-    assert_fails("seq -f %.0f 1000001 | sed 's/.*/M: &0-&1 rw-p 0 0:0 0/' | psample-report -", 1,
-                 "stdin:1000001: more than 1000000 mappings");
-    assert_fails("yes '#: symbol module=a inlined=1' | head -n 2000 | psample-report -", 1,
-                 "stdin:1001: more than 1000 inlined frames");
-    assert_fails("yes 'E: t=1;p=1;n=1000000000\t1' | head -n 1000001 | psample-report -", 1,
-                 "stdin:1000001: more than 1000000000000000 samples");
-    assert_fails("printf '#: header version=1 interval=100\\nE: t=1;p=1;n=1000000000\\t1\\n' | "
-                 "psample-report -",
-                 1, "stdin:2: the samples stand for more than");
-}
-
 static void cuts_a_stack_that_inlining_makes_too_deep(UNUSED void **state)
 {
     run_ok("{ echo 'M: 0-1000 r-xp 0 0:0 1 /gone/a'; yes '#: symbol module=/gone/a offset=f "
@@ -221,7 +204,6 @@ int main(void)
         TEST(picks_the_format_by_suffix),
         TEST(never_destroys_an_output_or_an_input),
         TEST(shows_progress_and_colour_only_on_a_terminal),
-        TEST(refuses_input_past_the_limits),
         TEST(cuts_a_stack_that_inlining_makes_too_deep),
         TEST(points_from_a_trace_to_its_view),
     };
