@@ -59,6 +59,8 @@ static void obey(struct session *session, struct order order)
     if (order.kind == ORDER_PAUSE || order.kind == ORDER_RESUME) {
         control->paused = session->pause_unconfirmed = order.kind == ORDER_PAUSE;
         control_wake_capture(control);
+        if (session->front)
+            (control->paused ? front_suspend : front_resume)(session->front);
         return;
     }
     session->orphaned |= order.kind == ORDER_ORPHANED;

@@ -1,5 +1,6 @@
 #include "sampler/front/front.h"
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/text.h"
 
@@ -17,7 +18,7 @@ struct front {
     pid_t viewer; /* 0 for none */
     int lifeline; /* a pipe whose other end only the viewer has */
     const char *recording;
-    bool json;
+    bool json, has_terminal;
 };
 
 static char *viewer_in(const char *directory, size_t length)
@@ -98,8 +99,10 @@ static struct error *open_pipe(int *reader, int *writer)
 struct error *front_start(const struct settings *settings, struct front **out, int *recording_fd)
 {
     DESTROY(front) struct front *front = mem_alloc(sizeof *front);
-    *front = (struct front){
-        .lifeline = -1, .recording = settings->output.path, .json = settings->hang.json};
+    *front = (struct front){.lifeline = -1,
+                            .recording = settings->output.path,
+                            .json = settings->hang.json,
+                            .has_terminal = settings->hang.top};
     CLEANUP_FD int reader = -1, writer = -1, lifeline = -1;
     CLEANUP_FREE char *path = find_viewer();
     if (path) {
@@ -123,6 +126,26 @@ bool front_has_quit(const struct front *front)
 {
     struct pollfd lifeline = {.fd = front->lifeline, .events = POLLIN};
     return poll(&lifeline, 1, 0) > 0;
+}
+
+void front_suspend(const struct front *front)
+{
+    if (!front->has_terminal || !front->viewer)
+        return;
+    kill(front->viewer, SIGTSTP);
+    for (int64_t end = clock_monotonic() + NS_PER_SECOND; clock_monotonic() < end;) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)front->viewer, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) < 0 ||
+            info.si_pid)
+            return;
+        poll(NULL, 0, 1);
+    }
+}
+
+void front_resume(const struct front *front)
+{
+    if (front->has_terminal && front->viewer)
+        kill(front->viewer, SIGCONT);
 }
 
 static int reap_viewer(struct front *front)

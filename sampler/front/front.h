@@ -19,6 +19,11 @@ MUST_CHECK struct error *front_start(const struct settings *settings, struct fro
 int front_quit_fd(const struct front *front);
 bool front_has_quit(const struct front *front);
 
+/* The shell writes its prompt as soon as psample stops, so --top must give the terminal back first.
+ * front_suspend waits for that, a second at most. */
+void front_suspend(const struct front *front);
+void front_resume(const struct front *front);
+
 /* Call once the recording's descriptor is closed. Waits for the viewer, and fails if it did. With
  * no viewer it says what to run on the recording. */
 MUST_CHECK struct error *front_finish(struct front *front);

@@ -20,8 +20,9 @@ static void start_top(pid_t pid)
 {
     child_start(TMUX "-D");
     WAIT_UNTIL(run_shell("test -S tmux.sock").status == 0);
-    WAIT_UNTIL(run_shell(TMUX "-N new-session -d -x 120 -y 30 'PS1=prompt: bash --norc'").status ==
-               0);
+    WAIT_UNTIL(
+        run_shell(TMUX "-N new-session -d -x 120 -y 30 'PS1=prompt: exec bash --norc'").status ==
+        0);
     AWAIT_TEXT("prompt:");
     type_line(test_format("stty -g >before; psample --top -p %d", pid));
     AWAIT_TEXT("WHAT IT DOES");
@@ -75,6 +76,13 @@ static void it_can_be_suspended_and_ends_with_its_target(UNUSED void **state)
     start_top(bank->pid);
     run_ok(TMUX "send-keys C-z");
     AWAIT_TEXT("Stopped");
+    type_line("fg");
+    AWAIT_TEXT("q quits");
+
+    /* With no signal from the terminal, only psample can tell its viewer to step aside. */
+    run_ok("kill -TSTP $(pgrep -P $(" TMUX "display -p '#{pane_pid}'))");
+    WAIT_UNTIL(count_occurrences(screen(), "Stopped") == 2);
+    assert_string_equal(run_ok(TMUX "display -p '#{alternate_on}'"), "0\n");
     type_line("fg");
     AWAIT_TEXT("q quits");
     child_kill(bank);
