@@ -18,7 +18,7 @@ enum { NOTABLE_CPU_WAIT_SHARE = 5, NOTABLE_LOWERED_SHARE = 10 };
 /* With this much waiting to be written, rounds are left out. */
 enum { ROUND_BACKLOG_LIMIT = 64 << 20 };
 /* The user is told once more than one interval in this many has had no round of its own. */
-enum { LOWERED_SHARE = 4, LOWERED_FEWEST = 50 };
+enum { LOWERED_SHARE = 4, LOWERED_FEWEST = 50, OPENING_ROUNDS = 2 };
 
 static struct error *create_engine(const struct engine_host *host, struct engine **engine)
 {
@@ -115,11 +115,19 @@ static void post_segment_end(struct capture_loop *loop, enum parcel_kind kind)
                                                                      pauses->longest}});
 }
 
+/* The first round reads every thread, and the second makes up for that time. Neither says anything
+ * of the rate that can be kept. */
 static void warn_if_lowered(struct capture_loop *loop, int64_t now)
 {
-    uint64_t rounds = loop->control->rounds, total = loop->targets.total;
+    if (loop->control->rounds <= OPENING_ROUNDS) {
+        loop->opening_total = loop->targets.total;
+        loop->opening_end = now;
+        return;
+    }
+    uint64_t rounds = loop->control->rounds - OPENING_ROUNDS;
+    uint64_t total = loop->targets.total - loop->opening_total;
     if (loop->warned_lowered || total < LOWERED_FEWEST ||
-        (total - rounds) * LOWERED_SHARE < total || now - loop->start < NS_PER_SECOND / 2 ||
+        (total - rounds) * LOWERED_SHARE < total || now - loop->opening_end < NS_PER_SECOND / 2 ||
         loop->host.settings->hang.dump)
         return;
     loop->warned_lowered = true;

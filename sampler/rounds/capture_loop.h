@@ -19,6 +19,8 @@ struct capture_loop {
     int64_t next_segment;
     uint64_t lowered, lost; /* intervals that got no round of their own, and none at all */
     uint64_t total_before_segment;
+    uint64_t opening_total; /* the count of intervals, and the time, after the opening rounds */
+    int64_t opening_end;
     bool warned_lowered;
 
     bool wants_new_thread; /* otherwise the recording is over */

@@ -4,12 +4,18 @@
 #include "sampler/pipeline_queue.h"
 #include "sampler/rounds/look.h"
 
+#include <sys/param.h>
 #include <sys/stat.h>
 
 /* A process's CPU clock lags a running thread by up to a scheduler tick, so it would hide short
  * bursts. It is trusted only for threads that have been idle this long, in a large process. */
 #define WARM_FOR (10 * NS_PER_SECOND)
 #define FULL_SCAN_INTERVAL NS_PER_SECOND
+/* Reading the clock walks every thread in the kernel. While the cold ones stay quiet, it gets one
+ * part in TIME_PER_CLOCK_COST of a core. */
+#define QUIET_AFTER NS_PER_SECOND
+#define LONGEST_CLOCK_INTERVAL (100 * NS_PER_MS)
+enum { TIME_PER_CLOCK_COST = 100 };
 enum { SMALL_PROCESS = 32, LOOKS_BETWEEN_SERVING = 4, READS_BETWEEN_SERVING = 64 };
 
 struct round {
@@ -50,6 +56,8 @@ static void read_mark(struct round *round, struct target_thread *thread)
     if (thread->zombie || run_mark_unchanged(&thread->held_mark, &thread->mark))
         return;
     tally_time(round->targets, thread);
+    if (thread->cold)
+        thread->process->cold_thread_ran_at = round->now;
     if (before.run_count && !thread->files.keep_all)
         kept_files_keep_all(&thread->files, true);
     if (before.run_count)
@@ -57,14 +65,31 @@ static void read_mark(struct round *round, struct target_thread *thread)
     ARRAY_PUSH(&round->to_look_at, thread->tid);
 }
 
-/* -1 when the kernel does not tell. */
-static int64_t process_run_time(const struct target_process *process)
+/* Results of read_process_clock that are no time. */
+enum { CLOCK_UNKNOWN = -1, CLOCK_NOT_DUE = -2 };
+
+static int64_t read_process_clock(const struct round *round, struct target_process *process)
 {
+    if (process->threads.count <= SMALL_PROCESS)
+        return CLOCK_UNKNOWN;
+    if (round->now < process->next_clock_reading && process->next_full_scan &&
+        round->now - process->cold_thread_ran_at > QUIET_AFTER)
+        return CLOCK_NOT_DUE;
     struct timespec time;
     clockid_t clock;
+    int64_t start = clock_monotonic();
     if (clock_getcpuclockid(process->pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
-        return -1;
+        return CLOCK_UNKNOWN;
+    int64_t rest = (clock_monotonic() - start) * TIME_PER_CLOCK_COST;
+    process->next_clock_reading = round->now + MIN(rest, LONGEST_CLOCK_INTERVAL);
     return ns_from_timespec(time);
+}
+
+/* While no thread runs, none can move, begin, end or exec. */
+static bool is_dormant(const struct target_process *process, int64_t run_time)
+{
+    return !process->warm.count && process->next_full_scan && run_time != CLOCK_UNKNOWN &&
+           (run_time == CLOCK_NOT_DUE || run_time == process->scanned_run_time);
 }
 
 /* The marks are read after the clock, so this is at most the time of cold and unknown threads. */
@@ -108,6 +133,17 @@ static void sort_warm_from_cold(struct round *round, struct target_process *proc
     targets_sweep(process);
 }
 
+static bool needs_full_scan(const struct round *round, const struct target_process *process,
+                            int64_t run_time)
+{
+    if (!process->next_full_scan || run_time == CLOCK_NOT_DUE)
+        return !process->next_full_scan;
+    bool has_cold = process->warm.count < process->threads.count;
+    return round->now >= process->next_full_scan ||
+           (has_cold && (run_time == CLOCK_UNKNOWN ||
+                         unexplained_time(process, run_time) > process->departed_run_time));
+}
+
 /* Returns whether the cold threads were read too. */
 static bool find_threads_that_ran(struct round *round, struct target_process *process,
                                   int64_t run_time)
@@ -117,10 +153,7 @@ static bool find_threads_that_ran(struct round *round, struct target_process *pr
         if (i % READS_BETWEEN_SERVING == READS_BETWEEN_SERVING - 1)
             serve_briefly(round);
     }
-    bool has_cold = process->warm.count < process->threads.count;
-    bool full_scan = round->now >= process->next_full_scan ||
-                     (has_cold && (run_time < 0 || unexplained_time(process, run_time) >
-                                                       process->departed_run_time));
+    bool full_scan = needs_full_scan(round, process, run_time);
     for (size_t i = 0; full_scan && i < process->threads.count; i++) {
         if (process->threads.items[i]->cold)
             read_mark(round, process->threads.items[i]);
@@ -161,12 +194,14 @@ static bool has_live_thread(const struct target_process *process)
 static void visit_process(struct round *round, struct target_process *process)
 {
     struct targets *targets = round->targets;
+    int64_t run_time = read_process_clock(round, process);
+    if (is_dormant(process, run_time))
+        return;
     bool engine_follows = targets_engine_follows(targets, process);
     if (!engine_follows && !proc_process_is_current(process->handle) &&
         !targets_reopen_process(targets, process))
         return;
 
-    int64_t run_time = process->threads.count > SMALL_PROCESS ? process_run_time(process) : -1;
     round->to_look_at.count = 0;
     bool full_scan = find_threads_that_ran(round, process, run_time);
     look_at_those_that_ran(round, process);
@@ -174,6 +209,7 @@ static void visit_process(struct round *round, struct target_process *process)
     if (full_scan) {
         sort_warm_from_cold(round, process);
         process->next_full_scan = round->now + FULL_SCAN_INTERVAL;
+        process->scanned_run_time = run_time;
         int64_t departed = unexplained_time(process, run_time);
         if (departed > process->departed_run_time)
             process->departed_run_time = departed;

@@ -54,7 +54,9 @@ struct target_process {
     ARRAY(struct target_thread *) warm;
     uint64_t cold_run_time;    /* the sum of the cold threads' marks */
     int64_t departed_run_time; /* at most the CPU time of threads that have exited */
-    int64_t next_full_scan;
+    int64_t next_full_scan;    /* 0 when every thread must be read, whatever the clock says */
+    int64_t scanned_run_time;  /* its CPU clock at the last full scan */
+    int64_t next_clock_reading, cold_thread_ran_at;
     bool has_gone_threads;
     unsigned early_listings; /* how many more samples come with a listing of its code */
     UT_hash_handle hh;

@@ -211,7 +211,8 @@ static void one_thread_that_wakes_in_a_crowd_is_noticed(void **state UNUSED)
 {
     struct child *target = start_sleeping_crowd(200);
     struct child *psample = psample_start("-p %d -o run.smp", target->pid);
-    WAIT_UNTIL(run_shell("test $(grep -c '^#: round' run.smp) -gt 3").status == 0);
+    /* After a quiet second the process's clock is read less often. */
+    WAIT_UNTIL(run_shell("test $(grep -c '^#: round' run.smp) -gt 150").status == 0);
     child_send(target, "\n");
     WAIT_UNTIL(recording_shows("--thread awake", "doze"));
     finish(psample);
