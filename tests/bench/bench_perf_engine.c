@@ -5,7 +5,7 @@
 #include "tests/support/soak.h"
 #include "tests/support/target.h"
 
-enum { REPEATS = 3 };
+enum { REPEATS = 9 };
 
 enum { ALONE, PERF, ROUNDS, EVENT, WAY_COUNT };
 

@@ -4,7 +4,7 @@
 #include "tests/support/bench.h"
 #include "tests/support/target.h"
 
-enum { REPEATS = 3, THREADS = 16, DEEPEST = 30, CALL_SITES = 2000 };
+enum { REPEATS = 5, THREADS = 16, DEEPEST = 30, CALL_SITES = 2000 };
 
 /* mawk is several times faster than gawk, and so the harder peer. */
 #define AWK "LC_ALL=C mawk -F'\\t' '{n[$2]++}'"
@@ -63,18 +63,16 @@ static void write_recording(const char *path, const struct shape *shape, unsigne
     require(fclose(file) == 0);
 }
 
-static struct run fold(const char *path, unsigned samples)
-{
-    struct run run = bench_median(REPEATS, "psample-report --format folded %s", path);
-    assert_int_equal(folded_count(run.out, ""), samples);
-    return run;
-}
+#define FOLD "psample-report --format folded "
 
 static void a_million_samples(void **state)
 {
     const struct shape *shape = *state;
     write_recording("run.smp", shape, 1000000);
-    struct run ours = fold("run.smp", 1000000), awk = bench_median(REPEATS, AWK " run.smp");
+    struct run runs[2];
+    bench_in_turn(REPEATS, 2, (const char *[]){FOLD "run.smp", AWK " run.smp"}, runs);
+    struct run ours = runs[0], awk = runs[1];
+    assert_int_equal(folded_count(ours.out, ""), 1000000);
     bench_figure(test_format("folded, a million samples, %s", shape->name), seconds(ours.elapsed),
                  "s");
     bench_figure("mawk", seconds(awk.elapsed), "s");
@@ -86,8 +84,11 @@ static void a_million_samples(void **state)
 static void ten_times_the_samples(void **state)
 {
     write_recording("small.smp", *state, 500000);
-    struct run small = fold("small.smp", 500000);
-    struct run large = fold("$(yes small.smp | head -n 10)", 5000000);
+    struct run runs[2];
+    bench_in_turn(REPEATS, 2,
+                  (const char *[]){FOLD "small.smp", FOLD "$(yes small.smp | head -n 10)"}, runs);
+    struct run small = runs[0], large = runs[1];
+    assert_int_equal(folded_count(large.out, ""), 5000000);
     bench_at_most("ten recordings against one", seconds(large.elapsed) / seconds(small.elapsed), 12,
                   "x the time");
     bench_figure("peak memory, ten recordings", (double)large.peak_memory / 1e6, "MB");
@@ -98,8 +99,9 @@ static void held_samples_cost_nothing(UNUSED void **state)
     run_ok("{ echo '#: header version=1 event=wall interval=0.01'; echo '#: round t=1';"
            " seq -f 'E: t=1;p=%%.0f;s=S;h=1\t1000' 10000; seq -f '#: round t=%%.0f' 2 100000; } "
            ">idle.smp");
-    bench_figure("folded, 10,000 idle threads for 100,000 rounds",
-                 seconds(fold("idle.smp", 1000000000).elapsed), "s");
+    struct run run = bench_median(REPEATS, FOLD "idle.smp");
+    assert_int_equal(folded_count(run.out, ""), 1000000000);
+    bench_figure("folded, 10,000 idle threads for 100,000 rounds", seconds(run.elapsed), "s");
 }
 
 int main(void)

@@ -5,7 +5,7 @@
 #include "resolve/image/image.h"
 #include "tests/support/bench.h"
 
-enum { OURS, BINUTILS, LLVM, TOOL_COUNT, REPEATS = 3 };
+enum { OURS, BINUTILS, LLVM, TOOL_COUNT, REPEATS = 5 };
 static const char *const tools[TOOL_COUNT] = {"psample-resolve", "addr2line", "llvm-addr2line"};
 
 static void write_addresses(const char *path, size_t count)
@@ -49,11 +49,15 @@ static void compare(const char *path, size_t count, double speed_goal)
 {
     write_addresses(path, count);
     double time[TOOL_COUNT], memory[TOOL_COUNT];
+    const char *commands[TOOL_COUNT];
+    struct run runs[TOOL_COUNT];
+    for (int tool = 0; tool < TOOL_COUNT; tool++)
+        commands[tool] =
+            test_format("exec %s -afiC -e %s <addresses >%s.out", tools[tool], path, tools[tool]);
+    bench_in_turn(REPEATS, TOOL_COUNT, commands, runs);
     for (int tool = 0; tool < TOOL_COUNT; tool++) {
-        struct run run = bench_median(REPEATS, "exec %s -afiC -e %s <addresses >%s.out",
-                                      tools[tool], path, tools[tool]);
-        time[tool] = seconds(run.elapsed);
-        memory[tool] = (double)run.peak_memory / 1e6;
+        time[tool] = seconds(runs[tool].elapsed);
+        memory[tool] = (double)runs[tool].peak_memory / 1e6;
         bench_figure(test_format("%s, %zu addresses", tools[tool], count), time[tool], "s");
         bench_figure(test_format("%s, peak memory", tools[tool]), memory[tool], "MB");
     }

@@ -11,8 +11,11 @@ static void bench_syscalls(UNUSED void **state)
 {
     char *command = test_format("%s repeat %d", fixture_build("traced_syscalls.c", "gcc -O2 -g"),
                                 SYSCALL_COUNT);
-    struct run peer = bench_median(REPEATS, "strace -f -T -ttt -o log %s", command);
-    struct run ours = bench_median(REPEATS, "psample -q --syscalls %s", command);
+    const char *commands[] = {test_format("strace -f -T -ttt -o log %s", command),
+                              test_format("psample -q --syscalls %s", command)};
+    struct run runs[2];
+    bench_in_turn(REPEATS, 2, commands, runs);
+    struct run peer = runs[0], ours = runs[1];
     assert_int_equal(count_occurrences(traced_read("psample.smp").events, "getppid("),
                      count_occurrences(read_text("log"), "getppid("));
 

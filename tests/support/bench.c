@@ -8,17 +8,29 @@ static int by_elapsed(const void *a, const void *b)
     return COMPARE(((const struct run *)a)->elapsed, ((const struct run *)b)->elapsed);
 }
 
+void bench_in_turn(int repeats, size_t count, const char *const *commands, struct run *medians)
+{
+    size_t rounds = (size_t)repeats;
+    struct run *runs = test_own(mem_zalloc(rounds * count, sizeof *runs));
+    for (size_t round = 0; round < rounds; round++) {
+        for (size_t i = 0; i < count; i++) {
+            struct run run = runs[i * rounds + round] = run_shell("%s", commands[i]);
+            if (run.status != 0)
+                test_fail("exit status %d from: %s\n%s", run.status, commands[i], run.err);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        qsort(runs + i * rounds, rounds, sizeof *runs, by_elapsed);
+        medians[i] = runs[i * rounds + rounds / 2];
+    }
+}
+
 struct run bench_median(int repeats, const char *format, ...)
 {
-    char *command = TEST_FORMAT_ARGUMENTS(format);
-    struct run *runs = test_own(mem_zalloc((size_t)repeats, sizeof *runs));
-    for (int i = 0; i < repeats; i++) {
-        runs[i] = run_shell("%s", command);
-        if (runs[i].status != 0)
-            test_fail("exit status %d from: %s\n%s", runs[i].status, command, runs[i].err);
-    }
-    qsort(runs, (size_t)repeats, sizeof *runs, by_elapsed);
-    return runs[repeats / 2];
+    const char *command = TEST_FORMAT_ARGUMENTS(format);
+    struct run median;
+    bench_in_turn(repeats, 1, &command, &median);
+    return median;
 }
 
 void bench_figure(const char *what, double value, const char *unit)
