@@ -178,6 +178,8 @@ struct note_record {
     const char *text; /* a sentence for the user */
 };
 
+#define NOTE_CHILDREN_LEFT_OUT "children"
+
 /* The last record of a recording that was finished. */
 struct totals_record {
     int64_t time;

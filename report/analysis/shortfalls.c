@@ -29,6 +29,14 @@ static const struct {
     [STACK_END_MISSED] = {"have no frames, as the thread was gone or out of reach", NULL},
 };
 
+/* Rounds at a lower rate count for more, and children are not what was asked for, so with either
+ * the shares stay true. */
+static bool note_misleads(const struct profile_note *note)
+{
+    return strcmp(note->topic, "rate-lowered") != 0 &&
+           strcmp(note->topic, NOTE_CHILDREN_LEFT_OUT) != 0;
+}
+
 static void find_notes(shortfall_list *shortfalls, const struct profile *profile)
 {
     ARRAY_FOR_EACH(note, &profile->notes) {
@@ -40,8 +48,7 @@ static void find_notes(shortfall_list *shortfalls, const struct profile *profile
                                    .count = note->count,
                                    .text = says_count ? mem_strdup(text)
                                                       : mem_format("%s (%s in all)", text, count),
-                                   /* Rounds at a lower rate count for more, so shares stay true. */
-                                   .misleads = strcmp(note->topic, "rate-lowered") != 0,
+                                   .misleads = note_misleads(note),
                                });
     }
 }

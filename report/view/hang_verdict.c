@@ -215,6 +215,12 @@ static void print_remarks(const struct printer *printer)
         fputs("\nIf that should have finished by now, it may be an endless loop on changing data.\n"
               "A profile shows the whole loop: psample -d 10 -p PID && psample-report\n",
               printer->out);
+    ARRAY_FOR_EACH(note, &printer->profile->notes) {
+        if (!verdict_is_hang(hang->verdict) && strcmp(note->topic, NOTE_CHILDREN_LEFT_OUT) == 0)
+            fputs("\nIt has child processes, which may be where the trouble is. Add -f to look at "
+                  "them too.\n",
+                  printer->out);
+    }
     if (!hang->has_evidence && any_waits)
         fputs(
             "\nThis recording does not say who holds what, so the verdict rests on stacks alone.\n"

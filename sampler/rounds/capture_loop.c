@@ -63,6 +63,26 @@ static void add_first_targets(struct capture_loop *loop)
     }
 }
 
+/* The pid at hand is often a server's master, which is idle whatever ails its workers. */
+static void note_children_left_out(struct targets *targets)
+{
+    if (targets->settings->targets.follow_children || targets->engine->ops->stays_attached)
+        return;
+    CLEANUP_ARRAY struct id_array children = {0};
+    for (struct target_process *process = targets->processes; process; process = process->hh.next)
+        proc_list_children(process->handle, process->pid, &children);
+    uint64_t count = 0;
+    ARRAY_FOR_EACH(child, &children) {
+        struct thread_stat stat;
+        count += *child != getppid() && !targets_process(targets, *child) &&
+                 proc_read_stat_of(*child, &stat) && !thread_state_is_dead(stat.state);
+    }
+    if (count)
+        pipeline_post_note(targets->pipeline, NOTE_CHILDREN_LEFT_OUT, 0, count, false,
+                           "%" PRIu64 " child %s not sampled; add -f to include children", count,
+                           count == 1 ? "process was" : "processes were");
+}
+
 static struct error *start(struct capture_loop *loop)
 {
     struct control *control = loop->control;
@@ -77,6 +97,7 @@ static struct error *start(struct capture_loop *loop)
     pipeline_post_parcel(loop->host.pipeline, &(struct parcel){.kind = PARCEL_START});
     if (!loop->targets.engine->ops->replaces_rounds)
         add_first_targets(loop);
+    note_children_left_out(&loop->targets);
     loop->start = clock_monotonic();
     int64_t segment_length = output_segment_length(settings);
     loop->next_segment = segment_length ? loop->start + segment_length : INT64_MAX;

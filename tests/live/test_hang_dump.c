@@ -39,6 +39,18 @@ static void a_kept_recording_gives_the_same_report_later(UNUSED void **state)
     assert_contains(run_ok("psample-report plain.smp"), "--format hang");
 }
 
+static void an_idle_parent_points_to_its_children(UNUSED void **state)
+{
+    pid_t parent =
+        start_hung("sh -c '%s & exec sleep 600'", fixture_build("bank.c", "gcc -O2 -g"))->pid;
+    WAIT_UNTIL(strstr(run_ok("psample --dump -p %d -o run.smp", parent), "sleeps for 10m"));
+    assert_matches(run_ok("psample-report --format hang run.smp"), "\\`Idle: .*\n\n.*Add -f");
+    assert_contains(run_ok("psample-report run.smp"), "1 child process was not sampled");
+
+    assert_matches(run_ok("psample --dump -f -p %d -o run.smp", parent), "\\`Deadlock: ");
+    assert_lacks(run_ok("psample-report run.smp"), "not sampled");
+}
+
 static void with_no_viewer_the_recording_is_kept(UNUSED void **state)
 {
     run_ok("cp %s .", build_path("psample"));
@@ -175,6 +187,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HANG_TEST(the_first_lines_name_the_deadlock),
         HANG_TEST(a_kept_recording_gives_the_same_report_later),
+        HANG_TEST(an_idle_parent_points_to_its_children),
         HANG_TEST(with_no_viewer_the_recording_is_kept),
         HANG_TEST(the_viewer_is_found_on_the_path_and_its_failure_is_told),
         HANG_TEST(a_hostile_name_stays_text),
