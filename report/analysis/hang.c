@@ -288,9 +288,10 @@ static enum verdict judge_all(const struct hang *hang, const struct profile *pro
 /* A thread that others wait behind is suspicious, however calm it looks. */
 static unsigned group_rank(const struct hang *hang, const struct hang_group *group)
 {
-    bool is_root = hang->threads.items[group->threads.items[0]].behind > 0;
-    return is_root && group->verdict >= VERDICT_BLOCKED ? 2 * VERDICT_BLOCKED - 1
-                                                        : 2 * (unsigned)group->verdict;
+    const struct hang_thread *first = &hang->threads.items[group->threads.items[0]];
+    if (first->behind && group->verdict >= VERDICT_BLOCKED)
+        return 2 * VERDICT_BLOCKED - 1;
+    return 2 * (unsigned)group->verdict - (first->own_lock != NULL);
 }
 
 static int compare_groups(const void *left_pointer, const void *right_pointer, void *hang)
@@ -357,6 +358,11 @@ void hang_init(struct hang *hang, const struct profile *profile)
     drop_bystanders(hang, profile);
     find_roots(hang);
     hang->verdict = judge_all(hang, profile);
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        if (thread->waits && thread->verdict == VERDICT_IDLE)
+            thread->own_lock = hang_own_lock_function(
+                profile, profile->threads.items[thread->thread].last.activity.stack);
+    }
     group_threads(hang, profile);
     CLEANUP(buffer_deinit) struct buffer headline = {0};
     hang_write_headline(hang, profile, &headline);

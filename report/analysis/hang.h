@@ -36,6 +36,7 @@ struct hang_thread {
     struct wait_record wait;  /* as recorded, or else as far as the stack tells */
     bool waits;               /* false for one that runs or is stopped: ignore `wait` */
     const char *object;       /* "ledger_lock", "0x7f12a0", "pipe:[7]"; may be NULL */
+    const char *own_lock;     /* for an idle thread: see hang_own_lock_function */
     int64_t still;            /* how long it has been seen not to move, or to spin */
     enum verdict verdict;     /* its own: VERDICT_BLOCKED for one behind a deadlock */
     struct hang_list holders; /* the edges of the wait graph: the threads that it waits for */

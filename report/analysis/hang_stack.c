@@ -77,6 +77,31 @@ const struct profile_frame *hang_own_frame(const struct profile *profile, uint32
     return NULL;
 }
 
+/* "lock" as a word, which "clock" and "block" are not. */
+static bool names_lock_acquisition(const char *name)
+{
+    return strcasestr(name, "acquire") &&
+           (strstr(name, "Lock") || strstr(name, "_lock") || text_starts_with(name, "lock"));
+}
+
+const char *hang_own_lock_function(const struct profile *profile, uint32_t stack)
+{
+    enum { OWN_FRAMES_SEARCHED = 8 };
+    unsigned searched = 0;
+    for (uint32_t depth = 0;
+         depth < profile->stacks.items[stack].frame_count && searched < OWN_FRAMES_SEARCHED;
+         depth++) {
+        const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
+        const char *name = profile_function_of(profile, frame)->name;
+        if (is_library_frame(profile, frame))
+            continue;
+        if (names_lock_acquisition(name))
+            return name;
+        searched++;
+    }
+    return NULL;
+}
+
 /* The outermost match wins: a condition variable may be built on a lock. */
 static void refine_by_functions(const struct profile *profile, uint32_t stack,
                                 struct wait_record *wait)

@@ -290,6 +290,21 @@ static void blocked_headline(const struct hang *hang, const struct profile *prof
     }
 }
 
+/* Returns whether there were any. */
+static bool append_own_locks(const struct hang *hang, struct buffer *out)
+{
+    const char *function = NULL;
+    size_t count = 0;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        function = function ? function : thread->own_lock;
+        count += thread->own_lock && strcmp(thread->own_lock, function) == 0;
+    }
+    if (count)
+        buffer_printf(out, "; but %zu wait%s in %s, so perhaps for a lock of the program's own",
+                      count, verb_ending(count), function);
+    return count > 0;
+}
+
 static void idle_headline(const struct hang *hang, const struct profile *profile,
                           struct buffer *out)
 {
@@ -309,6 +324,8 @@ static void idle_headline(const struct hang *hang, const struct profile *profile
     }
     if (hang_is_closed(hang))
         buffer_append_string(out, ", so this may well be a hang");
+    else
+        append_own_locks(hang, out);
 }
 
 static void progress_headline(const struct hang *hang, const struct profile *profile,
@@ -323,7 +340,8 @@ static void progress_headline(const struct hang *hang, const struct profile *pro
     buffer_printf(out, "%zu of %zu thread%s %s at work", working, count, plural(count),
                   working == 1 ? "is" : "are");
     if (!first) {
-        buffer_append_string(out, ", and none is stuck");
+        if (!append_own_locks(hang, out))
+            buffer_append_string(out, ", and none is stuck");
         return;
     }
     buffer_append_string(out, "; ");

@@ -2,7 +2,7 @@
 #include "report/view/hang_json.h"
 #include "report/view/hang_verdict.h"
 
-enum { THREADS_NAMED = 6, WAITS_SHOWN = 3, STACK_INDENT = 4 };
+enum { THREADS_NAMED = 6, WAITS_SHOWN = 3, STACK_INDENT = 4, COMMAND_WIDTH = 88 };
 
 static const struct hang_thread *member(const struct hang *hang, const struct hang_group *group,
                                         size_t index)
@@ -10,7 +10,8 @@ static const struct hang_thread *member(const struct hang *hang, const struct ha
     return &hang->threads.items[group->threads.items[index]];
 }
 
-static void print_scope(const struct view_context *context, const struct hang *hang)
+/* Returns how many processes there are. */
+static size_t print_scope(const struct view_context *context, const struct hang *hang)
 {
     const struct profile *profile = context->profile;
     CLEANUP(interner_deinit) struct interner processes = {0};
@@ -34,6 +35,7 @@ static void print_scope(const struct view_context *context, const struct hang *h
     fprintf(context->out, ", watched for %s until %s%s\n",
             format_duration(profile->end - profile->begin).text, format_date(profile->end).text,
             view_style(context, STYLE_PLAIN));
+    return processes.entries.count;
 }
 
 static void print_names(const struct view_context *context, const struct hang *hang,
@@ -61,6 +63,25 @@ static void print_names(const struct view_context *context, const struct hang *h
     }
     if (count > THREADS_NAMED)
         fprintf(context->out, " and %zu more", count - THREADS_NAMED);
+    fputc('\n', context->out);
+}
+
+/* Servers such as PostgreSQL and nginx write what a process is doing into its command line. */
+static void print_command(const struct view_context *context, const struct hang *hang,
+                          const struct hang_group *group)
+{
+    const struct profile *profile = context->profile;
+    const char *command = profile_process_of(profile, member(hang, group, 0)->thread)->command_line;
+    for (size_t i = 1; command && i < group->threads.count; i++) {
+        const char *other =
+            profile_process_of(profile, member(hang, group, i)->thread)->command_line;
+        if (!other || strcmp(other, command) != 0)
+            return;
+    }
+    if (!command || !*command)
+        return;
+    fputs("  command: ", context->out);
+    print_clipped(context->out, command, COMMAND_WIDTH);
     fputc('\n', context->out);
 }
 
@@ -141,10 +162,12 @@ static void print_waits(const struct view_context *context, const struct hang *h
 }
 
 static void print_group(const struct view_context *context, const struct hang *hang,
-                        const struct hang_group *group)
+                        const struct hang_group *group, bool with_command)
 {
     const struct hang_thread *first = member(hang, group, 0);
     print_names(context, hang, group);
+    if (with_command)
+        print_command(context, hang, group);
     print_state(context, hang, group);
     if (first->waits)
         print_waits(context, hang, group);
@@ -165,9 +188,9 @@ static struct error *render(struct view_context *context)
         return NULL;
     }
     hang_print_verdict(context, &hang);
-    print_scope(context, &hang);
+    size_t processes = print_scope(context, &hang);
     ARRAY_FOR_EACH(group, &hang.groups)
-        print_group(context, &hang, group);
+        print_group(context, &hang, group, processes > 1);
     return NULL;
 }
 

@@ -92,6 +92,17 @@ static void psql_waits_behind_its_backend(UNUSED void **state)
     char *text = await_report(waiter->pid, "Blocked: ");
     assert_contains(text, test_format("behind process %s (postgres)", backend));
     assert_contains(text, "ProcSleep");
+
+    /* The server's own lock is an epoll_wait like any other, but for the names on its stack. */
+    WAIT_UNTIL(
+        strstr(text = run_ok("psample --dump -f -p $(head -1 %s/data/postmaster.pid)", folder),
+               "so perhaps"));
+    assert_matches(text, "\\`.*but 1 waits in LockAcquire[A-Za-z]*, so perhaps for a lock");
+    assert_matches(
+        text,
+        test_format("^1 thread idle: %s .*\n  command: postgres: .* SELECT waiting", backend));
+    assert_ptr_equal(strstr(text, "1 thread idle: "),
+                     strstr(text, test_format("1 thread idle: %s ", backend)));
 }
 
 static void hundreds_of_dumps_of_contention_raise_no_alarm(UNUSED void **state)
