@@ -24,11 +24,25 @@ bool function_is_startup_code(const char *name)
         if (strcmp(name, names[i]) == 0)
             return true;
     }
-    return text_starts_with(name, "std::rt::lang_start") ||
-           text_starts_with(name, "std::panicking::try") ||
-           text_starts_with(name, "std::panic::catch_unwind") ||
-           text_starts_with(name, "core::ops::function::") ||
-           (text_starts_with(name, "std::sys") && strstr(name, "__rust_begin_short_backtrace"));
+    /* Rust's, which carry their type parameters. */
+    static const char *const prefixes[] = {
+        "std::rt::lang_start",
+        "std::panicking::try",
+        "std::panicking::catch_unwind",
+        "std::panic::catch_unwind",
+        "std::thread::Builder::spawn_unchecked",
+        "std::thread::lifecycle::spawn_unchecked",
+        "core::ops::function::",
+        "<&dyn core::ops::function::",
+        "<alloc::boxed::Box<dyn core::ops::function::",
+        "<core::panic::unwind_safe::AssertUnwindSafe",
+    };
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (text_starts_with(name, prefixes[i]))
+            return true;
+    }
+    return text_starts_with(name + (*name == '<'), "std::sys") &&
+           (strstr(name, "__rust_begin_short_backtrace") || strstr(name, "::thread_start"));
 }
 
 uint32_t blocking_call_depth(const struct profile *profile, const struct profile_activity *activity)

@@ -60,8 +60,14 @@ static void node_is_idle_then_loops(UNUSED void **state)
 
 static void rust_locks_have_a_kind_and_no_owner(UNUSED void **state)
 {
-    json_object *report = report_dump(
-        start_hung("%s", fixture_build("waits_rust.rs", "rustc -O -g --edition 2021"))->pid);
+    pid_t pid = start_hung("%s", fixture_build("waits_rust.rs", "rustc -O -g --edition 2021"))->pid;
+    /* The runtime's way into main and into a thread is on every stack, and tells nothing. */
+    char *summary = run_ok("psample -q -s 3 -p %d && psample-report", pid);
+    assert_lacks(summary, "catch_unwind");
+    assert_lacks(summary, "call_once");
+    assert_lacks(summary, "thread_start");
+
+    json_object *report = report_dump(pid);
     assert_verdict(report, "blocked");
     assert_waits(report, "right", "mutex", NULL);
     assert_waits(report, "left", "rwlock", NULL);
