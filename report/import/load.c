@@ -76,7 +76,7 @@ static const struct importer *find_importer(const struct import_source *source)
     return NULL;
 }
 
-static struct error *describe_unknown(const struct import_source *source)
+static struct error *describe_unknown(const struct import_source *source, size_t head_size)
 {
     const char *name = source->lines ? lines_name(source->lines) : source->paths[0];
     if (source->is_directory)
@@ -88,6 +88,11 @@ static struct error *describe_unknown(const struct import_source *source)
         return error_create("%s: a file of perf's, which psample-report does not read", name);
     size_t line = 1;
     const char *text = source->head;
+    if (strlen(text) < head_size) {
+        for (; *text; text++)
+            line += *text == '\n';
+        return error_create("%s:%zu: a NUL byte: this is not text, or it is damaged", name, line);
+    }
     for (; *text && strchr("\r\n \t", *text); text++)
         line += *text == '\n';
     size_t length = strcspn(text, "\r\n");
@@ -105,9 +110,9 @@ static struct error *load_input(struct loader *loader, struct import_source *sou
     struct error *open_error = source->is_directory ? NULL : lines_open(path, &lines);
     loader->path = lines ? lines_name(lines) : path;
     TRY(builder_begin_input(loader->builder, loader->path));
+    size_t head_size = 0;
     if (lines) {
         bool is_recording;
-        size_t head_size;
         TRY(reader_recognises(lines, &is_recording));
         if (is_recording)
             return read_recording(loader, lines);
@@ -117,7 +122,7 @@ static struct error *load_input(struct loader *loader, struct import_source *sou
     const struct importer *importer = find_importer(source);
     if (importer)
         return importer->run(source, &loader->sink);
-    return open_error ? TAKE(open_error) : describe_unknown(source);
+    return open_error ? TAKE(open_error) : describe_unknown(source, head_size);
 }
 
 /* Names are looked up as samples are read, so every path to a binary should be known by then. Most

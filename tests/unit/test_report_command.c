@@ -88,6 +88,7 @@ static void warns_of_a_cut_last_line(UNUSED void **state)
 
 static void names_the_file_line_and_cause(UNUSED void **state)
 {
+    assert_fails("printf '\\n# a\\0b\\nT: 1\\n' | psample-report -", 1, "stdin:2: a NUL byte");
     run_ok("sed '13s/08048460/0804g460/' " CLASSIC
            " >bad.smp; : >empty.smp; mkdir folder; printf '\\nhello\\n' >text");
     assert_fails("psample-report bad.smp", 1, "psample-report: bad.smp:13: ");
