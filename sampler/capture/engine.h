@@ -56,6 +56,8 @@ struct engine_ops {
     struct error *(*serve)(struct engine *engine, int64_t deadline);
     /* The rounds have lost sight of a thread. May be NULL. */
     void (*forget_thread)(struct engine *engine, pid_t tid);
+    /* The call that it has seen the thread enter and not leave, or NO_SYSCALL. May be NULL. */
+    int32_t (*current_syscall)(struct engine *engine, pid_t tid);
     /* Posts what is unfinished, and leaves every target as it was found. */
     void (*destroy)(struct engine *engine);
 

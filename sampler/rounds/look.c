@@ -47,16 +47,22 @@ static void learn_where_it_blocks(struct target_thread *thread, int64_t now)
     }
 }
 
-static int32_t original_syscall(const struct target_thread *thread,
+/* The engine is NULL once the capture thread has ended. */
+static int32_t original_syscall(struct engine *engine, const struct target_thread *thread,
                                 const struct thread_position *position)
 {
-    bool stopped_here = thread->stopped_syscall != NO_SYSCALL && position->sp == thread->stopped_sp;
     const char *name = syscall_name(thread->process->handle->machine, position->syscall);
-    return stopped_here && name && strcmp(name, "restart_syscall") == 0 ? thread->stopped_syscall
-                                                                        : position->syscall;
+    if (!name || strcmp(name, "restart_syscall") != 0)
+        return position->syscall;
+    int32_t original = engine && engine->ops->current_syscall
+                           ? engine->ops->current_syscall(engine, thread->tid)
+                           : NO_SYSCALL;
+    if (original == NO_SYSCALL && position->sp == thread->stopped_sp)
+        original = thread->stopped_syscall;
+    return original == NO_SYSCALL ? position->syscall : original;
 }
 
-static struct snapshot *snapshot_blocked(const struct target_thread *thread,
+static struct snapshot *snapshot_blocked(struct engine *engine, const struct target_thread *thread,
                                          const struct thread_position *position)
 {
     const struct proc_process *process = thread->process->handle;
@@ -64,7 +70,7 @@ static struct snapshot *snapshot_blocked(const struct target_thread *thread,
     uint64_t word_mask = UINT64_MAX >> (64 - 8 * machine->word_size);
     struct snapshot *snapshot = snapshot_create(process->pid, thread->tid, process->machine);
     snapshot->blocked = true;
-    snapshot->syscall = original_syscall(thread, position);
+    snapshot->syscall = original_syscall(engine, thread, position);
     registers_set(&snapshot->registers, machine->pc, position->pc);
     registers_set(&snapshot->registers, machine->sp, position->sp);
     if (snapshot->syscall != NO_SYSCALL) {
@@ -81,7 +87,8 @@ static struct snapshot *snapshot_blocked(const struct target_thread *thread,
 static enum outcome read_blocked(struct targets *targets, struct target_thread *thread,
                                  const struct thread_position *position)
 {
-    DESTROY(snapshot) struct snapshot *snapshot = snapshot_blocked(thread, position);
+    DESTROY(snapshot)
+    struct snapshot *snapshot = snapshot_blocked(targets->engine, thread, position);
     struct run_mark before = thread->mark;
     struct thread_stat stat;
     if (!kept_files_run_mark(&thread->files, &thread->mark))

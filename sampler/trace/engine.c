@@ -30,6 +30,12 @@ static void forget_thread(struct engine *engine, pid_t tid)
         sampler->ops->forget_thread(sampler, tid);
 }
 
+static int32_t current_syscall(struct engine *engine, pid_t tid)
+{
+    const struct tracee *tracee = tracer_find(tracer_of(engine), tid);
+    return tracee && tracee->call.phase != PHASE_OUTSIDE ? tracee->call.number : NO_SYSCALL;
+}
+
 /* Each chore that is not over schedules itself again. */
 static void do_chores(struct tracer *tracer, int64_t now)
 {
@@ -92,6 +98,7 @@ static void destroy(struct engine *engine)
 static const struct engine_ops with_rounds = {.request = request,
                                               .serve = serve,
                                               .forget_thread = forget_thread,
+                                              .current_syscall = current_syscall,
                                               .destroy = destroy,
                                               .stays_attached = true};
 static const struct engine_ops without_rounds = {

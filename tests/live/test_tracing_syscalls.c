@@ -152,6 +152,18 @@ static void test_only_handled_signals_end_a_wait(void **state)
     assert_string_equal(out, "ignored 0 in full\nhandled -4\n");
 }
 
+/* Attaching turns a timed sleep into restart_syscall, as far as /proc knows. */
+static void test_samples_name_a_call_that_the_attach_restarted(void **state UNUSED)
+{
+    struct child *target = child_start("sleep 600");
+    WAIT_UNTIL(strstr(run_ok("psample -q -s 1 -p %d && psample-report", target->pid),
+                      "blocks in clock_nanosleep"));
+    const char *summary =
+        run_ok("psample -q --syscalls -s 20 -p %d && psample-report", target->pid);
+    assert_contains(summary, "blocks in clock_nanosleep");
+    assert_lacks(summary, "restart_syscall");
+}
+
 static void test_job_control_passes_through(UNUSED void **state)
 {
     struct child *target = target_start(SOURCE, "echo");
@@ -274,6 +286,7 @@ int main(void)
         TEST_CASE("signals_under_syscalls", test_only_handled_signals_end_a_wait, "--syscalls"),
         TEST_CASE("signals_under_func", test_only_handled_signals_end_a_wait,
                   "--func 'wait_under*'"),
+        TEST(test_samples_name_a_call_that_the_attach_restarted),
         TEST(test_job_control_passes_through),
         TEST(test_exec_from_a_thread),
         TEST(test_zombie_leader),
