@@ -3,14 +3,19 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+#include <glob.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 char *fixture_build(const char *source, const char *command)
 {
     char *path = source_path(test_format("fixtures/programs/%s", source));
-    char *key = test_format("%s\n%s\n%s\n%s", path, command, read_text(path),
-                            read_text(source_path("fixtures/programs/fixture.h")));
+    char *key = test_format("%s\n%s\n%s", path, command, read_text(path));
+    glob_t headers;
+    require(glob(source_path("fixtures/programs/*.h"), 0, NULL, &headers) == 0);
+    for (size_t i = 0; i < headers.gl_pathc; i++)
+        key = test_format("%s\n%s", key, read_text(headers.gl_pathv[i]));
+    globfree(&headers);
     char *folder =
         source_path(test_format("build/fixtures/%016" PRIx64, hash_bytes(key, strlen(key))));
     const char *name = text_base_name(source);
