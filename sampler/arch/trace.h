@@ -10,9 +10,17 @@
 /* From an AUDIT_ARCH value: the calling convention of one syscall. */
 enum machine arch_machine_from_audit(uint32_t audit);
 
-/* int1, with its si_code. The kernel would take an int3 for its own, and remove it, wherever any
- * other process has a uprobe on the same instruction of the same file. */
-enum { ARCH_BREAKPOINT = 0xf1, ARCH_BREAKPOINT_SIZE = 1, ARCH_BREAKPOINT_CODE = TRAP_BRKPT };
+struct breakpoint_kind {
+    uint8_t opcode;
+    int signal_code;                 /* the si_code of its SIGTRAP */
+    void (*trapping_function)(void); /* holds two of them, and does nothing else */
+};
+
+/* int1 is preferred: the kernel would take an int3 for its own, and remove it, wherever any other
+ * process has a uprobe on the same instruction of the same file. But some emulators, such as
+ * QEMU's, answer int1 with SIGILL, so it must be tried first. int3 works everywhere. */
+extern const struct breakpoint_kind arch_preferred_breakpoint, arch_plain_breakpoint;
+enum { ARCH_BREAKPOINT_SIZE = 1 };
 enum { ARCH_SLOT_SIZE = 16 };
 
 /* An instruction that a probe covers. Only the first two fields are for others to read. */
@@ -60,7 +68,6 @@ uint64_t arch_probe_register_mask(void);
 enum { ARCH_PROBE_REGISTER_COUNT = 3 };
 void arch_trap_frame_from_perf(const uint64_t *values, struct trap_frame *frame);
 
-/* For measuring a probe's cost: an empty function and its return, and one with two breakpoints. */
+/* For measuring a probe's cost: an empty function and its return. */
 void arch_empty_function(void);
 void arch_empty_function_return(void);
-void arch_trapping_function(void);

@@ -12,11 +12,17 @@ enum action { RUN, SKIP, PUSH, LOWER_STACK, JUMP, BRANCH, CALL, RETURN };
 enum { CARRY = 1, PARITY = 1 << 2, ZERO = 1 << 6, SIGN = 1 << 7, OVERFLOW = 1 << 11 };
 
 __asm__(".pushsection .text\n"
-        ".globl arch_empty_function, arch_empty_function_return, arch_trapping_function\n"
+        ".globl arch_empty_function, arch_empty_function_return, arch_two_int1, arch_two_int3\n"
         "arch_empty_function: push %rbp; pop %rbp\n"
         "arch_empty_function_return: ret\n"
-        "arch_trapping_function: .byte 0xf1, 0xf1; ret\n"
+        "arch_two_int1: .byte 0xf1, 0xf1; ret\n"
+        "arch_two_int3: int3; int3; ret\n"
         ".popsection");
+void arch_two_int1(void);
+void arch_two_int3(void);
+
+const struct breakpoint_kind arch_preferred_breakpoint = {0xf1, TRAP_BRKPT, arch_two_int1};
+const struct breakpoint_kind arch_plain_breakpoint = {0xcc, SI_KERNEL, arch_two_int3};
 
 enum machine arch_machine_from_audit(uint32_t audit)
 {

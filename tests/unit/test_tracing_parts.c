@@ -1,6 +1,7 @@
 #include "base/random.h"
 #include "format/syscalls.h"
 #include "sampler/arch/trace.h"
+#include "sampler/trace/function/cost.h"
 #include "sampler/trace/function/pairing.h"
 #include "sampler/trace/function/pattern.h"
 #include "sampler/trace/stop.h"
@@ -219,6 +220,21 @@ static void test_random_programs_are_paired(UNUSED void **state)
     }
 }
 
+static void raise_illegal_instruction(void)
+{
+    __builtin_trap();
+}
+
+static void test_a_breakpoint_that_does_not_trap_is_found_out(void **state UNUSED)
+{
+    assert_true(probe_cost_of_breakpoints(&arch_plain_breakpoint) > 0);
+    struct breakpoint_kind illegal = arch_preferred_breakpoint, other_code = arch_plain_breakpoint;
+    illegal.trapping_function = raise_illegal_instruction;
+    other_code.signal_code = TRAP_BRKPT;
+    assert_int_equal(probe_cost_of_breakpoints(&illegal), 0);
+    assert_int_equal(probe_cost_of_breakpoints(&other_code), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +246,7 @@ int main(void)
         TEST(test_moved_instructions_keep_their_operands),
         TEST(test_branches_follow_the_flags),
         TEST(test_random_programs_are_paired),
+        TEST(test_a_breakpoint_that_does_not_trap_is_found_out),
     };
     return RUN_TESTS(tests);
 }

@@ -5,9 +5,11 @@
 
 enum { SLOTS_PER_FILE = 8 };
 
-struct error *breakpoints_init(struct breakpoints *breakpoints, const struct proc_process *process)
+struct error *breakpoints_init(struct breakpoints *breakpoints, uint8_t opcode,
+                               const struct proc_process *process)
 {
-    *breakpoints = (struct breakpoints){.memory = proc_open(process, "mem", O_RDWR)};
+    *breakpoints =
+        (struct breakpoints){.memory = proc_open(process, "mem", O_RDWR), .opcode = opcode};
     if (breakpoints->memory < 0 && errno != ESRCH && errno != ENOENT)
         return error_from_errno(errno, "cannot open the memory of process %d", process->pid);
     return NULL;
@@ -104,7 +106,7 @@ static struct step_slot *choose_slot(const struct breakpoints *breakpoints,
 static struct error *place(const struct breakpoints *breakpoints, const struct loaded_file *loaded,
                            const struct probe_site *site, bool inherited)
 {
-    const uint8_t breakpoint = ARCH_BREAKPOINT;
+    const uint8_t breakpoint = breakpoints->opcode;
     uint64_t address = loaded->bias + site->address;
     uint8_t present;
     if (address < loaded->start || address >= loaded->end ||
@@ -170,7 +172,7 @@ void breakpoints_remove(const struct breakpoints *breakpoints, const struct load
             uint64_t address = each->bias + site->address;
             uint8_t present[INSTRUCTION_SIZE_LIMIT];
             if (read_bytes(breakpoints, address, present, site->instruction.size) &&
-                present[0] == ARCH_BREAKPOINT &&
+                present[0] == breakpoints->opcode &&
                 memcmp(present + 1, original + 1, site->instruction.size - 1U) == 0)
                 write_bytes(breakpoints, address, original, 1);
         }

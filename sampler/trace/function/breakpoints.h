@@ -17,6 +17,7 @@ struct step_slot {
 
 struct breakpoints {
     int memory;
+    uint8_t opcode;
     bool shadow_stack;
     ARRAY(struct step_slot) slots;
 };
@@ -29,7 +30,7 @@ struct breakpoint_hit {
     uint64_t slot; /* where it is stepping; 0 when it is not */
 };
 
-MUST_CHECK struct error *breakpoints_init(struct breakpoints *breakpoints,
+MUST_CHECK struct error *breakpoints_init(struct breakpoints *breakpoints, uint8_t opcode,
                                           const struct proc_process *process);
 /* Gives the slots their own bytes back. */
 void breakpoints_deinit(struct breakpoints *breakpoints);

@@ -71,7 +71,7 @@ static int64_t subject_finish(struct subject *subject, bool released)
 }
 
 /* With the same calls into the kernel as a real hit takes. */
-static bool serve_traps(pid_t pid)
+static bool serve_traps(pid_t pid, const struct breakpoint_kind *kind)
 {
     CLEANUP(waiter_deinit) struct waiter waiter = {0};
     int64_t deadline = clock_monotonic() + 10 * NS_PER_SECOND;
@@ -85,6 +85,9 @@ static bool serve_traps(pid_t pid)
         if (waiter.stops.items[0].kind == STOP_GONE)
             return true;
         if (ptrace(PTRACE_GETSIGINFO, pid, 0, &info) == 0 && arch_read_trap_frame(pid, &frame)) {
+            if (info.si_signo == SIGILL ||
+                (info.si_signo == SIGTRAP && info.si_code != kind->signal_code))
+                break;
             ptrace(PTRACE_PEEKDATA, pid, frame.sp, 0);
             arch_write_trap_frame(pid, &frame);
         }
@@ -94,13 +97,14 @@ static bool serve_traps(pid_t pid)
     return false;
 }
 
-int64_t probe_cost_of_breakpoints(void)
+int64_t probe_cost_of_breakpoints(const struct breakpoint_kind *kind)
 {
     struct subject subject;
-    if (!subject_start(&subject, arch_trapping_function))
+    if (!subject_start(&subject, kind->trapping_function))
         return 0;
     return subject_finish(&subject, ptrace(PTRACE_SEIZE, subject.pid, 0, PTRACE_O_EXITKILL) == 0 &&
-                                        subject_release(&subject) && serve_traps(subject.pid));
+                                        subject_release(&subject) &&
+                                        serve_traps(subject.pid, kind));
 }
 
 bool probe_cost_places(struct uprobe_place places[COST_PLACE_COUNT])

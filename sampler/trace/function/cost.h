@@ -2,10 +2,11 @@
  * gives nanoseconds, or 0 if it could not tell. */
 #pragma once
 
+#include "sampler/arch/trace.h"
 #include "sampler/trace/function/uprobe_events.h"
 
-/* Before any target is attached. */
-int64_t probe_cost_of_breakpoints(void);
+/* Before any target is attached. It gives 0 too for a kind that does not trap as it should. */
+int64_t probe_cost_of_breakpoints(const struct breakpoint_kind *kind);
 
 enum { COST_PLACE_COUNT = 2 };
 /* The empty function's entry and return. They share a descriptor, which the caller closes. */

@@ -38,7 +38,13 @@ static struct error *choose_engine(struct function_tracer *tracer)
             "using breakpoints: kill -9 of psample (pid %d) still restores the code, but "
             "kill -9 of its worker (pid %d) would crash the target",
             getppid(), getpid());
-    function_tracer_post_cost(tracer, probe_cost_of_breakpoints());
+    tracer->breakpoint = &arch_preferred_breakpoint;
+    int64_t cost = probe_cost_of_breakpoints(tracer->breakpoint);
+    if (!cost) {
+        tracer->breakpoint = &arch_plain_breakpoint;
+        cost = probe_cost_of_breakpoints(tracer->breakpoint);
+    }
+    function_tracer_post_cost(tracer, cost);
     return NULL;
 }
 

@@ -14,6 +14,7 @@ struct function_tracer {
     struct catalog catalog;
     bool uses_uprobes;
     struct uprobe_events uprobes;
+    const struct breakpoint_kind *breakpoint; /* otherwise */
     struct probed_space *spaces;
     bool cost_measured, withdrawn;
     struct error *failure;

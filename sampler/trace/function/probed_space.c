@@ -11,7 +11,8 @@ static struct probed_space *create_empty(struct function_tracer *tracer,
     space->process = proc_process_share(process);
     space->breakpoints.memory = -1;
     if (!tracer->uses_uprobes)
-        function_tracer_fail(tracer, breakpoints_init(&space->breakpoints, process));
+        function_tracer_fail(
+            tracer, breakpoints_init(&space->breakpoints, tracer->breakpoint->opcode, process));
     LL_PREPEND(tracer->spaces, space);
     return space;
 }

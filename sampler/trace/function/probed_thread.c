@@ -128,6 +128,12 @@ static void count_breakpoint_hit(struct probed_thread *thread)
     probed_space_refresh(thread->space);
 }
 
+static bool is_breakpoint_signal(const struct probed_thread *thread, const siginfo_t *info)
+{
+    return info->si_signo == SIGTRAP &&
+           info->si_code == thread->space->tracer->breakpoint->signal_code;
+}
+
 static bool claim_step(struct probed_thread *thread, const siginfo_t *info,
                        struct trap_frame *frame)
 {
@@ -169,7 +175,7 @@ bool probed_thread_claims(struct probed_thread *thread, const siginfo_t *info, i
         return true;
     }
     struct trap_frame frame;
-    bool is_breakpoint = info->si_signo == SIGTRAP && info->si_code == ARCH_BREAKPOINT_CODE;
+    bool is_breakpoint = is_breakpoint_signal(thread, info);
     thread->trap_queued = false;
     if (!(is_breakpoint || thread->hit.slot) || !arch_read_trap_frame(thread->pairing.tid, &frame))
         return false;
@@ -196,8 +202,7 @@ bool probed_thread_has_trap_queued(struct probed_thread *thread)
         count = ptrace(PTRACE_PEEKSIGINFO, thread->pairing.tid, &range, queued);
         range.off += QUEUED_SIGNALS_AT_ONCE;
         for (long i = 0; i < count; i++)
-            thread->trap_queued |=
-                queued[i].si_signo == SIGTRAP && queued[i].si_code == ARCH_BREAKPOINT_CODE;
+            thread->trap_queued |= is_breakpoint_signal(thread, &queued[i]);
     }
     return thread->trap_queued;
 }
