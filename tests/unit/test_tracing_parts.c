@@ -227,12 +227,17 @@ static void raise_illegal_instruction(void)
 
 static void test_a_breakpoint_that_does_not_trap_is_found_out(void **state UNUSED)
 {
+    sigset_t child_signal; /* as in psample, or each stop is noticed late */
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, NULL);
     assert_true(probe_cost_of_breakpoints(&arch_plain_breakpoint) > 0);
     struct breakpoint_kind illegal = arch_preferred_breakpoint, other_code = arch_plain_breakpoint;
     illegal.trapping_function = raise_illegal_instruction;
     other_code.signal_code = TRAP_BRKPT;
     assert_int_equal(probe_cost_of_breakpoints(&illegal), 0);
     assert_int_equal(probe_cost_of_breakpoints(&other_code), 0);
+    sigprocmask(SIG_UNBLOCK, &child_signal, NULL);
 }
 
 int main(void)
