@@ -1,6 +1,7 @@
 #include "sampler/space/listing.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -120,6 +121,23 @@ enum listing_outcome listing_read(const struct proc_process *process, struct lis
         }
     }
     return done_if_current(process);
+}
+
+bool listing_names_our_file_so(const void *mapped_at, const struct mapping *theirs)
+{
+    enum { OWN_MAPS_SIZE_LIMIT = 64 << 20 };
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    if (!file_read_at(AT_FDCWD, "/proc/self/maps", OWN_MAPS_SIZE_LIMIT, &text))
+        return false;
+    char *rest = buffer_string(&text);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping ours;
+        const char *cause;
+        if (mapping_parse(line, &ours, &cause) && ours.start == (uintptr_t)mapped_at)
+            return ours.inode == theirs->inode && ours.device_major == theirs->device_major &&
+                   ours.device_minor == theirs->device_minor;
+    }
+    return false;
 }
 
 struct listing *listing_create(const struct proc_process *process)

@@ -35,6 +35,9 @@ enum listing_outcome listing_read(const struct proc_process *process, struct lis
 /* Whether a mapping of a file is still there, on any kernel and without reading the maps file. */
 bool listing_still_has(const struct proc_process *process, const struct mapping *mapping);
 
+/* Whether a file that we have mapped has the same device and inode in our maps file. */
+bool listing_names_our_file_so(const void *mapped_at, const struct mapping *theirs);
+
 /* Whether both show the same part of the same file at the same place. */
 bool listing_same_mapping(const struct mapping *a, const struct mapping *b);
 

@@ -56,6 +56,9 @@ static bool is_the_mapped_file(const struct search *search, const struct module 
     if (is_same_inode(&module->key, search->mapping))
         return true;
     /* On overlayfs and btrfs, stat and the maps file can name one file differently. */
+    if (!search->process || proc_process_has_ended(search->process))
+        return module->key.inode == search->mapping->inode &&
+               listing_names_our_file_so(image_contents(module->image), search->mapping);
     if (module->build_id_address)
         return module_is_loaded_at(module, search->process, search->bias);
     return module->key.inode == search->mapping->inode && starts_with_same_code(search, module);
