@@ -35,6 +35,13 @@ static void halves_are_joined(void **state UNUSED)
     assert_contains(text, "\n8/8 futex(0x10, FUTEX_WAIT, 0) = ? @70 +20 unfinished\n");
 }
 
+static void an_exit_that_fits_no_style_is_not_parsed_as_a_call(void **state UNUSED)
+{
+    char *text = imported_text("00:00:00.7 getpid() = 10\n5 +++ killed by SIGINT +++\n", NULL);
+    assert_contains(text, "getpid() = 10");
+    assert_matches(text, "^note .*killed by SIGINT");
+}
+
 static void results_of_every_shape(void **state UNUSED)
 {
     static const char *const results[] = {"3</tmp/a) = 5 (x>",
@@ -331,6 +338,7 @@ int main(void)
         ALL("ff/family"),
         ALL("ff-no-times"),
         TEST(halves_are_joined),
+        TEST(an_exit_that_fits_no_style_is_not_parsed_as_a_call),
         TEST(results_of_every_shape),
         TEST(a_duration_alone_is_no_result),
         TEST(calls_that_never_return),

@@ -118,6 +118,8 @@ static const char *closing_bracket(const char *start, const char *equals)
 
 bool strace_parse_ending(struct strace_line *line)
 {
+    if (!line->arguments.length) /* as in the line of an exit, which has no such text at all */
+        return false;
     if (cut_suspension(&line->arguments)) {
         line->ending = STRACE_SUSPENDED;
         return true;
