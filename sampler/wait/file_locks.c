@@ -4,10 +4,25 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 enum { FD_INFO_SIZE_LIMIT = 16 << 20, I386_SETLKW64 = 14 };
 
+static bool identify_descriptor(pid_t pid, int32_t fd, struct statx *identity)
+{
+    CLEANUP_FREE char *path = mem_format("/proc/%d/fd/%d", pid, fd);
+    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, identity) == 0;
+}
+
+static bool descriptor_is_of(const struct open_file *file, const struct statx *locked)
+{
+    struct statx own;
+    return identify_descriptor(file->pid, file->fd, &own) && own.stx_ino == locked->stx_ino &&
+           own.stx_dev_major == locked->stx_dev_major && own.stx_dev_minor == locked->stx_dev_minor;
+}
+
+/* The descriptor is known to be of the wanted file. */
 static bool descriptor_holds(const struct open_file *file, const struct file_lock *wanted)
 {
     CLEANUP(buffer_deinit) struct buffer info = {0};
@@ -16,8 +31,10 @@ static bool descriptor_holds(const struct open_file *file, const struct file_loc
         return false;
     for (const char *cursor = buffer_string(&info); (cursor = table_value(cursor, "lock:"));) {
         struct file_lock held;
-        if (file_lock_parse(cursor, &held) && held.class != LOCK_CLASS_POSIX &&
-            file_lock_blocks(&held, wanted))
+        if (!file_lock_parse(cursor, &held) || held.class == LOCK_CLASS_POSIX)
+            continue;
+        held.device = wanted->device; /* on btrfs and overlayfs, stat has another number for it */
+        if (file_lock_blocks(&held, wanted))
             return true;
     }
     return false;
@@ -25,7 +42,8 @@ static bool descriptor_holds(const struct open_file *file, const struct file_loc
 
 /* Such a lock belongs to an open file, and so to every process that has inherited it. The one that
  * the kernel names only took it, and may be long gone. */
-static bool add_inheritors(const struct inquiry *inquiry, const struct file_lock *wanted)
+static bool add_inheritors(const struct inquiry *inquiry, const struct statx *locked,
+                           const struct file_lock *wanted)
 {
     struct finding *finding = inquiry->finding;
     size_t count;
@@ -34,7 +52,8 @@ static bool add_inheritors(const struct inquiry *inquiry, const struct file_lock
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         bool is_waiter = files[i].pid == inquiry->process->pid && files[i].fd == finding->fd;
-        if (!is_waiter && descriptor_holds(&files[i], wanted)) {
+        if (!is_waiter && descriptor_is_of(&files[i], locked) &&
+            descriptor_holds(&files[i], wanted)) {
             finding_add_process(finding, files[i].pid);
             any = true;
         }
@@ -42,14 +61,15 @@ static bool add_inheritors(const struct inquiry *inquiry, const struct file_lock
     return any;
 }
 
-static void add_holders(const struct inquiry *inquiry, const struct file_lock *wanted)
+static void add_holders(const struct inquiry *inquiry, const struct statx *locked,
+                        const struct file_lock *wanted)
 {
     bool searched = false, inherited = false;
     ARRAY_FOR_EACH(held, &inquiry->survey->locks) {
         if (!file_lock_blocks(held, wanted))
             continue;
         if (held->class != LOCK_CLASS_POSIX && !searched) {
-            inherited = add_inheritors(inquiry, wanted);
+            inherited = add_inheritors(inquiry, locked, wanted);
             searched = true;
         }
         if (held->class != LOCK_CLASS_POSIX && inherited)
@@ -59,6 +79,20 @@ static void add_holders(const struct inquiry *inquiry, const struct file_lock *w
         if (held->pid <= 0 || held->class != LOCK_CLASS_POSIX)
             inquiry->finding->only_holders = false;
     }
+}
+
+/* Inside a pid namespace /proc/locks omits a lock whose taker has ended, and all who wait for it.
+ */
+static void add_unlisted_holders(const struct inquiry *inquiry, const struct statx *locked)
+{
+    struct file_lock wanted = {
+        .class = LOCK_CLASS_FLOCK,
+        .exclusive = inquiry->call->arguments[1] & LOCK_EX,
+        .inode = locked->stx_ino,
+        .end = UINT64_MAX,
+    };
+    inquiry->finding->access = wanted.exclusive ? ACCESS_WRITE : ACCESS_READ;
+    add_inheritors(inquiry, locked, &wanted);
 }
 
 static bool find_class(const struct wait_call *call, enum lock_class *class)
@@ -83,10 +117,9 @@ void inquire_file_lock(const struct inquiry *inquiry)
     finding->fd = (int32_t)inquiry->call->subject;
     buffer_append_string(&finding->type, class == LOCK_CLASS_OFD ? "ofd" : "");
 
-    CLEANUP_FREE char *path = mem_format("/proc/%d/fd/%d", inquiry->tid, finding->fd);
     struct statx file;
     if (!inquiry_read_fd_link(inquiry, finding->fd, &finding->object) ||
-        statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &file) != 0)
+        !identify_descriptor(inquiry->tid, finding->fd, &file))
         return;
     survey_read_locks(inquiry->survey);
     finding->only_holders = true;
@@ -99,8 +132,10 @@ void inquire_file_lock(const struct inquiry *inquiry)
             continue;
         if (!previous || previous->start != wanted->start || previous->end != wanted->end ||
             previous->exclusive != wanted->exclusive || previous->device != wanted->device)
-            add_holders(inquiry, wanted);
+            add_holders(inquiry, &file, wanted);
         finding->access = wanted->exclusive ? ACCESS_WRITE : ACCESS_READ;
         previous = wanted;
     }
+    if (!previous && class == LOCK_CLASS_FLOCK)
+        add_unlisted_holders(inquiry, &file);
 }

@@ -128,6 +128,18 @@ static void owners_are_found_across_pid_namespaces(UNUSED void **state)
     }
 }
 
+static void an_inherited_flock_is_found_from_inside_a_pid_namespace(UNUSED void **state)
+{
+    if (run_shell("unshare --pid --fork --mount-proc true").status != 0)
+        test_skip("cannot make a pid namespace");
+    struct child *outer = start_hung("unshare --pid --fork --mount-proc %s file-flock-inherited",
+                                     fixture_build("waits_between.c", "gcc -O2 -g"));
+    char *inner = run_ok("cat /proc/%d/task/*/children", outer->pid);
+    assert_waits(
+        report_parse(run_ok("nsenter -t %s -p -m --wd=. psample --dump --json -p 1", inner)),
+        "parent", "flock", "holder");
+}
+
 static void other_processes_are_never_stopped(UNUSED void **state)
 {
     pid_t parent = start_hung("%s pipe", fixture_build("waits_between.c", "gcc -O0 -g"))->pid;
@@ -195,6 +207,7 @@ int main(void)
         HANG_CASE("i386 glibc", other_builds_of_glibc_are_read, "gcc -O2 -m32"),
         HANG_TEST(musl_gives_an_owner_only_where_it_records_one),
         HANG_TEST(owners_are_found_across_pid_namespaces),
+        HANG_TEST(an_inherited_flock_is_found_from_inside_a_pid_namespace),
         HANG_TEST(other_processes_are_never_stopped),
         HANG_TEST(until_hang_waits_for_the_hang),
         HANG_TEST(every_rotated_file_has_the_evidence),
