@@ -188,6 +188,8 @@ static struct child *start_sleeping_crowd(int sleepers)
 {
     struct child *target = target_start("awkward.c", test_format("crowd %d 0", sleepers));
     WAIT_UNTIL(all_threads_untraced_in(target->pid, "S"));
+    /* A thread is in state S a moment before it leaves its CPU. */
+    WAIT_UNTIL(run_shell("grep -q running /proc/%d/task/*/syscall", target->pid).status != 0);
     return target;
 }
 
