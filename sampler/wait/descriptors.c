@@ -19,15 +19,6 @@ static bool socket_inode(const char *link, uint64_t *inode)
     return scan_unsigned(&link, inode);
 }
 
-/* Asks no server, since the file may be on the very mount that hangs. */
-static bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out)
-{
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MODE | STATX_UID,
-                 out) == 0;
-}
-
 /* A process that may not be read can have the pipe only from its maker: so if someone else made it,
  * or from a parent that has it, as sudo does. */
 static bool hidden_process_may_hold(const struct inquiry *inquiry, uid_t maker)

@@ -9,16 +9,10 @@
 
 enum { FD_INFO_SIZE_LIMIT = 16 << 20, I386_SETLKW64 = 14 };
 
-static bool identify_descriptor(pid_t pid, int32_t fd, struct statx *identity)
-{
-    CLEANUP_FREE char *path = mem_format("/proc/%d/fd/%d", pid, fd);
-    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, identity) == 0;
-}
-
 static bool descriptor_is_of(const struct open_file *file, const struct statx *locked)
 {
     struct statx own;
-    return identify_descriptor(file->pid, file->fd, &own) && own.stx_ino == locked->stx_ino &&
+    return stat_descriptor(file->pid, file->fd, 0, &own) && own.stx_ino == locked->stx_ino &&
            own.stx_dev_major == locked->stx_dev_major && own.stx_dev_minor == locked->stx_dev_minor;
 }
 
@@ -81,8 +75,7 @@ static void add_holders(const struct inquiry *inquiry, const struct statx *locke
     }
 }
 
-/* Inside a pid namespace /proc/locks omits a lock whose taker has ended, and all who wait for it.
- */
+/* In a pid namespace /proc/locks omits a lock whose taker has ended, and its waiters. */
 static void add_unlisted_holders(const struct inquiry *inquiry, const struct statx *locked)
 {
     struct file_lock wanted = {
@@ -119,7 +112,7 @@ void inquire_file_lock(const struct inquiry *inquiry)
 
     struct statx file;
     if (!inquiry_read_fd_link(inquiry, finding->fd, &finding->object) ||
-        !identify_descriptor(inquiry->tid, finding->fd, &file))
+        !stat_descriptor(inquiry->tid, finding->fd, 0, &file))
         return;
     survey_read_locks(inquiry->survey);
     finding->only_holders = true;

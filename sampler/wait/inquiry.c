@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 
@@ -38,6 +39,14 @@ bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buff
     char name[32];
     snprintf(name, sizeof name, "fd/%d", fd);
     return proc_read_link(inquiry->process->proc, name, out);
+}
+
+bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC,
+                 STATX_TYPE | STATX_MODE | STATX_UID | STATX_INO, out) == 0;
 }
 
 bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out)

@@ -6,6 +6,8 @@
 #include "sampler/wait/call.h"
 #include "sampler/wait/survey.h"
 
+#include <sys/stat.h>
+
 struct address_range {
     uint64_t start, end;
 };
@@ -73,6 +75,8 @@ struct memory_source inquiry_memory(const struct inquiry *inquiry);
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
 bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
 bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
+/* Asks no server, since the file may be on the very mount that hangs. */
+bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out);
 /* Whether the thread's ids are not the ones that psample sees. */
 bool inquiry_in_own_namespace(const struct inquiry *inquiry);
 /* The id that the thread has in its own pid namespace; 0 when it is gone. */

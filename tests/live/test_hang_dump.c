@@ -109,6 +109,16 @@ static void musl_gives_an_owner_only_where_it_records_one(UNUSED void **state)
     assert_only_cycle(report_dump(start_hung("%s mutex-recursive", program)->pid), "left", "right");
 }
 
+/* Returns its pid as seen from outside. */
+static char *start_hung_in_pid_namespace(const char *source, const char *mode)
+{
+    if (run_shell("unshare --pid --fork --mount-proc true").status != 0)
+        test_skip("cannot make a pid namespace");
+    struct child *outer = start_hung("unshare --pid --fork --mount-proc %s %s",
+                                     fixture_build(source, "gcc -O2 -g"), mode);
+    return run_ok("cat /proc/%d/task/*/children", outer->pid);
+}
+
 static void owners_are_found_across_pid_namespaces(UNUSED void **state)
 {
     static const char *const scenes[][4] = {
@@ -117,12 +127,8 @@ static void owners_are_found_across_pid_namespaces(UNUSED void **state)
         {"waits_between.c", "shared", "left", "right"},
         {"waits_between.c", "pipe", "parent", "writer"},
     };
-    if (run_shell("unshare --pid --fork --mount-proc true").status != 0)
-        test_skip("cannot make a pid namespace");
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
-        struct child *outer = start_hung("unshare --pid --fork --mount-proc %s %s",
-                                         fixture_build(scenes[i][0], "gcc -O2 -g"), scenes[i][1]);
-        char *inner = run_ok("cat /proc/%d/task/*/children", outer->pid);
+        char *inner = start_hung_in_pid_namespace(scenes[i][0], scenes[i][1]);
         assert_only_cycle(report_parse(run_ok("psample --dump --json -p %s", inner)), scenes[i][2],
                           scenes[i][3]);
     }
@@ -130,11 +136,7 @@ static void owners_are_found_across_pid_namespaces(UNUSED void **state)
 
 static void an_inherited_flock_is_found_from_inside_a_pid_namespace(UNUSED void **state)
 {
-    if (run_shell("unshare --pid --fork --mount-proc true").status != 0)
-        test_skip("cannot make a pid namespace");
-    struct child *outer = start_hung("unshare --pid --fork --mount-proc %s file-flock-inherited",
-                                     fixture_build("waits_between.c", "gcc -O2 -g"));
-    char *inner = run_ok("cat /proc/%d/task/*/children", outer->pid);
+    char *inner = start_hung_in_pid_namespace("waits_between.c", "file-flock-inherited");
     assert_waits(
         report_parse(run_ok("nsenter -t %s -p -m --wd=. psample --dump --json -p 1", inner)),
         "parent", "flock", "holder");
