@@ -62,10 +62,12 @@ static: $(BUILD)/obj/sampler/main.o $(LIBRARY)
 		-o '$(OUT)/static/psample'
 	@echo '$(OUT)/static/psample'
 
+# Debian 12 and 13. SUITE=trixie picks one.
+SUITE ?= bookworm trixie
 FRESH_GOALS ?= demo test deb
 test-fresh:
 	@scripts/install-packages debootstrap git
-	@packaging/test-fresh $(FRESH_GOALS)
+	@for suite in $(SUITE); do packaging/test-fresh $$suite $(FRESH_GOALS) || exit; done
 
 lint-packaging:
 	shellcheck $$(grep -lE '^#!.*sh$$' packaging/*)
