@@ -71,6 +71,7 @@ static void prepare_environment(void)
     unsetenv("DEBUGINFOD_URLS");
     unsetenv("MAKEFLAGS");
     unsetenv("MAKELEVEL");
+    unsetenv("EXPECTED_SKIPS");
     signal(SIGPIPE, SIG_IGN);
 }
 
