@@ -59,7 +59,7 @@ static const struct option_spec specs[] = {
     {.help = "Annotated source"},
     {"context", 'w', "LINES", "only this many lines or instructions around hits", OPTION_CONTEXT},
     {"inclusive", 0, NULL, "credit call sites too", OPTION_INCLUSIVE},
-    {"no-source", 0, NULL, "put no source text in html, source and disasm", OPTION_NO_SOURCE},
+    {"no-source", 0, NULL, "put no source text in any format", OPTION_NO_SOURCE},
     {"module", 0, "GLOB", "only this binary or build-id (repeatable)", OPTION_MODULE},
     {"source-map", 0, "OLD=NEW", "look for sources under NEW (repeatable)", OPTION_SOURCE_MAP},
     {.help = "Finding binaries"},

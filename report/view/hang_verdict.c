@@ -1,11 +1,10 @@
 #include "report/view/hang_verdict.h"
 
-#include "base/file.h"
 #include "base/text.h"
-#include "resolve/resolver.h"
+#include "report/view/source_text.h"
 
 enum { CYCLES_SHOWN = 5, MEMBERS_SHOWN = 12, ROOTS_SHOWN = 3, OTHERS_SHOWN = 3, QUEUES_SHOWN = 4 };
-enum { SOURCE_SIZE_LIMIT = 16 << 20, SOURCE_WIDTH = 100 };
+enum { SOURCE_WIDTH = 100 };
 
 struct printer {
     const struct view_context *context;
@@ -32,23 +31,21 @@ static void print_line(const struct printer *printer, int indent, enum style sty
     text->length = 0;
 }
 
+/* The target's debug information chooses the file, and a dump is made to be passed on. */
 static void print_source_line(const struct printer *printer, const struct profile_frame *frame)
 {
-    struct module *module = profile_module_of(printer->profile, frame)->resolved;
-    CLEANUP_FD int fd =
-        module && frame->file && frame->line && !printer->context->settings->no_source
-            ? module_open_source(module, frame->file)
-            : -1;
-    CLEANUP(buffer_deinit) struct buffer source = {0};
-    if (fd < 0 || !file_read_all(fd, SOURCE_SIZE_LIMIT, &source))
+    if (!frame->file || !frame->line)
         return;
-    char *rest = buffer_string(&source), *line = NULL;
-    for (uint32_t number = 0; number < frame->line && (line = strsep(&rest, "\n"));)
-        number++;
-    if (!line)
+    CLEANUP(source_text_deinit) struct source_text source;
+    source_text_init(&source, printer->context,
+                     printer->profile->locations.items[frame->location].module, frame->file,
+                     SOURCE_FOR_OTHERS);
+    if (frame->line > source.lines.count)
         return;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    source_text_append_line(&source, frame->line, &text);
+    char *line = buffer_string(&text);
     line += strspn(line, " \t");
-    line[strcspn(line, "\r")] = '\0';
     for (char *tab = line; (tab = strchr(tab, '\t'));)
         *tab = ' ';
     fprintf(printer->out, "      %s%5u | ", view_style(printer->context, STYLE_CYAN), frame->line);

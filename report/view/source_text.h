@@ -8,7 +8,8 @@ enum source_audience {
     /* Any text file that a binary on this machine names. A name that came inside the recording
      * could be that of a key or a password file, so it is treated as for SOURCE_FOR_OTHERS. */
     SOURCE_FOR_USER,
-    /* Only files whose name, after links, is that of a compiled language's source. */
+    /* For what is made to be passed on: only files whose name, after links, is that of a compiled
+     * language's source. */
     SOURCE_FOR_OTHERS,
 };
 
