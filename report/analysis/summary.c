@@ -63,16 +63,16 @@ bool summary_shows_thread(const struct profile *profile, const struct profile_th
 static void count_thread(struct interner *seen, uint32_t group, const struct profile *profile,
                          uint32_t thread, uint32_t *processes, uint32_t *threads)
 {
-    const struct profile_process *process = profile_process_of(profile, thread);
-    const struct header_record *header = &profile->recordings.items[process->recording].header;
-    uint64_t key[] = {group, (uintptr_t)header->host, (uintptr_t)header->source,
-                      (uint64_t)process->pid, 0};
+    struct {
+        uint64_t group;
+        struct task_key task;
+    } key = {group, profile_task_key(profile, thread)};
     bool added;
-    intern(seen, key, sizeof key, &added);
-    *processes += added;
-    key[COUNT_OF(key) - 1] = (uint64_t)profile->threads.items[thread].tid + 1;
-    intern(seen, key, sizeof key, &added);
+    intern(seen, &key, sizeof key, &added);
     *threads += added;
+    key.task.tid = 0;
+    intern(seen, &key, sizeof key, &added);
+    *processes += added;
 }
 
 static void count_tasks(struct summary *summary, const struct profile *profile)
@@ -84,18 +84,33 @@ static void count_tasks(struct summary *summary, const struct profile *profile)
     }
 }
 
+/* A new array, by process. A main thread's name can be newer than that of its process, as when
+ * that ended before its exec was noticed. */
+static const char **find_main_names(const struct profile *profile)
+{
+    const char **names = mem_zalloc(profile->processes.count + 1, sizeof *names);
+    ARRAY_FOR_EACH(thread, &profile->threads)
+        if (thread->name[0] && thread->tid == profile->processes.items[thread->process].pid)
+            names[thread->process] = thread->name;
+    return names;
+}
+
 static void group_threads(thread_group_list *groups, const struct profile *profile, bool by_process)
 {
     CLEANUP(interner_deinit) struct interner keys = {0};
     CLEANUP(interner_deinit) struct interner memberships = {0};
     CLEANUP_FREE uint32_t *group_of = mem_zalloc(profile->threads.count + 1, sizeof *group_of);
+    CLEANUP_FREE const char **main_names = find_main_names(profile);
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
         if (!summary_shows_thread(profile, thread))
             continue;
         const struct profile_process *process = profile_process_of(profile, i);
         bool stands_alone = !by_process && !thread->name[0];
-        const uint64_t key[] = {(uintptr_t)process->name, by_process ? 0 : (uintptr_t)thread->name,
+        const char *program = !by_process && thread->name == main_names[thread->process]
+                                  ? thread->name
+                                  : process->name;
+        const uint64_t key[] = {(uintptr_t)program, by_process ? 0 : (uintptr_t)thread->name,
                                 stands_alone ? (uint64_t)thread->tid : 0};
         bool added;
         group_of[i] = intern(&keys, key, sizeof key, &added);

@@ -213,6 +213,21 @@ static inline const struct profile_process *profile_process_of(const struct prof
     return &profile->processes.items[profile->threads.items[thread].process];
 }
 
+/* A key to intern. It is the same for a thread on both sides of an exec, and in rotated files. With
+ * `tid` zeroed it stands for the process. */
+struct task_key {
+    uint64_t host, source, pid, tid;
+};
+
+static inline struct task_key profile_task_key(const struct profile *profile, uint32_t thread)
+{
+    const struct profile_process *process = profile_process_of(profile, thread);
+    const struct header_record *header = &profile->recordings.items[process->recording].header;
+    return (struct task_key){(uintptr_t)header->host, (uintptr_t)header->source,
+                             (uint64_t)process->pid,
+                             (uint64_t)profile->threads.items[thread].tid + 1};
+}
+
 /* Depth 0 is the innermost. */
 static inline const struct profile_frame *profile_stack_frame(const struct profile *profile,
                                                               uint32_t stack, uint32_t depth)

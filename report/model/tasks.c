@@ -60,6 +60,23 @@ static void reselect(struct builder *builder, uint32_t index)
     thread->selected = passes || thread->running || thread->blocked;
 }
 
+/* A thread's new name is often seen just before the exec that gave it, and would then label all
+ * that the old program did. */
+static void undo_rename_by_exec(struct builder *builder, uint32_t process,
+                                const struct process_record *record)
+{
+    uint32_t index = id_table_find(&builder->recording.threads, record->pid);
+    if (index == PROFILE_NONE || !record->name)
+        return;
+    struct profile_thread *thread = &builder->profile->threads.items[index];
+    const char *old_name = builder->profile->processes.items[process].name;
+    if (thread->process != process || thread->exited || !old_name[0] ||
+        strcmp(thread->name, record->name) != 0)
+        return;
+    thread->name = old_name;
+    reselect(builder, index);
+}
+
 struct error *tasks_add_process(struct builder *builder, const struct process_record *record,
                                 struct record_place *place)
 {
@@ -67,6 +84,7 @@ struct error *tasks_add_process(struct builder *builder, const struct process_re
     struct process_state *old = &builder->processes.items[place->process];
     if (old->announced) {
         old->superseded = true;
+        undo_rename_by_exec(builder, place->process, record);
         code_space_finish(&old->space, &builder->code);
         TRY(new_process(builder, record->pid, &place->process));
     } else {

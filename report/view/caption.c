@@ -8,16 +8,21 @@ char *caption_title(const struct profile *profile)
     if (profile->machine_wide)
         return mem_strdup("all processes");
     CLEANUP_FREE uint64_t *weights = mem_zalloc(profile->processes.count, sizeof *weights);
-    size_t count = 0, heaviest = 0;
-    ARRAY_FOR_EACH(thread, &profile->threads) {
+    CLEANUP(interner_deinit) struct interner processes = {0};
+    size_t heaviest = 0;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
         uint64_t samples = thread->running + thread->blocked;
         if (!thread->selected || (profile->count && !samples))
             continue;
-        count += weights[thread->process] == 0;
+        struct task_key key = profile_task_key(profile, i);
+        key.tid = 0;
+        intern(&processes, &key, sizeof key, NULL);
         weights[thread->process] += samples + 1;
         if (weights[thread->process] > weights[heaviest])
             heaviest = thread->process;
     }
+    size_t count = processes.entries.count;
     const struct profile_process *process = count ? &profile->processes.items[heaviest] : NULL;
     if (!process || !*process->name)
         return mem_strdup(profile->recordings.count

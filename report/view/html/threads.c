@@ -23,7 +23,7 @@ struct writer {
     struct json *json;
     const struct profile *profile;
     struct page_stacks *stacks;
-    struct interner states, texts, activities;
+    struct interner states, texts, activities, tasks;
     ARRAY(uint32_t) activity_states;
 };
 
@@ -186,6 +186,8 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
             continue;
         json_newline(json);
         json_begin_object(json, NULL);
+        const struct task_key task = profile_task_key(profile, i);
+        json_unsigned(json, "task", intern(&writer.tasks, &task, sizeof task, NULL));
         json_integer(json, "pid", profile_process_of(profile, i)->pid);
         json_integer(json, "tid", profile->threads.items[i].tid);
         page_write_text(json, "name", profile->threads.items[i].name);
@@ -200,6 +202,7 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
     interner_deinit(&writer.states);
     interner_deinit(&writer.texts);
     interner_deinit(&writer.activities);
+    interner_deinit(&writer.tasks);
     ARRAY_DEINIT(&writer.activity_states);
     return indexes;
 }

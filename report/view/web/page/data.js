@@ -11,6 +11,7 @@
  *   omitted: number}} Verdict
  *
  * @typedef {object} PackedThread
+ * @property {number} task the same in the rows of one thread before and after an exec
  * @property {number} pid
  * @property {number} tid
  * @property {string} name

@@ -40,7 +40,8 @@ function showSelection(choice) {
   const { range, threads, total, running, profile } = choice;
   byId("total").textContent = formatCount(total);
   byId("running").textContent = formatPercent(running, total);
-  byId("thread-count").textContent = formatCount(choice.chosenThreads().length);
+  const tasks = new Set(choice.chosenThreads().map(({ task }) => task));
+  byId("thread-count").textContent = formatCount(tasks.size);
   byId("duration").textContent = formatTime(range ? range[1] - range[0] : profile.duration);
   /** @type {(text: string, remove: () => void) => HTMLElement} */
   const chip = (text, remove) => actionable(element("button", "chip", shorten(text, 40)), remove);
