@@ -3,14 +3,16 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/message.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "resolve/image/store.h"
+#include "resolve/remote_cache.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 
 #if __has_include(<elfutils/debuginfod.h>) && !defined(WITHOUT_DEBUGINFOD)
 #include <elfutils/debuginfod.h>
@@ -28,6 +30,7 @@ struct remote {
     __typeof__(debuginfod_find_source) *find_source;
     __typeof__(debuginfod_get_url) *get_url;
     __typeof__(debuginfod_set_user_data) *set_user_data;
+    __typeof__(debuginfod_set_verbose_fd) *set_verbose_fd;
     int64_t patience; /* 0 for no limit */
     bool failure_reported, probed;
 #endif
@@ -58,12 +61,15 @@ static const char *file_name(enum remote_file kind)
 #define DEFAULT_TIMEOUT_SECONDS "10"
 #define PROBE_PATIENCE (2 * NS_PER_SECOND)
 
+enum { LOG_SIZE_LIMIT = 1 << 20 };
+
 struct request {
     struct remote *remote;
     enum remote_file kind;
     const char *build_id, *name;
     int64_t patience, start;
     bool answered, timed_out;
+    char fault[160]; /* the first response that was neither the file nor "not found"; else "" */
 };
 
 static struct request *request_of(debuginfod_client *client)
@@ -110,9 +116,10 @@ static bool load_library(struct remote *remote)
     remote->find_source = dlsym(library, "debuginfod_find_source");
     remote->set_user_data = dlsym(library, "debuginfod_set_user_data");
     remote->get_url = dlsym(library, "debuginfod_get_url");
-    if (!begin || !set_progress || !remote->end || !remote->find_executable ||
-        !remote->find_debuginfo || !remote->find_source || !remote->get_url ||
-        !remote->set_user_data || !(remote->client = begin()))
+    remote->set_verbose_fd = dlsym(library, "debuginfod_set_verbose_fd");
+    if (!begin || !remote->set_verbose_fd || !set_progress || !remote->end ||
+        !remote->find_executable || !remote->find_debuginfo || !remote->find_source ||
+        !remote->get_url || !remote->set_user_data || !(remote->client = begin()))
         return false;
     /* The environment is the library's only means of settings. By default it waits 90 s, thrice. */
     setenv("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS, false);
@@ -126,12 +133,44 @@ static bool load_library(struct remote *remote)
     return true;
 }
 
+/* The library returns ENOENT alike for 404, 503, a broken transfer and a failed TLS handshake. Only
+ * its log tells them apart: "server response SUMMARY", and then perhaps "url N DETAIL". */
+static void find_fault(struct request *request, char *log)
+{
+    static const char response[] = "server response ";
+    for (char *line; (line = strsep(&log, "\n")) && !request->fault[0];) {
+        if (!text_starts_with(line, response))
+            continue;
+        const char *what = line + strlen(response);
+        bool is_absent_file = strstr(what, "file://");
+        if (log && text_starts_with(log, "url ")) {
+            what = strsep(&log, "\n") + strlen("url ");
+            what += strspn(what, "0123456789 ");
+        }
+        if (!is_absent_file && !strstr(what, "error: 404"))
+            snprintf(request->fault, sizeof request->fault, "%s", what);
+    }
+}
+
+static void read_log(struct request *request, int log, bool failed)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    if (log < 0 || lseek(log, 0, SEEK_SET) != 0 || !file_read_all(log, LOG_SIZE_LIMIT, &text))
+        return;
+    if (getenv("DEBUGINFOD_VERBOSE"))
+        fputs(buffer_string(&text), stderr);
+    if (failed)
+        find_fault(request, buffer_string(&text));
+}
+
 /* Returns 0 and sets *path to a new string, or returns an errno value. */
 static int send_request(struct request *request, char **path)
 {
     struct remote *remote = request->remote;
     const unsigned char *id = (const unsigned char *)request->build_id;
     remote->set_user_data(remote->client, request);
+    CLEANUP_FD int log = memfd_create("debuginfod", MFD_CLOEXEC);
+    remote->set_verbose_fd(remote->client, log);
     request->start = clock_monotonic();
     int fd = request->kind == REMOTE_SOURCE
                  ? remote->find_source(remote->client, id, 0, request->name, path)
@@ -141,8 +180,12 @@ static int send_request(struct request *request, char **path)
     message_status_clear();
     request->timed_out =
         fd < 0 && (is_overdue(request, 0) || (fd == -ETIME && !getenv("DEBUGINFOD_MAXTIME")));
+    read_log(request, log, fd < 0);
     if (fd >= 0)
         close(fd);
+    else if (request->timed_out || request->fault[0])
+        remote_cache_forget_miss(request->build_id, file_name(request->kind),
+                                 request->kind == REMOTE_SOURCE ? request->name : NULL);
     return fd < 0 ? -fd : 0;
 }
 
@@ -194,10 +237,11 @@ static char *download_file(struct remote *remote, enum remote_file kind, const c
         message_info("downloaded the %s of %s", file_name(kind), name);
     } else if (request.timed_out) {
         drop_silent_servers(remote, name);
-    } else if (failure && failure != ENOENT && !remote->failure_reported) {
+    } else if (failure && (failure != ENOENT || request.fault[0]) && !remote->failure_reported) {
         remote->failure_reported = true;
         message_warning("cannot download the %s of %s from %s: %s", file_name(kind), name,
-                        getenv("DEBUGINFOD_URLS"), strerror(failure));
+                        getenv("DEBUGINFOD_URLS"),
+                        failure == ENOENT ? request.fault : strerror(failure));
     }
     return failure ? NULL : path;
 }
@@ -223,25 +267,11 @@ void remote_destroy(struct remote *remote)
     free(remote);
 }
 
-static char *find_in_cache(enum remote_file kind, const char *build_id)
-{
-    const char *cache = getenv("DEBUGINFOD_CACHE_PATH"), *name = file_name(kind);
-    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    CLEANUP_FREE char *path =
-        cache ? mem_format("%s/%s/%s", cache, build_id, name)
-        : caches
-            ? mem_format("%s/debuginfod_client/%s/%s", caches, build_id, name)
-            : mem_format("%s/.cache/debuginfod_client/%s/%s", home ? home : "", build_id, name);
-    /* An empty file there records a miss. */
-    struct stat status;
-    return stat(path, &status) == 0 && status.st_size ? TAKE(path) : NULL;
-}
-
 char *remote_fetch(struct remote *remote, enum remote_file kind, const char *build_id,
                    const char *name)
 {
     if (!remote || !build_id_is_valid(build_id))
         return NULL;
     char *path = remote->given_up ? NULL : download_file(remote, kind, build_id, name);
-    return path || !remote->given_up ? path : find_in_cache(kind, build_id);
+    return path || !remote->given_up ? path : remote_cache_find(build_id, file_name(kind));
 }

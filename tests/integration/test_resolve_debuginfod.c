@@ -1,9 +1,11 @@
 /* A real debuginfod server. It cannot be bound to one address, so each test moves to a network of
  * its own that has only the loopback device. */
 #include "tests/support/call_sites.h"
+#include "tests/support/scripted.h"
 
 #include <net/if.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -147,6 +149,78 @@ static void a_refused_connection_is_explained(void **state UNUSED)
     assert_lacks(run_ok("ldd $(command -v psample-resolve)"), "debuginfod");
 }
 
+/* Runs a command while each request gets this response. Returns what it says on stderr. */
+static char *run_against(int listener, const char *response, const char *command, int *requests)
+{
+    struct child *child = child_start("%s", command);
+    struct pollfd events[] = {{.fd = listener, .events = POLLIN}, {.fd = child->out}};
+    for (*requests = 0; poll(events, 2, TEST_TIMEOUT_SECONDS * 1000) > 0 && events[0].revents;) {
+        CLEANUP_FD int connection = accept(listener, NULL, NULL);
+        char request[4096];
+        require(read(connection, request, sizeof request) > 0);
+        require(write(connection, response, strlen(response)) == (ssize_t)strlen(response));
+        ++*requests;
+    }
+    return child_wait(child).err;
+}
+
+#define RESPONSE(status) "HTTP/1.1 " status "\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+#define LOOK_UP "psample-resolve -fe program outer"
+
+static void a_failure_is_not_kept_as_a_miss(void **state)
+{
+    isolate();
+    call_sites_build("build 'gcc -O2'");
+    CLEANUP_FD int listener = listen_silently(PORT);
+    for (int run = 0, requests; run < 2; run++) {
+        assert_contains(run_against(listener, *state, LOOK_UP, &requests),
+                        "cannot download the debuginfo of program from http://127.0.0.1:8002: ");
+        assert_int_equal(requests, 1);
+    }
+}
+
+static void a_source_is_asked_for_again_after_a_failure(void **state UNUSED)
+{
+    isolate();
+    scripted_self_recording("-DELSEWHERE='\"/gone/a-table.c\"'");
+    CLEANUP_FD int listener = listen_silently(PORT);
+    const char *report = "psample-report --format source --module self_recording -o out self.smp";
+    int requests;
+    run_against(listener, RESPONSE("503 Service Unavailable"), report, &requests);
+    char *said = run_against(listener, RESPONSE("503 Service Unavailable"), report, &requests);
+    assert_matches(said, "cannot download .*503");
+    assert_string_equal(run_ok("find \"$DEBUGINFOD_CACHE_PATH\" -type f -empty"), "");
+    run_against(listener, RESPONSE("404 Not Found"), report, &requests);
+    assert_contains(run_ok("find \"$DEBUGINFOD_CACHE_PATH\" -type f -empty"), "table.c");
+}
+
+static void a_real_miss_is_kept_and_is_no_warning(void **state UNUSED)
+{
+    isolate();
+    call_sites_build("build 'gcc -O2'");
+    CLEANUP_FD int listener = listen_silently(PORT);
+    for (int run = 0, requests; run < 2; run++) {
+        assert_string_equal(run_against(listener, RESPONSE("404 Not Found"), LOOK_UP, &requests),
+                            "");
+        assert_int_equal(requests, run == 0);
+    }
+    assert_string_equal(
+        run_shell("DEBUGINFOD_CACHE_PATH=other DEBUGINFOD_URLS=file://$PWD " LOOK_UP).err, "");
+}
+
+/* A listener whose queue is full lets no connection be made, which only cancelling can end. */
+static void a_cancelled_lookup_is_not_kept_as_a_miss(void **state UNUSED)
+{
+    isolate();
+    call_sites_build("build 'gcc -O2'");
+    CLEANUP_FD int listener = listen_silently(PORT), filler = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = {AF_INET, htons(PORT), {htonl(INADDR_LOOPBACK)}, {0}};
+    require(listen(listener, 0) == 0 &&
+            connect(filler, (struct sockaddr *)&address, sizeof address) == 0);
+    for (int run = 0; run < 2; run++)
+        assert_contains(run_shell("DEBUGINFOD_TIMEOUT=1 " LOOK_UP).err, "no answer in time");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +230,14 @@ int main(void)
         TEST(a_silent_server_is_waited_for_once),
         TEST(a_silent_server_does_not_take_a_live_one_with_it),
         TEST(a_refused_connection_is_explained),
+        TEST_CASE("503", a_failure_is_not_kept_as_a_miss, RESPONSE("503 Service Unavailable")),
+        TEST_CASE("403", a_failure_is_not_kept_as_a_miss, RESPONSE("403 Forbidden")),
+        TEST_CASE("an empty reply", a_failure_is_not_kept_as_a_miss, ""),
+        TEST_CASE("a cut download", a_failure_is_not_kept_as_a_miss,
+                  "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nshort"),
+        TEST(a_source_is_asked_for_again_after_a_failure),
+        TEST(a_real_miss_is_kept_and_is_no_warning),
+        TEST(a_cancelled_lookup_is_not_kept_as_a_miss),
     };
     return RUN_TESTS(tests);
 }
