@@ -21,7 +21,7 @@ static size_t length_without_clone_suffix(const char *name)
     return strlen(name);
 }
 
-static const char *readable_symbol(struct module *module, const char *name)
+const char *module_readable_symbol(struct module *module, const char *name)
 {
     bool added;
     uint32_t id = intern(&module->symbol_ids, &name, sizeof name, &added);
@@ -43,13 +43,13 @@ static const char *present(const char *text)
     return text && text[0] ? text : NULL;
 }
 
-static const char *readable_function(struct module *module, struct declared_function *function)
+const char *module_readable_function(struct module *module, struct declared_function *function)
 {
     if (function->readable_name)
         return function->readable_name;
     const char *linkage_name = present(function->linkage_name);
     if (linkage_name && (function->is_mangled_language || !present(function->name)))
-        return function->readable_name = readable_symbol(module, linkage_name);
+        return function->readable_name = module_readable_symbol(module, linkage_name);
     if (function->is_mangled_language && present(function->name)) {
         char *name = debug_info_qualified_name(function);
         demangle_simplify(name);
@@ -72,7 +72,7 @@ static struct source_frame frame_from_dwarf(struct module *module, const struct 
         frame.declaration_file = function->file;
         frame.declaration_line = function->line;
         if (!module->resolver->settings.verbatim)
-            frame.function = readable_function(module, function);
+            frame.function = module_readable_function(module, function);
     }
     return frame;
 }
@@ -86,11 +86,28 @@ static void prefer_known_alias(struct module *module, const struct declared_func
     const struct symbol *symbol = symbol_table_function_at(module_symbols(module), entry);
     if (!symbol || symbol->address != entry)
         return;
-    const char *alias = readable_symbol(module, symbol->name);
+    const char *alias = module_readable_symbol(module, symbol->name);
     size_t underscores = strspn(alias, "_"), own_underscores = strspn(frame->function, "_");
     if (function->is_assembly || underscores < own_underscores ||
         (underscores == own_underscores && symbol->exported))
         frame->function = alias;
+}
+
+static bool has_scope(const char *name)
+{
+    return memmem(name, strcspn(name, "<"), "::", 2);
+}
+
+/* With -gmlt or -g1, DWARF has a C++ function's bare name, and none of the scopes around it. */
+static void prefer_qualified_symbol(struct module *module, const struct declared_function *function,
+                                    uint64_t address, struct source_frame *frame)
+{
+    if (!function->is_mangled_language || present(function->linkage_name) ||
+        has_scope(frame->function))
+        return;
+    const struct symbol *symbol = symbol_table_function_at(module_symbols(module), address);
+    if (symbol && demangle_is_mangled(symbol->name))
+        frame->function = module_readable_symbol(module, symbol->name);
 }
 
 static bool has_alias(struct module *module, const struct symbol *symbol, const char *name)
@@ -110,7 +127,7 @@ static void name_from_symbol(struct module *module, const struct symbol *symbol,
     if (!frame->linkage_name || !has_alias(module, symbol, frame->linkage_name))
         frame->linkage_name = symbol->name;
     if (!frame->function && !module->resolver->settings.verbatim)
-        frame->function = readable_symbol(module, symbol->name);
+        frame->function = module_readable_symbol(module, symbol->name);
 }
 
 static void find_bounds(struct module *module, const struct symbol *symbol, uint64_t address,
@@ -132,9 +149,9 @@ static bool calls_its_rest(struct module *module, uint64_t address,
     if (!module_call_target(module, address, &target))
         return false;
     const struct symbol *symbol = symbol_table_function_at(module_symbols(module), target);
-    const char *name = readable_function(module, function);
+    const char *name = module_readable_function(module, function);
     return name && symbol && strstr(symbol->name, ".part.") &&
-           strcmp(readable_symbol(module, symbol->name), name) == 0;
+           strcmp(module_readable_symbol(module, symbol->name), name) == 0;
 }
 
 /* Real recursion has a place of its own in the source; this call is put at the function's name. */
@@ -172,6 +189,21 @@ static void add_dwarf_frames(struct module *module, const struct debug_frames *f
         ARRAY_PUSH(&module->frames, (struct source_frame){0});
 }
 
+/* The inlined frames and the line are those of just one of the functions. */
+static void name_shared_code(struct module *module, uint64_t address,
+                             const struct debug_frames *found, struct resolution *resolution)
+{
+    struct shared_function shared = module_shared_function(module, address, found);
+    if (!shared.name)
+        return;
+    struct source_frame *frame = &module->frames.items[module->frames.count - 1];
+    if (!shared.has_one_source)
+        *frame = (struct source_frame){.linkage_name = frame->linkage_name};
+    frame->function = shared.name;
+    resolution->frames = frame;
+    resolution->frame_count = 1;
+}
+
 void module_resolve(struct module *module, uint64_t address, struct resolution *resolution)
 {
     static const struct source_frame unknown;
@@ -189,8 +221,12 @@ void module_resolve(struct module *module, uint64_t address, struct resolution *
     const struct declared_function *function =
         found.count ? found.frames[found.count - 1].function : NULL;
     outermost->inlined = false;
-    if (function && outermost->function)
+    if (function && outermost->function) {
         prefer_known_alias(module, function, found.entry, outermost);
+        prefer_qualified_symbol(module, function, address, outermost);
+    }
+    if (!module->resolver->settings.verbatim)
+        name_shared_code(module, address, &found, resolution);
     /* gcc gives no linkage name to a C++ function that other units cannot see. */
     if (function && outermost->linkage_name &&
         (function->linkage_name || !function->is_mangled_language))
@@ -215,7 +251,7 @@ const char *module_data_symbol(struct module *module, uint64_t address, uint64_t
         return NULL;
     *offset = address - symbol->address;
     return module->resolver->settings.verbatim ? symbol->name
-                                               : readable_symbol(module, symbol->name);
+                                               : module_readable_symbol(module, symbol->name);
 }
 
 bool module_symbol_address(struct module *module, const char *name, uint64_t *address)

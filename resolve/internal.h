@@ -5,6 +5,7 @@
 #include "resolve/build_index.h"
 #include "resolve/dwarf/debug_info.h"
 #include "resolve/image/decoder.h"
+#include "resolve/image/range_index.h"
 #include "resolve/image/symbols.h"
 #include "resolve/remote.h"
 #include "resolve/resolver.h"
@@ -18,6 +19,19 @@ struct resolver {
     struct interner module_ids;
     ARRAY(struct module *) modules;
     struct interner strings;
+};
+
+/* One copy of the code of several functions. */
+struct shared_function {
+    const char *name;    /* "first or second"; NULL for code that has one function */
+    bool has_one_source; /* they are instances of one template */
+};
+
+struct shared_code {
+    bool linker_can_fold, linked_by_gold;
+    struct range_index jumps; /* from a target to the index of a symbol that only jumps there */
+    struct interner ids;
+    ARRAY(struct shared_function) functions;
 };
 
 struct module {
@@ -36,6 +50,7 @@ struct module {
     struct interner symbol_ids; /* of mangled names' pointers */
     ARRAY(const char *) readable_symbols;
     ARRAY(struct source_frame) frames;
+    struct shared_code shared_code;
 };
 
 /* resolver.c */
@@ -49,6 +64,17 @@ struct image *module_debug_file(struct module *module);
 /* As debug_host's open. */
 struct image *module_open_linked(void *context, const char *path, const char *build_id,
                                  unsigned attempt, bool *exhausted);
+
+/* frames.c */
+const char *module_readable_symbol(struct module *module, const char *name);
+/* NULL if it has no name. */
+const char *module_readable_function(struct module *module, struct declared_function *function);
+
+/* shared_code.c */
+/* `found` is what DWARF has for the address, and stays valid. */
+struct shared_function module_shared_function(struct module *module, uint64_t address,
+                                              const struct debug_frames *found);
+void shared_code_deinit(struct shared_code *shared);
 
 /* module.c */
 PRINTF_LIKE(2) void module_complain(struct module *module, const char *format, ...);

@@ -47,6 +47,7 @@ static void module_destroy(struct module *module)
     interner_deinit(&module->symbol_ids);
     ARRAY_DEINIT(&module->readable_symbols);
     ARRAY_DEINIT(&module->frames);
+    shared_code_deinit(&module->shared_code);
     free((void *)module->identity.contents);
     free(module->rejection);
     free(module);

@@ -109,7 +109,8 @@ struct resolution {
     const char *symbol_file; /* with no DWARF, the source file that the symbol table names */
 };
 
-/* Equal strings need not have equal pointers. */
+/* Equal strings need not have equal pointers. Unless verbatim, code that several functions share is
+ * one frame, whose function is "first or second". */
 void module_resolve(struct module *module, uint64_t address, struct resolution *resolution);
 
 /* The name of the variable that covers an address, readable unless verbatim; or NULL. */

@@ -69,6 +69,7 @@ static void unit_destroy(struct unit *unit)
     line_table_deinit(&unit->lines);
     split_unit_destroy(unit->split);
     ARRAY_DEINIT(&unit->scopes);
+    ARRAY_DEINIT(&unit->codeless);
     range_index_deinit(&unit->scope_ranges);
     free(unit);
 }
@@ -146,6 +147,7 @@ static void find_piece(struct unit *unit, const struct scope *function, uint64_t
     found->start = range ? range->start : 0;
     found->end = range ? range->end : 0;
     found->entry = function->entry;
+    found->unit = unit;
 }
 
 static bool find_in_unit(struct unit *unit, uint64_t address, struct debug_frames *found)
@@ -205,4 +207,40 @@ struct debug_frames debug_info_find(struct debug_info *info, uint64_t address)
         find_in_indexed_units(info, address, &found);
     }
     return found;
+}
+
+bool debug_info_has_function_at(struct debug_info *info, uint64_t address)
+{
+    const struct indexed_range *range = range_index_find(&info->unit_ranges, address);
+    struct unit *unit = range ? open_listed(info, &info->listed_units.items[range->value]) : NULL;
+    return unit && unit_find_scope(unit, address);
+}
+
+static void visit_claimants(struct unit *unit, uint64_t start, function_visitor *visit,
+                            void *context)
+{
+    if (!unit || !unit_find_scope(unit, start))
+        return;
+    for (const struct indexed_range *range = range_index_find(&unit->scope_ranges, start); range;
+         range = range_index_next(&unit->scope_ranges, range, start)) {
+        struct scope *scope = &unit->scopes.items[range->value];
+        if (!scope->caller && range->start == start)
+            visit(context, scope_function(unit, scope));
+    }
+}
+
+void debug_info_for_each_claimant(struct debug_info *info, const struct debug_frames *found,
+                                  bool in_all_units, function_visitor *visit, void *context)
+{
+    visit_claimants(found->unit, found->start, visit, context);
+    if (!in_all_units)
+        return;
+    if (!info->all_units_indexed)
+        unit_index_complete(info);
+    size_t tried = 0;
+    for (const struct indexed_range *range = range_index_find(&info->unit_ranges, found->start);
+         range && tried++ < UNITS_AT_ADDRESS_LIMIT;
+         range = range_index_next(&info->unit_ranges, range, found->start))
+        visit_claimants(open_listed(info, &info->listed_units.items[range->value]), found->start,
+                        visit, context);
 }

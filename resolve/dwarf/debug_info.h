@@ -29,6 +29,7 @@ struct debug_frames {
     size_t count;
     uint64_t start, end; /* the piece of the outermost function around the address, or 0 */
     uint64_t entry;      /* the start of its first piece */
+    struct unit *unit;   /* of the outermost function, or NULL */
 };
 
 struct debug_host {
@@ -51,3 +52,12 @@ void debug_info_destroy(struct debug_info *info);
 struct debug_frames debug_info_find(struct debug_info *info, uint64_t address);
 /* A new string: the function's name after those of the namespaces and classes around it. */
 char *debug_info_qualified_name(const struct declared_function *function);
+
+/* These leave the frames of the last search valid. */
+bool debug_info_has_function_at(struct debug_info *info, uint64_t address);
+/* Whether the unit has the definition of a function with either name, but no code for it. */
+bool debug_unit_defines_without_code(struct unit *unit, const char *linkage_name, const char *name);
+typedef void function_visitor(void *context, struct declared_function *function);
+/* Each function whose code starts where the piece that was found does. */
+void debug_info_for_each_claimant(struct debug_info *info, const struct debug_frames *found,
+                                  bool in_all_units, function_visitor *visit, void *context);

@@ -23,6 +23,28 @@ bool language_is_c(int language)
            language == DW_LANG_C11 || language == LANGUAGE_C17;
 }
 
+/* An attribute of the DIE, or else of what that is a copy or the definition of. NULL for none. */
+static Dwarf_Attribute *find_inherited(const Dwarf_Die *start, unsigned name,
+                                       Dwarf_Attribute *found)
+{
+    Dwarf_Die die = *start;
+    for (int i = 0; i < REFERENCE_LIMIT; i++) {
+        if (dwarf_attr(&die, name, found))
+            return found;
+        if (!follow_reference(dwarf_attr(&die, DW_AT_abstract_origin, found)
+                                  ?: dwarf_attr(&die, DW_AT_specification, found),
+                              &die))
+            break;
+    }
+    return NULL;
+}
+
+static const char *name_of(const Dwarf_Die *die)
+{
+    Dwarf_Attribute name;
+    return dwarf_formstring(find_inherited(die, DW_AT_name, &name));
+}
+
 static const char *read_name(struct function_reader *reader, Dwarf_Attribute *attribute)
 {
     const char *name = dwarf_formstring(attribute);
@@ -82,7 +104,7 @@ static struct declared_function *read_function(struct unit *unit, Dwarf_Die die)
         reader.reference.valp = NULL;
         dwarf_getattrs(&die, take_attribute, &reader, 0);
         entry->named = die;
-        if (!reader.reference.valp || !dwarf_formref_die(&reader.reference, &die))
+        if (!reader.reference.valp || !follow_reference(&reader.reference, &die))
             break;
     }
     Dwarf_Word file;
@@ -108,13 +130,45 @@ struct declared_function *scope_function(struct unit *unit, struct scope *scope)
     Dwarf_Attribute attribute;
     /* All inlined copies of a function share one entry. */
     if (scope->caller &&
-        dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &origin))
+        follow_reference(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &origin))
         die = origin;
     bool added;
     uint32_t id = intern(&info->function_ids, &die.addr, sizeof die.addr, &added);
     if (added)
         ARRAY_PUSH(&info->functions, read_function(unit, die));
     return scope->function = info->functions.items[id];
+}
+
+static bool has_text(const Dwarf_Die *die, unsigned attribute_name, const char *wanted)
+{
+    Dwarf_Attribute attribute;
+    const char *text = dwarf_formstring(find_inherited(die, attribute_name, &attribute));
+    return text && strcmp(text, wanted) == 0;
+}
+
+/* Headers redefine functions of the C library as artificial inline ones, to check their arguments.
+ */
+static bool is_definition(Dwarf_Die die)
+{
+    Dwarf_Attribute origin;
+    for (int i = 0; i < REFERENCE_LIMIT; i++) {
+        if (dwarf_hasattr(&die, DW_AT_declaration) || dwarf_hasattr(&die, DW_AT_artificial))
+            return false;
+        if (!follow_reference(dwarf_attr(&die, DW_AT_abstract_origin, &origin), &die))
+            return true;
+    }
+    return false;
+}
+
+bool debug_unit_defines_without_code(struct unit *unit, const char *linkage_name, const char *name)
+{
+    ARRAY_FOR_EACH(address, &unit->codeless) {
+        Dwarf_Die die = {.addr = *address, .cu = unit->tree.cu};
+        if (is_definition(die) &&
+            (has_text(&die, DW_AT_name, name) || has_text(&die, DW_AT_linkage_name, linkage_name)))
+            return true;
+    }
+    return false;
 }
 
 /* Moves to the child that is, or holds, the target. */
@@ -133,16 +187,17 @@ static bool descend_towards(Dwarf_Die *die, const Dwarf_Die *target)
 /* The line tells apart the lambdas of one function, which reports would otherwise add up. */
 static void append_unnamed_type(struct buffer *out, Dwarf_Die *type, const char *function_name)
 {
-    int line;
+    Dwarf_Attribute attribute;
+    Dwarf_Word line;
     buffer_append_string(out, strstr(function_name, "operator()") ? "{lambda" : "{unnamed type");
-    if (dwarf_decl_line(type, &line) == 0)
-        buffer_printf(out, ":%d", line);
+    if (dwarf_formudata(find_inherited(type, DW_AT_decl_line, &attribute), &line) == 0)
+        buffer_printf(out, ":%u", (unsigned)line);
     buffer_append_string(out, "}::");
 }
 
 static void append_qualifier(struct buffer *out, Dwarf_Die *die, const char *function_name)
 {
-    const char *name = dwarf_diename(die);
+    const char *name = name_of(die);
     int tag = dwarf_tag(die);
     bool is_class =
         tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
@@ -157,7 +212,7 @@ static void append_qualifier(struct buffer *out, Dwarf_Die *die, const char *fun
 
 static void append_qualified(struct buffer *out, Dwarf_Die target, bool follow_declarations)
 {
-    const char *name = dwarf_diename(&target);
+    const char *name = name_of(&target);
     Dwarf_Die die, declaration;
     Dwarf_Attribute attribute;
     bool found = name && dwarf_diecu(&target, &die, NULL, NULL);
@@ -166,8 +221,7 @@ static void append_qualified(struct buffer *out, Dwarf_Die target, bool follow_d
          depth++) {
         /* A method is defined outside its class, which only its declaration leads to. */
         if (follow_declarations &&
-            dwarf_formref_die(dwarf_attr_integrate(&die, DW_AT_specification, &attribute),
-                              &declaration)) {
+            follow_reference(find_inherited(&die, DW_AT_specification, &attribute), &declaration)) {
             out->length = 0;
             append_qualified(out, declaration, false);
             buffer_append_string(out, "::");

@@ -78,6 +78,7 @@ struct unit {
     Dwarf_Die tree; /* `die`, or the root of the split unit */
     ARRAY(struct scope) scopes;
     struct range_index scope_ranges;
+    ARRAY(void *) codeless; /* the DIEs of its other functions, declarations included */
 };
 
 struct listed_unit {
@@ -156,6 +157,9 @@ bool language_is_c(int language);
 struct declared_function *scope_function(struct unit *unit, struct scope *scope);
 
 /* supplement.c and split.c */
+/* Use it for dwarf_formref_die, and avoid what calls that, such as dwarf_diename and
+ * dwarf_attr_integrate. Accepts NULL. */
+bool follow_reference(Dwarf_Attribute *reference, Dwarf_Die *target);
 bool dwarf_file_open(struct dwarf_file *file, struct image *image);
 void debug_info_open_supplement(struct debug_info *info);
 /* For a skeleton unit whose other half is found: sets unit->tree, and adapts the context to it. */

@@ -143,6 +143,8 @@ static bool walk_tree(struct scope_reader *reader, Dwarf_Die *root)
             scope = add_scope(reader, &die, NO_SCOPE);
         else if (tag == DW_TAG_inlined_subroutine && scope)
             scope = add_scope(reader, &die, scope);
+        if (tag == DW_TAG_subprogram && !scope)
+            ARRAY_PUSH(&reader->unit->codeless, die.addr);
         if (may_hold_code(tag, is_c) && dwarf_child(&die, &child) == 0) {
             ARRAY_PUSH(&around, scope);
             die = child;
@@ -165,6 +167,7 @@ static void unit_read_scopes(struct unit *unit)
     if (!walk_tree(&reader, &unit->tree))
         debug_info_damaged(unit->owner, "a unit");
     ARRAY_TRIM(&unit->scopes);
+    ARRAY_TRIM(&unit->codeless);
     ARRAY_TRIM(&unit->scope_ranges.ranges);
     range_index_sort(&unit->scope_ranges);
 }

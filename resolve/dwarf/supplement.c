@@ -10,6 +10,22 @@ bool dwarf_file_open(struct dwarf_file *file, struct image *image)
     return file->dwarf;
 }
 
+/* libdw looks for the target of DWARF 5's form in the wrong file. GNU's form is stored alike. */
+bool follow_reference(Dwarf_Attribute *reference, Dwarf_Die *target)
+{
+    if (!reference)
+        return false;
+    Dwarf_Attribute usable = *reference;
+    if (usable.form == DW_FORM_ref_sup4 || usable.form == DW_FORM_ref_sup8) {
+        uint8_t offset_size;
+        if (dwarf_cu_info(usable.cu, NULL, NULL, NULL, NULL, NULL, NULL, &offset_size) != 0 ||
+            offset_size != (usable.form == DW_FORM_ref_sup4 ? 4 : 8))
+            return false;
+        usable.form = DW_FORM_GNU_ref_alt;
+    }
+    return dwarf_formref_die(&usable, target);
+}
+
 /* DWARF 5's own form of the link, which both files carry. Returns the checksum. */
 static struct cursor read_standard_link(struct image *image, const char **path)
 {

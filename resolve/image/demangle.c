@@ -95,9 +95,14 @@ void demangle_simplify(char *name)
     replace_by_shorter(name, "std::basic_string<char>", "std::string");
 }
 
+bool demangle_is_mangled(const char *name)
+{
+    return text_starts_with(name, "_Z") || text_starts_with(name, "_R");
+}
+
 char *demangle_name(const char *name, enum demangle_style style)
 {
-    if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R' && !text_starts_with(name, "_GLOBAL_")))
+    if (!demangle_is_mangled(name) && !text_starts_with(name, "_GLOBAL_"))
         return NULL;
     const char *suffix = strchrnul(name, '@');
     CLEANUP_FREE char *bare = mem_strndup(name, (size_t)(suffix - name));

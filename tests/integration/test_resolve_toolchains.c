@@ -3,6 +3,7 @@
 #include "tests/support/call_sites.h"
 
 #define DWZ(options) "cp program twin; dwz " options " -m shared.debug program twin; "
+#define REFERS_TO_SUPPLEMENT "readelf -wa program | grep -q 'abstract_origin.*ref_sup4'"
 #define RUSTC "rustc -g -C relocation-model=static $S/call_sites.rs -o program "
 #define GO                                                                             \
     "GOCACHE=\"$PWD/go-cache\" GOPATH=\"$PWD/go\" GOFLAGS= CGO_ENABLED=0 go build -o " \
@@ -34,6 +35,9 @@ static const struct build_variant variants[] = {
      "build 'gcc -O2 -g'; " DWZ("--dwarf-5") "readelf -S program | grep -q debug_sup",
      EXPECT_FRAMES, NULL},
     {"dwz on C++", "g++ -O2 -g $S/call_sites.cc -o program; " DWZ(""), EXPECT_FRAMES, NULL},
+    {"dwz on C++ in DWARF 5's form",
+     "g++ -O2 -g $S/call_sites.cc -o program; " DWZ("--dwarf-5") REFERS_TO_SUPPLEMENT,
+     EXPECT_FRAMES, NULL},
     {"dwz without its shared file", "build 'gcc -O0 -g'; " DWZ("") "rm shared.debug",
      EXPECT_OUTERMOST, "shared.debug was not found"},
     {"MiniDebugInfo", MINIDEBUG, EXPECT_SYMBOLS, NULL},

@@ -60,12 +60,36 @@ static void lambdas_of_one_function_differ(void **state UNUSED)
     call_sites_release();
 }
 
+static void minimal_dwarf_does_not_lose_scopes(void **state)
+{
+    write_text("program.cc", "#define KEPT __attribute__((noinline))\n"
+                             "volatile int sink;\n"
+                             "static inline __attribute__((always_inline)) void add() { sink++; }\n"
+                             "namespace shop {\n"
+                             "KEPT static void open() { add(); }\n"
+                             "struct Cart { KEPT static void fill() { add(); add(); } };\n"
+                             "}\n"
+                             "int main() { shop::open(); shop::Cart::fill(); }\n");
+    char *addresses = run_ok("%s -O2 program.cc -o program; nm program | sort -k3 |"
+                             "awk '/_ZN4shop/ { print $1 }'",
+                             (const char *)*state);
+    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    assert_string_equal(outermost_at(module, strtoull(addresses, &addresses, 16)),
+                        "shop::Cart::fill");
+    assert_string_equal(outermost_at(module, strtoull(addresses, &addresses, 16)), "shop::open");
+    call_sites_release();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_split_function_shows_once),
         TEST(inlined_recursion_keeps_each_frame),
         TEST(lambdas_of_one_function_differ),
+        TEST_CASE("clang -gmlt", minimal_dwarf_does_not_lose_scopes, "clang++ -gmlt"),
+        TEST_CASE("clang -gmlt with LTO", minimal_dwarf_does_not_lose_scopes,
+                  "clang++ -gmlt -flto -fuse-ld=lld"),
+        TEST_CASE("gcc -g1", minimal_dwarf_does_not_lose_scopes, "g++ -g1"),
     };
     return RUN_TESTS(tests);
 }
