@@ -41,8 +41,7 @@ static bool linker_can_fold(const struct module *module)
 
 static void add_name(struct name_search *search, const char *name)
 {
-    if (name)
-        ARRAY_PUSH(&search->names, name);
+    ARRAY_PUSH(&search->names, name);
 }
 
 static bool is_defined_without_code(const struct name_search *search, const struct symbol *symbol)
@@ -148,7 +147,9 @@ static void add_jumps(struct name_search *search, uint64_t entry)
 static void add_declared(void *context, struct declared_function *function)
 {
     struct name_search *search = context;
-    add_name(search, module_readable_function(search->module, function));
+    const char *name = module_readable_function(search->module, function);
+    if (name)
+        add_name(search, name);
 }
 
 /* gold drops the symbol of a static function that it folds, but points its DWARF at the copy. A
