@@ -148,6 +148,15 @@ struct call_stack {
     enum stack_end end;
 };
 
+static inline bool call_stack_has_guess(const struct call_stack *stack)
+{
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        if (stack->frames[i].flags & FRAME_GUESSED)
+            return true;
+    }
+    return false;
+}
+
 struct sample_record {
     int64_t time;
     pid_t tid;       /* 0 in the old classic style */

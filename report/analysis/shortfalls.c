@@ -90,6 +90,25 @@ static void find_broken_stacks(shortfall_list *shortfalls, const struct profile 
     }
 }
 
+static void find_guessed_stacks(shortfall_list *shortfalls, const struct profile *profile)
+{
+    uint64_t count = 0;
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        if (profile_stack_has_guess(&profile->stacks.items[bucket->activity.stack]))
+            count += bucket->count;
+    }
+    if (count)
+        ARRAY_PUSH(shortfalls,
+                   (struct shortfall){
+                       .topic = "guessed",
+                       .count = count,
+                       .text = mem_format("%" PRIu64 " of %" PRIu64 " stacks have a guessed caller:"
+                                          " it and those above it may be wrong.",
+                                          count, profile->count),
+                       .advice = "--format events marks each guess.",
+                   });
+}
+
 static struct shortfall describe_module(const struct profile_module *module,
                                         const struct module_cost *cost, uint64_t all)
 {
@@ -163,6 +182,7 @@ void shortfalls_find(shortfall_list *shortfalls, const struct profile *profile)
     find_unfinished(shortfalls, profile);
     size_t first_by_count = shortfalls->count;
     find_broken_stacks(shortfalls, profile);
+    find_guessed_stacks(shortfalls, profile);
     find_missing_names(shortfalls, profile);
     if (shortfalls->count > first_by_count)
         qsort(shortfalls->items + first_by_count, shortfalls->count - first_by_count,

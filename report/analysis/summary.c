@@ -6,7 +6,10 @@ static void count_samples(struct summary *summary, const struct profile *profile
 {
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         const struct profile_activity *activity = &bucket->activity;
-        if (profile->stacks.items[activity->stack].end == STACK_WHOLE)
+        const struct profile_stack *stack = &profile->stacks.items[activity->stack];
+        if (profile_stack_has_guess(stack))
+            summary->guessed += bucket->count;
+        else if (stack->end == STACK_WHOLE)
             summary->whole += bucket->count;
         if (!activity_is_running(activity)) {
             summary->blocked += bucket->count;

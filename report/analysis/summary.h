@@ -23,7 +23,8 @@ typedef ARRAY(struct function_cost) function_cost_list;
 
 struct summary {
     int64_t duration; /* of the recordings, added up */
-    uint64_t running, blocked, whole;
+    uint64_t running, blocked;
+    uint64_t whole, guessed;        /* a stack with a guessed frame is not whole */
     uint64_t user, kernel, unknown; /* by where the innermost frame of a running sample lies */
     uint32_t thread_count, process_count; /* those selected */
     thread_group_list thread_groups, process_groups;

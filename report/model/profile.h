@@ -141,6 +141,15 @@ struct profile_stack {
     enum stack_end end;
 };
 
+static inline bool profile_stack_has_guess(const struct profile_stack *stack)
+{
+    for (uint32_t i = 0; i < stack->entry_count; i++) {
+        if (stack->entries[i].flags & FRAME_GUESSED)
+            return true;
+    }
+    return false;
+}
+
 struct profile_bucket {
     struct profile_activity activity;
     uint64_t count;  /* samples: what every view's total is made of. Never 0 once built */

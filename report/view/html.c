@@ -41,6 +41,8 @@ static void write_facts(struct json *json, const struct profile *profile,
     if (profile->count)
         write_sentence(json, "%s of stacks whole",
                        format_percent(summary->whole, profile->count).text);
+    if (summary->guessed)
+        write_sentence(json, "%s guessed", format_percent(summary->guessed, profile->count).text);
     if (!profile_is_wall_clock(profile))
         write_sentence(json, "hits: %s user, %s kernel, %s unknown",
                        format_count(summary->user).text, format_count(summary->kernel).text,

@@ -111,6 +111,8 @@ static void describe_samples(const struct profile *profile, const struct summary
                       profile_is_wall_clock(profile) ? ";" : ":", format_count(summary->user).text,
                       format_count(summary->kernel).text, format_count(summary->unknown).text);
     buffer_printf(line, "; %s whole stacks", format_percent(summary->whole, profile->count).text);
+    if (summary->guessed)
+        buffer_printf(line, ", %s guessed", format_percent(summary->guessed, profile->count).text);
 }
 
 static void describe_trace(const struct profile *profile, struct buffer *line)

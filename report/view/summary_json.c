@@ -147,6 +147,7 @@ void summary_print_json(const struct view_context *context, const struct summary
     json_begin_object(&json, NULL);
     print_split(&json, summary->running, summary->blocked);
     json_unsigned(&json, "whole_stacks", summary->whole);
+    json_unsigned(&json, "guessed_stacks", summary->guessed);
     json_unsigned(&json, "user", summary->user);
     json_unsigned(&json, "kernel", summary->kernel);
     json_unsigned(&json, "unknown", summary->unknown);

@@ -205,7 +205,7 @@ static void write_snapshot(struct recorder *recorder, const struct parcel *parce
                                            }};
     record_write(&record, &recorder->text);
     recorder->totals.samples++;
-    recorder->totals.whole += stack.end == STACK_WHOLE;
+    recorder->totals.whole += stack.end == STACK_WHOLE && !call_stack_has_guess(&stack);
     if (process && process->handle && !recorder->settings->sampling.event)
         wait_observer_sample(recorder->observer, process->handle, process->space, snapshot, &stack);
 }

@@ -84,13 +84,10 @@ static struct error *count_stack(void *context, const struct record *record)
     if (record->kind != RECORD_SAMPLE || record->sample.stack.end >= STACK_END_NOT_STOPPED)
         return NULL;
     const struct call_stack *stack = &record->sample.stack;
-    bool has_guess = false;
-    for (size_t i = 0; i < stack->frame_count; i++)
-        has_guess |= (stack->frames[i].flags & FRAME_GUESSED) != 0;
     tally->samples++;
     tally->running += record->sample.state == 'R';
     tally->whole += stack->end == STACK_WHOLE;
-    tally->guessed += has_guess;
+    tally->guessed += call_stack_has_guess(stack);
     tally->ends[stack->end]++;
     return NULL;
 }

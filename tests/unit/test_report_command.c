@@ -31,7 +31,11 @@ static void reads_a_classic_file_without_its_binaries(UNUSED void **state)
     assert_contains(events, "  #1  [gap]\n  #2  0x08048530 looper+0x52f\n");
 
     const char *summary = run_ok("psample-report " CLASSIC);
-    assert_contains(summary, "6 samples: 50.0% running, 50.0% blocked; 83.3% whole stacks");
+    assert_contains(summary,
+                    "6 samples: 50.0% running, 50.0% blocked; 50.0% whole stacks, 33.3% guessed");
+    assert_contains(summary, "2 of 6 stacks have a guessed caller");
+    assert_matches(run_ok("psample-report --json " CLASSIC),
+                   "\"whole_stacks\": 3,[[:space:]]*\"guessed_stacks\": 2,");
     assert_matches(summary, "thread 4242 +blocks in nanosleep");
     assert_contains(summary, "--sysroot");
     assert_matches(run_ok("psample-report --format tree " CLASSIC),
