@@ -23,9 +23,12 @@ void arch_entry_rule(enum machine machine, struct rule *rule);
 void arch_frame_chain_rule(enum machine machine, struct rule *rule);
 
 /* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
- * stack pointer that the signal interrupted. Quick enough to call while the thread is stopped. */
+ * stack pointer that the first signal on it interrupted. Quick enough for a stopped thread. */
 bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
                          uint64_t *interrupted);
+
+/* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack. */
+unsigned arch_stack_limit_slot(enum machine machine);
 
 /* Each of the following looks at the code around `pc`, and is false if it cannot tell. */
 enum { ARCH_PATTERN_REACH = 16 };

@@ -20,6 +20,11 @@ unsigned arch_elf_machine(enum machine machine)
     return machine == MACHINE_I386 ? EM_386 : EM_X86_64;
 }
 
+unsigned arch_stack_limit_slot(enum machine machine)
+{
+    return machine == MACHINE_I386 ? 0x30 : 0x70;
+}
+
 void arch_entry_rule(enum machine machine, struct rule *rule)
 {
     rule_init(rule, RULE_INFERRED, machine, machine_info(machine)->sp, 0);
@@ -127,8 +132,10 @@ bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_
 enum { UC_FLAGS, UC_LINK, UC_STACK_BASE, UC_STACK_FLAGS, UC_STACK_SIZE, UC_REGISTERS };
 
 /* The kernel puts the first signal's ucontext at the top of the alternate stack, under the vector
- * registers, and it describes that very stack. */
-static bool is_first_context(const uint8_t *bytes, uint64_t address, size_t word, uint64_t sp)
+ * registers, and it describes that very stack. So does that of a nested signal, but what that
+ * interrupted is on the same stack. */
+static bool is_first_context(const uint8_t *bytes, uint64_t address, size_t word, uint64_t sp,
+                             size_t sp_index)
 {
     enum {
         KNOWN_FLAGS = 7,
@@ -139,7 +146,8 @@ static bool is_first_context(const uint8_t *bytes, uint64_t address, size_t word
     uint64_t base = word_at(bytes, UC_STACK_BASE, word), size = word_at(bytes, UC_STACK_SIZE, word);
     return base + size - address <= VECTOR_STATE_LIMIT && base && sp - base < size &&
            size >= SMALLEST_STACK && size <= LARGEST_STACK &&
-           word_at(bytes, UC_FLAGS, word) <= KNOWN_FLAGS && !word_at(bytes, UC_LINK, word);
+           word_at(bytes, UC_FLAGS, word) <= KNOWN_FLAGS && !word_at(bytes, UC_LINK, word) &&
+           word_at(bytes, sp_index, word) - base >= size;
 }
 
 bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
@@ -148,7 +156,7 @@ bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, ui
     const struct machine_info *info = machine_info(machine);
     size_t word = info->word_size, sp_index = UC_REGISTERS + context_slots(machine)[info->sp];
     for (size_t at = -copy->address % word; at + (sp_index + 1) * word <= copy->size; at += word) {
-        if (is_first_context(copy->bytes + at, copy->address + at, word, sp)) {
+        if (is_first_context(copy->bytes + at, copy->address + at, word, sp, sp_index)) {
             *interrupted = word_at(copy->bytes + at, sp_index, word);
             return true;
         }

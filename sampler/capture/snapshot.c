@@ -1,8 +1,8 @@
 #include "sampler/capture/snapshot.h"
 
+#include "base/array.h"
 #include "base/memory.h"
 
-#include <assert.h>
 #include <string.h>
 
 struct snapshot *snapshot_create(pid_t pid, pid_t tid, enum machine machine)
@@ -15,7 +15,9 @@ struct snapshot *snapshot_create(pid_t pid, pid_t tid, enum machine machine)
 
 struct stack_copy *snapshot_add_copy(struct snapshot *snapshot, uint64_t address, size_t size)
 {
-    assert(snapshot->copy_count < STACK_COPY_LIMIT);
+    if (snapshot->copy_count == snapshot->copy_capacity)
+        snapshot->copies = array_grow(snapshot->copies, &snapshot->copy_capacity,
+                                      snapshot->copy_count + 1, sizeof *snapshot->copies);
     struct stack_copy *copy = &snapshot->copies[snapshot->copy_count++];
     *copy = (struct stack_copy){address, size, mem_alloc(size)};
     return copy;
@@ -38,6 +40,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->copy_count; i++)
         free(snapshot->copies[i].bytes);
+    free(snapshot->copies);
     free(snapshot->kernel_frames);
     free(snapshot);
 }

@@ -4,10 +4,6 @@
 #include "base/cleanup.h"
 #include "format/record_sampling.h"
 
-/* The stack in use, and the thread's own stack when that is another (a signal handler on an
- * alternate stack). */
-enum { STACK_COPY_LIMIT = 2 };
-
 struct stack_copy {
     uint64_t address;
     size_t size;
@@ -31,8 +27,9 @@ struct snapshot {
     struct run_mark mark;       /* the thread is as shown for as long as this is unchanged */
     struct registers registers; /* for a blocked thread: pc, sp and the syscall's arguments */
     uint64_t thread_pointer;    /* 0 when unknown */
-    struct stack_copy copies[STACK_COPY_LIMIT];
-    size_t copy_count;
+    struct stack_copy *copies;  /* the stack in use, then the pieces that it may lead to */
+    size_t copy_count, copy_capacity;
+    bool is_planned;          /* a stack plan chose the copies, and can choose better ones */
     enum stack_end why_empty; /* why there are no registers; STACK_WHOLE when there are */
 
     bool in_kernel;
@@ -42,7 +39,8 @@ struct snapshot {
 
 /* Zeroed, but for syscall, which is NO_SYSCALL, and count, which is 1. */
 struct snapshot *snapshot_create(pid_t pid, pid_t tid, enum machine machine);
-/* Adds a copy of `size` bytes for the caller to fill. The caller may then lower its size. */
+/* Adds a copy of `size` bytes for the caller to fill. The caller may then lower its size. The
+ * pointer lasts until the next is added. */
 struct stack_copy *snapshot_add_copy(struct snapshot *snapshot, uint64_t address, size_t size);
 /* False unless all the bytes are in one copy. */
 bool snapshot_read(const struct snapshot *snapshot, uint64_t address, void *out, size_t size);

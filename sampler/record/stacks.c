@@ -114,7 +114,8 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
     struct stack_lesson lesson = {
         snapshot->tid,         result.stack.end == STACK_WHOLE,
         result.wants_listings, snapshot->registers.value[machine_info(snapshot->machine)->sp],
-        result.stack_reach,    result.missing_address};
+        result.stack_reach,    result.missing_address,
+        result.pieces};
     pipeline_send_lesson(builder->pipeline, &lesson);
     return result.stack;
 }

@@ -2,15 +2,13 @@
 
 #include "sampler/unwind/step.h"
 
-/* Signal stacks and coroutines can lie anywhere, but a stack that keeps turning back is a loop. */
-enum { STACK_SWITCH_LIMIT = 16 };
-
 /* What one walk found. */
 struct trace {
     ARRAY(struct stack_frame) frames;
     ARRAY(struct region *) regions; /* by frame */
     enum stack_end end;
     struct stack_use use;
+    struct stack_pieces pieces;
     size_t first_contested; /* SIZE_MAX for none */
     unsigned doubts;        /* signs, from that frame on, that it met the wrong code */
 };
@@ -19,7 +17,7 @@ struct unwinder {
     step_function *step;
     size_t max_frames;
     uint64_t walk_count;
-    struct trace traces[2];
+    struct trace traces[3]; /* with the present code, with the former, and past a cut */
     uint8_t live_block[LIVE_BLOCK_SIZE];
 };
 
@@ -53,6 +51,7 @@ static void add_frame(struct trace *trace, const struct walk *walk, const struct
         trace->first_contested = trace->frames.count;
     ARRAY_PUSH(&trace->frames, (struct stack_frame){frame_pc(walk, frame), flags});
     ARRAY_PUSH(&trace->regions, frame->region);
+    stack_pieces_add_frame(&trace->pieces, frame_sp(walk, frame));
 }
 
 static void drop_frames_from(struct trace *trace, size_t count, enum stack_end why)
@@ -61,13 +60,28 @@ static void drop_frames_from(struct trace *trace, size_t count, enum stack_end w
     trace->end = why;
 }
 
+/* A stack can turn back any number of times, as its pieces can lie anywhere. A loop turns back to
+ * the same place, which Brent's method finds with one place remembered. */
+struct turns {
+    uint64_t count, remembered_sp;
+};
+
+static bool turn_closes_loop(struct turns *turns, uint64_t sp)
+{
+    if (turns->count++ && sp == turns->remembered_sp)
+        return true;
+    if (!(turns->count & (turns->count - 1)))
+        turns->remembered_sp = sp;
+    return false;
+}
+
 static enum stack_end climb(const struct unwinder *unwinder, struct walk *walk, struct trace *trace)
 {
     struct walk_frame frames[2] = {{.registers = walk->snapshot->registers}};
     struct walk_frame *callee = &frames[0], *caller = &frames[1];
     walk_locate(walk, callee, true);
     walk->innermost = callee->region;
-    for (unsigned switches = 0; switches <= STACK_SWITCH_LIMIT;) {
+    for (struct turns turns = {0};;) {
         if (trace->frames.count == unwinder->max_frames)
             return STACK_END_MAX_FRAMES;
         bool lacks_call = callee->is_return && !walk_can_return_to(walk, callee);
@@ -78,17 +92,18 @@ static enum stack_end climb(const struct unwinder *unwinder, struct walk *walk, 
         enum stack_end end = is_planted ? STACK_WHOLE : unwinder->step(walk, callee, caller);
         if (end != STACK_GOES_ON)
             return end;
-        switches += frame_sp(walk, caller) <= frame_sp(walk, callee);
+        uint64_t sp = frame_sp(walk, caller);
+        if (sp <= frame_sp(walk, callee) && turn_closes_loop(&turns, sp))
+            return STACK_END_CORRUPT;
         struct walk_frame *spare = callee;
         callee = caller;
         caller = spare;
     }
-    return STACK_END_CORRUPT;
 }
 
 static void trace_stack(const struct unwinder *unwinder, struct walk *walk, struct trace *trace)
 {
-    trace->frames.count = trace->regions.count = 0;
+    trace->frames.count = trace->regions.count = trace->pieces.count = 0;
     trace->first_contested = SIZE_MAX;
     trace->doubts = 0;
     walk->use = (struct stack_use){0};
@@ -143,6 +158,15 @@ static void announce(struct space *space, const struct trace *trace)
     }
 }
 
+/* The thread has run on, so its memory gives no frames for this sample. But outer frames seldom
+ * change, and so it shows at once all that the next copy needs. */
+static struct stack_pieces find_pieces_past_cut(struct unwinder *unwinder, struct walk walk)
+{
+    walk.may_read_live_stack = true;
+    trace_stack(unwinder, &walk, &unwinder->traces[2]);
+    return unwinder->traces[2].pieces;
+}
+
 void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,
             bool may_read_live_stack, struct unwind_result *result)
 {
@@ -164,10 +188,12 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
     trace_stack(unwinder, &walk, &unwinder->traces[0]);
     const struct trace *trace = settle_contest(unwinder, &walk);
     announce(space, trace);
+    bool can_copy_more = trace->end == STACK_END_COPY_CUT && snapshot->is_planned;
     *result = (struct unwind_result){
         .stack = {trace->frames.items, trace->frames.count, trace->end},
         .stack_reach = trace->use.reach,
         .missing_address = trace->use.missing_address,
+        .pieces = can_copy_more ? find_pieces_past_cut(unwinder, walk) : trace->pieces,
         .read_live_stack = walk.read_live_stack,
         .wants_listings = space_wants_listings(space),
         .wants_registers = snapshot->blocked && trace->use.lacked_register &&

@@ -1,7 +1,7 @@
 /* Snapshot to return addresses. Used on the recording thread only. */
 #pragma once
 
-#include "sampler/capture/snapshot.h"
+#include "sampler/capture/stack_plan.h"
 #include "sampler/settings.h"
 #include "sampler/space/space.h"
 
@@ -10,6 +10,7 @@ struct unwind_result {
     /* For sizing the thread's next copy: the end of the highest stack slot that was used, and the
      * first address that was needed but not copied (0 for none). */
     uint64_t stack_reach, missing_address;
+    struct stack_pieces pieces; /* past a cut, as the running thread has them by now */
     /* Stack beyond the copy was read, so the result holds only if the thread has not run. */
     bool read_live_stack;
     /* A blocked thread's stack is cut short, or rests on a weak guess, for want of a register. */

@@ -16,6 +16,19 @@ static bool read_copy(const struct stack_copy *copy, uint64_t address, size_t si
     return true;
 }
 
+/* A split stack has thousands, in the order in which they are needed. */
+static bool read_copies(struct walk *walk, uint64_t address, size_t size, uint64_t *value)
+{
+    const struct snapshot *snapshot = walk->snapshot;
+    for (size_t left = snapshot->copy_count; left; left--) {
+        if (read_copy(&snapshot->copies[walk->last_copy], address, size, value))
+            return true;
+        if (++walk->last_copy == snapshot->copy_count)
+            walk->last_copy = 0;
+    }
+    return false;
+}
+
 size_t walk_read_process(const struct walk *walk, uint64_t address, void *out, size_t size)
 {
     const struct proc_process *process = space_process(walk->space);
@@ -43,12 +56,10 @@ static enum stack_end read_beyond_copies(struct walk *walk, uint64_t address, si
 
 enum stack_end walk_read(struct walk *walk, uint64_t address, size_t size, uint64_t *value)
 {
-    const struct snapshot *snapshot = walk->snapshot;
-    bool is_copied = false;
     *value = 0;
-    for (size_t i = 0; i < snapshot->copy_count && !is_copied; i++)
-        is_copied = read_copy(&snapshot->copies[i], address, size, value);
-    enum stack_end end = is_copied ? STACK_GOES_ON : read_beyond_copies(walk, address, size, value);
+    enum stack_end end = read_copies(walk, address, size, value)
+                             ? STACK_GOES_ON
+                             : read_beyond_copies(walk, address, size, value);
     if (end == STACK_GOES_ON && address + size > walk->use.reach)
         walk->use.reach = address + size;
     return end;

@@ -25,6 +25,7 @@ struct walk {
     bool prefers_former; /* where the code has just changed */
     const struct region *innermost;
     struct stack_use use;
+    size_t last_copy; /* the one that was read last */
 
     bool may_read_live_stack, read_live_stack;
     struct stack_copy live; /* the block that was read last, in LIVE_BLOCK_SIZE bytes */

@@ -15,6 +15,13 @@ static const struct shape shapes[] = {
     {"nested_signals", ";main;nested_signals" LIBC "outer_handler" LIBC "inner_handler;tip[; ]",
      false, false},
     {"alternate_stack", ";main;alternate_stack" LIBC "inner_handler;tip[; ]", false, false},
+    {"nested_on_alternate",
+     ";main;nested_on_alternate;raise_from_afar" LIBC "raising_handler" LIBC
+     "inner_handler;tip[; ]",
+     false, true},
+    {"two_alternates",
+     ";main;two_alternates;raise_from_afar" LIBC "moving_handler" LIBC "inner_handler;tip[; ]",
+     false, true},
     {"first_instruction", ";main;first_instruction;faults;[^;]+;inner_handler;tip[; ]", false,
      false},
     {"null_call", ";main;null_call;[^;]+;[^;]+;inner_handler;tip[; ]", false, false},
@@ -28,7 +35,7 @@ static const struct shape shapes[] = {
 
 static struct stack_tally sample(pid_t pid, const char *options)
 {
-    run_ok("psample -q -p %d -F 500 -s 4 %s -o run.smp", pid, options);
+    run_ok("psample -q -p %d -F 500 -s 4 --engine ptrace %s -o run.smp", pid, options);
     return tally_stacks("run.smp");
 }
 
@@ -167,6 +174,13 @@ static void a_smashed_stack_says_so_and_keeps_its_bytes(UNUSED void **state)
     assert_matches(folded_stacks("run.smp"), "smashed;tip;");
 }
 
+static void a_stack_that_loops_is_cut_short(UNUSED void **state)
+{
+    struct stack_tally tally =
+        record(fixture_build("stack_shapes.c", "gcc -O0"), "looped", "spin", "");
+    assert_int_equal(tally.ends[STACK_END_CORRUPT], tally.samples);
+}
+
 #define BUILT_BY(command) TEST_CASE(command, every_shape_is_whole, command)
 
 int main(void)
@@ -188,6 +202,7 @@ int main(void)
         TEST(one_stop_replaces_a_weak_guess),
         TEST(rules_are_found_in_a_separate_debug_file),
         TEST(a_smashed_stack_says_so_and_keeps_its_bytes),
+        TEST(a_stack_that_loops_is_cut_short),
     };
     return RUN_TESTS(tests);
 }
