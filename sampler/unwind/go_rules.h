@@ -2,7 +2,8 @@
  * survives stripping, and says where stacks start and where the runtime switches between them. */
 #pragma once
 
-#include "resolve/image/image.h"
+#include "resolve/image/go_functions.h"
 #include "sampler/unwind/rule.h"
 
-bool go_rule_at(const struct image *image, uint64_t address, bool is_return, struct rule *rule);
+bool go_rule_at(const struct go_table *table, enum machine machine, uint64_t address,
+                bool is_return, struct rule *rule);

@@ -16,6 +16,7 @@ struct site {
     uint64_t address;
     const struct rule *rules[2]; /* by is_return */
     const struct function_frame *frame;
+    const struct extent *extent;
     struct call_site call;
     bool knows_call;
 };
@@ -24,6 +25,8 @@ struct rule_table {
     struct image *image;
     enum machine machine;
     struct dwarf_rules dwarf;
+    struct go_table go;
+    bool has_go;
     struct decoder *decoder;
     struct libunwind_state *libunwind;
     uint64_t walk;
@@ -63,6 +66,7 @@ struct rule_table *rule_table_of(struct module *module, uint64_t walk)
         table->image = module->image;
         table->machine = machine_from_elf(image_info(module->image)->elf_machine);
         table->decoder = decoder_create(image_info(module->image)->elf_machine);
+        table->has_go = go_table_open(module->image, &table->go);
     }
     if (table->walk != walk && table->sites.count > SITE_LIMIT)
         forget_sites(table);
@@ -127,7 +131,7 @@ static bool find_in_tables(struct rule_table *table, uint64_t address, bool is_r
     /* A call can be the last instruction of its function. */
     uint64_t inside = address - is_return;
     return dwarf_rules_from_eh_frame(&table->dwarf, table->image, inside, rule) ||
-           go_rule_at(table->image, inside, is_return, rule) ||
+           (table->has_go && go_rule_at(&table->go, table->machine, inside, is_return, rule)) ||
            dwarf_rules_from_debug_frame(&table->dwarf, table->image, inside, rule);
 }
 
@@ -199,6 +203,14 @@ const struct function_frame *rule_table_frame(struct rule_table *table, uint64_t
         frame.depth = arch_frame_depth(table->decoder, &code);
     }
     return site->frame = arena_copy(&table->storage, &frame, sizeof frame);
+}
+
+const struct extent *rule_table_extent(struct rule_table *table, uint64_t entry)
+{
+    struct site *site = site_at(table, entry);
+    if (!site->extent)
+        site->extent = extent_find(table->image, table->decoder, entry, &table->storage);
+    return site->extent;
 }
 
 bool rule_table_is_planted(struct rule_table *table, uint64_t address)

@@ -3,6 +3,7 @@
 
 #include "sampler/arch/unwind_arch.h"
 #include "sampler/space/module.h"
+#include "sampler/unwind/extent.h"
 
 /* The call that ends at an address. */
 struct call_site {
@@ -29,6 +30,8 @@ bool rule_table_infer(struct rule_table *table, uint64_t address, struct rule *r
 const struct call_site *rule_table_call_before(struct rule_table *table, uint64_t address);
 const struct function_frame *rule_table_frame(struct rule_table *table, uint64_t address,
                                               bool is_return);
+/* Of a call to this address. */
+const struct extent *rule_table_extent(struct rule_table *table, uint64_t entry);
 
 /* Whether a return address that follows no call was put there to end a coroutine. */
 bool rule_table_is_planted(struct rule_table *table, uint64_t address);

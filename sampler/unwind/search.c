@@ -2,6 +2,8 @@
 
 #include "sampler/unwind/step.h"
 
+#include <sys/param.h>
+
 enum {
     FRAME_SEARCH_SIZE = 1 << 20,  /* for a frame that is known to be of variable size */
     BLIND_SEARCH_SIZE = 16 << 10, /* for one of which nothing is known */
@@ -32,27 +34,41 @@ enum stack_end search_by_prologue(struct walk *walk, const struct rule *rule,
     return end == STACK_GOES_ON || end == STACK_END_COPY_CUT ? end : STACK_END_NO_REGISTER;
 }
 
-enum call_match { CALLS_ELSEWHERE, CALLS_UNKNOWN, CALLS_IT };
-
-/* Follows the caller's call through PLT stubs and the GOT. */
-static enum call_match match_call(struct walk *walk, const struct walk_frame *caller,
-                                  uint64_t function)
+/* Where the caller's call goes, through PLT stubs and the GOT. Returns 0 if that is not known. */
+static uint64_t call_target(struct walk *walk, const struct walk_frame *caller, uint64_t wanted)
 {
     if (!caller->table)
-        return CALLS_UNKNOWN;
+        return 0;
     struct call_site call = *rule_table_call_before(caller->table, caller->address);
-    for (int hop = 0; hop < FORWARD_LIMIT; hop++) {
+    for (int hop = 1;; hop++) {
         uint64_t target = 0, operand = call.operand + caller->region->bias;
         if (call.has_slot && walk_read_process(walk, operand, &target, walk->machine->word_size))
-            return target == function ? CALLS_IT : CALLS_ELSEWHERE;
+            return target;
         if (!call.has_target)
-            return CALLS_UNKNOWN;
-        if (operand == function)
-            return CALLS_IT;
-        if (!rule_table_forwards(caller->table, call.operand, &call))
-            break;
+            return 0;
+        if (operand == wanted || hop == FORWARD_LIMIT ||
+            !rule_table_forwards(caller->table, call.operand, &call))
+            return operand;
     }
-    return CALLS_ELSEWHERE;
+}
+
+enum call_match search_match_call(struct walk *walk, const struct walk_frame *callee,
+                                  const struct walk_frame *caller)
+{
+    /* A pointer that was called through can hold another function by now. */
+    if (!caller->table || !caller->is_return ||
+        !rule_table_call_before(caller->table, caller->address)->has_target)
+        return CALLS_UNKNOWN;
+    struct walk_frame entry = {0};
+    registers_set(&entry.registers, walk->machine->pc, call_target(walk, caller, 0));
+    walk_locate(walk, &entry, false);
+    if (!entry.table)
+        return CALLS_UNKNOWN;
+    const struct extent *extent = rule_table_extent(entry.table, entry.address);
+    if (entry.table == callee->table &&
+        extent_contains(extent, callee->address - callee->is_return))
+        return CALLS_IT;
+    return extent->is_open ? CALLS_UNKNOWN : CALLS_ELSEWHERE;
 }
 
 static bool has_call_in_memory(struct walk *walk, const struct walk_frame *frame)
@@ -79,22 +95,40 @@ static bool is_return_address(struct walk *walk, uint64_t word)
 
 enum trial { TRIAL_FAILS, TRIAL_UNDECIDED, TRIAL_PASSES };
 
-/* A stale return address soon leads astray. *top is where the stack ends, if it is reached. */
-static enum trial try_unwinding(struct walk *walk, const struct walk_frame *from, uint64_t *top)
+/* The stack pointers of the frames that a trial went through. */
+struct trail {
+    uint64_t sps[TRIAL_STEPS];
+    unsigned count;
+};
+
+static bool is_on_trail(const struct trail *trail, uint64_t sp)
+{
+    for (unsigned i = 0; i < trail->count; i++) {
+        if (trail->sps[i] == sp)
+            return true;
+    }
+    return false;
+}
+
+/* A stale return address soon leads astray: to nonsense, or to a slot that a later call to another
+ * function has taken over. */
+static enum trial try_unwinding(struct walk *walk, const struct walk_frame *from, bool checks_calls,
+                                struct trail *trail)
 {
     struct stack_use before = walk->use;
     struct walk_frame frames[2] = {*from};
     enum stack_end end = STACK_GOES_ON;
-    unsigned steps = 0;
-    for (; steps < TRIAL_STEPS && end == STACK_GOES_ON; steps++) {
-        struct walk_frame *caller = &frames[(steps + 1) % 2];
-        end = step_surely(walk, walk_apply, &frames[steps % 2], caller);
-        if (end == STACK_GOES_ON && caller->is_return && !walk_can_return_to(walk, caller))
+    for (trail->count = 0; trail->count < TRIAL_STEPS && end == STACK_GOES_ON; trail->count++) {
+        struct walk_frame *callee = &frames[trail->count % 2];
+        struct walk_frame *caller = &frames[(trail->count + 1) % 2];
+        trail->sps[trail->count] = frame_sp(walk, callee);
+        end = step_surely(walk, walk_apply, callee, caller);
+        if (end == STACK_GOES_ON && caller->is_return &&
+            (!walk_can_return_to(walk, caller) ||
+             (checks_calls && search_match_call(walk, callee, caller) == CALLS_ELSEWHERE)))
             end = STACK_END_CORRUPT;
     }
     walk->use = before;
-    if (end == STACK_WHOLE)
-        *top = frame_sp(walk, &frames[(steps - 1) % 2]);
     if (end == STACK_WHOLE || end == STACK_GOES_ON)
         return TRIAL_PASSES;
     return end == STACK_END_NO_RULES || end == STACK_END_NO_REGISTER || end == STACK_END_COPY_CUT
@@ -107,7 +141,8 @@ struct search {
     const struct walk_frame *callee;
     const struct rule *rule; /* needs the frame pointer; NULL to go by the return address alone */
     uint64_t function;       /* where the callee starts; 0 if unknown */
-    uint64_t from, to;
+    uint64_t from, to;       /* `from` moves on with each candidate */
+    unsigned trials;
 };
 
 static void plan(struct search *search, enum stack_end why, struct rule *chain)
@@ -149,39 +184,119 @@ static bool caller_at(const struct search *search, uint64_t slot, struct walk_fr
     return walk_try(walk, &rule, search->callee, caller) == STACK_GOES_ON;
 }
 
+static bool next_candidate(struct search *search, struct walk_frame *candidate)
+{
+    struct walk *walk = search->walk;
+    unsigned word_size = walk->machine->word_size;
+    while (search->from < search->to && search->trials < TRIAL_LIMIT) {
+        uint64_t word, slot = search->from;
+        search->from += word_size;
+        if (walk_read(walk, slot, word_size, &word) != STACK_GOES_ON)
+            return false;
+        if (is_return_address(walk, word) && caller_at(search, slot, candidate)) {
+            candidate->is_guess = candidate->follows_guess = true;
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum trial try_candidate(struct search *search, const struct walk_frame *candidate,
+                                struct trail *trail)
+{
+    search->trials++;
+    return try_unwinding(search->walk, candidate, !search->function, trail);
+}
+
+/* For a function whose start is known: a call to it, or else the nearest call through a pointer. */
+static bool find_call_to_function(struct search *search, struct walk_frame *caller, bool *is_called)
+{
+    struct walk_frame candidate;
+    struct trail trail;
+    bool is_found = false;
+    while (!*is_called && next_candidate(search, &candidate)) {
+        uint64_t target = call_target(search->walk, &candidate, search->function);
+        if (target ? target != search->function : is_found)
+            continue;
+        enum trial trial = try_candidate(search, &candidate, &trail);
+        /* No caller lies past the start of the stack. */
+        if (trial == TRIAL_PASSES && trail.count < TRIAL_STEPS)
+            search->to = trail.sps[trail.count - 1];
+        *is_called = target && trial != TRIAL_FAILS;
+        if (*is_called || trial == TRIAL_PASSES) {
+            *caller = candidate;
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
+/* Whether a later slot gives another way to the same start of the stack. One of the two is stale.
+ */
+static bool has_rival(struct search *search, const struct trail *chosen)
+{
+    struct walk *walk = search->walk;
+    struct stack_use before = walk->use;
+    struct walk_frame rival;
+    struct trail trail;
+    bool is_found = false;
+    search->to = MIN(search->to, chosen->sps[chosen->count - 1]);
+    while (!is_found && next_candidate(search, &rival))
+        is_found = !is_on_trail(chosen, frame_sp(walk, &rival)) &&
+                   search_match_call(walk, search->callee, &rival) != CALLS_ELSEWHERE &&
+                   try_candidate(search, &rival, &trail) == TRIAL_PASSES &&
+                   (trail.count == TRIAL_STEPS || is_on_trail(chosen, trail.sps[trail.count - 1]));
+    walk->use = before;
+    return is_found;
+}
+
+/* For code of which nothing is known: the nearest call that can have led to it. */
+static enum trial find_nearest_call(struct search *search, struct walk_frame *caller,
+                                    struct trail *trail)
+{
+    enum trial trial = TRIAL_FAILS;
+    while (trial == TRIAL_FAILS && next_candidate(search, caller)) {
+        if (search_match_call(search->walk, search->callee, caller) != CALLS_ELSEWHERE)
+            trial = try_candidate(search, caller, trail);
+    }
+    return trial;
+}
+
+static bool find_sole_call(struct search *search, struct walk_frame *caller)
+{
+    struct trail trail;
+    enum trial trial = find_nearest_call(search, caller, &trail);
+    return trial == TRIAL_UNDECIDED ||
+           (trial == TRIAL_PASSES && (search->rule || !has_rival(search, &trail)));
+}
+
+enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_frame *callee,
+                                         struct walk_frame *caller)
+{
+    if (search_match_call(walk, callee, caller) == CALLS_IT)
+        return STACK_GOES_ON;
+    struct search search = {.walk = walk, .callee = callee, .from = frame_sp(walk, callee)};
+    search.to =
+        MIN(search.from + BLIND_SEARCH_SIZE, frame_sp(walk, caller) - walk->machine->word_size);
+    struct walk_frame nearer;
+    struct trail trail;
+    if (find_nearest_call(&search, &nearer, &trail) != TRIAL_PASSES)
+        return STACK_GOES_ON;
+    *caller = nearer;
+    return search_match_call(walk, callee, caller) == CALLS_IT && !has_rival(&search, &trail)
+               ? STACK_GOES_ON
+               : STACK_END_NO_RULES;
+}
+
 enum stack_end search_stack(struct walk *walk, enum stack_end why, const struct walk_frame *callee,
                             struct walk_frame *caller)
 {
     struct search search = {.walk = walk, .callee = callee};
     struct rule chain;
     plan(&search, why, &chain);
-    enum trial best = TRIAL_FAILS;
     bool is_called = false;
-    unsigned trials = 0, word_size = walk->machine->word_size;
-    for (uint64_t slot = search.from; slot < search.to && trials < TRIAL_LIMIT; slot += word_size) {
-        uint64_t word;
-        struct walk_frame candidate;
-        if (walk_read(walk, slot, word_size, &word) != STACK_GOES_ON)
-            break;
-        if (!is_return_address(walk, word) || !caller_at(&search, slot, &candidate))
-            continue;
-        candidate.is_guess = candidate.follows_guess = true;
-        enum call_match match =
-            search.function ? match_call(walk, &candidate, search.function) : CALLS_UNKNOWN;
-        if (match == CALLS_ELSEWHERE || (match == CALLS_UNKNOWN && best == TRIAL_PASSES))
-            continue;
-        trials++;
-        enum trial trial = try_unwinding(walk, &candidate, &search.to);
-        is_called = match == CALLS_IT && trial != TRIAL_FAILS;
-        if (is_called || trial > best) {
-            *caller = candidate;
-            best = trial;
-        }
-        /* With nothing to tell candidates apart, the nearest is the likeliest. */
-        if (is_called || (!search.function && best != TRIAL_FAILS))
-            break;
-    }
+    bool is_found = search.function ? find_call_to_function(&search, caller, &is_called)
+                                    : find_sole_call(&search, caller);
     walk->use.lacked_register |= why == STACK_END_NO_REGISTER && !is_called;
-    bool is_found = is_called || best == TRIAL_PASSES || (!search.function && best != TRIAL_FAILS);
     return is_found ? STACK_GOES_ON : why;
 }

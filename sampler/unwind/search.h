@@ -7,6 +7,17 @@
 enum stack_end search_by_prologue(struct walk *walk, const struct rule *rule,
                                   const struct walk_frame *callee, struct walk_frame *caller);
 
+enum call_match { CALLS_ELSEWHERE, CALLS_UNKNOWN, CALLS_IT };
+
+/* Whether the caller's call leads to the callee's code, at once or by jumps. */
+enum call_match search_match_call(struct walk *walk, const struct walk_frame *callee,
+                                  const struct walk_frame *caller);
+
+/* `caller` came from the frame pointer, which skips a frame if the callee left it alone. Replaces
+ * it with a nearer call to the callee, or ends the stack if a nearer call may be one. */
+enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_frame *callee,
+                                         struct walk_frame *caller);
+
 /* Looks through the stack for the return address. What it finds is marked as a guess. `why` is the
  * reason that the stack ends if it finds nothing. */
 enum stack_end search_stack(struct walk *walk, enum stack_end why, const struct walk_frame *callee,

@@ -105,9 +105,11 @@ static enum stack_end without_table(struct walk *walk, const struct rule *rule,
     }
     enum stack_end end = by_frame_chain(walk, callee, caller);
     /* JITs keep the chain. Compiled code may just have left its caller's frame pointer alone. */
-    if (end == STACK_GOES_ON && callee->table)
-        caller->is_guess = caller->follows_guess = true;
-    return end;
+    if (end != STACK_GOES_ON || !callee->table)
+        return end;
+    caller->is_guess = caller->follows_guess = true;
+    return search_match_call(walk, callee, caller) == CALLS_ELSEWHERE ? STACK_END_NO_RULES
+                                                                      : STACK_GOES_ON;
 }
 
 /* Go's runtime works on a stack of its own, which is whole at the function that switched to it. */
@@ -161,10 +163,18 @@ enum stack_end step_surely(struct walk *walk, rule_applier *apply, const struct 
     }
 }
 
+static bool has_table_rule(const struct walk_frame *frame)
+{
+    enum rule_kind kind = walk_rule(frame)->kind;
+    return kind != RULE_NONE && kind != RULE_INFERRED;
+}
+
 static enum stack_end step_or_search(struct walk *walk, rule_applier *apply,
                                      const struct walk_frame *callee, struct walk_frame *caller)
 {
     enum stack_end end = step_surely(walk, apply, callee, caller);
+    if (end == STACK_GOES_ON && caller->is_guess && callee->table && !has_table_rule(callee))
+        return search_for_skipped_caller(walk, callee, caller);
     bool has_wrong_rule = end == STACK_END_NO_MAPPING && callee->table && !callee->is_return;
     if (end != STACK_END_NO_REGISTER && end != STACK_END_NO_RULES && !has_wrong_rule)
         return end;

@@ -29,17 +29,27 @@ static pid_t start_ready(const char *command)
     return target->pid;
 }
 
+static char *build_go(const char *source, int cgo, const char *options)
+{
+    return fixture_build(
+        source, test_format("env GOCACHE=\"$PWD/../go-cache\" CGO_ENABLED=%d CC=gcc go build %s",
+                            cgo, options));
+}
+
 static void go(void **state)
 {
-    const char *options = *state;
-    char *program = fixture_build(
-        "goroutines.go",
-        test_format("env GOCACHE=\"$PWD/../go-cache\" CGO_ENABLED=0 go build %s", options));
-    char *stacks = require_whole(start_ready(program), "");
-    if (!options[0]) {
-        assert_matches(stacks, "^runtime.goexit[^;]*;main.compute;main.fibonacci;main.fibonacci");
-        assert_matches(stacks, "^runtime.goexit[^;]*;runtime.main;main.main;main.awaitInput;");
-    }
+    char *stacks = require_whole(start_ready(build_go("goroutines.go", 0, *state)), "");
+    assert_matches(stacks, "^runtime.goexit[^;]*;main.compute;main.fibonacci;main.fibonacci");
+    assert_matches(stacks, "^runtime.goexit[^;]*;runtime.main;main.main;main.awaitInput;");
+}
+
+/* Go's code does not start where .text does, and its table may have no section of its own. */
+static void go_with_c(void **state)
+{
+    char *stacks = require_whole(start_ready(build_go("calls_c.go", 1, *state)), "");
+    assert_matches(stacks, "^runtime.goexit[^;]*;main.compute;main.fibonacci;main.fibonacci");
+    struct stack_tally tally = tally_stacks("run.smp");
+    assert_true(tally.guessed * 2 < tally.samples);
 }
 
 static void rust(UNUSED void **state)
@@ -134,6 +144,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_CASE("go", go, ""),
         TEST_CASE("go, stripped", go, "-ldflags='-s -w'"),
+        TEST_CASE("go, stripped PIE", go, "-buildmode=pie -ldflags='-s -w'"),
+        TEST_CASE("cgo", go_with_c, ""),
+        TEST_CASE("cgo, stripped", go_with_c, "-ldflags='-s -w'"),
+        TEST_CASE("cgo, stripped PIE", go_with_c, "-buildmode=pie -ldflags='-s -w'"),
+        TEST_CASE("cgo, stripped PIE by lld", go_with_c,
+                  "-buildmode=pie -ldflags='-s -w -extldflags=-fuse-ld=lld'"),
         TEST(rust),
         TEST(node),
         TEST(python),
