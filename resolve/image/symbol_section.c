@@ -58,7 +58,8 @@ struct symbol_section symbol_section_find(struct image *image, unsigned type)
     for (Elf_Scn *scn = NULL; (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &header);) {
         if (header.sh_type != type)
             continue;
-        struct symbol_section section = {elf_getdata(scn, NULL), .has_sections = true};
+        struct symbol_section section = {elf_getdata(scn, NULL), .has_sections = true,
+                                         .is_dynamic = type == SHT_DYNSYM};
         if (gelf_getshdr(elf_getscn(image->elf, header.sh_link), &names))
             section.names = image_raw_section(image, &names);
         if (section.symbols && section.names.left)

@@ -6,6 +6,7 @@
 struct symbol_section {
     Elf_Data *symbols; /* NULL for none */
     struct cursor names;
+    bool is_dynamic;
     bool has_sections; /* so that st_shndx means something */
 };
 

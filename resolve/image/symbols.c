@@ -58,12 +58,16 @@ static bool find_home(const struct image *image, const struct symbol_section *se
 {
     if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= SHN_LORESERVE)
         return false;
-    if (section->has_sections)
+    /* strip and objcopy renumber sections but leave the numbers in .dynsym as they were. */
+    if (section->has_sections &&
+        !(section->is_dynamic && (symbol->st_size || GELF_ST_TYPE(symbol->st_info) == STT_FUNC)))
         return gelf_getshdr(elf_getscn(image->elf, symbol->st_shndx), home) &&
                (home->sh_flags & SHF_ALLOC);
     const struct image_segment *segment = image_segment_at(image, symbol->st_value);
     if (segment)
-        *home = (GElf_Shdr){.sh_addr = segment->address, .sh_size = segment->memory_size};
+        *home = (GElf_Shdr){.sh_addr = segment->address,
+                            .sh_size = segment->memory_size,
+                            .sh_flags = segment->executable && symbol->st_size ? SHF_EXECINSTR : 0};
     return segment;
 }
 
