@@ -1,7 +1,6 @@
 #include "base/path_walk.h"
 
 #include "base/cleanup.h"
-#include "base/memory.h"
 #include "base/number.h"
 
 #include <fcntl.h>
@@ -10,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-enum { LINK_LIMIT = 40, LOCATE = O_PATH | O_CLOEXEC };
+enum { LINK_LIMIT = 40, EXPANDED_SIZE = 2 * PATH_MAX, LOCATE = O_PATH | O_CLOEXEC };
 
 static bool fail(int errno_value)
 {
@@ -39,11 +38,17 @@ static bool is_in_proc(int fd)
     return fstatfs(fd, &status) == 0 && status.f_type == PROC_SUPER_MAGIC;
 }
 
-static int open_start(const struct path_rules *rules, const char *path)
+static bool may_enter(const struct path_rules *rules, int fd)
 {
-    if (rules->root >= 0)
-        return openat(rules->root, ".", LOCATE);
-    return open(path[0] == '/' ? "/" : ".", LOCATE);
+    return !rules->may_enter || rules->may_enter(rules->context, fd) || fail(ECANCELED);
+}
+
+static int open_start(const struct path_rules *rules, int start, const char *path)
+{
+    if (rules->root < 0 && path[0] == '/')
+        return open("/", LOCATE);
+    start = rules->root < 0 ? start : rules->root;
+    return may_enter(rules, start) ? openat(start, ".", LOCATE) : -1;
 }
 
 static bool move_to(int *directory, int next)
@@ -65,18 +70,28 @@ static bool next_name(const char **rest, char name[NAME_MAX + 1])
     return true;
 }
 
-/* The link's target followed by the rest of the path, or NULL. */
-static char *expand_link(int link, const char *rest)
+/* The link's target followed by the rest of the path, which may lie in `expanded`. */
+static bool expand_link(int link, const char *rest, char expanded[EXPANDED_SIZE])
 {
     char target[PATH_MAX];
     ssize_t length = readlinkat(link, "", target, sizeof target);
-    return length < 0 ? NULL : mem_format("%.*s%s", (int)length, target, rest);
+    size_t rest_size = strlen(rest) + 1;
+    if (length < 0 || rest_size > EXPANDED_SIZE - (size_t)length)
+        return fail(length < 0 ? errno : ENAMETOOLONG);
+    memmove(expanded + length, rest, rest_size);
+    memcpy(expanded, target, (size_t)length);
+    return true;
 }
 
 bool path_walk(const struct path_rules *rules, const char *path, struct path_end *end)
 {
-    CLEANUP_FD int directory = open_start(rules, path);
-    CLEANUP_FREE char *expanded = NULL;
+    return path_walk_at(rules, AT_FDCWD, path, end);
+}
+
+bool path_walk_at(const struct path_rules *rules, int start, const char *path, struct path_end *end)
+{
+    CLEANUP_FD int directory = open_start(rules, start, path);
+    char expanded[EXPANDED_SIZE];
     if (directory < 0 || !*path)
         return fail(*path ? errno : ENOENT);
     for (int links = 0; next_name(&path, end->name);) {
@@ -88,6 +103,8 @@ bool path_walk(const struct path_rules *rules, const char *path, struct path_end
             mkdirat(directory, end->name, rules->create_directories);
 
         CLEANUP_FD int entry = openat(directory, end->name, LOCATE | O_NOFOLLOW);
+        if (entry >= 0 && !may_enter(rules, entry))
+            return false;
         struct stat status;
         bool is_link = entry >= 0 && fstat(entry, &status) == 0 && S_ISLNK(status.st_mode);
         /* Links in /proc lead to objects, not to paths, so only the kernel can follow them. */
@@ -98,7 +115,8 @@ bool path_walk(const struct path_rules *rules, const char *path, struct path_end
                 return true;
             }
             if (!move_to(&directory,
-                         is_link ? openat(directory, end->name, LOCATE) : take_fd(&entry)))
+                         is_link ? openat(directory, end->name, LOCATE) : take_fd(&entry)) ||
+                (is_link && !may_enter(rules, directory)))
                 return false;
             continue;
         }
@@ -107,12 +125,10 @@ bool path_walk(const struct path_rules *rules, const char *path, struct path_end
             return fail(EXDEV);
         if (++links > LINK_LIMIT)
             return fail(ELOOP);
-        char *longer = expand_link(entry, path);
-        if (!longer)
+        if (!expand_link(entry, path, expanded))
             return false;
-        free(expanded);
-        path = expanded = longer;
-        if (path[0] == '/' && !move_to(&directory, open_start(rules, path)))
+        path = expanded;
+        if (path[0] == '/' && !move_to(&directory, open_start(rules, start, path)))
             return false;
     }
     return false;
