@@ -80,6 +80,8 @@ struct mapping_record {
     /* The runtime address less the ELF address, so that no binary is needed to find the latter. */
     bool has_bias;
     uint64_t bias;
+    uint64_t elf_offset; /* where the ELF file starts inside the mapped one, such as an archive */
+    uint64_t copy;       /* tells this file from others of its build-id in the store */
 };
 
 struct unmap_record {

@@ -36,7 +36,8 @@ SCHEMA(exit, "exit", FIELD("t", SECONDS, exit.time), FIELD("pid", INT32, exit.pi
 SCHEMA(mapping, "mapping", FIELD("t", SECONDS, mapping.time), FIELD("pid", INT32, mapping.pid),
        FIELD("build_id", BYTES, mapping.build_id), FIELD("file_size", UINT64, mapping.file_size),
        FIELD("file_time", SECONDS, mapping.file_time), FIELD("has_bias", BOOL, mapping.has_bias),
-       FIELD("bias", HEX, mapping.bias), FIELD("path", STRING, mapping.mapping.path));
+       FIELD("bias", HEX, mapping.bias), FIELD("elf_offset", HEX, mapping.elf_offset),
+       FIELD("copy", HEX, mapping.copy), FIELD("path", STRING, mapping.mapping.path));
 
 SCHEMA(unmap, "unmap", FIELD("t", SECONDS, unmap.time), FIELD("pid", INT32, unmap.pid),
        FIELD("start", HEX, unmap.start), FIELD("end", HEX, unmap.end));

@@ -95,6 +95,7 @@ struct module *resolver_module(struct resolver *resolver, const struct module_id
         (uintptr_t)kept.location,
         (uintptr_t)kept.build_id,
         kept.size,
+        kept.offset,
         (uint64_t)kept.modified,
         kept.contents ? hash_bytes(kept.contents, kept.contents_size) : 0,
     };

@@ -30,6 +30,8 @@ struct module_identity {
     const char *build_id; /* hex; NULL or "" for none */
     uint64_t size;        /* 0 when unknown; with `modified`, checked if there is no build-id */
     int64_t modified;     /* Unix nanoseconds */
+    uint64_t offset;      /* where the ELF file starts inside the one at `path` */
+    uint64_t copy;        /* see resolve/image/store.h; 0 when unknown */
     const void *contents; /* the file itself, as for the vdso; else NULL */
     size_t contents_size;
     const char *root; /* where the path is looked up first, such as /proc/PID/root; may be NULL */

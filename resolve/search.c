@@ -1,6 +1,7 @@
 /* Where a module's files are looked for, and in which order. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/guarded_file.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "resolve/image/debug_file.h"
@@ -53,10 +54,16 @@ static void add_store(struct places *places, const char *build_id, const char *f
 {
     const struct module_identity *identity = &places->module->identity;
     const char *store = places->module->resolver->settings.store;
-    CLEANUP_FREE char *key =
-        store_key(build_id, identity->path, identity->size, identity->modified);
-    if (store && (build_id || identity->size))
-        add_place(places, ORIGIN_STORE, -1, "%s/%s/%s", store, key, file);
+    if (!store || (!build_id && !identity->size))
+        return;
+    CLEANUP_FREE char *path = member_path(identity->path, identity->offset);
+    CLEANUP_FREE char *key = store_key(build_id, path, identity->size, identity->modified);
+    CLEANUP_FREE char *shared = mem_format("%s/%s", store, key);
+    CLEANUP_FREE char *own = store_copy_folder(shared, identity->copy);
+    /* If it has a folder of its own, the files in the shared one are known not to be its. */
+    bool has_own =
+        identity->copy && guarded_answers(file_place_at(AT_FDCWD, own)) && access(own, F_OK) == 0;
+    add_place(places, ORIGIN_STORE, -1, "%s/%s", has_own ? own : shared, file);
 }
 
 static void add_debug_directories(struct places *places, const char *path, const char *suffix)
@@ -144,12 +151,20 @@ static bool same_time(int64_t a, int64_t b)
                       a / NS_PER_SECOND == b / NS_PER_SECOND);
 }
 
+/* A copy of an archive's member that is kept elsewhere is a file of its own. */
+static struct image *open_place(const struct module *module, const struct place *place,
+                                const char *build_id, char **rejection)
+{
+    bool is_archive = strcmp(place->path, module->identity.path) == 0;
+    return debug_file_open_member(place->root, place->path,
+                                  is_archive ? module->identity.offset : 0, build_id, rejection);
+}
+
 static struct image *open_binary(struct module *module, const struct place *place)
 {
     const struct module_identity *identity = &module->identity;
     DESTROY(image)
-    struct image *image =
-        debug_file_open(place->root, place->path, identity->build_id, &module->rejection);
+    struct image *image = open_place(module, place, identity->build_id, &module->rejection);
     if (!image)
         return NULL;
     const struct image_info *info = image_info(image);
@@ -235,6 +250,9 @@ struct image *module_binary(struct module *module)
     else
         seek_binary(module);
     if (module->binary) {
+        /* The copy that was found instead may have fewer names. */
+        if (module->rejection && text_ends_with(module->rejection, guarded_error_text(ETIMEDOUT)))
+            module_complain(module, "%s", module->rejection);
         free(TAKE(module->rejection));
         if (image_info(module->binary)->cut)
             module_complain(module, "%s is cut short", module->status.binary_path);
@@ -265,11 +283,17 @@ static void offer_debug_file(struct module *module, struct image *image, int roo
     module->status.debug_path = shown_path(module, root, image_info(image)->name);
 }
 
+/* A new string, or NULL. */
+static char *real_path(const char *path)
+{
+    return guarded_answers(file_place_at(AT_FDCWD, path)) ? realpath(path, NULL) : NULL;
+}
+
 static void follow_debug_link(struct module *module, const struct place *place)
 {
     const struct resolver_settings *settings = &module->resolver->settings;
     /* The link is relative to the real file, not to a symbolic link that leads to it. */
-    CLEANUP_FREE char *real = place->root < 0 ? realpath(place->path, NULL) : NULL;
+    CLEANUP_FREE char *real = place->root < 0 ? real_path(place->path) : NULL;
     struct debug_search search = {.root = place->root, .path = real ? real : place->path};
     if (place->root < 0) {
         search.directories = settings->debug_directories;
@@ -284,8 +308,7 @@ static void try_debug_files(struct places *places, const char *build_id, char **
 {
     ARRAY_FOR_EACH(place, &places->list)
         if (!has_dwarf(places->module->debug_file))
-            offer_debug_file(places->module,
-                             debug_file_open(place->root, place->path, build_id, rejection),
+            offer_debug_file(places->module, open_place(places->module, place, build_id, rejection),
                              place->root, place->origin);
     places->list.count = 0;
 }
@@ -343,7 +366,7 @@ struct image *module_debug_file(struct module *module)
 
 static void add_beside(struct places *places, const char *neighbour, const char *name)
 {
-    CLEANUP_FREE char *real = neighbour ? realpath(neighbour, NULL) : NULL;
+    CLEANUP_FREE char *real = neighbour ? real_path(neighbour) : NULL;
     if (real)
         add_place(places, ORIGIN_PATH, -1, "%.*s%s", (int)(text_base_name(real) - real), real,
                   name);
@@ -378,6 +401,8 @@ int module_open_source(struct module *module, const char *file)
     CLEANUP(places_deinit) struct places places = {.module = module};
     add_own_path(&places, file, true);
     ARRAY_FOR_EACH(place, &places.list) {
+        if (!guarded_answers(file_place_in_root(place->root, file)))
+            continue;
         int fd = place->root < 0 ? file_open_regular(AT_FDCWD, file)
                                  : file_open_in_root(place->root, file);
         if (fd >= 0)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/model/limits.h"
+#include "resolve/image/store.h"
 #include "resolve/resolver.h"
 
 #include <inttypes.h>
@@ -9,6 +10,8 @@
 struct binary {
     uint64_t size;
     int64_t modified;
+    uint64_t elf_offset, copy;
+    const char *archive; /* with an elf_offset, the path of the file that holds it */
     struct bytes contents;
     const char *found_path; /* another recording's path for it, where it really is */
     struct module *resolved;
@@ -53,24 +56,32 @@ static struct binary *binary_of(struct binaries *binaries, uint32_t module)
     return &binaries->by_module.items[module];
 }
 
-static uint32_t file_module(struct binaries *binaries, const char *path, struct bytes build_id,
-                            uint64_t size, int64_t modified)
+static uint32_t file_module(struct binaries *binaries, const struct mapping_record *record)
 {
     CLEANUP(buffer_deinit) struct buffer hex = {0};
-    for (size_t i = 0; i < build_id.size; i++)
-        buffer_printf(&hex, "%02x", build_id.data[i]);
-    uint32_t module =
-        catalog_module(binaries->catalog, MODULE_FILE, path, buffer_string(&hex), size, modified);
+    for (size_t i = 0; i < record->build_id.size; i++)
+        buffer_printf(&hex, "%02x", record->build_id.data[i]);
+    struct profile *profile = binaries->catalog->profile;
+    size_t known = profile->modules.count;
+    CLEANUP_FREE char *path = member_path(record->mapping.path, record->elf_offset);
+    uint32_t module = catalog_module(binaries->catalog, MODULE_FILE, path, buffer_string(&hex),
+                                     record->file_size, record->file_time);
     struct binary *binary = binary_of(binaries, module);
-    binary->size = size;
-    binary->modified = modified;
+    binary->size = record->file_size;
+    binary->modified = record->file_time;
+    if (module >= known) {
+        binary->copy = record->copy;
+        binary->elf_offset = record->elf_offset;
+        if (record->elf_offset)
+            binary->archive = intern_string(&profile->strings, record->mapping.path);
+    }
     return module;
 }
 
 void binaries_add_image(struct binaries *binaries, const struct image_record *image)
 {
-    struct binary *binary =
-        binary_of(binaries, file_module(binaries, "[vdso]", image->build_id, 0, 0));
+    const struct mapping_record vdso = {.mapping.path = "[vdso]", .build_id = image->build_id};
+    struct binary *binary = binary_of(binaries, file_module(binaries, &vdso));
     if (binary->contents.size || !image->contents.size)
         return;
     binary->contents.data = arena_copy(&binaries->catalog->profile->storage, image->contents.data,
@@ -127,16 +138,16 @@ static bool holds_build(const char *path, const char *build_id)
 
 void binaries_offer_path(struct binaries *binaries, const struct mapping_record *record)
 {
-    if (!record->build_id.size || !mapping_has_file(&record->mapping))
+    if (!record->build_id.size || record->elf_offset || !mapping_has_file(&record->mapping))
         return;
     struct profile *profile = binaries->catalog->profile;
     const char *path = intern_string(&profile->strings, record->mapping.path);
-    uint32_t index = file_module(binaries, path, record->build_id, 0, 0);
+    uint32_t index = file_module(binaries, record);
     const struct profile_module *module = &profile->modules.items[index];
     struct binary *binary = binary_of(binaries, index);
     if (path == module->path || binary->found_path)
         return;
-    if (holds_build(module->path, module->build_id))
+    if (!binary->archive && holds_build(module->path, module->build_id))
         binary->found_path = module->path;
     else if (holds_build(path, module->build_id))
         binary->found_path = path;
@@ -152,10 +163,9 @@ uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *
     const struct placement placement = {
         .start = mapping->start,
         /* Old kernels give the vdso's address as its offset. */
-        .offset = is_special ? 0 : mapping->offset,
+        .offset = is_special ? 0 : mapping->offset - record->elf_offset,
         .bias = record->bias,
-        .module = file_module(binaries, mapping->path, record->build_id, record->file_size,
-                              record->file_time),
+        .module = file_module(binaries, record),
         .has_bias = record->has_bias,
         .executable = mapping->executable,
     };
@@ -172,7 +182,9 @@ static struct module *resolver_handle(struct binaries *binaries, uint32_t index)
     if (!binary->resolved &&
         (module->path[0] == '/' || module->build_id[0] || binary->contents.size)) {
         const struct module_identity identity = {
-            .path = binary->found_path ? binary->found_path : module->path,
+            .path = binary->found_path ?: binary->archive ?: module->path,
+            .offset = binary->found_path ? 0 : binary->elf_offset,
+            .copy = binary->copy,
             .build_id = module->build_id,
             .size = binary->size,
             .modified = binary->modified,

@@ -1,6 +1,6 @@
 #include "resolve/image/debug_file.h"
 
-#include "base/file.h"
+#include "base/guarded_file.h"
 #include "base/text.h"
 #include "resolve/image/store.h"
 
@@ -21,16 +21,20 @@ PRINTF_LIKE(2) static void reject(char **rejected, const char *format, ...)
 
 struct image *debug_file_open(int root, const char *path, const char *build_id, char **rejected)
 {
-    CLEANUP_FD int fd =
-        root < 0 ? file_open_regular(AT_FDCWD, path) : file_open_in_root(root, path);
+    return debug_file_open_member(root, path, 0, build_id, rejected);
+}
+
+struct image *debug_file_open_member(int root, const char *path, uint64_t offset,
+                                     const char *build_id, char **rejected)
+{
+    CLEANUP_FD int fd = guarded_open(file_place_in_root(root, path), offset, NULL);
     if (fd < 0) {
         if (errno != ENOENT && errno != ENOTDIR)
-            reject(rejected, "%s: %s", path,
-                   errno == EINVAL ? "not a regular file" : strerror(errno));
+            reject(rejected, "%s: %s", path, guarded_error_text(errno));
         return NULL;
     }
     DESTROY(image) struct image *image = NULL;
-    DESTROY(error) struct error *error = image_from_fd(fd, path, &image);
+    DESTROY(error) struct error *error = image_from_member(fd, offset, path, &image);
     if (error) {
         reject(rejected, "%s", error->message);
         return NULL;

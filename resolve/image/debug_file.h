@@ -23,3 +23,6 @@ struct image *debug_file_find(const struct image *image, const struct debug_sear
  * the file is simply not there, if it is no ELF file or its build-id is not `build_id`. A NULL
  * build_id accepts any. */
 struct image *debug_file_open(int root, const char *path, const char *build_id, char **rejected);
+/* The same for an ELF file at an offset inside that file. */
+struct image *debug_file_open_member(int root, const char *path, uint64_t offset,
+                                     const char *build_id, char **rejected);

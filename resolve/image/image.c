@@ -1,11 +1,12 @@
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/guarded_file.h"
 #include "resolve/image/elf_view.h"
 #include "resolve/image/internal.h"
 #include "resolve/image/store.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 struct cursor image_file_bytes(const struct image *image, uint64_t offset, uint64_t size)
@@ -118,16 +119,19 @@ static struct error *open_contents(uint8_t *contents, size_t size, bool mapped, 
     return NULL;
 }
 
-struct error *image_from_fd(int fd, const char *name, struct image **image)
+static struct error *map_part(int fd, uint64_t offset, uint64_t size_limit, const char *name,
+                              struct image **image)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return error_from_errno(errno, "%s", name);
-    if (!S_ISREG(status.st_mode) || status.st_size < SELFMAG)
+    if (!S_ISREG(status.st_mode) || status.st_size < SELFMAG ||
+        offset > (uint64_t)status.st_size - SELFMAG)
         return error_create("%s: not an ELF file", name);
-    size_t size = (size_t)status.st_size;
+    size_t size = MIN((uint64_t)status.st_size - offset, size_limit);
     image_survive_truncation();
-    void *contents = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    void *contents =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, (off_t)offset);
     if (contents == MAP_FAILED)
         return error_from_errno(errno, "%s", name);
     TRY(open_contents(contents, size, true, name, image));
@@ -135,13 +139,50 @@ struct error *image_from_fd(int fd, const char *name, struct image **image)
     return NULL;
 }
 
+struct error *image_from_fd(int fd, const char *name, struct image **image)
+{
+    return map_part(fd, 0, UINT64_MAX, name, image);
+}
+
+/* Where the last thing ends that the headers describe. */
+static uint64_t described_size(const struct image *image)
+{
+    GElf_Ehdr header;
+    GElf_Shdr section;
+    gelf_getehdr(image->elf, &header);
+    uint64_t size = MAX(header.e_phoff + (uint64_t)header.e_phnum * header.e_phentsize,
+                        header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize);
+    ARRAY_FOR_EACH(segment, &image->segments)
+        size = MAX(size, segment->offset + segment->file_size);
+    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &section);)
+        if (section.sh_type != SHT_NOBITS)
+            size = MAX(size, section.sh_offset + section.sh_size);
+    return MAX(size, sizeof header);
+}
+
+struct error *image_from_member(int fd, uint64_t offset, const char *name, struct image **image)
+{
+    if (!offset)
+        return image_from_fd(fd, name, image);
+    DESTROY(image) struct image *rest = NULL;
+    TRY(map_part(fd, offset, UINT64_MAX, name, &rest));
+    return map_part(fd, offset, described_size(rest), name, image);
+}
+
 struct error *image_from_path(const char *path, struct image **image)
 {
-    CLEANUP_FD int fd = file_open_regular(AT_FDCWD, path);
+    CLEANUP_FD int fd = guarded_open(file_place_at(AT_FDCWD, path), 0, NULL);
     if (fd < 0)
-        return errno == EINVAL ? error_create("%s: not a regular file", path)
-                               : error_from_errno(errno, "%s", path);
+        return errno == EINVAL || errno == ETIMEDOUT
+                   ? error_create("%s: %s", path, guarded_error_text(errno))
+                   : error_from_errno(errno, "%s", path);
     return image_from_fd(fd, path, image);
+}
+
+struct error *image_from_allocation(void *bytes, size_t size, const char *name,
+                                    struct image **image)
+{
+    return open_contents(bytes, size, false, name, image);
 }
 
 struct error *image_from_memory(const void *bytes, size_t size, const char *name,
@@ -208,6 +249,14 @@ bool image_load_bias(const struct image *image, uint64_t start, uint64_t offset,
     if (best && image->info.elf_type == ET_EXEC && image_segment_at(image, start))
         *bias = 0;
     return best > 0;
+}
+
+bool image_has_code_at_offset(const struct image *image, uint64_t offset)
+{
+    ARRAY_FOR_EACH(segment, &image->segments)
+        if (segment->executable && mapping_fit(segment, offset, true))
+            return true;
+    return false;
 }
 
 const struct image_segment *image_segment_at(const struct image *image, uint64_t address)

@@ -38,11 +38,18 @@ struct image_info {
  * mapped, and a handler of SIGBUS is installed: if the file is cut later, what is gone reads as
  * zeros, in any thread that does not block that signal. */
 MUST_CHECK struct error *image_from_fd(int fd, const char *name, struct image **image);
-/* Never opens a FIFO or a device. */
+/* The same for an ELF file that lies whole inside another, such as an archive, at an offset that is
+ * a multiple of the page size. Offsets in the image count from there. */
+MUST_CHECK struct error *image_from_member(int fd, uint64_t offset, const char *name,
+                                           struct image **image);
+/* Never opens a FIFO or a device, and gives up on a file system that does not answer. */
 MUST_CHECK struct error *image_from_path(const char *path, struct image **image);
 /* Copies the bytes. */
 MUST_CHECK struct error *image_from_memory(const void *bytes, size_t size, const char *name,
                                            struct image **image);
+/* Takes bytes from malloc, even if it fails. */
+MUST_CHECK struct error *image_from_allocation(void *bytes, size_t size, const char *name,
+                                               struct image **image);
 /* Accepts NULL. End any Dwarf made from it first. */
 void image_destroy(struct image *image);
 DEFINE_DESTROY(image)
@@ -73,6 +80,9 @@ const char *image_damage(const struct image *image);
  * `executable` tells them apart. False if no segment is mapped from that offset. */
 bool image_load_bias(const struct image *image, uint64_t start, uint64_t offset, bool executable,
                      uint64_t *bias);
+
+/* Whether an executable segment can be mapped from that offset. */
+bool image_has_code_at_offset(const struct image *image, uint64_t offset);
 
 const struct image_segment *image_segment_at(const struct image *image, uint64_t address);
 bool image_address_to_offset(const struct image *image, uint64_t address, uint64_t *offset);

@@ -35,3 +35,13 @@ char *store_key(const char *build_id, const char *path, uint64_t size, int64_t m
     return mem_format("file-%016" PRIx64 "-%" PRIu64 "-%" PRId64, hash_bytes(path, strlen(path)),
                       size, modified);
 }
+
+char *store_copy_folder(const char *folder, uint64_t copy)
+{
+    return mem_format("%s/%016" PRIx64, folder, copy);
+}
+
+char *member_path(const char *path, uint64_t offset)
+{
+    return offset ? mem_format("%s@0x%" PRIx64, path, offset) : mem_strdup(path);
+}

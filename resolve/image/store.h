@@ -1,6 +1,7 @@
 /* The build-id store, where the recorder saves binaries that would be gone by the time of the
  * report. Its layout is that of a debuginfod client cache: STORE/BUILD-ID/executable and
- * STORE/BUILD-ID/debuginfo. */
+ * STORE/BUILD-ID/debuginfo. Any program can claim any build-id, so nothing there is replaced: files
+ * that differ from those go into STORE/BUILD-ID/COPY/, where a recording gives the number COPY. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,3 +23,8 @@ char *build_id_from_bytes(const uint8_t *bytes, size_t size);
  * or not valid, is made of the file's size and time (Unix nanoseconds) and a hash of its path. The
  * copy need not keep the time. */
 char *store_key(const char *build_id, const char *path, uint64_t size, int64_t modified);
+/* A new string: the folder for files that differ from those in `folder`. */
+char *store_copy_folder(const char *folder, uint64_t copy);
+
+/* A new string: what an ELF file is called that lies at an offset inside another. */
+char *member_path(const char *path, uint64_t offset);

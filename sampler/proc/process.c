@@ -1,6 +1,7 @@
 #include "sampler/proc/process.h"
 
 #include "base/file.h"
+#include "base/guarded_file.h"
 #include "sampler/arch/arch.h"
 #include "sampler/proc/thread.h"
 
@@ -124,7 +125,7 @@ static enum machine find_machine(const struct proc_process *process)
     if (read(vector, words, sizeof words) == sizeof words && words[0])
         return arch_machine_of_width(words[1] ? 4 : 8);
     Elf32_Ehdr header;
-    CLEANUP_FD int executable = proc_open(process, "exe", O_RDONLY);
+    CLEANUP_FD int executable = guarded_open(file_place_at(process->directory, "exe"), 0, NULL);
     if (read(executable, &header, sizeof header) == sizeof header)
         return machine_from_elf(header.e_machine);
     return arch_machine_of_width(sizeof(void *));
@@ -171,6 +172,14 @@ size_t proc_read_memory(const struct proc_process *process, uint64_t address, vo
 {
     ssize_t got = pread(process->memory, out, size, (off_t)address);
     return got < 0 ? 0 : (size_t)got;
+}
+
+bool proc_page_is_resident(int page_map, uint64_t address)
+{
+    enum { PRESENT_BIT = 63 };
+    uint64_t entry, page = address / (uint64_t)getpagesize();
+    return pread(page_map, &entry, sizeof entry, (off_t)(page * sizeof entry)) == sizeof entry &&
+           entry >> PRESENT_BIT;
 }
 
 bool proc_process_is_current(const struct proc_process *process)

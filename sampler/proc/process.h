@@ -29,6 +29,9 @@ DEFINE_DESTROY(proc_process)
 /* Returns how many bytes could be read. Never waits for userfaultfd. */
 size_t proc_read_memory(const struct proc_process *process, uint64_t address, void *out,
                         size_t size);
+/* Whether the page is in memory. Reading one that is not waits for its file, and meanwhile holds a
+ * lock that the process needs. `page_map` is from proc_open(process, "pagemap", O_RDONLY). */
+bool proc_page_is_resident(int page_map, uint64_t address);
 /* False once the process has ended or called exec. */
 bool proc_process_is_current(const struct proc_process *process);
 

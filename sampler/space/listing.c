@@ -26,6 +26,7 @@ enum {
     QUERY_EXECUTABLE = 4,
     QUERY_SHARED = 8,
     QUERY_COVERING_OR_NEXT = 16,
+    QUERY_HAS_FILE = 32,
 };
 
 void listing_deinit(struct listing *listing)
@@ -59,7 +60,7 @@ static struct mapping mapping_of_answer(const struct map_query *answer, char *pa
                             .device_minor = answer->device_minor,
                             .readable = answer->flags & QUERY_READABLE,
                             .writable = answer->flags & QUERY_WRITABLE,
-                            .executable = true,
+                            .executable = answer->flags & QUERY_EXECUTABLE,
                             .shared = answer->flags & QUERY_SHARED,
                             .deleted = deleted,
                             .path = path};
@@ -71,16 +72,15 @@ static enum listing_outcome done_if_current(const struct proc_process *process)
     return proc_process_is_current(process) ? LISTING_DONE : LISTING_GONE;
 }
 
-enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,
-                                   struct listing *listing)
+static enum listing_outcome query_up_to(const struct proc_process *process, uint64_t start,
+                                        uint64_t end, uint64_t flags, size_t count,
+                                        struct listing *listing)
 {
     CLEANUP_FD int maps = proc_open(process, "maps", O_RDONLY);
     if (maps < 0)
         return LISTING_GONE;
     char path[PATH_MAX];
-    /* Looking for the next executable mapping walks all those in between. */
-    uint64_t flags = QUERY_EXECUTABLE | (end - start > 1 ? QUERY_COVERING_OR_NEXT : 0);
-    for (uint64_t address = start; address < end;) {
+    for (uint64_t address = start; address < end && count; count--) {
         struct map_query query = {.size = sizeof query,
                                   .query_flags = flags,
                                   .query_address = address,
@@ -99,6 +99,40 @@ enum listing_outcome listing_query(const struct proc_process *process, uint64_t 
             path[0] = '\0';
         add(listing, mapping_of_answer(&query, path));
         address = query.end;
+    }
+    return done_if_current(process);
+}
+
+enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,
+                                   struct listing *listing)
+{
+    /* Looking for the next executable mapping walks all those in between. */
+    uint64_t flags = QUERY_EXECUTABLE | (end - start > 1 ? QUERY_COVERING_OR_NEXT : 0);
+    return query_up_to(process, start, end, flags, SIZE_MAX, listing);
+}
+
+enum listing_outcome listing_query_next_file(const struct proc_process *process, uint64_t address,
+                                             struct listing *listing)
+{
+    return query_up_to(process, address, UINT64_MAX,
+                       QUERY_READABLE | QUERY_HAS_FILE | QUERY_COVERING_OR_NEXT, 1, listing);
+}
+
+enum listing_outcome listing_read_next_file(const struct proc_process *process, uint64_t address,
+                                            struct listing *listing)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    if (!proc_read_file(process, "maps", &text))
+        return LISTING_GONE;
+    char *rest = buffer_string(&text);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping;
+        const char *cause;
+        if (mapping_parse(line, &mapping, &cause) && mapping.end > address && mapping.readable &&
+            mapping.inode) {
+            add(listing, mapping);
+            break;
+        }
     }
     return done_if_current(process);
 }

@@ -32,6 +32,12 @@ enum listing_outcome listing_query(const struct proc_process *process, uint64_t 
 /* All of them, from the text of the maps file, at a cost that grows with every mapping. */
 enum listing_outcome listing_read(const struct proc_process *process, struct listing *listing);
 
+/* The first readable mapping of a file from an address on, if there is one. */
+enum listing_outcome listing_query_next_file(const struct proc_process *process, uint64_t address,
+                                             struct listing *listing);
+enum listing_outcome listing_read_next_file(const struct proc_process *process, uint64_t address,
+                                            struct listing *listing);
+
 /* Whether a mapping of a file is still there, on any kernel and without reading the maps file. */
 bool listing_still_has(const struct proc_process *process, const struct mapping *mapping);
 

@@ -1,6 +1,5 @@
 #include "sampler/space/locate.h"
 
-#include "base/file.h"
 #include "sampler/space/listing.h"
 #include "sampler/space/rebuild.h"
 
@@ -9,6 +8,8 @@
 #include <sys/sysmacros.h>
 
 enum { COMPARED_SIZE = 4096, VDSO_SIZE_LIMIT = 1 << 20 };
+/* How far into an archive's member its code may start. */
+enum { PAGE = 4096, MEMBER_SEARCH_SIZE = 256 << 20 };
 
 struct search {
     struct module_cache *cache;
@@ -16,14 +17,16 @@ struct search {
     const struct mapping *mapping;
     struct bytes build_id;
     uint64_t bias;
-    bool found_other_format; /* the mapped file is at hand, but is not ELF */
+    bool found_other_format;   /* the mapped file is at hand, but is not ELF */
+    bool met_remote, met_hung; /* file systems on the ways that were tried */
 };
 
 static struct module *with_bias(struct search *search, struct module *module)
 {
     const struct mapping *mapping = search->mapping;
     if (module &&
-        image_load_bias(module->image, mapping->start, mapping->offset, true, &search->bias))
+        image_load_bias(module->image, mapping->start, mapping->offset - module->key.elf_offset,
+                        mapping->executable, &search->bias))
         return module;
     module_release(search->cache, module);
     return NULL;
@@ -38,12 +41,13 @@ static bool is_same_inode(const struct module_key *key, const struct mapping *ma
 static bool starts_with_same_code(const struct search *search, const struct module *module)
 {
     uint8_t loaded[COMPARED_SIZE];
-    uint64_t offset = search->mapping->offset;
-    if (!search->process || offset >= module->key.size)
+    uint64_t offset = search->mapping->offset - module->key.elf_offset;
+    uint64_t file_size = image_info(module->image)->file_size;
+    if (!search->process || offset >= file_size)
         return false;
     size_t size = proc_read_memory(search->process, search->mapping->start, loaded, sizeof loaded);
-    if (size > module->key.size - offset)
-        size = module->key.size - offset;
+    if (size > file_size - offset)
+        size = file_size - offset;
     return size && memcmp(loaded, image_contents(module->image) + offset, size) == 0;
 }
 
@@ -73,15 +77,58 @@ static struct module *if_mapped(struct search *search, struct module *module)
     return NULL;
 }
 
-/* Takes the descriptor, which may be -1. */
-static struct module *open_module(struct search *search, int fd)
+/* A loader can map a library straight from an archive that holds it uncompressed. Generated code is
+ * mapped shared, if from a file at all, and is not worth this search. */
+static struct module *open_member(struct search *search, int fd, const struct file_facts *file)
 {
-    CLEANUP_FD int file = fd;
-    struct stat status;
-    if (file < 0 || fstat(file, &status) < 0)
+    const struct mapping *mapping = search->mapping;
+    for (uint64_t back = 0; !mapping->shared && back < mapping->offset && back < MEMBER_SEARCH_SIZE;
+         back += PAGE) {
+        char magic[SELFMAG];
+        uint64_t offset = mapping->offset - back;
+        if (pread(fd, magic, SELFMAG, (off_t)offset) != SELFMAG)
+            break;
+        if (memcmp(magic, ELFMAG, SELFMAG) != 0)
+            continue;
+        struct module *member = module_from_file(search->cache, fd, file, offset, mapping->path);
+        if (member && module_explains(member, mapping))
+            return member;
+        module_release(search->cache, member);
+    }
+    return NULL;
+}
+
+static int open_file(struct search *search, struct file_place place, uint64_t copy_from,
+                     struct file_facts *file)
+{
+    int fd = guarded_open(place, copy_from, file);
+    search->met_remote |= file->is_remote;
+    search->met_hung |= fd < 0 && errno == ETIMEDOUT;
+    return fd;
+}
+
+static struct module *open_module(struct search *search, struct file_place place)
+{
+    struct file_facts file;
+    CLEANUP_FD int fd = open_file(search, place, COPY_NOTHING, &file);
+    if (fd >= 0 && file.is_remote) {
+        struct module *copied = module_find_open(search->cache, search->mapping, &file.status);
+        if (copied)
+            return copied;
+        cleanup_fd(&fd);
+        fd = open_file(search, place, 0, &file);
+    }
+    if (fd < 0)
         return NULL;
-    struct module *module = module_from_file(search->cache, file, search->mapping->path);
-    struct module_key key = module_key_of_file(&status);
+    struct module *module = module_from_file(search->cache, fd, &file, 0, search->mapping->path);
+    /* The file that holds a library can be a program itself. */
+    struct module *member =
+        module && module_explains(module, search->mapping) ? NULL : open_member(search, fd, &file);
+    if (member) {
+        module_release(search->cache, module);
+        return member;
+    }
+    struct module_key key = module_key_of_file(&file.status);
     search->found_other_format = !module && is_same_inode(&key, search->mapping);
     return module;
 }
@@ -102,8 +149,8 @@ static struct module *by_map_files(struct search *search)
         return NULL;
     char name[MAP_FILE_NAME_SIZE];
     listing_map_file_name(search->mapping, name);
-    int fd = file_open_regular(search->process->directory, name);
-    return if_still_mapped(search, open_module(search, fd));
+    return if_still_mapped(search,
+                           open_module(search, file_place_at(search->process->directory, name)));
 }
 
 static struct module *by_root_of(struct search *search, const struct proc_process *process)
@@ -113,7 +160,7 @@ static struct module *by_root_of(struct search *search, const struct proc_proces
     CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
     if (root < 0)
         return NULL;
-    return if_mapped(search, open_module(search, file_open_in_root(root, search->mapping->path)));
+    return if_mapped(search, open_module(search, file_place_in_root(root, search->mapping->path)));
 }
 
 static struct module *by_own_root(struct search *search)
@@ -129,29 +176,45 @@ static struct module *by_ancestor_root(struct search *search)
 /* For a process that has ended, and under chroot, where the kernel gives the path as we see it. */
 static struct module *by_our_path(struct search *search)
 {
-    int fd = file_open_regular(AT_FDCWD, search->mapping->path);
-    return if_mapped(search, open_module(search, fd));
+    return if_mapped(search, open_module(search, file_place_at(AT_FDCWD, search->mapping->path)));
 }
 
 static struct module *by_executable_link(struct search *search)
 {
-    if (!search->process)
+    CLEANUP_FD int folder = search->process ? proc_open(search->process, ".", O_PATH) : -1;
+    if (folder < 0)
         return NULL;
-    return if_mapped(search, open_module(search, proc_open(search->process, "exe", O_RDONLY)));
+    /* It may well be another file, whose troubles are not this one's. */
+    struct search trial = *search;
+    struct module *module = open_module(&trial, file_place_at(folder, "exe"));
+    search->found_other_format = trial.found_other_format;
+    return if_mapped(search, module);
 }
 
 static struct module *among_open_files(struct search *search)
 {
-    return if_mapped(search, module_find_open(search->cache, search->mapping));
+    return if_mapped(search, module_find_open(search->cache, search->mapping, NULL));
 }
 
 static struct module *from_memory(struct search *search)
 {
-    CLEANUP(buffer_deinit) struct buffer bytes = {0};
-    if (!search->process || !rebuild_image(search->process, search->mapping, &bytes))
+    if (!search->process)
         return NULL;
-    return if_still_mapped(
-        search, module_from_bytes(search->cache, bytes.data, bytes.length, search->mapping->path));
+    struct module_cache *cache = search->cache;
+    const char *path = search->mapping->path;
+    struct rebuild_limits limits = {cache->rebuild_room, .resident_only = search->met_remote};
+    struct rebuilt_image rebuilt;
+    enum rebuild_outcome outcome =
+        rebuild_image(search->process, search->mapping, limits, &rebuilt);
+    if (outcome == REBUILD_TOO_LARGE)
+        module_cache_warn(cache, "not-rebuilt",
+                          "%s cannot be opened, and is too large to be read from memory", path);
+    if (outcome != REBUILD_DONE)
+        return NULL;
+    struct module *module = module_from_rebuilt(cache, &rebuilt, path);
+    if (module)
+        module->is_remote |= search->met_remote;
+    return if_still_mapped(search, module);
 }
 
 /* One kernel gives the same vdso to every process of a kind. */
@@ -183,7 +246,8 @@ struct module *locate_module(struct module_cache *cache, const struct mapper *ma
     static struct module *(*const ways[])(struct search *) = {
         by_map_files,       by_own_root,      by_our_path, by_ancestor_root,
         by_executable_link, among_open_files, from_memory};
-    struct search search = {cache, mapper->process, mapper->ancestor, mapping, build_id, 0, false};
+    struct search search = {cache, mapper->process, mapper->ancestor, mapping,
+                            .build_id = build_id};
     struct module *module = NULL;
     if (strcmp(mapping->path, "[vdso]") == 0) {
         module = find_vdso(&search, mapper->machine);
@@ -191,6 +255,8 @@ struct module *locate_module(struct module_cache *cache, const struct mapper *ma
         for (size_t i = 0; i < COUNT_OF(ways) && !module && !search.found_other_format; i++)
             module = ways[i](&search);
     }
+    if (search.met_hung && (!module || module->is_in_memory))
+        module_cache_note_unanswered(cache, mapping->path);
     *bias = search.bias;
     return module;
 }

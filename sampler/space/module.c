@@ -10,12 +10,15 @@
 
 /* Enough that a loop of short commands does not open its libraries anew for each. */
 enum { IDLE_MODULE_LIMIT = 64 };
+/* For all rebuilt images together: their sizes are a target's word. */
+enum { REBUILD_ROOM = 256 << 20 };
 
 struct module_cache *module_cache_create(const struct output_settings *settings,
                                          struct record_sink sink)
 {
     struct module_cache *cache = mem_zalloc(1, sizeof *cache);
     cache->sink = sink;
+    cache->rebuild_room = REBUILD_ROOM;
     cache->store_room = settings->store_limit;
     if (settings->store_limit)
         cache->store = settings->store ? mem_strdup(settings->store) : store_default_directory();
@@ -33,6 +36,7 @@ static void module_destroy(struct module *module)
 void module_cache_destroy(struct module_cache *cache)
 {
     HASH_DESTROY_ALL(cache->modules, module_destroy);
+    interner_deinit(&cache->unanswered);
     free(cache->store);
     free(cache);
 }
@@ -59,6 +63,15 @@ void module_cache_warn(struct module_cache *cache, const char *topic, const char
     module_cache_send(cache, &(struct record){RECORD_NOTE, .note = note});
 }
 
+void module_cache_note_unanswered(struct module_cache *cache, const char *path)
+{
+    bool is_new;
+    intern(&cache->unanswered, path, strlen(path), &is_new);
+    if (is_new)
+        module_cache_warn(cache, "no-answer", "%s could not be read: %s", path,
+                          guarded_error_text(ETIMEDOUT));
+}
+
 struct module *module_share(struct module_cache *cache, struct module *module)
 {
     if (module->references++ == 0) {
@@ -77,6 +90,7 @@ void module_release(struct module_cache *cache, struct module *module)
         return;
     struct module *oldest = module_share(cache, cache->idle);
     HASH_DEL(cache->modules, oldest);
+    cache->rebuild_room += oldest->rebuilt_size;
     module_destroy(oldest);
 }
 
@@ -127,23 +141,54 @@ static struct module *add(struct module_cache *cache, const struct module_key *k
 
 struct module_key module_key_of_file(const struct stat *status)
 {
-    return (struct module_key){status->st_dev, status->st_ino, (uint64_t)status->st_size,
+    return (struct module_key){status->st_dev,
+                               status->st_ino,
+                               (uint64_t)status->st_size,
                                ns_from_timespec(status->st_mtim),
-                               ns_from_timespec(status->st_ctim)};
+                               ns_from_timespec(status->st_ctim),
+                               0};
 }
 
-struct module *module_from_file(struct module_cache *cache, int fd, const char *path)
+uint64_t module_copy_number(const struct module *module)
 {
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return NULL;
-    struct module_key key = module_key_of_file(&status);
+    return hash_bytes(&module->key, sizeof module->key);
+}
+
+struct module *module_from_file(struct module_cache *cache, int fd, const struct file_facts *file,
+                                uint64_t elf_offset, const char *path)
+{
+    struct module_key key = module_key_of_file(&file->status);
+    key.elf_offset = elf_offset;
     struct module *module = find(cache, &key);
     if (module)
         return module;
     struct image *image = NULL;
-    struct error *error = image_from_fd(fd, path, &image);
-    return add(cache, &key, error, image);
+    struct error *error = image_from_member(fd, elf_offset, path, &image);
+    module = add(cache, &key, error, image);
+    if (module)
+        module->is_remote = file->is_remote;
+    return module;
+}
+
+struct module *module_from_rebuilt(struct module_cache *cache, struct rebuilt_image *rebuilt,
+                                   const char *name)
+{
+    CLEANUP_FREE uint8_t *bytes = TAKE(rebuilt->bytes);
+    struct module_key key = {.inode = hash_bytes(bytes, rebuilt->size),
+                             .size = rebuilt->size,
+                             .elf_offset = rebuilt->elf_offset};
+    struct module *module = find(cache, &key);
+    if (module)
+        return module;
+    struct image *image = NULL;
+    struct error *error = image_from_allocation(TAKE(bytes), rebuilt->size, name, &image);
+    module = add(cache, &key, error, image);
+    if (module) {
+        module->is_in_memory = true;
+        module->rebuilt_size = rebuilt->used;
+        cache->rebuild_room -= rebuilt->used;
+    }
+    return module;
 }
 
 struct module *module_from_bytes(struct module_cache *cache, const void *bytes, size_t size,
@@ -161,13 +206,31 @@ struct module *module_from_bytes(struct module_cache *cache, const void *bytes, 
     return module;
 }
 
-struct module *module_find_open(struct module_cache *cache, const struct mapping *mapping)
+bool module_explains(const struct module *module, const struct mapping *mapping)
+{
+    uint64_t offset = mapping->offset - module->key.elf_offset, bias;
+    return mapping->executable ? image_has_code_at_offset(module->image, offset)
+                               : image_load_bias(module->image, 0, offset, false, &bias);
+}
+
+static bool is_from_file(const struct module *module, const struct mapping *mapping,
+                         const struct stat *file)
+{
+    if (!file)
+        return !module->is_in_memory && module->key.inode == mapping->inode &&
+               module->key.device == makedev(mapping->device_major, mapping->device_minor);
+    struct module_key key = module_key_of_file(file);
+    key.elf_offset = module->key.elf_offset;
+    return memcmp(&key, &module->key, sizeof key) == 0;
+}
+
+struct module *module_find_open(struct module_cache *cache, const struct mapping *mapping,
+                                const struct stat *file)
 {
     /* An open file keeps its inode from being reused. It can be rewritten, so take the latest. */
     struct module *found = NULL;
     for (struct module *module = cache->modules; module; module = module->hh.next) {
-        if (!module->is_in_memory && module->key.inode == mapping->inode &&
-            module->key.device == makedev(mapping->device_major, mapping->device_minor))
+        if (is_from_file(module, mapping, file) && module_explains(module, mapping))
             found = module;
     }
     return found ? module_share(cache, found) : NULL;
@@ -178,7 +241,11 @@ bool module_is_loaded_at(const struct module *module, const struct proc_process 
 {
     uint8_t loaded[BUILD_ID_LIMIT];
     size_t size = module->build_id_size;
-    return process && module->build_id_address &&
+    if (!process || !module->build_id_address)
+        return false;
+    CLEANUP_FD int page_map = module->is_remote ? proc_open(process, "pagemap", O_RDONLY) : -1;
+    return (!module->is_remote ||
+            proc_page_is_resident(page_map, bias + module->build_id_address)) &&
            proc_read_memory(process, bias + module->build_id_address, loaded, size) == size &&
            memcmp(loaded, module->build_id, size) == 0;
 }

@@ -1,6 +1,5 @@
 #include "sampler/space/perf_map.h"
 
-#include "base/file.h"
 #include "sampler/proc/thread.h"
 
 #include <fcntl.h>
@@ -20,7 +19,10 @@ void perf_map_deinit(struct perf_map *map)
 
 void perf_map_rewind(struct perf_map *map)
 {
-    *map = (struct perf_map){.place = map->place, .fd = map->fd, .refused = map->refused};
+    if (map->is_remote)
+        cleanup_fd(&map->fd);
+    *map = (struct perf_map){
+        .place = map->place, .fd = map->fd, .is_remote = map->is_remote, .refused = map->refused};
 }
 
 static void update_place(struct perf_map_place *place, const struct proc_process *process)
@@ -37,19 +39,26 @@ static void update_place(struct perf_map_place *place, const struct proc_process
                                      leader.start_ticks};
 }
 
-void perf_map_find(struct perf_map *map, const struct proc_process *process,
-                   struct module_cache *cache)
+static uint64_t compute_seal(const struct perf_map *map)
 {
-    struct stat file;
-    if (map->refused || (map->fd >= 0 && fstat(map->fd, &file) == 0 && file.st_nlink))
-        return;
+    char bytes[SEAL_SIZE];
+    size_t size = map->offset < sizeof bytes ? map->offset : sizeof bytes;
+    ssize_t got = pread(map->fd, bytes, size, (off_t)(map->offset - size));
+    return got > 0 ? hash_bytes(bytes, (size_t)got) : 0;
+}
+
+static void open_map(struct perf_map *map, struct module_cache *cache)
+{
     const struct perf_map_place *place = &map->place;
-    update_place(&map->place, process);
     CLEANUP_FREE char *path = mem_format(JIT_MAP_PATH_FORMAT, place->inner_pid);
-    CLEANUP_FD int fd = place->root < 0 ? -1 : file_open_in_root(place->root, path);
-    if (fd < 0 || fstat(fd, &file) < 0 || jit_map_is_stale(&file, place->start_ticks))
+    struct file_facts file;
+    uint64_t needed = map->is_remote && map->offset > SEAL_SIZE ? map->offset - SEAL_SIZE : 0;
+    CLEANUP_FD int fd = guarded_open(file_place_in_root(place->root, path), needed, &file);
+    if (fd < 0 && errno == ETIMEDOUT)
+        module_cache_note_unanswered(cache, path);
+    if (fd < 0 || jit_map_is_stale(&file.status, place->start_ticks))
         return;
-    if (!jit_map_is_trusted(&file, place->user)) {
+    if (!jit_map_is_trusted(&file.status, place->user)) {
         map->refused = true;
         module_cache_warn(cache, "perf-map", "%s is ignored: it is not owned by process %d's user",
                           path, place->pid);
@@ -57,7 +66,27 @@ void perf_map_find(struct perf_map *map, const struct proc_process *process,
     }
     cleanup_fd(&map->fd);
     map->fd = take_fd(&fd);
-    map->offset = 0;
+    if (!map->is_remote)
+        map->offset = 0;
+    map->is_remote = file.is_remote;
+}
+
+void perf_map_find(struct perf_map *map, const struct proc_process *process,
+                   struct module_cache *cache)
+{
+    struct stat file;
+    if (map->refused ||
+        (map->fd >= 0 && !map->is_remote && fstat(map->fd, &file) == 0 && file.st_nlink))
+        return;
+    update_place(&map->place, process);
+    if (map->place.root < 0)
+        return;
+    open_map(map, cache);
+    if (map->is_remote && map->fd >= 0 && map->offset && compute_seal(map) != map->seal) {
+        map->offset = 0;
+        cleanup_fd(&map->fd);
+        open_map(map, cache);
+    }
 }
 
 /* Returns how many bytes it used. */
@@ -79,14 +108,6 @@ static size_t send_lines(struct perf_map *map, char *text, size_t size, pid_t pi
         return used;
     map->skipping_line = true;
     return size;
-}
-
-static uint64_t compute_seal(const struct perf_map *map)
-{
-    char bytes[SEAL_SIZE];
-    size_t size = map->offset < sizeof bytes ? map->offset : sizeof bytes;
-    ssize_t got = pread(map->fd, bytes, size, (off_t)(map->offset - size));
-    return got > 0 ? hash_bytes(bytes, (size_t)got) : 0;
 }
 
 void perf_map_send(struct perf_map *map, pid_t pid, struct module_cache *cache)

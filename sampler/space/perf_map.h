@@ -18,6 +18,7 @@ struct perf_map {
     uint64_t offset; /* of the first byte that was not used */
     uint64_t seal;   /* a hash of the bytes before it, which tells when the file is rewritten */
     uint64_t total;
+    bool is_remote; /* `fd` is a copy of the part that is needed next */
     bool skipping_line, refused;
 };
 

@@ -10,6 +10,7 @@ static struct region *allocate(struct module_cache *cache, const struct region *
     struct region *region = mem_alloc(sizeof *region + path_size);
     *region = *model;
     region->id = ++cache->last_region_id;
+    region->listed.path = NULL;
     region->mapping.path = memcpy(region->path, model->mapping.path, path_size);
     return region;
 }
@@ -17,7 +18,8 @@ static struct region *allocate(struct module_cache *cache, const struct region *
 struct region *region_create(struct module_cache *cache, const struct mapper *mapper,
                              const struct mapping *mapping, struct bytes build_id)
 {
-    struct region *region = allocate(cache, &(struct region){.mapping = *mapping});
+    struct region *region =
+        allocate(cache, &(struct region){.mapping = *mapping, .listed = *mapping});
     struct module *module = locate_module(cache, mapper, mapping, build_id, &region->bias);
     if (module) {
         region->module = module;
@@ -29,6 +31,28 @@ struct region *region_create(struct module_cache *cache, const struct mapper *ma
         region->build_id_size = build_id.size;
     }
     return region;
+}
+
+struct region *region_create_part(struct module_cache *cache, const struct region *whole,
+                                  const struct region *origin, uint64_t start, uint64_t end)
+{
+    struct region part = origin ? *origin : (struct region){.mapping.path = ""};
+    if (origin) {
+        module_share(cache, part.module);
+        image_address_to_offset(part.module->image, start - part.bias, &part.mapping.offset);
+        part.mapping.offset += part.module->key.elf_offset;
+    }
+    part.mapping.start = start;
+    part.mapping.end = end;
+    part.mapping.readable = whole->mapping.readable;
+    part.mapping.writable = whole->mapping.writable;
+    part.mapping.executable = true;
+    part.listed = whole->listed;
+    part.first_seen = whole->first_seen;
+    part.last_seen = whole->last_seen;
+    part.is_posted = whole->is_posted;
+    part.is_moved = origin != NULL;
+    return allocate(cache, &part);
 }
 
 struct region *region_copy(struct module_cache *cache, const struct region *region)
@@ -57,8 +81,12 @@ void region_send(struct module_cache *cache, pid_t pid, const struct region *reg
                                     .build_id = {region->build_id, region->build_id_size},
                                     .has_bias = module != NULL,
                                     .bias = module ? region->bias : 0};
+    if (module) {
+        record.elf_offset = module->key.elf_offset;
+        record.copy = cache->store && mapping_has_file(mapping) ? module_copy_number(module) : 0;
+    }
     if (module && !module->build_id_size) {
-        record.file_size = module->key.size;
+        record.file_size = image_info(module->image)->file_size;
         record.file_time = module->key.modified;
     }
     if (module && !mapping_has_file(mapping) && module->build_id_size && !module->image_sent) {
@@ -85,7 +113,7 @@ bool region_data_mapping(const struct region *region, uint64_t address, struct m
     *mapping = region->mapping;
     mapping->start = (region->bias + found->address) & page_mask;
     mapping->end = (region->bias + found->address + found->memory_size + PAGE - 1) & page_mask;
-    mapping->offset = found->offset & page_mask;
+    mapping->offset = region->module->key.elf_offset + (found->offset & page_mask);
     mapping->writable = found->writable;
     mapping->executable = false;
     return true;

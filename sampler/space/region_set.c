@@ -1,11 +1,13 @@
 #include "sampler/space/region_set.h"
 
 #include "base/clock.h"
+#include "sampler/space/moved_code.h"
 #include "sampler/space/preserve.h"
 
 #include <sys/param.h>
 
 enum {
+    PAGE = 4096,
     FORMER_LIMIT = 64,
     LISTING_SHARE = 100, /* full listings get one part in this many of the time */
 };
@@ -15,6 +17,10 @@ enum {
 #define FORMER_LIFETIME NS_PER_SECOND
 /* How long anonymous code is trusted where checking it takes a full listing. */
 #define ANONYMOUS_LIFETIME NS_PER_SECOND
+/* A file's build-id stays in place when other memory is put over its code. */
+#define WITNESS_LIFETIME (100 * NS_PER_MS)
+/* Memory that is writable may have been seen before the code was copied into it. */
+#define ORIGIN_SEARCH_INTERVAL (100 * NS_PER_MS)
 
 void region_set_preserve(struct region_set *set, struct region *region)
 {
@@ -104,8 +110,8 @@ static bool is_witnessed(const struct region_set *set, const struct region *regi
 static bool is_unchanged(const struct region_set *set, const struct region *region,
                          const struct mapping *mapping)
 {
-    return listing_same_mapping(&region->mapping, mapping) &&
-           (!region->has_witness || is_witnessed(set, region) ||
+    return listing_same_mapping(&region->listed, mapping) &&
+           (!region->has_witness || region->is_moved || is_witnessed(set, region) ||
             !proc_process_is_current(set->mapper.process));
 }
 
@@ -130,8 +136,12 @@ static void adopt(struct region_set *set, const struct mapping *mapping, int64_t
         region->first_seen = now;
         replace(set, mapping, region, clock_unix());
     }
-    region->first_seen = MIN(region->first_seen, now);
-    region->last_seen = MAX(region->last_seen, now);
+    for (size_t i = first_after(set, mapping->start);
+         i < set->present.count && region_overlaps(set->present.items[i], mapping); i++) {
+        struct region *part = set->present.items[i];
+        part->first_seen = MIN(part->first_seen, now);
+        part->last_seen = MAX(part->last_seen, now);
+    }
 }
 
 static void retire_unseen(struct region_set *set, int64_t now)
@@ -170,22 +180,30 @@ static bool can_ask(struct region_set *set)
     return set->mapper.process && !set->is_gone;
 }
 
+static int64_t thread_cpu_time(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return ns_from_timespec(time);
+}
+
+static void add_debt(int64_t *debt, int64_t now, int64_t cost)
+{
+    *debt = MAX(*debt, now - LISTING_CREDIT) + cost * LISTING_SHARE;
+}
+
 bool region_set_refresh(struct region_set *set)
 {
     int64_t now = clock_unix();
     if (set->listing_debt > now || !can_ask(set))
         return false;
     CLEANUP(listing_deinit) struct listing listing = {0};
-    struct timespec before, after;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    int64_t before = thread_cpu_time();
     bool done = query(set, 0, UINT64_MAX, &listing);
     if (!done && set->cache->lacks_map_query)
         done = listing_read(set->mapper.process, &listing) == LISTING_DONE;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
-    if (set->listing_debt < now - LISTING_CREDIT)
-        set->listing_debt = now - LISTING_CREDIT;
-    set->listing_cost = ns_from_timespec(after) - ns_from_timespec(before);
-    set->listing_debt += set->listing_cost * LISTING_SHARE;
+    set->listing_cost = thread_cpu_time() - before;
+    add_debt(&set->listing_debt, now, set->listing_cost);
     if (!done)
         return false;
     listing.time = now;
@@ -225,6 +243,11 @@ static void confirm(struct region_set *set, struct region *region, uint64_t addr
     int64_t now = clock_unix();
     if (is_cheaply_confirmed(set, region)) {
         region->last_seen = now;
+        int64_t lifetime = set->cache->lacks_map_query ? ANONYMOUS_LIFETIME : WITNESS_LIFETIME;
+        if (region->has_witness && now - MAX(region->last_asked, region->first_seen) > lifetime) {
+            region->last_asked = now;
+            ask_about(set, address);
+        }
         return;
     }
     bool is_anonymous = !mapping_has_file(&region->mapping);
@@ -235,24 +258,94 @@ static void confirm(struct region_set *set, struct region *region, uint64_t addr
         replace(set, &region->mapping, NULL, 0);
 }
 
+static bool list_next_file(struct region_set *set, uint64_t address, struct listing *listing)
+{
+    enum listing_outcome outcome =
+        set->cache->lacks_map_query
+            ? LISTING_UNSUPPORTED
+            : listing_query_next_file(set->mapper.process, address, listing);
+    if (outcome == LISTING_UNSUPPORTED)
+        outcome = listing_read_next_file(set->mapper.process, address, listing);
+    return outcome == LISTING_DONE && listing->mappings.count;
+}
+
+/* Replaces a region with no module by its parts, if some of it is a file's code. */
+static void search_for_origin(struct region_set *set, struct region *region)
+{
+    int64_t now = clock_unix();
+    if (set->origin_search_debt > now || region->next_origin_search > now)
+        return;
+    int64_t before = thread_cpu_time();
+    CLEANUP(listing_deinit) struct listing next = {0};
+    CLEANUP_ARRAY region_list parts = {0};
+    enum moved_code_outcome outcome = MOVED_CODE_NONE;
+    if (list_next_file(set, region->listed.end, &next) &&
+        moved_code_may_precede(region, next.mappings.items))
+        outcome = moved_code_split(set->cache, &set->mapper, region, next.mappings.items, &parts);
+    bool may_change = outcome != MOVED_CODE_NONE && region->mapping.writable;
+    region->next_origin_search = may_change ? now + ORIGIN_SEARCH_INTERVAL : INT64_MAX;
+    ARRAY_FOR_EACH(part, &parts) {
+        (*part)->next_origin_search = region->next_origin_search;
+        region_set_insert(set, *part);
+    }
+    if (outcome != MOVED_CODE_FOUND)
+        add_debt(&set->origin_search_debt, now, thread_cpu_time() - before);
+}
+
+/* Nothing but its bytes says what anonymous memory holds, and they can change with no trace in a
+ * listing. So they are compared for each page that a sample needs. */
+static void confirm_moved(struct region_set *set, struct region *region, uint64_t address,
+                          int64_t time)
+{
+    uint64_t page = address / PAGE;
+    struct compared_page *slot = &set->compared[page % COMPARED_PAGE_SLOTS];
+    if (slot->region_id == region->id && slot->page == page && slot->time >= time)
+        return;
+    int64_t now = clock_unix();
+    if (moved_code_is_at(region, set->mapper.process, address)) {
+        *slot = (struct compared_page){region->id, page, now};
+    } else if (can_ask(set)) {
+        const struct mapping *range = &region->mapping;
+        region_set_insert(set,
+                          region_create_part(set->cache, region, NULL, range->start, range->end));
+        ask_about(set, address);
+    }
+}
+
+static struct region *bring_up_to_date(struct region_set *set, uint64_t address, int64_t time,
+                                       bool is_likely)
+{
+    struct region *region = present_at(set, address);
+    if (!set->mapper.process || set->is_gone)
+        return region;
+    if (region && region->is_moved)
+        confirm_moved(set, region, address, time);
+    else if (region && !region->is_posted && region->last_seen < time)
+        confirm(set, region, address);
+    else if (!region && is_likely && set->listed < time && can_ask(set))
+        ask_about(set, address);
+    region = present_at(set, address);
+    if (region && !region->module && region->next_origin_search != INT64_MAX)
+        search_for_origin(set, region);
+    return present_at(set, address);
+}
+
+/* As before and after it was moved. */
+static bool is_same_code(const struct region *former, const struct region *present)
+{
+    return present && present->module && present->module == former->module &&
+           present->bias == former->bias;
+}
+
 struct code_lookup region_set_find(struct region_set *set, uint64_t address, int64_t time,
                                    bool is_likely)
 {
-    struct code_lookup found = {present_at(set, address), NULL};
-    if (set->mapper.process && !set->is_gone) {
-        if (found.present && !found.present->is_posted && found.present->last_seen < time) {
-            confirm(set, found.present, address);
-            found.present = present_at(set, address);
-        } else if (!found.present && is_likely && set->listed < time && can_ask(set)) {
-            ask_about(set, address);
-            found.present = present_at(set, address);
-        }
-    }
+    struct code_lookup found = {bring_up_to_date(set, address, time, is_likely), NULL};
     if (found.present && found.present->first_seen <= time)
         return found;
     ARRAY_FOR_EACH(region, &set->former) {
         if ((*region)->found_gone >= time && region_contains(*region, address)) {
-            found.former = *region;
+            found.former = is_same_code(*region, found.present) ? NULL : *region;
             break;
         }
     }

@@ -4,6 +4,8 @@
 #include "sampler/space/code.h"
 #include "sampler/space/listing.h"
 
+enum { COMPARED_PAGE_SLOTS = 32 };
+
 struct region_set {
     struct module_cache *cache;
     struct mapper mapper;
@@ -11,10 +13,15 @@ struct region_set {
     ARRAY(struct region *) present; /* by address */
     ARRAY(struct region *) former;  /* in the order in which they were found gone */
     struct region *last_found;
-    int64_t listed;            /* the Unix time of the last full listing; 0 before the first */
-    int64_t listing_cost;      /* the processor time that the last one took */
-    int64_t listing_debt;      /* the Unix time until which listings have used up their share */
-    int64_t sampled_file_left; /* when a file with samples in it was last found gone */
+    int64_t listed;             /* the Unix time of the last full listing; 0 before the first */
+    int64_t listing_cost;       /* the processor time that the last one took */
+    int64_t listing_debt;       /* the Unix time until which listings have used up their share */
+    int64_t sampled_file_left;  /* when a file with samples in it was last found gone */
+    int64_t origin_search_debt; /* as listing_debt, for the search for moved code */
+    struct compared_page {
+        uint64_t region_id, page;
+        int64_t time;
+    } compared[COMPARED_PAGE_SLOTS]; /* of moved code, found to be the file's at that time */
     bool is_gone;
 };
 

@@ -126,6 +126,48 @@ static void the_store_is_not_written_through_a_strangers_link(UNUSED void **stat
     assert_string_equal(run_ok("ls -A elsewhere"), "");
 }
 
+static void record_deleted_library(const char *library, const char *recording)
+{
+    run_ok("cp %s live.so", library);
+    struct child *target = start_blocked("./host 0 ./live.so");
+    run_ok("rm live.so");
+    record(target->pid, "");
+    child_kill(target);
+    run_ok("mv run.smp %s", recording);
+}
+
+/* The second is larger, smaller or neither, and only it has debug information. */
+static void a_claimed_build_id_changes_no_other_recording(void **state)
+{
+    copy_programs("-Wl,--build-id=0x0123456789abcdef");
+    run_ok("cp %s host && cp %s two.so && %s", fixture_build("plugin_host.c", "gcc -O2"),
+           fixture_build("plugin.c", "gcc -O2 -g -shared -fPIC -DNAME=two -DFRAME=16"
+                                     " -Wl,--build-id=0x0123456789abcdef"),
+           (const char *)*state);
+    record_deleted_library("one.so", "first.smp");
+    record_deleted_library("two.so", "second.smp");
+    record_deleted_library("one.so", "third.smp");
+    assert_int_equal(stored_files(), 2);
+    run_ok("cmp one.so cache/psample/store/0123456789abcdef/executable");
+    assert_contains(folded_stacks("first.smp"), PLUGIN_STACK);
+    assert_contains(folded_stacks("second.smp"), ";main;plugin_run;two;inside;");
+    assert_contains(folded_stacks("third.smp"), PLUGIN_STACK);
+}
+
+static void a_claimed_size_takes_no_memory(void **state)
+{
+    enum { CLAIMED_MEGABYTES = 400 };
+    const char *user = geteuid() ? "" : AS_NOBODY;
+    run_ok("cp %s liar && cp \"$(command -v psample)\" . && chmod -R a+rwX .",
+           fixture_build("false_sizes.c", "gcc -O2"));
+    struct child *target = start_blocked(
+        test_format("%s ./liar code %d %s", user, CLAIMED_MEGABYTES, (const char *)*state));
+    struct run run =
+        run_shell("%s ./psample -q -p %d -s 2 --no-store -o run.smp", user, target->pid);
+    assert_int_equal(run.status, 0);
+    assert_in_range(run.peak_memory >> 20, 1, CLAIMED_MEGABYTES / 2);
+}
+
 /* Returns the pid that the command has outside. */
 static pid_t start_contained(const char *script, struct child **container)
 {
@@ -218,6 +260,14 @@ int main(void)
         TEST(an_ordinary_user_gets_deleted_files_too),
         TEST(the_store_is_bounded_and_can_be_turned_off),
         TEST(the_store_is_not_written_through_a_strangers_link),
+        TEST_CASE("a larger file claims a build-id", a_claimed_build_id_changes_no_other_recording,
+                  "true"),
+        TEST_CASE("a smaller file claims a build-id", a_claimed_build_id_changes_no_other_recording,
+                  "truncate -s 1M one.so"),
+        TEST_CASE("a file of the same size claims a build-id",
+                  a_claimed_build_id_changes_no_other_recording, "truncate -s 1M one.so two.so"),
+        TEST_CASE("a claimed segment is not there", a_claimed_size_takes_no_memory, "unmapped"),
+        TEST_CASE("a claimed segment is empty", a_claimed_size_takes_no_memory, "mapped"),
         TEST(a_container_is_read_with_its_own_files),
         TEST(a_perf_map_is_found_inside_the_namespaces),
         LATE_MAP("a perf map written at the end", "true", true),

@@ -1,6 +1,7 @@
 #include "sampler/trace/function/catalog.h"
 
 #include "base/file.h"
+#include "base/guarded_file.h"
 #include "base/message.h"
 #include "resolve/image/debug_file.h"
 #include "sampler/space/listing.h"
@@ -59,6 +60,9 @@ static int open_mapped_file(const struct proc_process *process, int root,
 {
     char name[MAP_FILE_NAME_SIZE];
     listing_map_file_name(mapping, name);
+    if (!guarded_answers(file_place_at(process->directory, name)) ||
+        !guarded_answers(file_place_in_root(root, mapping->path)))
+        return -1;
     int fd = file_open_regular(process->directory, name);
     if (fd < 0)
         fd = keep_if_mapped(file_open_in_root(root, mapping->path), mapping);
