@@ -137,6 +137,7 @@ enum stack_end {
     STACK_END_OTHER_TRACER, /* running under another tracer: no frames */
     STACK_END_MISSED,    /* running, but gone or out of reach before it could be read: no frames */
     STACK_END_IN_KERNEL, /* in the kernel, which may not be profiled: no frames */
+    STACK_END_DENIED,    /* alive, but psample has lost the right to read it: no frames */
     STACK_END_COUNT,
 };
 

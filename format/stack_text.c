@@ -18,6 +18,7 @@ static const char *const end_names[STACK_END_COUNT] = {
     [STACK_END_OTHER_TRACER] = "other-tracer",
     [STACK_END_MISSED] = "missed",
     [STACK_END_IN_KERNEL] = "in-kernel",
+    [STACK_END_DENIED] = "denied",
 };
 
 const char *stack_end_name(enum stack_end end)

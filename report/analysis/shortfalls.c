@@ -26,6 +26,8 @@ static const struct {
                                 "Detach the debugger, or use --engine perf."},
     [STACK_END_IN_KERNEL] = {"have no frames, as they fell in the kernel",
                              "Record as root, or set kernel.perf_event_paranoid to 1."},
+    [STACK_END_DENIED] = {"have no frames, as the process changed its user or became non-dumpable",
+                          "Record as root, or with CAP_SYS_PTRACE."},
     [STACK_END_MISSED] = {"have no frames, as the thread was gone or out of reach", NULL},
 };
 

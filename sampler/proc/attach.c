@@ -57,6 +57,19 @@ static struct error *explain_refusal(const struct thread_status *target)
     });
 }
 
+char *attach_explain_loss(const struct proc_process *process, pid_t tid)
+{
+    struct thread_status status;
+    if (proc_read_status(process, tid, &status) && status.uid != geteuid())
+        return mem_format("process %d now belongs to another user (uid %u), so its stacks cannot "
+                          "be read; run psample with sudo",
+                          process->pid, status.uid);
+    return mem_format("process %d is no longer dumpable (it changed its user or group, gained "
+                      "capabilities or asked not to be), so its stacks cannot be read; run psample "
+                      "with sudo",
+                      process->pid);
+}
+
 struct error *attach_open(pid_t pid, struct proc_process **process)
 {
     struct thread_status status;

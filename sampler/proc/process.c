@@ -20,12 +20,26 @@ static int open_in_thread(const struct proc_process *process, pid_t tid, const c
     return openat(process->directory, path, flags | O_CLOEXEC);
 }
 
-bool proc_thread_has_memory(const struct proc_process *process, pid_t tid)
+/* An errno value, or 0. */
+static int try_executable_link(const struct proc_process *process, pid_t tid)
 {
     char path[48], first;
     snprintf(path, sizeof path, "task/%d/exe", tid);
-    return readlinkat(process->directory, path, &first, 1) >= 0 ||
-           (errno != ENOENT && errno != ESRCH);
+    return readlinkat(process->directory, path, &first, 1) < 0 ? errno : 0;
+}
+
+bool proc_thread_has_memory(const struct proc_process *process, pid_t tid)
+{
+    int failure = try_executable_link(process, tid);
+    return failure != ENOENT && failure != ESRCH;
+}
+
+bool proc_thread_denies_access(const struct proc_process *process, pid_t tid)
+{
+    /* A thread that has just ended is refused in the same way. */
+    struct thread_stat stat;
+    return try_executable_link(process, tid) == EACCES && proc_read_stat(process, tid, &stat) &&
+           !thread_state_is_dead(stat.state);
 }
 
 pid_t proc_live_thread(const struct proc_process *process)

@@ -49,6 +49,8 @@ int proc_open_thread_file(const struct proc_process *process, pid_t tid, const c
 
 /* False for a thread that has exited, or has begun to. */
 bool proc_thread_has_memory(const struct proc_process *process, pid_t tid);
+/* Whether a thread is alive, but may no longer be read by us. */
+bool proc_thread_denies_access(const struct proc_process *process, pid_t tid);
 /* The leader, or another thread if that has exited. 0 when there is none. */
 pid_t proc_live_thread(const struct proc_process *process);
 /* The start of it, with spaces between the words. NULL when there is none. */

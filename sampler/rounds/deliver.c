@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "sampler/pipeline_queue.h"
+#include "sampler/proc/attach.h"
 
 /* A new process may be gone, or a library unloaded, before the recording thread gets to look, so
  * its code is listed here. The thread may be held: a slow listing is not repeated. */
@@ -23,6 +24,20 @@ static void set_time_and_list_code(struct targets *targets, struct target_proces
                          &(struct parcel){PARCEL_LISTING, .listing = {process->pid, mappings}});
 }
 
+static void check_for_denial(struct targets *targets, struct target_process *process,
+                             struct snapshot *snapshot)
+{
+    if (!proc_thread_denies_access(process->handle, snapshot->tid))
+        return;
+    snapshot->why_empty = STACK_END_DENIED;
+    if (process->denial_noted)
+        return;
+    process->denial_noted = true;
+    CLEANUP_FREE char *text = attach_explain_loss(process->handle, snapshot->tid);
+    pipeline_post_note(targets->pipeline, "access-lost", process->pid, 1, process->root, "%s",
+                       text);
+}
+
 void targets_deliver(struct targets *targets, struct snapshot *snapshot)
 {
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
@@ -39,6 +54,8 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
     if (snapshot->copy_count && !snapshot->copies[0].size &&
         !proc_process_is_current(thread->process->handle))
         snapshot->why_empty = STACK_END_MISSED;
+    if (snapshot->why_empty == STACK_END_MISSED)
+        check_for_denial(targets, thread->process, snapshot);
     thread->counted_to = targets->total;
     thread->requested = false;
     thread->held_mark = snapshot->mark;

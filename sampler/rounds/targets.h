@@ -49,6 +49,7 @@ struct target_process {
     bool root;    /* named by the user */
     bool related; /* read only because a target waits for it */
     bool in_pid_namespace;
+    bool denial_noted;
 
     ARRAY(struct target_thread *) threads;
     ARRAY(struct target_thread *) warm;
