@@ -29,11 +29,13 @@ static pid_t start_ready(const char *command)
     return target->pid;
 }
 
+/* The version is in the command so that each Go has fixtures of its own. */
 static char *build_go(const char *source, int cgo, const char *options)
 {
-    return fixture_build(
-        source, test_format("env GOCACHE=\"$PWD/../go-cache\" CGO_ENABLED=%d CC=gcc go build %s",
-                            cgo, options));
+    char *version = run_ok("go env GOVERSION | tr -d '\\n'");
+    return fixture_build(source, test_format("env GOCACHE=\"$PWD/../cache-%s\" CGO_ENABLED=%d "
+                                             "CC=gcc go build %s",
+                                             version, cgo, options));
 }
 
 static void go(void **state)
