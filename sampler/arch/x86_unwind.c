@@ -132,10 +132,8 @@ bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_
 enum { UC_FLAGS, UC_LINK, UC_STACK_BASE, UC_STACK_FLAGS, UC_STACK_SIZE, UC_REGISTERS };
 
 /* The kernel puts the first signal's ucontext at the top of the alternate stack, under the vector
- * registers, and it describes that very stack. So does that of a nested signal, but what that
- * interrupted is on the same stack. */
-static bool is_first_context(const uint8_t *bytes, uint64_t address, size_t word, uint64_t sp,
-                             size_t sp_index)
+ * registers, and it describes that very stack. */
+static bool describes_own_stack(const uint8_t *bytes, uint64_t address, size_t word, uint64_t sp)
 {
     enum {
         KNOWN_FLAGS = 7,
@@ -146,8 +144,7 @@ static bool is_first_context(const uint8_t *bytes, uint64_t address, size_t word
     uint64_t base = word_at(bytes, UC_STACK_BASE, word), size = word_at(bytes, UC_STACK_SIZE, word);
     return base + size - address <= VECTOR_STATE_LIMIT && base && sp - base < size &&
            size >= SMALLEST_STACK && size <= LARGEST_STACK &&
-           word_at(bytes, UC_FLAGS, word) <= KNOWN_FLAGS && !word_at(bytes, UC_LINK, word) &&
-           word_at(bytes, sp_index, word) - base >= size;
+           word_at(bytes, UC_FLAGS, word) <= KNOWN_FLAGS && !word_at(bytes, UC_LINK, word);
 }
 
 bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
@@ -155,11 +152,19 @@ bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, ui
 {
     const struct machine_info *info = machine_info(machine);
     size_t word = info->word_size, sp_index = UC_REGISTERS + context_slots(machine)[info->sp];
-    for (size_t at = -copy->address % word; at + (sp_index + 1) * word <= copy->size; at += word) {
-        if (is_first_context(copy->bytes + at, copy->address + at, word, sp, sp_index)) {
-            *interrupted = word_at(copy->bytes + at, sp_index, word);
+    /* Where addresses are low, chance words describe a stack too, but lack the code segment. */
+    size_t cs_index = UC_REGISTERS + (machine == MACHINE_I386 ? 15 : 18);
+    uint8_t user_cs = machine == MACHINE_I386 ? 0x23 : 0x33;
+    for (size_t at = -copy->address % word; at + (cs_index + 1) * word <= copy->size; at += word) {
+        const uint8_t *context = copy->bytes + at;
+        if (context[cs_index * word] != user_cs ||
+            !describes_own_stack(context, copy->address + at, word, sp))
+            continue;
+        *interrupted = word_at(context, sp_index, word);
+        /* What a nested signal interrupted is on the same stack. */
+        if (*interrupted - word_at(context, UC_STACK_BASE, word) >=
+            word_at(context, UC_STACK_SIZE, word))
             return true;
-        }
     }
     return false;
 }

@@ -140,9 +140,13 @@ static void an_alternate_stack_at_a_low_address_is_left(UNUSED void **state)
 {
     if (run_shell("setarch -R true").status != 0)
         test_skip("addresses cannot be fixed here");
-    record(test_format("setarch -R %s", fixture_build("stack_shapes.c", "gcc -O2 -static")),
-           "alternate_stack", "spin", "");
-    require_whole_stacks("run.smp", 1);
+    char *program =
+        test_format("setarch -R %s", fixture_build("stack_shapes.c", "gcc -O2 -static"));
+    static const char *const names[] = {"alternate_stack", "nested_on_alternate", "two_alternates"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        record(program, names[i], "spin", "");
+        require_whole_stacks("run.smp", 1);
+    }
 }
 
 static void one_stop_replaces_a_weak_guess(UNUSED void **state)
