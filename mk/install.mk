@@ -55,11 +55,16 @@ deb: all $(COMPLETIONS)
 	@scripts/install-packages $(DEB_PACKAGES)
 	@MAKE='$(MAKE)' packaging/make-deb $(VERSION) '$(OUT)'
 
-static: $(BUILD)/obj/sampler/main.o $(LIBRARY)
+# An archive that is searched last, so it is used only where elfutils lacks these functions.
+ELFUTILS_SEARCH := $(BUILD)/libelfutils_search.a
+$(ELFUTILS_SEARCH): $(call objects_of,packaging/elfutils_search.c)
+	$(QUIET)rm -f $@ && $(AR) qcsT $@ $^
+
+static: $(BUILD)/obj/sampler/main.o $(LIBRARY) | $(ELFUTILS_SEARCH)
 	@scripts/install-packages $(STATIC_PACKAGES)
 	@mkdir -p '$(OUT)/static'
 	$(QUIET)$(LINK) -static -s $^ -Wl,--start-group $(LIBRARIES) -lbz2 -Wl,--end-group \
-		-o '$(OUT)/static/psample'
+		$(ELFUTILS_SEARCH) -o '$(OUT)/static/psample'
 	@echo '$(OUT)/static/psample'
 
 # Debian 12 and 13. SUITE=trixie picks one.

@@ -1,4 +1,4 @@
-CHECKED_FOLDERS := base format resolve sampler report tests fixtures
+CHECKED_FOLDERS := base format resolve sampler report tests fixtures packaging
 FORMATTED := $(sort $(shell find $(CHECKED_FOLDERS) -name '*.[ch]' -o -name '*.cc' 2>/dev/null))
 # LINT_FILES=... limits clang-tidy and the compiler's warnings to some files.
 LINT_FILES ?= $(filter %.c %.cc,$(FORMATTED))
