@@ -2,7 +2,7 @@
 package_of = $(lastword $(subst :, ,$(1)))
 BUILD_PACKAGES += gcc libc6-dev \
 	$(foreach pair,$(NEEDED_HEADERS) $(OPTIONAL_HEADERS),$(call package_of,$(pair)))
-TEST_PACKAGES += libcmocka-dev g++ clang binutils
+TEST_PACKAGES += libcmocka-dev g++ clang binutils binutils-gold
 LINT_PACKAGES += clang-format clang-tidy shellcheck mandoc
 
 .PHONY: deps deps-all deps-lint deps-bench
