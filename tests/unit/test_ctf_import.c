@@ -110,13 +110,24 @@ static void folders_are_searched_in_order(void **state UNUSED)
 
 static void damage_is_an_error_that_names_the_trace(void **state UNUSED)
 {
-    static const char *const damages[] = {"echo nonsense >metadata", "truncate -s 500 metadata",
-                                          "truncate -s 300 channel_0",
-                                          "printf xxxx | dd of=channel_0 conv=notrunc"};
+    static const char *const damages[] = {
+        "echo nonsense >metadata", "truncate -s 500 metadata", "truncate -s 300 channel_0",
+        "printf xxxx | dd of=channel_0 conv=notrunc bs=1 seek=20", "truncate -s +800 channel_0"};
     for (size_t i = 0; i < sizeof damages / sizeof *damages; i++) {
         run_ok("rm -rf bad && cp -r %s bad && cd bad && %s", fixture("contexts"), damages[i]);
         assert_matches(imported("bad", NULL), "^error bad: .*damaged");
     }
+}
+
+/* libbabeltrace2 2.0 checks the magic number, and 2.1 does not. */
+static void a_wrong_magic_number_changes_no_result(void **state UNUSED)
+{
+    run_ok("cp -r %s trace", fixture("contexts"));
+    char *sound = imported("trace", NULL);
+    run_ok("printf xxxx | dd of=trace/channel_0 conv=notrunc");
+    char *text = imported("trace", NULL);
+    if (strcmp(text, sound) != 0)
+        assert_matches(text, "^error trace: .*damaged");
 }
 
 static char *public_trace(const char *name)
@@ -179,6 +190,7 @@ int main(void)
         TEST(what_is_missing_is_said),
         TEST(folders_are_searched_in_order),
         TEST(damage_is_an_error_that_names_the_trace),
+        TEST(a_wrong_magic_number_changes_no_result),
         TEST(public_trace_with_many_threads),
         TEST(public_trace_with_old_names),
         TEST(public_trace_without_syscalls),

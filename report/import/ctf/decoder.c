@@ -89,5 +89,5 @@ struct error *ctf_decoder_next(struct ctf_decoder *decoder, struct ctf_event **r
             return NULL;
         }
     }
-    return error_create("libbabeltrace2 crashed on this trace, which is probably damaged");
+    return error_create("libbabeltrace2 crashed or hung on this trace, which is probably damaged");
 }

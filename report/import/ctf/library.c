@@ -2,8 +2,14 @@
 
 #ifdef HAVE_BABELTRACE
 
+#include "base/file.h"
+
+#include <dirent.h>
 #include <dlfcn.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/time.h>
 
 #define LIBRARY_FILE "libbabeltrace2.so.0"
 #define LOAD_FUNCTION(name) complete &= (bt->name = dlsym(library, "bt_" #name)) != NULL;
@@ -66,6 +72,26 @@ static const bt_plugin *find_plugin(const struct babeltrace *bt, const char *nam
     return bt->plugin_find(name, false, false, true, true, false, &plugin) == 0 ? plugin : NULL;
 }
 
+/* The process is killed after this much processor time. 0 lifts the limit. */
+static void limit_processor_time(time_t seconds)
+{
+    signal(SIGPROF, SIG_DFL);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {.tv_sec = seconds}}, NULL);
+}
+
+/* Many times what a sound trace takes. Version 2.1 never finishes indexing a stream in which a
+ * packet is all zeros, as a crash leaves it. */
+static time_t seconds_to_index(const char *directory)
+{
+    enum { LEAST_SECONDS = 5, BYTES_PER_SECOND = 4 << 20 };
+    CLEANUP_DIR DIR *files = opendir(directory);
+    off_t size = 0;
+    struct stat status;
+    for (struct dirent *entry; files && (entry = readdir(files));)
+        size += fstatat(dirfd(files), entry->d_name, &status, 0) == 0 ? status.st_size : 0;
+    return LEAST_SECONDS + size / BYTES_PER_SECOND;
+}
+
 static const bt_component_source *add_source(const struct babeltrace *bt, bt_graph *graph,
                                              const bt_plugin *ctf, const char *directory)
 {
@@ -114,7 +140,9 @@ struct error *babeltrace_read(const struct babeltrace *bt, const char *directory
     if (!utilities)
         return library_error(bt, "the ctf and utils plugins of libbabeltrace2 are not installed");
     bt_graph *graph = bt->graph_create(0);
+    limit_processor_time(seconds_to_index(directory));
     const bt_component_source *source = graph ? add_source(bt, graph, ctf, directory) : NULL;
+    limit_processor_time(0);
     struct consumer consumer = {bt, accept, context};
     if (!source || !connect_sink(bt, graph, utilities, source, &consumer))
         return library_error(bt, "not a readable CTF trace: its metadata or a stream is damaged");
