@@ -41,9 +41,18 @@ enum wait_access {
     ACCESS_OPEN
 };
 
-/* The words in a recording and in JSON. NULL for ACCESS_NONE. */
+/* Which processes a search for holders could not cover. The widest gap is last. */
+enum wait_unseen {
+    UNSEEN_NONE,
+    UNSEEN_UNREADABLE,
+    UNSEEN_HIDDEN,    /* by hidepid */
+    UNSEEN_NAMESPACE, /* outside psample's pid namespace */
+};
+
+/* The words in a recording and in JSON. NULL for ACCESS_NONE and UNSEEN_NONE. */
 const char *wait_kind_name(enum wait_kind kind);
 const char *wait_access_name(enum wait_access access);
+const char *wait_unseen_name(enum wait_unseen unseen);
 
 static inline bool wait_kind_is_lock(enum wait_kind kind)
 {
@@ -74,6 +83,7 @@ struct wait_record {
     const char *holder_names; /* of processes */
     pid_t
         gone_holder; /* the owner that the lock records, in the target's namespace, if it is gone */
+    enum wait_unseen unseen;
 
     bool timed;
     int64_t timeout; /* as given, or what was left until a deadline; 0 when unknown */

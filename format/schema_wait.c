@@ -13,6 +13,8 @@ static const char *const kind_words[WAIT_KIND_COUNT + 1] = {
 static const char *const access_words[] = {"none",    "read", "write", "accept",
                                            "connect", "open", NULL};
 
+static const char *const unseen_words[] = {"none", "unreadable", "hidden", "namespace", NULL};
+
 const char *wait_kind_name(enum wait_kind kind)
 {
     return kind_words[kind];
@@ -21,6 +23,11 @@ const char *wait_kind_name(enum wait_kind kind)
 const char *wait_access_name(enum wait_access access)
 {
     return access == ACCESS_NONE ? NULL : access_words[access];
+}
+
+const char *wait_unseen_name(enum wait_unseen unseen)
+{
+    return unseen == UNSEEN_NONE ? NULL : unseen_words[unseen];
 }
 
 SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wait.since),
@@ -34,7 +41,8 @@ SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wai
        FIELD("member_count", UINT32, wait.member_count), FIELD("members", STRING, wait.members),
        FIELD("holders", IDS, wait.holders), FIELD("processes", BOOL, wait.holders_are_processes),
        FIELD("holder_names", STRING, wait.holder_names),
-       FIELD("gone_holder", INT32, wait.gone_holder), FIELD("timed", BOOL, wait.timed),
+       FIELD("gone_holder", INT32, wait.gone_holder),
+       WORD_FIELD("unseen", wait.unseen, unseen_words), FIELD("timed", BOOL, wait.timed),
        FIELD("timeout", SECONDS, wait.timeout), FIELD("wchan", STRING, wait.wchan),
        FIELD("kernel_stack", STRING, wait.kernel_stack));
 

@@ -80,6 +80,9 @@ void hang_name_thread(const struct profile *profile, const struct hang_thread *t
 /* Appends what it waits for, with no verb and no holder: "recursive mutex ledger_lock". */
 void hang_name_object(const struct hang_thread *thread, struct buffer *out);
 
+/* The processes that a search for holders could not cover; NULL if there are none. */
+const char *hang_describe_unseen(const struct hang *hang);
+
 /* Whether every thread waits with no timeout for another of its process. With no owners to go by,
  * that is all that shows a deadlock on semaphores or a lost wake-up. */
 bool hang_is_closed(const struct hang *hang);

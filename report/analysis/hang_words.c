@@ -97,6 +97,8 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
         append_holders(hang, profile, thread, out);
     } else if (wait->gone_holder) {
         buffer_printf(out, ", held by thread %d, which is gone", wait->gone_holder);
+    } else if (wait->unseen) {
+        buffer_append_string(out, ", whose holder was not found");
     } else if (thread->verdict == VERDICT_BLOCKED) {
         buffer_append_string(out, by_readers ? ", held by readers, which are not recorded"
                                              : ", whose owner is not recorded");
@@ -211,6 +213,19 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
         buffer_printf(out, ", for at most %s", format_duration(wait->timeout).text);
     else if (wait->timed)
         buffer_append_string(out, ", with a timeout");
+}
+
+const char *hang_describe_unseen(const struct hang *hang)
+{
+    static const char *const phrases[] = {
+        [UNSEEN_UNREADABLE] = "processes that psample may not read, such as other users'",
+        [UNSEEN_HIDDEN] = "processes that /proc hides (hidepid)",
+        [UNSEEN_NAMESPACE] = "processes outside psample's pid namespace",
+    };
+    enum wait_unseen widest = UNSEEN_NONE;
+    ARRAY_FOR_EACH(thread, &hang->threads)
+        widest = thread->wait.unseen > widest ? thread->wait.unseen : widest;
+    return phrases[widest];
 }
 
 static size_t count_with(const struct hang *hang, const struct profile *profile,

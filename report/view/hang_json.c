@@ -54,6 +54,7 @@ static void write_wait(struct json *json, const struct hang_thread *thread)
     json_end_array(json);
     if (wait->gone_holder)
         json_integer(json, "gone_holder", wait->gone_holder);
+    write_if_known(json, "unseen", wait_unseen_name(wait->unseen));
     write_if_known(json, "type", wait->type);
     write_if_known(json, "access", wait_access_name(wait->access));
     if (wait->address) {

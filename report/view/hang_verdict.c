@@ -134,6 +134,8 @@ static void explain_doubt(const struct printer *printer, uint32_t first)
         }
         if (thread->wait.kind == WAIT_SOCKET)
             reason = "a socket may have a timeout, which cannot be seen from outside";
+        else if (thread->wait.unseen)
+            reason = "a process that was not seen could still end one of the waits";
         index = thread->next;
     } while (index != first);
     fprintf(printer->out, "  Not called a deadlock: %s.\n", reason);
@@ -218,6 +220,10 @@ static void print_remarks(const struct printer *printer)
                   "them too.\n",
                   printer->out);
     }
+    if (hang_describe_unseen(hang))
+        fprintf(printer->out,
+                "\nNot seen: %s.\nOne of them may also hold a pipe, socket or lock named here.\n",
+                hang_describe_unseen(hang));
     if (!hang->has_evidence && any_waits)
         fputs(
             "\nThis recording does not say who holds what, so the verdict rests on stacks alone.\n"

@@ -19,27 +19,7 @@ static bool socket_inode(const char *link, uint64_t *inode)
     return scan_unsigned(&link, inode);
 }
 
-/* A process that may not be read can have the pipe only from its maker: so if someone else made it,
- * or from a parent that has it, as sudo does. */
-static bool hidden_process_may_hold(const struct inquiry *inquiry, uid_t maker)
-{
-    ARRAY_FOR_EACH(pid, &inquiry->survey->closed_processes) {
-        struct thread_stat stat;
-        if (maker != geteuid() && geteuid() != 0)
-            return true;
-        if (!proc_read_stat_of(*pid, &stat) || stat.state == 'Z')
-            continue;
-        if (stat.parent == inquiry->process->pid)
-            return true;
-        ARRAY_FOR_EACH(holder, &inquiry->finding->holders) {
-            if (stat.parent == *holder)
-                return true;
-        }
-    }
-    return false;
-}
-
-static void inquire_pipe(const struct inquiry *inquiry, const char *link, uid_t maker)
+static void inquire_pipe(const struct inquiry *inquiry, const char *link)
 {
     struct finding *finding = inquiry->finding;
     finding->kind = WAIT_PIPE;
@@ -51,7 +31,7 @@ static void inquire_pipe(const struct inquiry *inquiry, const char *link, uid_t 
         link[0] != '/' && inquiry->call->shape == SHAPE_DESCRIPTOR && inquiry->state == 'S';
     unsigned other_end = finding->access == ACCESS_READ ? S_IWUSR : S_IRUSR;
     size_t count;
-    const struct open_file *files = survey_open_files(inquiry->survey, link, &count);
+    const struct open_file *files = inquiry_open_files(inquiry, link, &count);
     for (size_t i = 0; i < count; i++) {
         /* The permissions of the link itself tell how the descriptor was opened. */
         struct statx entry;
@@ -60,8 +40,6 @@ static void inquire_pipe(const struct inquiry *inquiry, const char *link, uid_t 
         else if (entry.stx_mode & other_end)
             finding_add_process(finding, files[i].pid);
     }
-    if (finding->only_holders && hidden_process_may_hold(inquiry, maker))
-        finding->only_holders = false;
 }
 
 /* Never only_holders: a socket's own timeouts cannot be seen from outside. */
@@ -87,7 +65,7 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
     char link[48];
     snprintf(link, sizeof link, "socket:[%" PRIu64 "]", facts.peer_inode);
     size_t count;
-    const struct open_file *files = survey_open_files(inquiry->survey, link, &count);
+    const struct open_file *files = inquiry_open_files(inquiry, link, &count);
     for (size_t i = 0; i < count; i++)
         finding_add_process(finding, files[i].pid);
 }
@@ -109,7 +87,7 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
         inquire_socket(inquiry, inode);
     else if (inquiry->state != 'D' && stat_descriptor(inquiry->tid, finding->fd, 0, &file) &&
              S_ISFIFO(file.stx_mode))
-        inquire_pipe(inquiry, name, file.stx_uid);
+        inquire_pipe(inquiry, name);
 }
 
 void inquire_descriptor(const struct inquiry *inquiry)

@@ -42,7 +42,7 @@ static bool add_inheritors(const struct inquiry *inquiry, const struct statx *lo
     struct finding *finding = inquiry->finding;
     size_t count;
     const struct open_file *files =
-        survey_open_files(inquiry->survey, buffer_string(&finding->object), &count);
+        inquiry_open_files(inquiry, buffer_string(&finding->object), &count);
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         bool is_waiter = files[i].pid == inquiry->process->pid && files[i].fd == finding->fd;
@@ -116,6 +116,9 @@ void inquire_file_lock(const struct inquiry *inquiry)
         return;
     survey_read_locks(inquiry->survey);
     finding->only_holders = true;
+    /* The table hides no user's locks, but omits those of other pid namespaces. */
+    if (survey_unlisted() == UNSEEN_NAMESPACE)
+        finding_note_unseen(finding, UNSEEN_NAMESPACE);
     /* The kernel lists each request that waits, with its range worked out. Where several fit, the
      * holders of all are taken, which can hide a deadlock but never invent one. */
     const struct file_lock *previous = NULL;

@@ -45,8 +45,8 @@ bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out)
 {
     char path[48];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC,
-                 STATX_TYPE | STATX_MODE | STATX_UID | STATX_INO, out) == 0;
+    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MODE | STATX_INO,
+                 out) == 0;
 }
 
 bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out)
@@ -61,6 +61,20 @@ bool inquiry_in_own_namespace(const struct inquiry *inquiry)
     struct thread_status status;
     return proc_read_status(inquiry->process->proc, inquiry->tid, &status) && status.inner_tid &&
            (status.inner_tid != inquiry->tid || status.inner_pid != inquiry->process->pid);
+}
+
+void finding_note_unseen(struct finding *finding, enum wait_unseen unseen)
+{
+    if (unseen > finding->unseen)
+        finding->unseen = unseen;
+}
+
+const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
+                                           size_t *count)
+{
+    const struct open_file *files = survey_open_files(inquiry->survey, link, count);
+    finding_note_unseen(inquiry->finding, inquiry->survey->files_unseen);
+    return files;
 }
 
 void finding_add_process(struct finding *finding, pid_t pid)
@@ -205,7 +219,7 @@ void inquire(const struct inquiry *inquiry)
         read_kernel_stack(inquiry);
 
     bool interruptible = call->shape != SHAPE_FUTEX && finding->kind != WAIT_VFORK;
-    if (!finding->holders.count ||
+    if (!finding->holders.count || finding->unseen ||
         (finding->only_holders && interruptible && signal_may_end_wait(inquiry)))
         finding->only_holders = false;
 }

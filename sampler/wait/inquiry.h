@@ -41,6 +41,7 @@ struct finding {
     struct id_array holders;
     bool holders_are_processes;
     pid_t gone_holder;
+    enum wait_unseen unseen; /* rules out only_holders and gone_holder */
 
     pid_t holder_process; /* of a holder that is a thread of another process */
     bool only_holders;    /* nothing but a holder, or a timeout, can end the wait */
@@ -75,11 +76,15 @@ struct memory_source inquiry_memory(const struct inquiry *inquiry);
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
 bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
 bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
+/* As survey_open_files, and notes in the finding what the survey could not see. */
+const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
+                                           size_t *count);
 /* Asks no server, since the file may be on the very mount that hangs. */
 bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out);
 /* Whether the thread's ids are not the ones that psample sees. */
 bool inquiry_in_own_namespace(const struct inquiry *inquiry);
 /* The id that the thread has in its own pid namespace; 0 when it is gone. */
 pid_t inner_tid_of(const struct proc_process *process, pid_t tid);
+void finding_note_unseen(struct finding *finding, enum wait_unseen unseen);
 /* Adds a process to the holders, once. */
 void finding_add_process(struct finding *finding, pid_t pid);

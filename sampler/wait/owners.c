@@ -95,19 +95,34 @@ static pid_t find_own_thread(const struct inquiry *inquiry, pid_t inner)
     return proc_read_stat(process->proc, inquiry->tid, &stat) ? 0 : -1;
 }
 
-static bool find_mapping_at(const struct inquiry *inquiry, uint64_t address,
-                            struct mapping *mapping)
+struct shared_memory {
+    struct mapping mapping; /* with no path */
+    bool anonymous;
+};
+
+static bool find_shared_memory(const struct inquiry *inquiry, uint64_t address,
+                               struct shared_memory *memory)
 {
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     if (!proc_read_file(inquiry->process->proc, "maps", &maps))
         return false;
+    struct mapping *mapping = &memory->mapping;
     for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, mapping);) {
         if (address >= mapping->start && address < mapping->end) {
+            memory->anonymous = text_starts_with(mapping->path, "/dev/zero");
             mapping->path = NULL;
-            return true;
+            return mapping->shared;
         }
     }
     return false;
+}
+
+/* Anonymous memory is handed on by fork alone. So it is not shared beyond a pid namespace whose
+ * first process has called exec. */
+static bool stays_in_namespace(const struct shared_memory *memory)
+{
+    struct thread_stat first;
+    return memory->anonymous && proc_read_stat_of(1, &first) && !first.forked_without_exec;
 }
 
 /* 1 if the thread maps the same shared memory, 0 if not, and -1 if that may not be read. */
@@ -129,18 +144,24 @@ static int maps_the_same(pid_t tid, const struct mapping *shared)
 
 /* The owner wrote its id as its own pid namespace has it, and that need not be the waiter's. So it
  * is looked for among all the processes that map the memory. */
-static void search_sharers(const struct mapping *shared, pid_t inner, struct id_array *owners)
+static void search_sharers(struct finding *finding, const struct shared_memory *memory, pid_t inner,
+                           struct id_array *owners)
 {
     CLEANUP_ARRAY struct id_array pids = {0};
-    proc_list_processes(&pids);
+    enum wait_unseen unlisted = survey_list_processes(&pids);
+    if (unlisted != UNSEEN_NAMESPACE || !stays_in_namespace(memory))
+        finding_note_unseen(finding, unlisted);
     ARRAY_FOR_EACH(pid, &pids) {
-        if (maps_the_same(*pid, shared) != 1)
+        int sharing = maps_the_same(*pid, &memory->mapping);
+        if (sharing < 0)
+            finding_note_unseen(finding, UNSEEN_UNREADABLE);
+        if (sharing <= 0)
             continue;
         DESTROY(proc_process) struct proc_process *process = NULL;
         DESTROY(error) struct error *error = proc_process_open(*pid, &process);
         CLEANUP_ARRAY struct id_array tids = {0};
-        if (!error)
-            proc_list_threads(process, &tids);
+        if (error || !proc_list_threads(process, &tids))
+            finding_note_unseen(finding, UNSEEN_UNREADABLE);
         ARRAY_FOR_EACH(tid, &tids) {
             if (inner_tid_of(process, *tid) == inner)
                 ARRAY_PUSH(owners, *tid);
@@ -149,20 +170,25 @@ static void search_sharers(const struct mapping *shared, pid_t inner, struct id_
 }
 
 /* As find_own_thread, for a lock in shared memory. */
-static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct mapping *shared,
+static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct shared_memory *memory,
                                  pid_t inner)
 {
+    struct finding *finding = inquiry->finding;
     bool same_ids = !inquiry_in_own_namespace(inquiry);
-    int sharing = same_ids ? maps_the_same(inner, shared) : 0;
+    int sharing = same_ids ? maps_the_same(inner, &memory->mapping) : 0;
     if (sharing) {
-        inquiry->finding->only_holders &= sharing > 0;
+        if (sharing < 0)
+            finding_note_unseen(finding, UNSEEN_UNREADABLE);
+        /* Two containers that share a file are likely to have the same ids. */
+        if (survey_unlisted() == UNSEEN_NAMESPACE && !stays_in_namespace(memory))
+            finding_note_unseen(finding, UNSEEN_NAMESPACE);
         return inner;
     }
     CLEANUP_ARRAY struct id_array owners = {0};
-    search_sharers(shared, inner, &owners);
+    search_sharers(finding, memory, inner, &owners);
     if (owners.count == 1)
         return owners.items[0];
-    return owners.count ? -1 : 0;
+    return owners.count || finding->unseen ? -1 : 0;
 }
 
 /* The thread that called fork goes on as the child's main thread, and may still release the locks
@@ -196,11 +222,10 @@ static void identify(const struct inquiry *inquiry, struct futex_object *object)
 static void find_owner(const struct inquiry *inquiry, const struct futex_object *object)
 {
     struct finding *finding = inquiry->finding;
-    struct mapping mapping;
-    bool shared =
-        object->shared && find_mapping_at(inquiry, object->address, &mapping) && mapping.shared;
+    struct shared_memory memory;
+    bool shared = object->shared && find_shared_memory(inquiry, object->address, &memory);
     finding->only_holders = true;
-    pid_t tid = shared ? find_sharing_thread(inquiry, &mapping, object->owner)
+    pid_t tid = shared ? find_sharing_thread(inquiry, &memory, object->owner)
                        : find_own_thread(inquiry, object->owner);
     struct thread_status status;
     if (tid > 0) {

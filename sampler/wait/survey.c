@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 enum {
     TABLE_SIZE_LIMIT = 256 << 20,
@@ -20,7 +21,6 @@ void survey_deinit(struct survey *survey)
         ARRAY_DEINIT(&table->sockets);
     ARRAY_DEINIT(&survey->socket_tables);
     ARRAY_DEINIT(&survey->files);
-    ARRAY_DEINIT(&survey->closed_processes);
     ARRAY_DEINIT(&survey->locks);
 }
 
@@ -43,27 +43,61 @@ static void end_reading(struct reading *reading)
     reading->cost = clock_unix() - reading->time;
 }
 
+/* Process 2 is the first kernel thread. It is in no other pid namespace than the machine's, and
+ * hidepid shows it only to someone from whom it hides nothing. */
+enum wait_unseen survey_unlisted(void)
+{
+    const ino_t machines_namespace = 0xeffffffc; /* the kernel's PROC_PID_INIT_INO */
+    struct thread_stat second;
+    struct stat own;
+    if (proc_read_stat_of(2, &second) && second.is_kernel_thread)
+        return UNSEEN_NONE;
+    return stat("/proc/self/ns/pid", &own) == 0 && own.st_ino == machines_namespace
+               ? UNSEEN_HIDDEN
+               : UNSEEN_NAMESPACE;
+}
+
+enum wait_unseen survey_list_processes(struct id_array *pids)
+{
+    return proc_list_processes(pids) ? survey_unlisted() : UNSEEN_UNREADABLE;
+}
+
+static void note_unreadable(struct survey *survey)
+{
+    if (!survey->files_unseen)
+        survey->files_unseen = UNSEEN_UNREADABLE;
+}
+
+/* Any failure leaves a gap, but for that of a process or a descriptor that has gone. */
+static void note_failure(struct survey *survey)
+{
+    if (errno != ENOENT && errno != ESRCH)
+        note_unreadable(survey);
+}
+
 /* Returns how many descriptors there were. */
 static size_t scan_directory(struct survey *survey, pid_t pid, int directory_fd)
 {
     CLEANUP_DIR DIR *directory = directory_fd < 0 ? NULL : fdopendir(directory_fd);
-    bool refused = !directory && errno == EACCES;
+    if (!directory)
+        note_failure(survey);
     size_t count = 0;
-    for (struct dirent *entry; directory && !refused && (entry = readdir(directory));) {
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
         int64_t fd;
         if (!parse_integer(entry->d_name, 0, INT32_MAX, &fd))
             continue;
+        count++;
         char link[PATH_MAX];
         ssize_t length = readlinkat(directory_fd, entry->d_name, link, sizeof link);
-        if (length > 0)
+        if (length > 0) {
             ARRAY_PUSH(&survey->files,
                        (struct open_file){hash_bytes(link, (size_t)length), pid, (int32_t)fd});
-        else
-            refused = errno == EACCES;
-        count++;
+        } else if (errno != ENAMETOOLONG) { /* no pipe, and no path that a waiter can have */
+            note_failure(survey);
+            if (errno == EACCES)
+                break;
+        }
     }
-    if (refused)
-        ARRAY_PUSH(&survey->closed_processes, pid);
     return count;
 }
 
@@ -75,11 +109,13 @@ static void scan_process(struct survey *survey, pid_t pid)
         return;
     /* A leader that has exited shows none of the descriptors that its other threads still have. */
     struct thread_stat stat;
-    if (!proc_read_stat_of(pid, &stat) || stat.state != 'Z')
+    if (!proc_read_stat_of(pid, &stat) || stat.state != 'Z' || stat.thread_count <= 1)
         return;
     DESTROY(proc_process) struct proc_process *process = NULL;
     DESTROY(error) struct error *error = proc_process_open(pid, &process);
-    if (!error)
+    if (error)
+        note_unreadable(survey);
+    else
         scan_directory(survey, pid, proc_open(process, "fd", O_RDONLY | O_DIRECTORY));
 }
 
@@ -93,8 +129,8 @@ static int compare_open_files(const void *left_pointer, const void *right_pointe
 static void scan_processes(struct survey *survey)
 {
     CLEANUP_ARRAY struct id_array pids = {0};
-    survey->files.count = survey->closed_processes.count = 0;
-    proc_list_processes(&pids);
+    survey->files.count = 0;
+    survey->files_unseen = survey_list_processes(&pids);
     ARRAY_FOR_EACH(pid, &pids)
         scan_process(survey, *pid);
     ARRAY_SORT(&survey->files, compare_open_files);

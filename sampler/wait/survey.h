@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "format/record_wait.h"
 #include "sampler/proc/thread.h"
 #include "sampler/wait/tables.h"
 
@@ -32,15 +33,20 @@ struct survey {
     bool stale; /* set when a table older than `wanted` was used */
 
     struct reading files_reading, locks_reading;
-    ARRAY(struct open_file) files;    /* by name_hash */
-    struct id_array closed_processes; /* whose descriptors may not be read */
+    ARRAY(struct open_file) files; /* by name_hash */
+    enum wait_unseen files_unseen; /* whose descriptors are not among them */
     ARRAY(struct file_lock) locks;
     ARRAY(struct socket_table) socket_tables;
 };
 
 void survey_deinit(struct survey *survey);
 
-/* Every descriptor on the machine with this link, in order of pid. Valid until the next call. */
+/* The processes that /proc does not list. */
+enum wait_unseen survey_unlisted(void);
+/* The listed processes. Returns which ones that leaves out. */
+enum wait_unseen survey_list_processes(struct id_array *pids);
+
+/* Every descriptor in sight with this link, in order of pid. Valid until the next call. */
 const struct open_file *survey_open_files(struct survey *survey, const char *link, size_t *count);
 void survey_read_locks(struct survey *survey);
 const struct socket_table *survey_sockets(struct survey *survey, const struct proc_process *process,

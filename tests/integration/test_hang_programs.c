@@ -1,6 +1,8 @@
 /* Real programs, hung in the ways that they really hang. */
 #include "tests/support/hang_report.h"
 
+#include "tests/support/proc_view.h"
+
 #include <unistd.h>
 
 /* What a machine that is starved, or a server's own timers, can hide from one look. */
@@ -18,7 +20,7 @@ static void python_waits_before_it_reads(UNUSED void **state)
                    "child = subprocess.Popen([\"seq\", \"1000000\"], stdout=subprocess.PIPE)\n"
                    "print(\"ready\", flush=True); child.wait()'");
     json_object *report = report_dump(python->pid);
-    assert_only_cycle(report, "python3", "seq");
+    assert_surveyed_cycle(report, "python3", "seq");
     assert_waits(report, "seq", "pipe", "python3");
 }
 
@@ -128,8 +130,9 @@ static void hundreds_of_dumps_of_contention_raise_no_alarm(UNUSED void **state)
     }
 }
 
-int main(void)
+int main(UNUSED int argc, char **argv)
 {
+    tests_enter_whole_view(argv[0]);
     const struct CMUnitTest tests[] = {
         HANG_TEST(python_waits_before_it_reads),
         HANG_TEST(python_locks_have_no_owner),

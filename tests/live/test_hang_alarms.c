@@ -2,6 +2,7 @@
 #include "tests/support/hang_report.h"
 
 #include "base/array.h"
+#include "tests/support/proc_view.h"
 
 static char *waits(void)
 {
@@ -152,8 +153,9 @@ static void an_endless_loop_is_spinning(void **state)
     }
 }
 
-int main(void)
+int main(UNUSED int argc, char **argv)
 {
+    tests_enter_whole_view(argv[0]);
     const struct CMUnitTest tests[] = {
         HANG_TEST(circles_with_a_way_out_are_only_blocked),
         HANG_TEST(a_timeout_behind_restart_syscall_is_seen),

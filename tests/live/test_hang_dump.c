@@ -1,6 +1,8 @@
 /* --dump and --until-hang as their user meets them, and on unusual targets. */
 #include "tests/support/hang_report.h"
 
+#include "tests/support/proc_view.h"
+
 #include <signal.h>
 #include <unistd.h>
 
@@ -148,7 +150,7 @@ static void other_processes_are_never_stopped(UNUSED void **state)
     char *read_marks =
         test_format("cat /proc/$(tr -d ' ' </proc/%d/task/%d/children)/schedstat", parent, parent);
     char *before = run_ok("%s", read_marks);
-    assert_only_cycle(report_dump(parent), "parent", "writer");
+    assert_surveyed_cycle(report_dump(parent), "parent", "writer");
     assert_string_equal(run_ok("%s", read_marks), before);
 }
 
@@ -196,8 +198,9 @@ static void a_hung_command_that_was_killed_is_still_explained(UNUSED void **stat
     assert_contains(text, "The process ended during the recording");
 }
 
-int main(void)
+int main(UNUSED int argc, char **argv)
 {
+    tests_enter_whole_view(argv[0]);
     const struct CMUnitTest tests[] = {
         HANG_TEST(the_first_lines_name_the_deadlock),
         HANG_TEST(a_kept_recording_gives_the_same_report_later),

@@ -2,6 +2,7 @@
 #include "tests/support/hang_report.h"
 
 #include "base/array.h"
+#include "tests/support/proc_view.h"
 
 enum { UNOPTIMIZED, OPTIMIZED, STRIPPED, BUILD_COUNT };
 
@@ -11,7 +12,7 @@ struct sight;
 
 struct scene {
     const char *source, *mode;
-    const char *verdict;
+    const char *verdict; /* NULL where it depends on the view, and the check knows it */
     void (*check)(const struct sight *sight);
     const char *detail; /* the kind or the type that the check expects */
 };
@@ -147,7 +148,7 @@ static void idle_pool(const struct sight *sight)
 
 static void pipe_cycle(const struct sight *sight)
 {
-    assert_only_cycle(sight->report, "parent", "writer");
+    assert_surveyed_cycle(sight->report, "parent", "writer");
     assert_waits(sight->report, "parent", "child", "writer");
     assert_waits(sight->report, "writer", "pipe", "parent");
     assert_string_equal(thread_text(sight, "writer", "related"), "true");
@@ -158,8 +159,8 @@ static void file_lock(const struct sight *sight)
 {
     assert_waits(sight->report, "parent", sight->scene->detail, "holder");
     assert_matches(wait_text(sight, "parent", "object"), "^/.*/first\\.lock$");
-    if (strcmp(sight->scene->verdict, "deadlock") == 0)
-        assert_only_cycle(sight->report, "parent", "holder");
+    if (!sight->scene->verdict)
+        assert_surveyed_cycle(sight->report, "parent", "holder");
 }
 
 static void deaf_peer(const struct sight *sight)
@@ -213,12 +214,12 @@ static const struct scene scenes[] = {
     {"waits.c", "abandoned-inherit", "abandoned-lock", abandoned, NULL},
     {"waits.c", "rwlock", "blocked", rwlocks, NULL},
     {"waits.c", "idle", "idle", idle_pool, NULL},
-    {"waits_between.c", "pipe", "deadlock", pipe_cycle, NULL},
-    {"waits_between.c", "pipe-waitid", "deadlock", pipe_cycle, NULL},
+    {"waits_between.c", "pipe", NULL, pipe_cycle, NULL},
+    {"waits_between.c", "pipe-waitid", NULL, pipe_cycle, NULL},
     {"waits_between.c", "file-flock-inherited", "blocked", file_lock, "flock"},
-    {"waits_between.c", "file-flock-cycle", "deadlock", file_lock, "flock"},
+    {"waits_between.c", "file-flock-cycle", NULL, file_lock, "flock"},
     {"waits_between.c", "file-fcntl", "blocked", file_lock, "fcntl"},
-    {"waits_between.c", "file-ofd-cycle", "deadlock", file_lock, "fcntl"},
+    {"waits_between.c", "file-ofd-cycle", NULL, file_lock, "fcntl"},
     {"waits_between.c", "socket-tcp", "blocked", deaf_peer, "tcp"},
     {"waits_between.c", "socket-unix", "blocked", deaf_peer, "unix"},
     {"waits_between.c", "read-child", "blocked", silent_child, NULL},
@@ -240,13 +241,15 @@ static void names_the_wait(void **state)
     }
     for (int build = 0; build < BUILD_COUNT; build++) {
         struct sight sight = {scene, report_finish(dumps[build]), build != STRIPPED};
-        assert_verdict(sight.report, scene->verdict);
+        if (scene->verdict)
+            assert_verdict(sight.report, scene->verdict);
         scene->check(&sight);
     }
 }
 
-int main(void)
+int main(UNUSED int argc, char **argv)
 {
+    tests_enter_whole_view(argv[0]);
     struct CMUnitTest tests[COUNT_OF(scenes)];
     for (size_t i = 0; i < COUNT_OF(scenes); i++)
         tests[i] = (struct CMUnitTest)HANG_CASE(scenes[i].mode, names_the_wait, &scenes[i]);

@@ -2,6 +2,7 @@
 
 #include "sampler/proc/thread.h"
 #include "tests/support/children.h"
+#include "tests/support/proc_view.h"
 
 /* cmocka gives helpers no way to reach a test's state. */
 static json_object *reports;
@@ -146,4 +147,15 @@ void assert_only_cycle(json_object *report, const char *first, const char *secon
     const char *left = tid_of(report, first), *right = tid_of(report, second);
     if (strcmp(found, test_format("[[%s,%s]]", right, left)) != 0)
         expect(report, "cycles", found, test_format("[[%s,%s]]", left, right));
+}
+
+void assert_surveyed_cycle(json_object *report, const char *first, const char *second)
+{
+    if (view_is_whole()) {
+        assert_only_cycle(report, first, second);
+        return;
+    }
+    assert_verdict(report, "blocked");
+    assert_contains(report_text(report, "headline"), "is in a circle of waits");
+    assert_contains(report_text(report, "threads"), "\"unseen\":");
 }

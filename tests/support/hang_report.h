@@ -36,3 +36,5 @@ void assert_verdict(json_object *report, const char *verdict);
 /* The holder is a thread's name, or NULL for none. */
 void assert_waits(json_object *report, const char *name, const char *kind, const char *holder);
 void assert_only_cycle(json_object *report, const char *first, const char *second);
+/* For a cycle whose proof needs a survey of all processes: it is one only in a whole view. */
+void assert_surveyed_cycle(json_object *report, const char *first, const char *second);
