@@ -130,6 +130,20 @@ static void a_wrong_magic_number_changes_no_result(void **state UNUSED)
         assert_matches(text, "^error trace: .*damaged");
 }
 
+/* The library reuses its events, and 2.0 leaves the old text in a string that is now empty. */
+static void an_empty_string_is_empty(void **state UNUSED)
+{
+    fixture("");
+    run_ok("mkdir trace && cd trace && for name in first ''; do "
+           "for i in $(seq 100); do printf '%%s\\0' $name; done; done >stream");
+    write_text("trace/metadata",
+               "/* CTF 1.8 */ trace { major = 1; minor = 8; byte_order = le; }; stream {};\n"
+               "event { name = syscall_entry_open; fields := struct { string filename; }; };\n");
+    char *text = imported("trace", NULL);
+    assert_int_equal(count_occurrences(text, "open(filename=\"first\")"), 100);
+    assert_int_equal(count_occurrences(text, "open(filename=\"\")"), 100);
+}
+
 static char *public_trace(const char *name)
 {
     fixture(name);
@@ -191,6 +205,7 @@ int main(void)
         TEST(folders_are_searched_in_order),
         TEST(damage_is_an_error_that_names_the_trace),
         TEST(a_wrong_magic_number_changes_no_result),
+        TEST(an_empty_string_is_empty),
         TEST(public_trace_with_many_threads),
         TEST(public_trace_with_old_names),
         TEST(public_trace_without_syscalls),

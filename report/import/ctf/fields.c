@@ -37,11 +37,17 @@ int64_t babeltrace_integer(const struct babeltrace *bt, const bt_field *structur
     return integer_value(bt, member(bt, structure, name));
 }
 
+/* Version 2.0 leaves an earlier event's text in a string that is empty. */
+static const char *string_value(const struct babeltrace *bt, const bt_field *field)
+{
+    return bt->field_string_get_length(field) ? bt->field_string_get_value(field) : "";
+}
+
 const char *babeltrace_string(const struct babeltrace *bt, const bt_field *structure,
                               const char *name)
 {
     const bt_field *field = member(bt, structure, name);
-    return field_is(bt, field, BT_FIELD_CLASS_TYPE_STRING) ? bt->field_string_get_value(field) : "";
+    return field_is(bt, field, BT_FIELD_CLASS_TYPE_STRING) ? string_value(bt, field) : "";
 }
 
 static void describe_integer(const struct babeltrace *bt, const bt_field *field, struct buffer *out)
@@ -121,7 +127,7 @@ static void describe(const struct babeltrace *bt, const bt_field *field, unsigne
     } else if (field_is(bt, field, BT_FIELD_CLASS_TYPE_INTEGER)) {
         describe_integer(bt, field, out);
     } else if (field_is(bt, field, BT_FIELD_CLASS_TYPE_STRING)) {
-        describe_string(bt->field_string_get_value(field), out);
+        describe_string(string_value(bt, field), out);
     } else if (field_is(bt, field, BT_FIELD_CLASS_TYPE_ARRAY)) {
         describe_array(bt, field, depth, out);
     } else if (field_is(bt, field, BT_FIELD_CLASS_TYPE_VARIANT)) {

@@ -38,6 +38,7 @@
     X(field_get_class_type)                                              \
     X(field_integer_signed_get_value)                                    \
     X(field_integer_unsigned_get_value)                                  \
+    X(field_string_get_length)                                           \
     X(field_string_get_value)                                            \
     X(field_structure_borrow_member_field_by_index_const)                \
     X(field_structure_borrow_member_field_by_name_const)                 \
