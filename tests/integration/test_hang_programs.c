@@ -5,11 +5,10 @@
 
 #include <unistd.h>
 
-/* What a machine that is starved, or a server's own timers, can hide from one look. */
-static char *await_report(pid_t pid, const char *start)
+static char *dump_that_starts(pid_t pid, const char *start)
 {
-    char *text = NULL;
-    WAIT_UNTIL(strncmp(text = run_ok("psample --dump -p %d", pid), start, strlen(start)) == 0);
+    char *text = run_ok("psample --dump -p %d", pid);
+    assert_matches(text, test_format("\\`%s", start));
     return text;
 }
 
@@ -41,12 +40,15 @@ static void redis_is_idle_then_loops(UNUSED void **state)
     struct child *redis =
         child_start("redis-server --port 0 --unixsocket redis.sock --save '' --logfile redis.log");
     WAIT_UNTIL(run_shell("redis-cli -s redis.sock ping").status == 0);
-    assert_contains(await_report(redis->pid, "Idle: "), "unix redis.sock (listening)");
+    await_quiet(redis->pid);
+    assert_contains(dump_that_starts(redis->pid, "Idle: "), "unix redis.sock (listening)");
 
     struct child *client = child_start("redis-cli -s redis.sock eval 'while true do end' 0");
+    await_computing(redis->pid);
+    await_quiet(client->pid);
     /* The interpreter's hook counter keeps starting again, so this is no provable spin. */
-    WAIT_UNTIL(strstr(await_report(redis->pid, "Making progress: "), "evalGenericCommand"));
-    assert_matches(await_report(client->pid, "Blocked: "),
+    assert_contains(dump_that_starts(redis->pid, "Making progress: "), "evalGenericCommand");
+    assert_matches(dump_that_starts(client->pid, "Blocked: "),
                    test_format("^Blocked: .*behind process %d \\(redis-server\\)", redis->pid));
 }
 
@@ -55,9 +57,12 @@ static void node_is_idle_then_loops(UNUSED void **state)
     struct child *node = child_start(
         "node -e 'process.stdin.on(\"data\", () => { for (;;); }); console.log(\"ready\")'");
     child_expect(node, "ready");
-    assert_contains(await_report(node->pid, "Idle: "), "waits in epoll");
+    await_quiet(node->pid);
+    assert_contains(dump_that_starts(node->pid, "Idle: "), "waits in epoll");
     child_send(node, "\n");
-    assert_contains(await_report(node->pid, "Spinning: "), test_format("thread %d (", node->pid));
+    await_computing(node->pid);
+    assert_contains(dump_that_starts(node->pid, "Spinning: "),
+                    test_format("thread %d (", node->pid));
 }
 
 static void rust_locks_have_a_kind_and_no_owner(UNUSED void **state)
@@ -97,14 +102,16 @@ static void psql_waits_behind_its_backend(UNUSED void **state)
     child_send(waiter, "select 'backend ' || pg_backend_pid();\nselect pg_advisory_lock(1);\n");
     char *backend = child_expect(waiter, "backend ");
     WAIT_UNTIL(run_ok("%s -c 'select 1 from pg_locks where not granted'", psql)[0] == '1');
-    char *text = await_report(waiter->pid, "Blocked: ");
+    pid_t server =
+        (pid_t)strtol(read_text(test_format("%s/data/postmaster.pid", folder)), NULL, 10);
+    await_quiet(server);
+    await_quiet(waiter->pid);
+    char *text = dump_that_starts(waiter->pid, "Blocked: ");
     assert_contains(text, test_format("behind process %s (postgres)", backend));
     assert_contains(text, "ProcSleep");
 
     /* The server's own lock is an epoll_wait like any other, but for the names on its stack. */
-    WAIT_UNTIL(
-        strstr(text = run_ok("psample --dump -f -p $(head -1 %s/data/postmaster.pid)", folder),
-               "so perhaps"));
+    text = run_ok("psample --dump -f -p %d", server);
     assert_matches(text, "\\`.*but 1 waits in LockAcquire[A-Za-z]*, so perhaps for a lock");
     assert_matches(
         text,

@@ -111,7 +111,7 @@ static void threads_outlive_a_zombie_leader(void **state UNUSED)
 static void short_lived_threads_are_seen(void **state UNUSED)
 {
     struct child *target = target_start("awkward.c", "churn");
-    WAIT_UNTIL(strstr(sample(target->pid, "-F 5000 -s 3000"), "live_briefly"));
+    assert_contains(sample(target->pid, "-F 5000 -s 3000"), "live_briefly");
     assert_int_equal(folded_count(folded(test_format("--tid %d", target->pid)), ""), 3000);
     assert_left_alone(target->pid);
 }

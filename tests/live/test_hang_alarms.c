@@ -53,23 +53,18 @@ static void a_timeout_behind_restart_syscall_is_seen(UNUSED void **state)
     assert_waits(report, "left", "mutex", "right");
 }
 
-static bool shows_the_retrying_waiter(pid_t pid)
-{
-    json_object *report = report_dump(pid);
-    assert_string_equal(report_text(report, "cycles"), "[]");
-    /* The last sample can catch it between two tries. */
-    if (strcmp(report_text(report_thread(report, "left"), "waits_for.timed"), "true") != 0)
-        return false;
-    assert_waits(report, "left", "mutex", "right");
-    assert_verdict(report, "blocked");
-    return true;
-}
-
 static void a_waiter_with_a_short_timeout_has_full_evidence(UNUSED void **state)
 {
-    struct child *target = child_start("%s retry", waits());
-    child_expect(target, "ready");
-    WAIT_UNTIL(shows_the_retrying_waiter(target->pid));
+    struct child *target = start_hung("%s retry", waits());
+    json_object *report =
+        report_parse(run_ok("psample --dump --json -p %d -o run.smp", target->pid));
+    assert_verdict(report, "blocked");
+    assert_waits(report, "right", "mutex", "left");
+    /* The last sample can catch it between two tries, so the evidence is in the recording. */
+    char *left = test_format("%s", report_text(report_thread(report, "left"), "tid"));
+    char *right = test_format("%s", report_text(report_thread(report, "right"), "tid"));
+    assert_matches(read_text("run.smp"),
+                   test_format("^#: wait .* tid=%s kind=mutex .* holders=%s timed=1", left, right));
 }
 
 static void a_futex_that_looks_like_a_mutex_gets_no_owner(UNUSED void **state)
@@ -115,12 +110,6 @@ static void a_command_that_finished_is_no_hang(UNUSED void **state)
         "^(idle|progress)$");
 }
 
-static bool is_judged(pid_t pid, const char *verdict)
-{
-    return strcmp(report_text(report_dump(pid), "verdict"), verdict) == 0;
-}
-
-/* A starved machine can hold a thread up for a whole look, so these ask until they see it. */
 static void work_is_progress(UNUSED void **state)
 {
     const char *commands[] = {test_format("%s contention", waits()),
@@ -129,7 +118,8 @@ static void work_is_progress(UNUSED void **state)
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct child *target = child_start("%s", commands[i]);
         child_expect(target, "ready");
-        WAIT_UNTIL(is_judged(target->pid, "progress"));
+        await_computing(target->pid);
+        assert_verdict(report_dump(target->pid), "progress");
         child_kill(target);
     }
 }
@@ -140,9 +130,9 @@ static void an_endless_loop_is_spinning(void **state)
     for (size_t i = 0; i < COUNT_OF(modes); i++) {
         struct child *target = child_start("%s %s", fixture_build("waits.c", *state), modes[i]);
         child_expect(target, "ready");
-        char *text = NULL;
-        WAIT_UNTIL(strncmp(text = run_ok("psample --dump -p %d", target->pid), "Spinning: ", 10) ==
-                   0);
+        await_computing(target->pid);
+        char *text = run_ok("psample --dump -p %d", target->pid);
+        assert_matches(text, "\\`Spinning: ");
         assert_contains(text, "(spinner) has stayed in one loop");
         if (i == 0)
             assert_contains(text, "its registers keep taking the same values");

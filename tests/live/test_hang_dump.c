@@ -45,7 +45,7 @@ static void an_idle_parent_points_to_its_children(UNUSED void **state)
 {
     pid_t parent =
         start_hung("sh -c '%s & exec sleep 600'", fixture_build("bank.c", "gcc -O2 -g"))->pid;
-    WAIT_UNTIL(strstr(run_ok("psample --dump -p %d -o run.smp", parent), "sleeps for 10m"));
+    assert_contains(run_ok("psample --dump -p %d -o run.smp", parent), "sleeps for 10m");
     assert_matches(run_ok("psample-report --format hang run.smp"), "\\`Idle: .*\n\n.*Add -f");
     assert_contains(run_ok("psample-report run.smp"), "1 child process was not sampled");
 

@@ -4,7 +4,6 @@
 #include "tests/support/target.h"
 
 #include <signal.h>
-#include <sys/stat.h>
 
 static uint64_t total_in(const char *recording, const char *key)
 {
@@ -82,9 +81,6 @@ static struct error *count_record(void *count, const struct record *record UNUSE
 static void assert_readable(const char *path)
 {
     size_t records = 0;
-    struct stat status;
-    if (stat(path, &status) < 0 || status.st_size == 0)
-        return;
     struct error *error = recording_read(path, (struct record_sink){count_record, &records});
     if (error)
         test_fail("%s", error->message);
@@ -119,11 +115,17 @@ static void killing_the_worker_loses_no_signal(void **state UNUSED)
     for (size_t i = 0; i < 60; i++) {
         struct child *psample = psample_start("-q -p %d -F 20000 -o run.smp", target->pid);
         pid_t worker = worker_of(psample);
+        /* The file appears with the first write, which is too long to wait for every time. */
+        bool has_written = i % 6 == 0;
+        if (has_written)
+            WAIT_UNTIL(run_shell("grep -q ^E: run.smp").status == 0);
         usleep((useconds_t)random_below(&seed, 3000));
         kill(worker, SIGKILL);
         assert_contains(child_wait(psample).err, "the worker process was killed");
         assert_left_alone(target->pid);
-        assert_readable("run.smp");
+        if (has_written)
+            assert_readable("run.smp");
+        unlink("run.smp");
     }
     assert_noticed_nothing(target);
 }

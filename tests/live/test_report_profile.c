@@ -1,5 +1,6 @@
 /* From a running program to a report, and on to a recording that needs no binaries. */
 #include "base/array.h"
+#include "tests/support/hang_report.h"
 #include "tests/support/target.h"
 
 #include <math.h>
@@ -104,9 +105,9 @@ static const char *const symbolized_views[] = {
 static void a_symbolized_recording_reads_the_same_with_no_binaries(UNUSED void **state)
 {
     run_ok("mkdir here there && cp %s program", fixture_build("bank.c", "gcc -O2 -g -pthread"));
-    struct child *target = child_start("./program");
-    WAIT_UNTIL(strstr(run_ok("psample --dump --no-store -p %d -o here/run.smp; true", target->pid),
-                      "eadlock"));
+    struct child *target = start_hung("./program");
+    assert_matches(run_ok("psample --dump --no-store -p %d -o here/run.smp", target->pid),
+                   "\\`Deadlock: ");
     child_kill(target);
     run_ok("psample-report --symbolize -o there/run.smp here/run.smp");
     const char *before[COUNT_OF(symbolized_views)];

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SOURCE "traced_syscalls.c"
@@ -156,8 +157,8 @@ static void test_only_handled_signals_end_a_wait(void **state)
 static void test_samples_name_a_call_that_the_attach_restarted(void **state UNUSED)
 {
     struct child *target = child_start("sleep 600");
-    WAIT_UNTIL(strstr(run_ok("psample -q -s 1 -p %d && psample-report", target->pid),
-                      "blocks in clock_nanosleep"));
+    WAIT_UNTIL(
+        !run_shell("grep -q '^%d ' /proc/%d/syscall", SYS_clock_nanosleep, target->pid).status);
     const char *summary =
         run_ok("psample -q --syscalls -s 20 -p %d && psample-report", target->pid);
     assert_contains(summary, "blocks in clock_nanosleep");

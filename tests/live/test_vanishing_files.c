@@ -79,7 +79,7 @@ static void libraries_at_one_address_keep_their_names(UNUSED void **state)
     struct child *sampler = psample_start("-q -p %d -o run.smp", target->pid);
     const char *report = "psample-report --format folded run.smp";
     WAIT_UNTIL(strstr(run_shell("%s", report).out, PLUGIN_STACK));
-    assert_lacks(run_shell("%s", report).out, ";two;");
+    assert_lacks(run_ok("%s", report), ";two;");
     child_send(target, "x");
     WAIT_UNTIL(strstr(run_shell("%s", report).out, ";main;plugin_run;two;inside;"));
     child_wait(target);

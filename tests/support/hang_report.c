@@ -49,6 +49,20 @@ void await_quiet(pid_t pid)
     WAIT_UNTIL(is_quiet(pid));
 }
 
+static int64_t processor_time(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    require(clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &time) == 0);
+    return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+void await_computing(pid_t pid)
+{
+    int64_t enough = processor_time(pid) + 50 * NS_PER_MS;
+    WAIT_UNTIL(processor_time(pid) >= enough);
+}
+
 struct child *start_hung(const char *format, ...)
 {
     struct child *child = child_start("%s", TEST_FORMAT_ARGUMENTS(format));

@@ -15,6 +15,8 @@ int hang_report_teardown(void **state);
 
 /* Returns once the process and its descendants are all blocked, and none is about to run. */
 void await_quiet(pid_t pid);
+/* Returns once the process has used another 50 ms of processor time. */
+void await_computing(pid_t pid);
 /* Starts a command, and waits for its line "ready" and then for quiet. */
 PRINTF_LIKE(1) struct child *start_hung(const char *format, ...);
 
