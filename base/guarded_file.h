@@ -40,7 +40,7 @@ struct file_facts {
  * once, until it does. `facts` may be NULL. */
 int guarded_open(struct file_place place, uint64_t copy_from, struct file_facts *facts);
 
-/* For callers that need the file itself: false if asking for it would hang. */
+/* For callers that need the file itself: false, with ETIMEDOUT, if asking for it would hang. */
 bool guarded_answers(struct file_place place);
 
 /* strerror, for the errors of guarded_open. */

@@ -126,5 +126,6 @@ bool module_symbol_address(struct module *module, const char *name, uint64_t *ad
 const uint8_t *module_code(struct module *module, uint64_t address, size_t *size);
 
 /* Opens a source file named by a frame: under the sysroot, at its own path, then from debuginfod.
- * Returns a descriptor of a regular file, or -1. */
+ * Returns a descriptor of a regular file, or -1: with ETIMEDOUT, its file system does not answer.
+ */
 int module_open_source(struct module *module, const char *file);

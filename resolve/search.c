@@ -400,9 +400,11 @@ int module_open_source(struct module *module, const char *file)
 {
     CLEANUP(places_deinit) struct places places = {.module = module};
     add_own_path(&places, file, true);
+    bool is_hung = false;
     ARRAY_FOR_EACH(place, &places.list) {
-        if (!guarded_answers(file_place_in_root(place->root, file)))
-            continue;
+        is_hung = !guarded_answers(file_place_in_root(place->root, file));
+        if (is_hung)
+            break;
         int fd = place->root < 0 ? file_open_regular(AT_FDCWD, file)
                                  : file_open_in_root(place->root, file);
         if (fd >= 0)
@@ -412,5 +414,6 @@ int module_open_source(struct module *module, const char *file)
     CLEANUP_FREE char *path = file[0] == '/' ? remote_fetch(module->resolver->remote, REMOTE_SOURCE,
                                                             module->status.build_id, file)
                                              : NULL;
+    errno = is_hung ? ETIMEDOUT : ENOENT;
     return path ? file_open_regular(AT_FDCWD, path) : -1;
 }

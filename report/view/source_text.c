@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/guarded_file.h"
 #include "base/text.h"
 #include "resolve/resolver.h"
 
@@ -31,6 +32,11 @@ static bool is_source_name(const char *path)
     return false;
 }
 
+static int open_path(const char *path)
+{
+    return guarded_answers(file_place_at(AT_FDCWD, path)) ? file_open_regular(AT_FDCWD, path) : -1;
+}
+
 static int open_mapped(const struct report_settings *settings, const char *path)
 {
     ARRAY_FOR_EACH(map, &settings->source_maps) {
@@ -40,7 +46,7 @@ static int open_mapped(const struct report_settings *settings, const char *path)
             continue;
         CLEANUP_FREE char *mapped = mem_format("%s%s%s", *map->new_prefix ? map->new_prefix : ".",
                                                path[length] ? "/" : "", path + length);
-        int fd = file_open_regular(AT_FDCWD, mapped);
+        int fd = open_path(mapped);
         if (fd >= 0)
             return fd;
     }
@@ -53,8 +59,7 @@ static int open_source(const struct report_settings *settings, const struct prof
     int fd = open_mapped(settings, path);
     if (fd >= 0)
         return fd;
-    return module->resolved ? module_open_source(module->resolved, path)
-                            : file_open_regular(AT_FDCWD, path);
+    return module->resolved ? module_open_source(module->resolved, path) : open_path(path);
 }
 
 static bool names_came_with_recording(const struct profile_module *module)
@@ -119,7 +124,9 @@ void source_text_init(struct source_text *text, const struct view_context *conte
         return;
     const struct profile_module *owner = &context->profile->modules.items[module];
     CLEANUP_FD int fd = open_source(context->settings, owner, path);
-    text->problem = fd < 0 ? "source not found" : load(text, fd, owner, audience);
+    text->problem = fd >= 0              ? load(text, fd, owner, audience)
+                    : errno == ETIMEDOUT ? "source is on a file system that does not answer"
+                                         : "source not found";
 }
 
 void source_text_deinit(struct source_text *text)

@@ -85,13 +85,14 @@ static void read_segments(struct image *image)
     image->info.segment_count = image->segments.count;
 }
 
-/* Takes over the contents. */
-static struct error *open_contents(uint8_t *contents, size_t size, bool mapped, const char *name,
-                                   struct image **result)
+/* Takes over the contents: a mapping of `file` or, with NULL, an allocation. */
+static struct error *open_contents(uint8_t *contents, size_t size, const struct stat *file,
+                                   const char *name, struct image **result)
 {
     DESTROY(image) struct image *image = mem_zalloc(1, sizeof *image);
     image->contents = contents;
-    image->mapped = mapped;
+    image->mapped = file != NULL;
+    image->info.modified = file ? ns_from_timespec(file->st_mtim) : 0;
     image->info.file_size = size;
     image->info.name = arena_strdup(&image->arena, name);
     if (size < SELFMAG || memcmp(contents, ELFMAG, SELFMAG) != 0)
@@ -134,9 +135,7 @@ static struct error *map_part(int fd, uint64_t offset, uint64_t size_limit, cons
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, (off_t)offset);
     if (contents == MAP_FAILED)
         return error_from_errno(errno, "%s", name);
-    TRY(open_contents(contents, size, true, name, image));
-    (*image)->info.modified = ns_from_timespec(status.st_mtim);
-    return NULL;
+    return open_contents(contents, size, &status, name, image);
 }
 
 struct error *image_from_fd(int fd, const char *name, struct image **image)
@@ -165,8 +164,8 @@ struct error *image_from_member(int fd, uint64_t offset, const char *name, struc
     if (!offset)
         return image_from_fd(fd, name, image);
     DESTROY(image) struct image *rest = NULL;
-    TRY(map_part(fd, offset, UINT64_MAX, name, &rest));
-    return map_part(fd, offset, described_size(rest), name, image);
+    struct error *error = map_part(fd, offset, UINT64_MAX, name, &rest);
+    return rest ? map_part(fd, offset, described_size(rest), name, image) : error;
 }
 
 struct error *image_from_path(const char *path, struct image **image)
@@ -182,13 +181,13 @@ struct error *image_from_path(const char *path, struct image **image)
 struct error *image_from_allocation(void *bytes, size_t size, const char *name,
                                     struct image **image)
 {
-    return open_contents(bytes, size, false, name, image);
+    return open_contents(bytes, size, NULL, name, image);
 }
 
 struct error *image_from_memory(const void *bytes, size_t size, const char *name,
                                 struct image **image)
 {
-    return open_contents(mem_copy(bytes, size), size, false, name, image);
+    return image_from_allocation(mem_copy(bytes, size), size, name, image);
 }
 
 void image_destroy(struct image *image)

@@ -25,7 +25,7 @@ static char *stacks_of(const struct child *target)
 
 static struct child *start_moved(const char *how, const char *options)
 {
-    const char *build = test_format("gcc -O2 -fno-toplevel-reorder %s", options);
+    const char *build = test_format("gcc -O2 -D_GNU_SOURCE -fno-toplevel-reorder %s", options);
     return start_blocked(test_format("%s %s", fixture_build("moved_code.c", build), how));
 }
 

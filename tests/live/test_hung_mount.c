@@ -97,6 +97,50 @@ static void a_dump_finishes(UNUSED void **state)
     assert_contains(run.out, "read");
 }
 
+/* Waiting for one of them would hold the lock on the target's address space. */
+static void pages_that_the_target_lacks_are_not_asked_for(UNUSED void **state)
+{
+    struct scene scene = start_scene("");
+    run_ok("echo 'const char table[8 << 20] = {1};' >table.c && gcc -O2 -shared"
+           " -fPIC -o far/other.so table.c $SOURCE/fixtures/programs/plugin.c");
+    scene.target = child_start("%s far/host 0 far/other.so", scene.inside);
+    child_expect(scene.target, "ready");
+    WAIT_UNTIL(thread_state(scene.target->pid) == 'S');
+    order(&scene, "s");
+    run_ok("%s bin/psample -q -p %d -s 2 -o run.smp", scene.inside, scene.target->pid);
+    assert_contains(report(&scene, "folded").out, ";plugin_work;");
+}
+
+static void source_on_the_mount_is_left_out(UNUSED void **state)
+{
+    struct scene scene = start_scene("");
+    write_text(
+        "far/loop.c",
+        "int puts(const char *), fflush(void *);\n"
+        "int main(void) { puts(\"ready\"); fflush(0); for (;;) continue; /* its text */ }\n");
+    run_ok("gcc -O2 -g -w -o loop \"$PWD/far/loop.c\"");
+    struct child *target = child_start("./loop");
+    child_expect(target, "ready");
+    run_ok("psample -q -p %d -s 20 -o run.smp", target->pid);
+    child_kill(target);
+    assert_contains(report(&scene, "source").out, "its text");
+    order(&scene, "s");
+    assert_contains(report(&scene, "source").out, "file system that does not answer");
+}
+
+static void a_target_that_is_stuck_on_the_mount_is_dumped(UNUSED void **state)
+{
+    struct scene scene = start_scene("");
+    order(&scene, "s");
+    /* It loads its library anew. */
+    child_send(scene.target, "x");
+    WAIT_UNTIL(run_shell("grep -q fuse /proc/%d/stack", scene.target->pid).status == 0);
+    struct run run = run_shell("%s bin/psample --dump -p %d", scene.inside, scene.target->pid);
+    assert_contains(run.out, "dlopen");
+    order(&scene, "r");
+    child_expect(scene.target, "ready");
+}
+
 static void an_interrupt_ends_the_recording(UNUSED void **state)
 {
     struct scene scene = start_scene("");
@@ -148,6 +192,9 @@ int main(void)
         TEST_CASE("recording and report finish", recording_and_report_finish, ""),
         TEST_CASE("also for an ordinary user", recording_and_report_finish, AS_NOBODY),
         TEST(a_dump_finishes),
+        TEST(pages_that_the_target_lacks_are_not_asked_for),
+        TEST(source_on_the_mount_is_left_out),
+        TEST(a_target_that_is_stuck_on_the_mount_is_dumped),
         TEST(an_interrupt_ends_the_recording),
         TEST(files_that_were_read_before_the_hang_are_stored),
         TEST(a_perf_map_is_followed_until_the_hang),
