@@ -117,12 +117,19 @@ static bool find_shared_memory(const struct inquiry *inquiry, uint64_t address,
     return false;
 }
 
-/* Anonymous memory is handed on by fork alone. So it is not shared beyond a pid namespace whose
- * first process has called exec. */
-static bool stays_in_namespace(const struct shared_memory *memory)
+/* Anonymous memory is handed on by fork alone, and exec drops it. So no process outside the pid
+ * namespace has it if the waiter's line of forks starts with an exec inside. */
+static bool stays_in_namespace(const struct inquiry *inquiry, const struct shared_memory *memory)
 {
-    struct thread_stat first;
-    return memory->anonymous && proc_read_stat_of(1, &first) && !first.forked_without_exec;
+    enum { FORKS_FOLLOWED = 64 };
+    struct thread_stat stat = {.parent = inquiry->process->pid};
+    for (int i = 0; memory->anonymous && i < FORKS_FOLLOWED; i++) {
+        if (!proc_read_stat_of(stat.parent, &stat))
+            return false;
+        if (!stat.forked_without_exec)
+            return true;
+    }
+    return false;
 }
 
 /* 1 if the thread maps the same shared memory, 0 if not, and -1 if that may not be read. */
@@ -148,9 +155,7 @@ static void search_sharers(struct finding *finding, const struct shared_memory *
                            struct id_array *owners)
 {
     CLEANUP_ARRAY struct id_array pids = {0};
-    enum wait_unseen unlisted = survey_list_processes(&pids);
-    if (unlisted != UNSEEN_NAMESPACE || !stays_in_namespace(memory))
-        finding_note_unseen(finding, unlisted);
+    finding_note_unseen(finding, survey_list_processes(&pids));
     ARRAY_FOR_EACH(pid, &pids) {
         int sharing = maps_the_same(*pid, &memory->mapping);
         if (sharing < 0)
@@ -180,7 +185,7 @@ static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct sha
         if (sharing < 0)
             finding_note_unseen(finding, UNSEEN_UNREADABLE);
         /* Two containers that share a file are likely to have the same ids. */
-        if (survey_unlisted() == UNSEEN_NAMESPACE && !stays_in_namespace(memory))
+        if (survey_unlisted() == UNSEEN_NAMESPACE && !stays_in_namespace(inquiry, memory))
             finding_note_unseen(finding, UNSEEN_NAMESPACE);
         return inner;
     }
