@@ -160,7 +160,8 @@ static void work_out_rule(struct rule_table *table, uint64_t address, bool is_re
     /* The byte before a trampoline with no rules of its own may belong to another function. */
     if (arch_signal_return_rule(&code, address, is_return, rule) || is_in_tables)
         return;
-    if (is_entry_code(table, address) && (is_return || address == image_info(table->image)->entry))
+    if (is_entry_code(table, address - is_return) &&
+        (is_return || address == image_info(table->image)->entry))
         *rule = (struct rule){.kind = RULE_OUTERMOST};
     else if (!arch_infer_rule(table->decoder, &code, address, is_return, rule))
         *rule = (struct rule){.kind = RULE_NONE};
