@@ -80,7 +80,7 @@ static void recording_and_report_finish(void **state)
     assert_left_alone(scene.target->pid);
 
     assert_contains(report(&scene, "summary").out, "/far/one.so: its file system does not answer");
-    assert_matches(report(&scene, "folded").out, ";plugin_run;one;.*;read ");
+    assert_matches(report(&scene, "folded").out, ";plugin_run;one;.*;syscall ");
     order(&scene, "r");
     assert_contains(report(&scene, "folded").out, PLUGIN_STACK);
 }
