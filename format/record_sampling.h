@@ -26,6 +26,7 @@ struct header_record {
     int64_t interval;  /* the time that a count of 1 stands for; 0 when it stands for events */
     uint64_t period;   /* the events that a count of 1 stands for */
     bool machine_wide;
+    bool tells_waiting; /* its samples have `waiting`, and a note says if they may be biased */
     const char *source; /* the log or trace that an importer read */
     enum time_base time_base;
 };
@@ -162,12 +163,13 @@ static inline bool call_stack_has_guess(const struct call_stack *stack)
 
 struct sample_record {
     int64_t time;
-    pid_t tid;       /* 0 in the old classic style */
-    char state;      /* as in /proc: R is running or runnable; 0 in a classic file */
-    int32_t syscall; /* NO_SYSCALL outside one */
-    uint32_t count;  /* what it counts for in this round; the writer omits 1 */
+    pid_t tid;        /* 0 in the old classic style */
+    char state;       /* as in /proc: R is running or runnable; 0 in a classic file */
+    int32_t syscall;  /* NO_SYSCALL outside one */
+    uint32_t count;   /* what it counts for in this round; the writer omits 1 */
+    uint32_t waiting; /* how much of that a running thread spent waiting for a CPU */
     /* The sample counts again in every later round, by that round's count, until the round that
-     * holds the thread's next sample, wake or exit record. */
+     * holds the thread's next sample, wake or exit record. A running thread waits in those. */
     bool held;
     bool in_kernel;       /* the processor was in the kernel */
     enum machine machine; /* which registers these are */
@@ -191,6 +193,14 @@ struct note_record {
 };
 
 #define NOTE_CHILDREN_LEFT_OUT "children"
+#define NOTE_RATE_LOWERED "rate-lowered"
+#define NOTE_CPU_WAIT "cpu-wait"
+#define NOTE_BIASED "biased"
+
+/* Values of a header's `engine`. */
+#define ENGINE_NAME_PTRACE "ptrace"
+#define ENGINE_NAME_PERF "perf"
+#define ENGINE_NAME_BOTH "perf+ptrace"
 
 /* The last record of a recording that was finished. */
 struct totals_record {

@@ -48,6 +48,8 @@ void sample_write(const struct sample_record *sample, struct buffer *out)
         write_number(";sc=", sample->syscall, out);
     if (sample->count != 1)
         write_number(";n=", sample->count, out);
+    if (sample->waiting)
+        write_number(";w=", sample->waiting, out);
     if (sample->held)
         buffer_append_string(out, ";h=1");
     if (sample->in_kernel)
@@ -199,6 +201,10 @@ static const char *parse_attribute(struct parser *parser, const char *key, const
         value = parse_number(value, 0, SAMPLE_COUNT_LIMIT, &number);
         sample->count = (uint32_t)number;
         return value;
+    case 'w':
+        value = parse_number(value, 0, SAMPLE_COUNT_LIMIT, &number);
+        sample->waiting = (uint32_t)number;
+        return value;
     case 'h':
         sample->held = *value == '1';
         return parse_number(value, 0, 1, &number);
@@ -316,6 +322,8 @@ struct error *sample_parse(const char *text, size_t length, bool skip_registers,
     TRY(parse_attributes(&parser, &at, text + length));
     if (!parser.has_time)
         return error_create("the sample has no time");
+    if (sample->waiting > sample->count)
+        return error_create("the sample waits for more (w) than it counts for (n)");
     if (!*at++)
         return error_create("the sample has no tab before its stack");
     finish_registers(&parser);

@@ -51,7 +51,8 @@ static const struct option_spec specs[] = {
     {"pid", 0, "N[,N]", "only these processes", OPTION_PID},
     {"tid", 0, "N[,N]", "only these threads", OPTION_TID},
     {"thread", 0, "GLOB", "only threads with such a name (repeatable)", OPTION_THREAD},
-    {"state", 0, "STATE", "only running or only blocked samples", OPTION_STATE},
+    {"state", 0, "STATE", "running, blocked, cpu (on one) or runnable (waiting for one)",
+     OPTION_STATE},
     {"from", 0, "T", "from this time: 1.5 or 2m after the start, or Unix", OPTION_FROM},
     {"to", 0, "T", "up to this time", OPTION_TO},
     {"focus", 0, "RE", "only stacks with a function that matches", OPTION_FOCUS},
@@ -142,10 +143,10 @@ static struct error *parse_pattern(const char *argument, regex_t **pattern)
 
 static struct error *parse_state(const char *argument, enum state_filter *state)
 {
-    static const char *const choices[] = {"running", "blocked"};
+    static const char *const choices[] = {"running", "blocked", "cpu", "runnable"};
     size_t index;
     TRY(option_choice(argument, choices, COUNT_OF(choices), &index));
-    *state = index == 0 ? STATE_RUNNING : STATE_BLOCKED;
+    *state = (enum state_filter)(STATE_RUNNING + index);
     return NULL;
 }
 

@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum state_filter { STATE_ANY, STATE_RUNNING, STATE_BLOCKED };
+enum state_filter { STATE_ANY, STATE_RUNNING, STATE_BLOCKED, STATE_ON_CPU, STATE_RUNNABLE };
 
 /* --from or --to. */
 struct time_bound {

@@ -63,7 +63,7 @@ uint32_t blocking_call_depth(const struct profile *profile, const struct profile
 /* The running samples of a stack, or its blocked ones. */
 struct stack_cost {
     const struct profile_activity *activity; /* of one of them */
-    uint64_t count;
+    uint64_t count, on_cpu;
 };
 
 /* `credited` holds for each function the stack_cost that last credited it. */
@@ -76,6 +76,7 @@ static void credit_stack(const struct profile *profile, const struct stack_cost 
         &costs[profile_stack_frame(profile, activity->stack, leaf_depth)->function];
     leaf->self += stack->count;
     leaf->self_running += running;
+    leaf->self_on_cpu += stack->on_cpu;
     if (!running && !leaf->syscall)
         leaf->syscall = activity->syscall;
     for (uint32_t depth = leaf_depth; depth < profile->stacks.items[activity->stack].frame_count;
@@ -86,6 +87,7 @@ static void credit_stack(const struct profile *profile, const struct stack_cost 
         credited[function] = stack;
         costs[function].total += stack->count;
         costs[function].total_running += running;
+        costs[function].total_on_cpu += stack->on_cpu;
     }
 }
 
@@ -103,6 +105,7 @@ static struct function_cost *find_costs(const struct profile *profile, bool as_c
         if (!stack->activity || !stack->activity->syscall)
             stack->activity = activity;
         stack->count += bucket->count;
+        stack->on_cpu += bucket->on_cpu;
     }
     CLEANUP_FREE const void **credited = mem_zalloc(profile->functions.count + 1, sizeof *credited);
     for (size_t index = 0; index < stack_count; index++) {

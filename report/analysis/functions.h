@@ -7,6 +7,7 @@ struct function_cost {
     uint32_t function;
     uint64_t self, total; /* a recursive function counts once in a sample */
     uint64_t self_running, total_running;
+    uint64_t self_on_cpu, total_on_cpu;
     const char *syscall; /* that of one of its own blocked samples, or NULL */
 };
 

@@ -16,14 +16,12 @@ static const struct {
     [STACK_END_NO_REGISTER] =
         {"end where a register was not known",
          "A blocked thread shows few registers; debug info for that frame can help."},
-    [STACK_END_COPY_CUT] = {"go deeper than what was copied",
-                            "--engine ptrace copies deeper stacks."},
+    [STACK_END_COPY_CUT] = {"go deeper than what was copied", NULL},
     [STACK_END_UNREADABLE] = {"end in memory that could not be read", NULL},
     [STACK_END_CORRUPT] = {"end in a stack that makes no sense", "Try another --unwinder."},
-    [STACK_END_NOT_STOPPED] = {"have no frames, as a stop would have disturbed the thread",
-                               "--engine perf needs no stop."},
+    [STACK_END_NOT_STOPPED] = {"have no frames, as a stop would have disturbed the thread", NULL},
     [STACK_END_OTHER_TRACER] = {"have no frames, as another tracer held the thread",
-                                "Detach the debugger, or use --engine perf."},
+                                "Detach the debugger."},
     [STACK_END_IN_KERNEL] = {"have no frames, as they fell in the kernel",
                              "Record as root, or set kernel.perf_event_paranoid to 1."},
     [STACK_END_DENIED] = {"have no frames, as the process changed its user or became non-dumpable",
@@ -35,8 +33,33 @@ static const struct {
  * the shares stay true. */
 static bool note_misleads(const struct profile_note *note)
 {
-    return strcmp(note->topic, "rate-lowered") != 0 &&
+    return strcmp(note->topic, NOTE_RATE_LOWERED) != 0 &&
            strcmp(note->topic, NOTE_CHILDREN_LEFT_OUT) != 0;
+}
+
+static bool was_made_by(const struct profile_recording *recording, const char *engine)
+{
+    return recording->header.engine && strcmp(recording->header.engine, engine) == 0;
+}
+
+static size_t count_made_by(const struct profile *profile, const char *engine)
+{
+    size_t count = 0;
+    ARRAY_FOR_EACH(recording, &profile->recordings)
+        count += was_made_by(recording, engine);
+    return count;
+}
+
+static bool used_perf_events(const struct profile *profile)
+{
+    return count_made_by(profile, ENGINE_NAME_PERF) || count_made_by(profile, ENGINE_NAME_BOTH);
+}
+
+static const char *advise_on_note(const struct profile *profile, const struct profile_note *note)
+{
+    return strcmp(note->topic, NOTE_CPU_WAIT) == 0 && used_perf_events(profile)
+               ? "A waiting thread's stack may be from when it last had a CPU."
+               : NULL;
 }
 
 static void find_notes(shortfall_list *shortfalls, const struct profile *profile)
@@ -44,12 +67,14 @@ static void find_notes(shortfall_list *shortfalls, const struct profile *profile
     ARRAY_FOR_EACH(note, &profile->notes) {
         const char *text = note->text ? note->text : note->topic;
         CLEANUP_FREE char *count = mem_format("%" PRIu64, note->count);
-        bool says_count = note->count <= 1 || strstr(text, count);
+        bool says_count =
+            note->count <= 1 || strstr(text, count) || strcmp(note->topic, NOTE_RATE_LOWERED) == 0;
         ARRAY_PUSH(shortfalls, (struct shortfall){
                                    .topic = note->topic,
                                    .count = note->count,
                                    .text = says_count ? mem_strdup(text)
                                                       : mem_format("%s (%s in all)", text, count),
+                                   .advice = advise_on_note(profile, note),
                                    .misleads = note_misleads(note),
                                });
     }
@@ -73,6 +98,42 @@ static void find_unfinished(shortfall_list *shortfalls, const struct profile *pr
                    });
 }
 
+/* Earlier versions interrupted from any CPU, and such an interrupt waits for a syscall's exit. */
+static void find_syscall_bias(shortfall_list *shortfalls, const struct profile *profile)
+{
+    enum { FEWEST_EXITS = 10, NOTABLE_SHARE = 20 };
+    uint64_t exits = 0, running = 0;
+    ARRAY_FOR_EACH(recording, &profile->recordings) {
+        if (was_made_by(recording, ENGINE_NAME_PTRACE) && !recording->header.tells_waiting) {
+            exits += recording->syscall_exits;
+            running += recording->running_samples;
+        }
+    }
+    if (exits >= FEWEST_EXITS && exits * NOTABLE_SHARE > running)
+        ARRAY_PUSH(shortfalls, (struct shortfall){
+                                   .topic = NOTE_BIASED,
+                                   .count = exits,
+                                   .text = mem_format(
+                                       "The profile may be biased: %.0f%% of the running samples "
+                                       "are at a syscall's exit, where the interrupts of the "
+                                       "psample that recorded it tend to land.",
+                                       100 * (double)exits / (double)running),
+                                   .advice = "Record again with this version.",
+                                   .misleads = true,
+                               });
+}
+
+static const char *advise(const struct profile *profile, enum stack_end end)
+{
+    if (end == STACK_END_COPY_CUT && used_perf_events(profile))
+        return profile_is_wall_clock(profile) ? "--engine ptrace copies deeper stacks."
+                                              : "Without -e and -a, psample copies deeper stacks.";
+    /* The ptrace engine falls back on perf events by itself, so they were refused. */
+    if (end == STACK_END_NOT_STOPPED && !used_perf_events(profile))
+        return "Allow perf events, which need no stop (in Docker: --cap-add PERFMON).";
+    return stack_ends[end].advice;
+}
+
 static void find_broken_stacks(shortfall_list *shortfalls, const struct profile *profile)
 {
     uint64_t counts[STACK_END_COUNT] = {0};
@@ -87,7 +148,7 @@ static void find_broken_stacks(shortfall_list *shortfalls, const struct profile 
                        .count = counts[end],
                        .text = mem_format("%" PRIu64 " of %" PRIu64 " stacks %s.", counts[end],
                                           profile->count, stack_ends[end].cause),
-                       .advice = stack_ends[end].advice,
+                       .advice = advise(profile, end),
                    });
     }
 }
@@ -182,6 +243,7 @@ void shortfalls_find(shortfall_list *shortfalls, const struct profile *profile)
 {
     find_notes(shortfalls, profile);
     find_unfinished(shortfalls, profile);
+    find_syscall_bias(shortfalls, profile);
     size_t first_by_count = shortfalls->count;
     find_broken_stacks(shortfalls, profile);
     find_guessed_stacks(shortfalls, profile);

@@ -16,6 +16,7 @@ static void count_samples(struct summary *summary, const struct profile *profile
             continue;
         }
         summary->running += bucket->count;
+        summary->on_cpu += bucket->on_cpu;
         enum module_kind kind =
             profile_module_of(profile, profile_stack_frame(profile, activity->stack, 0))->kind;
         if (activity->in_kernel || kind == MODULE_KERNEL)
@@ -122,6 +123,7 @@ static void group_threads(thread_group_list *groups, const struct profile *profi
         struct thread_group *group = &groups->items[group_of[i]];
         count_thread(&memberships, group_of[i], profile, i, &group->processes, &group->threads);
         group->running += thread->running;
+        group->on_cpu += thread->on_cpu;
         group->blocked += thread->blocked;
     }
     find_group_syscalls(groups, profile, group_of);
@@ -179,6 +181,7 @@ static void rank_stacks(struct summary *summary, const struct profile *profile, 
         ARRAY_EXTEND_TO(&summary->stacks, (size_t)id + 1);
         ARRAY_EXTEND_TO(&heaviest, (size_t)id + 1);
         summary->stacks.items[id].count += bucket->count;
+        summary->stacks.items[id].on_cpu += bucket->on_cpu;
         if (bucket->count > heaviest.items[id]) {
             heaviest.items[id] = bucket->count;
             summary->stacks.items[id].activity = bucket->activity;

@@ -8,14 +8,14 @@
 struct thread_group {
     uint32_t first_thread;
     uint32_t threads, processes;
-    uint64_t running, blocked;
+    uint64_t running, blocked, on_cpu;
     const char *syscall; /* in which they were blocked the most, or NULL */
 };
 
 /* The samples with one path of functions, running or in one syscall. */
 struct hot_stack {
     struct profile_activity activity; /* of its heaviest bucket */
-    uint64_t count;
+    uint64_t count, on_cpu;
 };
 
 typedef ARRAY(struct thread_group) thread_group_list;
@@ -25,6 +25,7 @@ struct summary {
     int64_t duration; /* of the recordings, added up */
     uint64_t running, blocked;
     uint64_t whole, guessed;        /* a stack with a guessed frame is not whole */
+    uint64_t on_cpu;                /* the other running samples waited for a CPU */
     uint64_t user, kernel, unknown; /* by where the innermost frame of a running sample lies */
     uint32_t thread_count, process_count; /* those selected */
     thread_group_list thread_groups, process_groups;

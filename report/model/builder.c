@@ -311,8 +311,10 @@ struct error *builder_finish(struct builder *builder)
                  "The recordings were made at different rates, so the faster ones weigh more.");
     if (profile->unit == UNIT_SAMPLES) {
         profile->amount = profile->count;
-        ARRAY_FOR_EACH(bucket, &profile->buckets)
+        ARRAY_FOR_EACH(bucket, &profile->buckets) {
             bucket->amount = bucket->count;
+            bucket->on_cpu_amount = bucket->on_cpu;
+        }
     }
     return NULL;
 }

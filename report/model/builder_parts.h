@@ -18,9 +18,9 @@ struct process_state {
 /* A thread's latest sample, until the next record of that thread ends it. */
 struct open_sample {
     bool open, held;
-    uint32_t bucket;     /* PROFILE_NONE unless it passes every filter but time */
-    uint64_t count;      /* in its own round */
-    uint64_t round_mark; /* round_total as it was at the end of that round */
+    uint32_t bucket;             /* PROFILE_NONE unless it passes every filter but time */
+    struct sample_counts counts; /* in its own round */
+    uint64_t round_mark;         /* round_total as it was at the end of that round */
 };
 
 /* A killed thread runs for a moment before it exits, which must not hide what it waited for. */

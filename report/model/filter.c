@@ -36,7 +36,16 @@ bool filter_passes_thread(const struct filter *filter, uint32_t index)
 bool filter_passes_state(const struct filter *filter, char state)
 {
     enum state_filter wanted = filter->rules->state;
-    return wanted == STATE_ANY || (wanted == STATE_RUNNING) == (state == 'R');
+    return wanted == STATE_ANY || (wanted == STATE_BLOCKED) != (state == 'R');
+}
+
+struct sample_counts filter_counts(const struct filter *filter, struct sample_counts counts)
+{
+    if (filter->rules->state == STATE_ON_CPU)
+        return (struct sample_counts){counts.on_cpu, counts.on_cpu};
+    if (filter->rules->state == STATE_RUNNABLE)
+        return (struct sample_counts){counts.all - counts.on_cpu, 0};
+    return counts;
 }
 
 static uint8_t match_name(const struct report_filters *rules, const char *name)

@@ -22,7 +22,9 @@ struct profile_recording {
     struct header_record header; /* version 0 and no strings for a classic file */
     int64_t begin, end;          /* of its timed records, whatever the filters; 0 with none */
     int64_t from, to;            /* --from and --to as its own times; the extremes when not given */
-    uint64_t rounds;
+    uint64_t rounds, intervals;  /* they differ when the rate was lowered */
+    /* Samples of running threads, and those that a stop found leaving a syscall. */
+    uint64_t running_samples, syscall_exits;
     bool finished; /* it has totals */
     struct totals_record totals;
     struct probe_cost_record probe_cost; /* engine is NULL when no functions were traced */
@@ -67,6 +69,7 @@ struct profile_thread {
     bool exited;               /* also when its process called exec, which starts a new thread */
     bool selected;             /* passes --pid, --tid and --thread, and is not merely related */
     uint64_t running, blocked; /* the counts of its buckets */
+    uint64_t on_cpu;           /* a part of `running` */
     struct profile_last_sample last;
     /* Up to --to, like `last`. The first two end at its next sample or wake, and outlast its exit.
      */
@@ -154,6 +157,7 @@ struct profile_bucket {
     struct profile_activity activity;
     uint64_t count;  /* samples: what every view's total is made of. Never 0 once built */
     uint64_t amount; /* what they stand for, in the profile's unit */
+    uint64_t on_cpu, on_cpu_amount; /* the part of each that did not wait for a CPU, or block */
 };
 
 /* One sample, with all the rounds for which it was held. */
@@ -211,6 +215,7 @@ static inline bool profile_is_wall_clock(const struct profile *profile)
     return strcmp(profile->event, "wall") == 0;
 }
 
+/* On a CPU, or waiting for one. */
 static inline bool activity_is_running(const struct profile_activity *activity)
 {
     return activity->state == 'R';

@@ -38,28 +38,32 @@ static struct error *agree_on_unit(struct builder *builder)
     return NULL;
 }
 
-static struct error *add_count(struct builder *builder, uint32_t index, uint64_t count)
+static struct error *add_count(struct builder *builder, uint32_t index, struct sample_counts counts)
 {
     struct profile *profile = builder->profile;
     uint32_t bucket = builder->threads.items[index].sample.bucket;
-    if (!count || profile_process_of(profile, index)->related)
+    if (!counts.all || profile_process_of(profile, index)->related)
         return NULL;
-    if (count > SAMPLE_TOTAL_LIMIT - profile->count - profile->filtered_out)
+    if (counts.all > SAMPLE_TOTAL_LIMIT - profile->count - profile->filtered_out)
         return error_create("more than %" PRIu64 " samples", SAMPLE_TOTAL_LIMIT);
-    if (bucket == PROFILE_NONE) {
-        profile->filtered_out += count;
+    struct sample_counts kept = filter_counts(&builder->filter, counts);
+    uint64_t count = bucket == PROFILE_NONE ? 0 : kept.all;
+    profile->filtered_out += counts.all - count;
+    if (!count)
         return NULL;
-    }
     uint64_t amount;
     if (__builtin_mul_overflow(count, builder->recording.unit, &amount) ||
         amount > INT64_MAX - profile->amount)
         return error_create("the samples stand for more than 2^63 nanoseconds or events");
     profile->buckets.items[bucket].count += count;
     profile->buckets.items[bucket].amount += amount;
+    profile->buckets.items[bucket].on_cpu += kept.on_cpu;
+    profile->buckets.items[bucket].on_cpu_amount += kept.on_cpu * builder->recording.unit;
     profile->count += count;
     profile->amount += amount;
     struct profile_thread *thread = &profile->threads.items[index];
     *(activity_is_running(&thread->last.activity) ? &thread->running : &thread->blocked) += count;
+    thread->on_cpu += kept.on_cpu;
     thread->selected = true;
     return NULL;
 }
@@ -81,7 +85,7 @@ static int64_t span_end(const struct builder *builder, const struct profile_last
     const struct header_record *header = &builder_recording(builder)->header;
     if (header->interval <= 0)
         return header->period || next == INT64_MAX ? last->until : next;
-    uint64_t count = last->until == last->time && sample->count ? sample->count : 1;
+    uint64_t count = last->until == last->time && sample->counts.all ? sample->counts.all : 1;
     return next <= later_by(last->until, 2 * count, header->interval) && next != INT64_MAX
                ? next
                : later_by(last->until, count, header->interval);
@@ -118,9 +122,10 @@ struct error *samples_close(struct builder *builder, uint32_t index, int64_t nex
             thread->last.until = recording->previous_round_time;
         if (thread->last.until > thread->last_seen)
             thread->last_seen = thread->last.until;
-        TRY(add_count(builder, index, repeats));
+        TRY(add_count(builder, index, (struct sample_counts){repeats, 0}));
     }
-    uint64_t count = sample->count + repeats;
+    struct sample_counts counts = {sample->counts.all + repeats, sample->counts.on_cpu};
+    uint64_t count = filter_counts(&builder->filter, counts).all;
     if (count && sample->bucket != PROFILE_NONE &&
         (builder->options.timeline || builder->options.span))
         return emit_span(builder, &thread->last, sample, count, next);
@@ -166,6 +171,7 @@ struct error *samples_add_round(struct builder *builder, const struct round_reco
     struct recording_state *recording = &builder->recording;
     struct profile_recording *recorded = builder_recording(builder);
     recorded->rounds++;
+    recorded->intervals += round->count;
     if (recording->past_window)
         return NULL;
     if (round->time > recording->to) {
@@ -267,7 +273,12 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
     remember_last(&profile->threads.items[place->thread].last, sample, &activity);
     if (thread->ended_wait && !activity_is_running(&activity))
         waits_forget_ended(builder, place->thread);
-    uint64_t count = in_window(recording, time) ? sample->count : 0;
+    bool runs = activity_is_running(&activity);
+    builder_recording(builder)->running_samples += runs;
+    builder_recording(builder)->syscall_exits += runs && activity.syscall;
+    struct sample_counts counts = {0};
+    if (in_window(recording, time))
+        counts = (struct sample_counts){sample->count, runs ? sample->count - sample->waiting : 0};
     bool is_wanted = thread->passes && slot->passes;
     if (is_wanted && slot->bucket == PROFILE_NONE) {
         slot->bucket = (uint32_t)profile->buckets.count;
@@ -277,10 +288,10 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
         .open = true,
         .held = sample->held,
         .bucket = is_wanted ? slot->bucket : PROFILE_NONE,
-        .count = count,
+        .counts = counts,
         .round_mark = recording->round_total + recording->round_count,
     };
     /* A sample from before the window may be held into it. */
-    *passes = is_wanted && (count || sample->held);
-    return add_count(builder, place->thread, count);
+    *passes = is_wanted && (filter_counts(&builder->filter, counts).all || sample->held);
+    return add_count(builder, place->thread, counts);
 }

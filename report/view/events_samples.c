@@ -32,14 +32,15 @@ void event_print_thread(const struct view_context *context, uint32_t index)
         fprintf(context->out, " of process %d", pid);
 }
 
-static void print_sample_heading(const struct view_context *context, uint32_t thread, int64_t time,
-                                 uint32_t count)
+static void print_sample_heading(const struct view_context *context, uint32_t thread,
+                                 const struct sample_record *sample)
 {
+    uint32_t count = sample->count, waiting = sample->waiting;
     FILE *out = context->out;
     const struct profile_activity *activity =
         &context->profile->threads.items[thread].last.activity;
     fputs(view_style(context, STYLE_BOLD), out);
-    fputs(event_time(context->profile, thread, time).text, out);
+    fputs(event_time(context->profile, thread, sample->time).text, out);
     fputc(' ', out);
     event_print_thread(context, thread);
     fputs(view_style(context, STYLE_PLAIN), out);
@@ -56,6 +57,10 @@ static void print_sample_heading(const struct view_context *context, uint32_t th
         fputs(" in the kernel", out);
     if (count != 1)
         fprintf(out, " x%" PRIu32, count);
+    if (waiting == count && waiting)
+        fputs(" (waiting for a CPU)", out);
+    else if (waiting)
+        fprintf(out, " (%" PRIu32 " waiting for a CPU)", waiting);
 }
 
 static void print_registers(const struct view_context *context, const struct sample_record *sample)
@@ -114,9 +119,9 @@ void event_print_frames(const struct view_context *context, uint32_t index,
 }
 
 static void print_sample(const struct view_context *context, uint32_t thread,
-                         const struct sample_record *sample, int64_t time, uint32_t count)
+                         const struct sample_record *sample)
 {
-    print_sample_heading(context, thread, time, count);
+    print_sample_heading(context, thread, sample);
     print_registers(context, sample);
     fputc('\n', context->out);
     event_print_frames(context, context->profile->threads.items[thread].last.activity.stack,
@@ -128,7 +133,7 @@ static void take_sample(struct sample_listing *listing, const struct view_contex
 {
     bool shown = !sample->held || !listing->rounds || listing->round.count;
     if (shown && sample->count)
-        print_sample(context, place->thread, sample, sample->time, sample->count);
+        print_sample(context, place->thread, sample);
     if (!sample->held)
         return;
     ARRAY_EXTEND_TO(&listing->held_slots, (size_t)place->thread + 1);
@@ -145,13 +150,17 @@ static void take_sample(struct sample_listing *listing, const struct view_contex
 static void print_repeat(const struct view_context *context, struct held_sample *held,
                          const struct round_record *round)
 {
+    struct sample_record repeat = held->sample;
+    repeat.time = round->time;
+    repeat.count = round->count;
+    repeat.waiting = repeat.state == 'R' ? round->count : 0;
     if (held->shown) {
-        print_sample_heading(context, held->thread, round->time, round->count);
+        print_sample_heading(context, held->thread, &repeat);
         fputs(", unchanged since ", context->out);
         fputs(event_time(context->profile, held->thread, held->sample.time).text, context->out);
         fputc('\n', context->out);
     } else {
-        print_sample(context, held->thread, &held->sample, round->time, round->count);
+        print_sample(context, held->thread, &repeat);
     }
     held->shown = true;
 }

@@ -146,9 +146,8 @@ static void add_sample(struct exporter *exporter, const struct profile_bucket *b
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_ids = add_stack(exporter, bucket->activity.stack);
     sample.n_location_ids = exporter->profile->stacks.items[bucket->activity.stack].entry_count;
-    int64_t values[MEASURE_LIMIT] = {
-        (int64_t)bucket->count, (int64_t)bucket->amount,
-        activity_is_running(&bucket->activity) ? (int64_t)bucket->amount : 0};
+    int64_t values[MEASURE_LIMIT] = {(int64_t)bucket->count, (int64_t)bucket->amount,
+                                     (int64_t)bucket->on_cpu_amount};
     sample.values = arena_copy(&exporter->arena, values, sizeof values);
     sample.n_values = exporter->message.n_measures;
     add_labels(exporter, APPEND(exporter, exporter->message, samples, sample), &bucket->activity);

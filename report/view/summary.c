@@ -62,6 +62,20 @@ static void describe_target(const struct profile *profile, const struct summary 
         buffer_printf(line, ", %s", format_duration(summary->duration).text);
 }
 
+static void describe_rate(const struct profile *profile, int64_t interval, struct buffer *line)
+{
+    const double asked = (double)NS_PER_SECOND / (double)interval, notable = 0.9;
+    double rounds = 0, intervals = 0;
+    ARRAY_FOR_EACH(recording, &profile->recordings) {
+        rounds += (double)recording->rounds;
+        intervals += (double)recording->intervals;
+    }
+    if (rounds < notable * intervals)
+        buffer_printf(line, ", at %.3g Hz in place of %.6g", asked * rounds / intervals, asked);
+    else
+        buffer_printf(line, ", at %.4g Hz", asked);
+}
+
 static void describe_method(const struct profile *profile, struct buffer *line)
 {
     const struct profile_recording *first = profile->recordings.items;
@@ -84,9 +98,19 @@ static void describe_method(const struct profile *profile, struct buffer *line)
     if (profile->begin && header->time_base == TIME_UNIX)
         buffer_printf(line, ", %s", format_date(profile->begin).text);
     if (one_rate && header->interval > 0 && profile->count)
-        buffer_printf(line, ", at %.4g Hz", (double)NS_PER_SECOND / (double)header->interval);
+        describe_rate(profile, header->interval, line);
     else if (one_rate && header->period > 1 && profile->count)
         buffer_printf(line, ", every %s", format_amount(profile, header->period).text);
+}
+
+static void describe_cpu_waits(const struct summary *summary, struct buffer *line)
+{
+    enum { NOTABLE_WAITING_SHARE = 20 };
+    uint64_t waiting = summary->running - summary->on_cpu;
+    if (waiting * NOTABLE_WAITING_SHARE > summary->running)
+        buffer_printf(line, "Of the running samples, %s were on a CPU and %s waiting for one",
+                      format_percent(summary->on_cpu, summary->running).text,
+                      format_percent(waiting, summary->running).text);
 }
 
 static void describe_samples(const struct profile *profile, const struct summary *summary,
@@ -145,6 +169,9 @@ static void print_introduction(const struct view_context *context, const struct 
         describe_samples(profile, summary, &line);
         print_line(context, STYLE_PLAIN, &line);
     }
+    describe_cpu_waits(summary, &line);
+    if (line.length)
+        print_line(context, STYLE_PLAIN, &line);
     describe_trace(profile, &line);
     if (!line.length && !profile->count)
         buffer_append_string(&line, report_filters_any(&context->settings->filters)
@@ -170,9 +197,9 @@ static void print_hang(const struct view_context *context, const struct hang *ha
 }
 
 /* A note is worded as a warning. One that starts with a file's name keeps its case. */
-static char *as_sentence(char *note)
+static char *as_sentence(const char *note)
 {
-    CLEANUP_FREE char *text = note;
+    CLEANUP_FREE char *text = mem_strdup(note);
     if (text[strspn(text, "abcdefghijklmnopqrstuvwxyz")] == ' ')
         text[0] = (char)toupper((unsigned char)text[0]);
     return mem_format("%s%s", text,
@@ -195,11 +222,11 @@ static void print_shortfalls(const struct view_context *context, const shortfall
             continue;
         }
         bool advises = shortfall->advice && shortfall->advice != last_advice;
-        CLEANUP_FREE char *text = mem_format("%s%s%s", shortfall->text, advises ? " " : "",
-                                             advises ? shortfall->advice : "");
+        CLEANUP_FREE char *cause =
+            is_note ? as_sentence(shortfall->text) : mem_strdup(shortfall->text);
+        CLEANUP_FREE char *text =
+            mem_format("%s%s%s", cause, advises ? " " : "", advises ? shortfall->advice : "");
         last_advice = shortfall->advice;
-        if (is_note)
-            text = as_sentence(text);
         fputs("- ", context->out);
         print_wrapped(context, text, 2);
         fputc('\n', context->out);
@@ -223,7 +250,9 @@ static void print_next_steps(const struct view_context *context, const struct su
         buffer_append_string(&line, "-o diff.svg for a flame graph of the changes.");
     else if (profile->count)
         buffer_printf(&line, "%s--format source -w 3 for lines; -o report.html for everything.",
-                      summary->running && summary->blocked ? "--state running for CPU time; " : "");
+                      summary->on_cpu && summary->on_cpu < profile->count
+                          ? "--state cpu for CPU time; "
+                          : "");
     else
         return;
     fputc('\n', context->out);

@@ -41,11 +41,12 @@ static void print_recordings(struct json *json, const struct profile *profile)
     json_end_array(json);
 }
 
-static void print_split(struct json *json, uint64_t running, uint64_t blocked)
+static void print_split(struct json *json, uint64_t running, uint64_t blocked, uint64_t on_cpu)
 {
     json_unsigned(json, "samples", running + blocked);
     json_unsigned(json, "running", running);
     json_unsigned(json, "blocked", blocked);
+    json_unsigned(json, "on_cpu", on_cpu);
 }
 
 static void print_tasks(struct json *json, const struct profile *profile,
@@ -57,7 +58,7 @@ static void print_tasks(struct json *json, const struct profile *profile,
         json_string(json, "name", profile_process_of(profile, group->first_thread)->name);
         json_unsigned(json, "processes", group->processes);
         json_unsigned(json, "threads", group->threads);
-        print_split(json, group->running, group->blocked);
+        print_split(json, group->running, group->blocked, group->on_cpu);
         json_end_object(json);
     }
     json_end_array(json);
@@ -69,7 +70,7 @@ static void print_tasks(struct json *json, const struct profile *profile,
         json_integer(json, "pid", profile->processes.items[thread->process].pid);
         json_integer(json, "tid", thread->tid);
         json_string(json, "name", thread->name);
-        print_split(json, thread->running, thread->blocked);
+        print_split(json, thread->running, thread->blocked, thread->on_cpu);
         json_end_object(json);
     }
     json_end_array(json);
@@ -88,6 +89,8 @@ static void print_function(struct json *json, const struct profile *profile,
     json_unsigned(json, "total", cost->total);
     json_unsigned(json, "self_running", cost->self_running);
     json_unsigned(json, "total_running", cost->total_running);
+    json_unsigned(json, "self_on_cpu", cost->self_on_cpu);
+    json_unsigned(json, "total_on_cpu", cost->total_on_cpu);
     json_end_object(json);
 }
 
@@ -107,6 +110,7 @@ static void print_code(struct json *json, const struct profile *profile,
         const struct hot_stack *stack = &summary->stacks.items[i];
         begin_item(json);
         json_unsigned(json, "samples", stack->count);
+        json_unsigned(json, "on_cpu", stack->on_cpu);
         json_string(json, "state", activity_is_running(&stack->activity) ? "running" : "blocked");
         json_string(json, "syscall", stack->activity.syscall);
         json_string(json, "end", stack_end_name(profile->stacks.items[stack->activity.stack].end));
@@ -145,7 +149,7 @@ void summary_print_json(const struct view_context *context, const struct summary
     const struct profile *profile = context->profile;
     struct json json = {.out = context->out};
     json_begin_object(&json, NULL);
-    print_split(&json, summary->running, summary->blocked);
+    print_split(&json, summary->running, summary->blocked, summary->on_cpu);
     json_unsigned(&json, "whole_stacks", summary->whole);
     json_unsigned(&json, "guessed_stacks", summary->guessed);
     json_unsigned(&json, "user", summary->user);

@@ -123,9 +123,9 @@ void summary_print_threads(const struct view_context *context, const struct summ
     }
 }
 
-/* What an item of a ranking counts: all its samples, and the running ones. */
+/* What an item of a ranking counts: all its samples, and those on a CPU. */
 struct weight {
-    uint64_t all, running;
+    uint64_t all, on_cpu;
 };
 
 /* Marks the heaviest `limit` items of a ranking. Idle threads can outweigh everything that runs, so
@@ -136,7 +136,7 @@ static void choose_rows(const struct weight *weights, size_t count, size_t limit
     for (; taken < (limit + 1) / 2; taken++) {
         size_t best = count;
         for (size_t i = 0; i < count; i++) {
-            if (!chosen[i] && weights[i].running > (best < count ? weights[best].running : 0))
+            if (!chosen[i] && weights[i].on_cpu > (best < count ? weights[best].on_cpu : 0))
                 best = i;
         }
         if (best == count)
@@ -159,11 +159,10 @@ static void print_function_row(const struct view_context *context, const struct 
     fprintf(context->out, "%8s %7s", percent_or_blank(cost->self, profile->count).text,
             format_percent(cost->total, profile->count).text);
     if (profile_is_wall_clock(profile))
-        fprintf(
-            context->out, " %s%7s%s", view_style(context, STYLE_GREEN),
-            percent_or_blank(by_self ? cost->self_running : cost->total_running, summary->running)
-                .text,
-            view_style(context, STYLE_PLAIN));
+        fprintf(context->out, " %s%7s%s", view_style(context, STYLE_GREEN),
+                percent_or_blank(by_self ? cost->self_on_cpu : cost->total_on_cpu, summary->on_cpu)
+                    .text,
+                view_style(context, STYLE_PLAIN));
     if (cost->syscall && cost->self_running < cost->self / 2 + 1) {
         CLEANUP_FREE char *remark = mem_format("blocked in %s", cost->syscall);
         finish_row(context, 24, function->name, STYLE_CYAN, remark);
@@ -188,9 +187,9 @@ static void print_function_table(const struct view_context *context, const struc
     for (size_t i = 0; i < costs->count; i++) {
         const struct function_cost *cost = &costs->items[i];
         if (by_self)
-            weights[i] = (struct weight){cost->self, cost->self_running};
+            weights[i] = (struct weight){cost->self, cost->self_on_cpu};
         else if (!function_is_startup_code(profile->functions.items[cost->function].name))
-            weights[i] = (struct weight){cost->total, cost->total_running};
+            weights[i] = (struct weight){cost->total, cost->total_on_cpu};
     }
     choose_rows(weights, costs->count, by_self ? SELF_ROWS : TOTAL_ROWS, chosen);
     print_table_heading(
@@ -257,8 +256,7 @@ void summary_print_stacks(const struct view_context *context, const struct summa
     CLEANUP_FREE bool *chosen = mem_zalloc(count + 1, sizeof *chosen);
     for (size_t i = 0; i < count; i++) {
         const struct hot_stack *stack = &summary->stacks.items[i];
-        weights[i] =
-            (struct weight){stack->count, activity_is_running(&stack->activity) ? stack->count : 0};
+        weights[i] = (struct weight){stack->count, stack->on_cpu};
     }
     choose_rows(weights, count, STACK_ROWS, chosen);
     print_table_heading(
@@ -269,7 +267,9 @@ void summary_print_stacks(const struct view_context *context, const struct summa
         if (!chosen[i])
             continue;
         bool running = activity_is_running(activity);
-        const char *state = running ? "running" : activity->syscall ? activity->syscall : "blocked";
+        const char *state = activity->syscall ? activity->syscall : "blocked";
+        if (running)
+            state = 2 * weights[i].on_cpu < weights[i].all ? "waits for CPU" : "running";
         fprintf(context->out, "%8s %s", format_percent(weights[i].all, profile->count).text,
                 view_style(context, running ? STYLE_GREEN : STYLE_CYAN));
         print_column(context->out,

@@ -225,7 +225,7 @@ static struct error *take_record(struct view_context *context, const struct reco
     struct top *top = context->state;
     if (record->kind == RECORD_SAMPLE && record->sample.state == 'R' &&
         place->stack != PROFILE_NONE && context->profile->threads.items[place->thread].selected)
-        count_sample(top, context->profile, place, record->sample.count);
+        count_sample(top, context->profile, place, record->sample.count - record->sample.waiting);
     if (record->kind != RECORD_ROUND)
         return NULL;
     /* The round before this one is whole. */
