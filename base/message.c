@@ -12,18 +12,12 @@
 #define WRAP_ON "\033[?7h"
 
 static enum verbosity current_verbosity = VERBOSITY_NORMAL;
-static pid_t job;
 static atomic_bool status_shown;
 static _Atomic int64_t next_status_time;
 
 void message_set_verbosity(enum verbosity verbosity)
 {
     current_verbosity = verbosity;
-}
-
-void message_set_job(pid_t group)
-{
-    job = group;
 }
 
 VPRINTF_LIKE(3)
@@ -72,7 +66,7 @@ void message_status(const char *format, ...)
         return;
     next_status_time = now + 100 * NS_PER_MS;
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
-    if (!isatty(STDERR_FILENO) || (foreground > 0 && foreground != (job ? job : getpgrp())))
+    if (!isatty(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
         return;
     PRINT_ARGUMENTS(WRAP_OFF, WRAP_ON, format);
     status_shown = true;

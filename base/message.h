@@ -10,9 +10,6 @@ enum verbosity { VERBOSITY_QUIET, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
 
 void message_set_verbosity(enum verbosity verbosity);
 
-/* For a process that has left the process group of the job that it speaks for. */
-void message_set_job(pid_t group);
-
 PRINTF_LIKE(1) void message_error(const char *format, ...);
 /* Shown even when quiet. */
 PRINTF_LIKE(1) void message_warning(const char *format, ...);

@@ -67,7 +67,7 @@ static const struct option_spec specs[] = {
     {"rounds", 's', "ROUNDS", "finish after this many rounds", ROUNDS},
     {"max-frames", 0, "N", "keep at most N frames of a stack (8192)", MAX_FRAMES},
     {"unwinder", 0, "NAME", "cfi (default), libunwind or fp", UNWINDER},
-    {"engine", 0, "NAME", "how to reach running threads: ptrace or perf", ENGINE},
+    {"engine", 0, "NAME", "read running threads only by ptrace, or by perf", ENGINE},
     {"event", 'e', "EVENT", "sample a perf event in place of wall-clock time", EVENT},
     {"period", 'c', "N", "take a sample every N events, in place of -F", PERIOD},
     {"no-stop", 0, NULL, "never interrupt a thread", NO_STOP},
@@ -288,6 +288,9 @@ static void fill_in_defaults(struct settings *settings)
         sampling->event = "cpu-clock";
     if (sampling->event && sampling->engine == ENGINE_DEFAULT && !settings->trace.functions.count)
         sampling->engine = ENGINE_PERF;
+    bool with_kernel;
+    DESTROY(error) struct error *refusal = perf_check_access(&with_kernel);
+    sampling->prefers_perf = sampling->engine == ENGINE_DEFAULT && !sampling->event && !refusal;
     settings->targets.follow_children |= settings->targets.command || settings->trace.syscalls;
     if (!settings->output.path && !settings->hang.dump && !settings->hang.top)
         settings->output.path = "psample.smp";

@@ -11,6 +11,7 @@ enum { URGENT_WEIGHT = 256 << 10 };
 
 struct pipeline {
     pthread_mutex_t lock;
+    struct pause_totals pauses;
     pthread_cond_t became_urgent;
     bool urgent;
     struct batch posted, received;
@@ -149,7 +150,12 @@ void pipeline_post_note(struct pipeline *pipeline, const char *topic, pid_t tid,
     pipeline_post_record(
         pipeline, &(struct record){RECORD_NOTE, .note = {clock_unix(), topic, tid, count, text}});
     if (warn)
-        post(pipeline, (struct parcel){.kind = PARCEL_WARNING}, NULL, text);
+        pipeline_post_warning(pipeline, text);
+}
+
+void pipeline_post_warning(struct pipeline *pipeline, const char *text)
+{
+    post(pipeline, (struct parcel){.kind = PARCEL_WARNING}, NULL, text);
 }
 
 static void post_process(struct pipeline *pipeline, const struct process_record *record,
@@ -254,4 +260,22 @@ const struct feedback *pipeline_take_feedback(struct pipeline *pipeline)
     pipeline->sent = empty;
     pthread_mutex_unlock(&pipeline->lock);
     return &pipeline->taken;
+}
+
+void pipeline_count_pause(struct pipeline *pipeline, int64_t pause)
+{
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->pauses.stops++;
+    pipeline->pauses.total += pause;
+    if (pause > pipeline->pauses.longest)
+        pipeline->pauses.longest = pause;
+    pthread_mutex_unlock(&pipeline->lock);
+}
+
+struct pause_totals pipeline_pauses(struct pipeline *pipeline)
+{
+    pthread_mutex_lock(&pipeline->lock);
+    struct pause_totals pauses = pipeline->pauses;
+    pthread_mutex_unlock(&pipeline->lock);
+    return pauses;
 }

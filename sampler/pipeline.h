@@ -31,6 +31,9 @@ PRINTF_LIKE(6)
 void pipeline_post_note(struct pipeline *pipeline, const char *topic, pid_t tid, uint64_t count,
                         bool warn, const char *format, ...);
 
+/* Shows it, and leaves the recording as it is. */
+void pipeline_post_warning(struct pipeline *pipeline, const char *text);
+
 /* The bytes that wait in the queue. A producer that cannot pause drops and counts its records past
  * PIPELINE_BACKLOG_LIMIT. */
 size_t pipeline_backlog(const struct pipeline *pipeline);
@@ -38,3 +41,12 @@ enum { PIPELINE_BACKLOG_LIMIT = 256 << 20 };
 
 /* How many stacks have ended at the end of their copy, for an engine whose copy size adapts. */
 uint64_t pipeline_cut_stacks(const struct pipeline *pipeline);
+
+struct pause_totals {
+    uint64_t stops;
+    int64_t total, longest;
+};
+
+/* Counts one stop of a target's thread for a sample, running or blocked. */
+void pipeline_count_pause(struct pipeline *pipeline, int64_t pause);
+struct pause_totals pipeline_pauses(struct pipeline *pipeline);

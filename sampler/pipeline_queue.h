@@ -43,10 +43,6 @@ struct parcel {
             struct listing *mappings;
         } listing;
         struct snapshot *snapshot;
-        struct {
-            uint64_t stops;
-            int64_t total, longest;
-        } pauses; /* so far: PARCEL_SEGMENT and PARCEL_END */
     };
 };
 

@@ -19,6 +19,11 @@ struct scheduling {
     uint64_t runtime, deadline, period;
 };
 
+bool priority_is_default(void)
+{
+    return sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0;
+}
+
 void priority_prefer_latency(void)
 {
     prctl(PR_SET_TIMERSLACK, 1000);
@@ -39,4 +44,12 @@ void priority_prefer_throughput(void)
 {
     if (sched_getscheduler(0) == SCHED_OTHER)
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+}
+
+bool thread_pin(pthread_t thread, int cpu)
+{
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET((size_t)cpu, &only);
+    return pthread_setaffinity_np(thread, sizeof only, &only) == 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "sampler/proc/thread.h"
 
 #include <inttypes.h>
 
@@ -20,7 +21,12 @@ void progress_show(const struct settings *settings, const struct control *contro
 {
     /* A viewer, or a launched command, has the terminal. */
     if (settings->hang.top || (settings->hang.dump && elapsed < NS_PER_SECOND) ||
-        (settings->targets.command && isatty(STDOUT_FILENO)) || !control->started)
+        (settings->targets.command && isatty(STDOUT_FILENO)) || !control->started ||
+        !isatty(STDERR_FILENO))
+        return;
+    /* We have left the job, but our supervisor has not. */
+    struct thread_stat supervisor;
+    if (!proc_read_stat_of(getppid(), &supervisor) || supervisor.is_in_background)
         return;
     uint64_t threads = control->threads;
     if (settings->sampling.event)

@@ -16,6 +16,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -39,6 +40,7 @@ struct session {
     bool capturing, released, orphaned, pause_unconfirmed;
     unsigned end_orders;
     int64_t begun;
+    int64_t last_seen_running; /* the capture thread, in a slow round */
     struct error *error, *recorder_error;
 };
 
@@ -132,7 +134,13 @@ static bool watch_for_slow_round(struct session *session)
     /* Before Linux 5.7, reading /proc waits for an exec just as seizing does. */
     if (length > SLOW_ROUND && !trace_is_wanted(&session->settings->trace))
         stop_reap_for_tracer(session->launch.pid);
-    if (length < STUCK_ROUND || session->settings->trace.functions.count)
+    /* On a crowded machine a round is slow, but not stuck. */
+    struct thread_stat capture;
+    if (length > SLOW_ROUND && proc_read_stat_of(session->control.capture_tid, &capture) &&
+        capture.state == 'R')
+        session->last_seen_running = clock_monotonic();
+    if (MIN(length, clock_monotonic() - session->last_seen_running) < STUCK_ROUND ||
+        session->settings->trace.functions.count)
         return true;
     fail(session, error_create("the kernel has not answered a read of the target for %d s; a "
                                "thread in uninterruptible I/O may hold its memory lock "
@@ -259,6 +267,9 @@ static struct error *prepare(struct session *session, struct proc_process **hand
     loop->targets = (struct targets){.settings = settings,
                                      .pipeline = loop->host.pipeline,
                                      .spare_files = kept_files_prepare(count_threads(&loop->host)),
+                                     .random = (uint64_t)clock_monotonic(),
+                                     .sees_kernel_stacks = proc_shows_kernel_stacks(),
+                                     .ticks_may_end = cpus_may_stop_ticking(),
                                      .launched = session->launch.pid};
     watch_root_exits(session);
     session->begun = clock_monotonic();
@@ -288,9 +299,10 @@ static struct error *run(struct session *session, struct proc_process **handles,
     TRY(prepare(session, handles));
     TRY(capture_and_record(session));
     const struct capture_loop *loop = &session->loop;
+    struct pause_totals pauses = pipeline_pauses(loop->host.pipeline);
     if (loop->start)
-        progress_conclude(session->settings, &session->control, &loop->targets.pauses,
-                          loop->end - loop->start, output_path(session->output));
+        progress_conclude(session->settings, &session->control, &pauses, loop->end - loop->start,
+                          output_path(session->output));
     output_destroy(TAKE(session->output));
     if (session->front)
         TRY(front_finish(session->front));

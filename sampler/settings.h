@@ -28,6 +28,7 @@ struct sampling_settings {
     enum engine_choice engine;
     enum unwinder_kind unwinder;
     bool no_stop;
+    bool prefers_perf; /* no engine was named, and perf events are allowed */
     const char *event; /* -e */
     uint64_t period;   /* -c */
 };

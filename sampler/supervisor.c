@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/message.h"
 #include "sampler/capture/engine.h"
+#include "sampler/priority.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -108,8 +109,11 @@ void supervisor_leave_job(void)
     sigprocmask(SIG_BLOCK, &wake, NULL);
     sigaction(ENGINE_WAKE_SIGNAL, &(struct sigaction){.sa_handler = do_nothing}, NULL);
 
-    message_set_job(getpgrp());
-    setpgid(0, 0);
+    /* The scheduler shares the CPUs among sessions first, so in one with a target of a thousand
+     * busy threads we would starve. But a session would also escape the priority that a user chose.
+     */
+    if (!priority_is_default() || setsid() < 0)
+        setpgid(0, 0);
 }
 
 struct order supervisor_next_order(struct supervisor *supervisor)

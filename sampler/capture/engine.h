@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "sampler/arch/arch.h"
+#include "sampler/capture/interruption.h"
 #include "sampler/capture/snapshot.h"
 #include "sampler/pipeline.h"
 #include "sampler/settings.h"
@@ -37,7 +38,12 @@ struct engine_host {
 struct capture_request {
     struct proc_process *process;
     pid_t tid;
-    bool may_interrupt; /* false after a short count, and for --no-stop */
+    bool may_interrupt;
+    /* We are on its CPU, so it stays where it is until we sleep, and cannot stop before. */
+    bool shares_cpu;
+    bool is_first;   /* for this thread */
+    bool is_new;     /* so it may be gone in a moment */
+    bool is_in_call; /* so no sample from outside the kernel can stand for it */
 };
 
 struct engine {
@@ -54,6 +60,8 @@ struct engine_ops {
     /* Handles what happens until the monotonic deadline, which may have passed, or until woken. An
      * error ends the recording. */
     struct error *(*serve)(struct engine *engine, int64_t deadline);
+    /* Sleeps until the thread's request is answered, or the deadline. May be NULL. */
+    void (*await_answer)(struct engine *engine, pid_t tid, int64_t deadline);
     /* The rounds have lost sight of a thread. May be NULL. */
     void (*forget_thread)(struct engine *engine, pid_t tid);
     /* The call that it has seen the thread enter and not leave, or NO_SYSCALL. May be NULL. */
@@ -79,10 +87,15 @@ struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
 /* Copies as much stack as the thread's unwinding needs. The registers must be set, and the thread
  * stopped. Quick enough to call while it is. */
 void targets_copy_stack(struct targets *targets, struct snapshot *snapshot);
-/* Our interrupt cut a transfer short: counts it, warns once, and spares the thread from now on. */
-void targets_notice_short_count(struct targets *targets, pid_t tid);
-/* Counts a stop of this length for the totals. */
-void targets_count_pause(struct targets *targets, int64_t pause);
+/* For an answer from a perf event, before it is delivered. True when its stack may go on past the
+ * copy, and the rounds will try to answer with a stop in its place. */
+bool targets_retry_with_stop(struct targets *targets, const struct snapshot *snapshot,
+                             bool copy_is_full);
+/* Perf events cannot be had for the thread. True when the rounds will answer with a stop. */
+bool targets_retry_without_perf(struct targets *targets, pid_t tid);
+/* What our interrupt did to the call that the thread was in. */
+void targets_notice_effect(struct targets *targets, pid_t tid, int32_t syscall,
+                           enum interruption_effect effect);
 
 /* For an engine that sees events before the rounds would. Each posts the process and thread
  * records that are due, and may be called for what is already known. */
@@ -95,7 +108,7 @@ void targets_notice_reaped(struct targets *targets, pid_t pid, int status);
 /* NULL when the process is not a target. Valid until the next call that takes `targets`. */
 struct proc_process *targets_find_process(struct targets *targets, pid_t pid);
 
-/* Seizes, copies and releases one thread at a time. */
+/* Seizes, copies and releases one thread at a time, and reads the others through perf events. */
 MUST_CHECK struct error *stop_engine_create(const struct engine_host *host, struct engine **engine);
 /* Reads the kernel's ring buffers: --engine perf, -e and -a. */
 MUST_CHECK struct error *perf_engine_create(const struct engine_host *host, struct engine **engine);

@@ -1,62 +1,28 @@
 #include "sampler/capture/interruption.h"
 
-#include "base/text.h"
 #include "format/syscalls.h"
+#include "sampler/capture/interruption_rules.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/net.h>
+#include <linux/futex.h>
+#include <linux/io_uring.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <time.h>
 
-/* The kernel's code for "restart, unless a handler runs". ERESTARTSYS would also restart after a
- * handler with SA_RESTART, and so swallow a real signal's EINTR. */
-enum { ERESTARTNOHAND = 514 };
+/* The kernel's codes for "restart, unless a handler runs": the same call, or restart_syscall.
+ * ERESTARTSYS would also restart after a handler with SA_RESTART, and so swallow a real signal's
+ * EINTR. */
+enum { ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
-enum { NO_FLAGS = -1, MEMORY_DEVICES = 1 };
-
-enum size_form { SIZE_PLAIN, SIZE_VECTOR, SIZE_MESSAGE };
-enum direction {
-    SENDS,    /* stops early if it has to wait for room */
-    RECEIVES, /* the same with MSG_WAITALL */
-    READS,    /* stops early only on /dev/zero and the random devices */
-    GENERATES,
-};
-
-static const struct transfer {
-    const char *name;
-    enum direction direction;
-    enum size_form form;
-    int size_argument, flags_argument;
-    uint64_t socketcall; /* its number in i386's multiplexer */
-} transfers[] = {
-    {"write", SENDS, SIZE_PLAIN, 2, NO_FLAGS, 0},
-    {"writev", SENDS, SIZE_VECTOR, 1, NO_FLAGS, 0},
-    {"pwritev2", SENDS, SIZE_VECTOR, 1, NO_FLAGS, 0},
-    {"send", SENDS, SIZE_PLAIN, 2, 3, SYS_SEND},
-    {"sendto", SENDS, SIZE_PLAIN, 2, 3, SYS_SENDTO},
-    {"sendmsg", SENDS, SIZE_MESSAGE, 1, 2, SYS_SENDMSG},
-    {"recv", RECEIVES, SIZE_PLAIN, 2, 3, SYS_RECV},
-    {"recvfrom", RECEIVES, SIZE_PLAIN, 2, 3, SYS_RECVFROM},
-    {"recvmsg", RECEIVES, SIZE_MESSAGE, 1, 2, SYS_RECVMSG},
-    {"read", READS, SIZE_PLAIN, 2, NO_FLAGS, 0},
-    {"getrandom", GENERATES, SIZE_PLAIN, 1, NO_FLAGS, 0},
-};
+enum { MEMORY_DEVICES = 1 };
 
 struct call {
     const struct proc_process *process;
-    const char *name;
+    const struct interruption_rule *rule;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
 };
-
-static struct call call_at(const struct proc_process *process, int32_t syscall,
-                           const uint64_t *arguments)
-{
-    const char *name = syscall == NO_SYSCALL ? NULL : syscall_name(process->machine, syscall);
-    struct call call = {.process = process, .name = name ? name : ""};
-    memcpy(call.arguments, arguments, sizeof call.arguments);
-    return call;
-}
 
 /* Words that cannot be read stay as they were. */
 static void read_words(const struct proc_process *process, uint64_t address, uint64_t *words,
@@ -71,18 +37,16 @@ static void read_words(const struct proc_process *process, uint64_t address, uin
     }
 }
 
-static const struct transfer *find_transfer(struct call *call)
+static struct call call_at(const struct proc_process *process, int32_t syscall,
+                           const uint64_t *arguments)
 {
-    bool multiplexed = strcmp(call->name, "socketcall") == 0;
-    for (const struct transfer *row = transfers; row < transfers + COUNT_OF(transfers); row++) {
-        if (multiplexed && row->socketcall && row->socketcall == call->arguments[0]) {
-            read_words(call->process, call->arguments[1], call->arguments, 4);
-            return row;
-        }
-        if (strcmp(row->name, call->name) == 0)
-            return row;
+    struct call call = {process, interruption_rule_of(process->machine, syscall), {0}};
+    memcpy(call.arguments, arguments, sizeof call.arguments);
+    if (call.rule->reaction == MULTIPLEXES) {
+        call.rule = interruption_rule_of_socketcall(arguments[0]);
+        read_words(process, arguments[1], call.arguments, 4);
     }
-    return NULL;
+    return call;
 }
 
 static uint64_t vector_size(const struct proc_process *process, uint64_t address, uint64_t count)
@@ -97,16 +61,21 @@ static uint64_t vector_size(const struct proc_process *process, uint64_t address
     return total;
 }
 
-static uint64_t requested_size(const struct call *call, const struct transfer *transfer)
+static uint64_t requested_size(const struct call *call)
 {
-    const uint64_t *argument = &call->arguments[transfer->size_argument];
-    if (transfer->form == SIZE_PLAIN)
+    const uint64_t *argument = &call->arguments[call->rule->size_argument];
+    if (call->rule->form == SIZE_PLAIN)
         return argument[0];
-    if (transfer->form == SIZE_VECTOR)
+    if (call->rule->form == SIZE_VECTOR)
         return vector_size(call->process, argument[0], argument[1]);
     uint64_t header[4] = {0};
     read_words(call->process, argument[0], header, COUNT_OF(header));
     return vector_size(call->process, header[2], header[3]);
+}
+
+static bool has_flag(const struct call *call, uint64_t flag)
+{
+    return call->rule->flags_argument && (call->arguments[call->rule->flags_argument] & flag);
 }
 
 /* AT_STATX_DONT_SYNC keeps a hung network file system out of it. */
@@ -130,82 +99,184 @@ static bool descriptor_blocks(const struct call *call)
     return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
 }
 
-/* Whether the call would move more than `moved` bytes if no signal came. */
-static bool would_move_more(struct call *call, uint64_t moved)
+static bool waits_for_peer(const struct call *call)
 {
-    const struct transfer *transfer = find_transfer(call);
-    if (!transfer)
+    if (has_flag(call, MSG_DONTWAIT) || !descriptor_blocks(call))
         return false;
-    uint64_t flags =
-        transfer->flags_argument == NO_FLAGS ? 0 : call->arguments[transfer->flags_argument];
-    if ((flags & MSG_DONTWAIT) || (transfer->direction == RECEIVES && !(flags & MSG_WAITALL)))
-        return false;
-    /* The memory devices look for signals between pages. */
-    if (transfer->direction == READS && (!moved || moved % PIPE_BUF))
-        return false;
-    if (requested_size(call, transfer) <= moved)
-        return false;
-    if (transfer->direction == GENERATES)
-        return true;
+    uint16_t mode = describe_descriptor(call).stx_mode;
+    return !S_ISREG(mode) && !S_ISBLK(mode);
+}
 
+/* The memory devices look for signals between pages. A terminal may be waiting for more bytes. */
+static enum interruption_risk risk_to_read(const struct call *call)
+{
     struct statx file = describe_descriptor(call);
-    if (transfer->direction == READS)
-        return S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEMORY_DEVICES;
-    return !S_ISREG(file.stx_mode) && !S_ISBLK(file.stx_mode) && descriptor_blocks(call);
+    if (!S_ISCHR(file.stx_mode))
+        return RISK_NONE;
+    if (file.stx_rdev_major == MEMORY_DEVICES)
+        return requested_size(call) > PIPE_BUF ? RISK_OF_CUT : RISK_NONE;
+    return descriptor_blocks(call) && requested_size(call) > 1 ? RISK_UNKNOWN : RISK_NONE;
+}
+
+/* Whether a call that waits for a peer could stop after a part of this size. */
+static bool can_split(const struct call *call, uint64_t part)
+{
+    return requested_size(call) > part && waits_for_peer(call);
+}
+
+/* `smallest_part` is the least that the call moves before a signal can end it. */
+static enum interruption_risk risk_to(const struct call *call, uint64_t smallest_part)
+{
+    bool cuts = false;
+    switch (call->rule->reaction) {
+    case UNKNOWN_REACTION:
+    case MULTIPLEXES:
+    case VARIES:
+        return RISK_UNKNOWN;
+    case READS:
+        return risk_to_read(call);
+    case SENDS:
+        cuts = can_split(call, smallest_part);
+        break;
+    case RECEIVES:
+        cuts = has_flag(call, MSG_WAITALL) && can_split(call, smallest_part);
+        break;
+    case MOVES_MESSAGES:
+        cuts = !has_flag(call, MSG_WAITFORONE) && can_split(call, 1);
+        break;
+    case GENERATES:
+        cuts = requested_size(call) > PIPE_BUF;
+        break;
+    case SENDS_FILE: /* whoever writes without blocking takes any count */
+        cuts = descriptor_blocks(call);
+        break;
+    case COPIES:
+        cuts = true;
+        break;
+    case COLLECTS:
+        cuts = requested_size(call) > 1;
+        break;
+    case SUBMITS_AND_WAITS:
+        cuts = has_flag(call, IORING_ENTER_GETEVENTS) && (uint32_t)requested_size(call);
+        break;
+    case UNHARMED:
+    case CLOSES:
+    case RESTARTS:
+    case SLEEPS:
+    case POLLS:
+    case WAITS_ON_FUTEX:
+        break;
+    }
+    return cuts ? RISK_OF_CUT : RISK_NONE;
+}
+
+static bool has_filter(pid_t tid)
+{
+    struct thread_status status;
+    return !proc_read_status_of(tid, &status) || status.filters_syscalls;
+}
+
+bool interruption_meets_filter(pid_t tid, const struct stopped_registers *stopped)
+{
+    /* A thread that is in restart_syscall already is allowed to be. */
+    return stopped->syscall != NO_SYSCALL && stopped->result == -ERESTART_RESTARTBLOCK &&
+           interruption_rule_of(stopped->machine, stopped->syscall)->reaction != RESTARTS &&
+           has_filter(tid);
 }
 
 bool interruption_hide(pid_t tid, const struct stopped_registers *stopped)
 {
-    if (stopped->syscall == NO_SYSCALL || stopped->result != -EINTR)
-        return false;
-    /* close has given up the descriptor even when it fails. */
-    const char *name = syscall_name(stopped->machine, stopped->syscall);
-    return !(name && strcmp(name, "close") == 0) && arch_set_syscall_result(tid, -ERESTARTNOHAND);
+    bool has_failed = stopped->syscall != NO_SYSCALL && stopped->result == -EINTR &&
+                      interruption_rule_of(stopped->machine, stopped->syscall)->reaction != CLOSES;
+    return (has_failed || interruption_meets_filter(tid, stopped)) &&
+           arch_set_syscall_result(tid, -ERESTARTNOHAND);
 }
 
-bool interruption_cut_transfer(const struct proc_process *process,
-                               const struct stopped_registers *stopped)
+/* Whether a signal could be why the call has returned this. */
+static bool may_be_partial(const struct call *call, int64_t result)
 {
-    if (stopped->syscall == NO_SYSCALL || stopped->result <= 0)
+    enum reaction reaction = call->rule->reaction;
+    /* Its result is what it has submitted, and says nothing of the wait. */
+    if (reaction == SUBMITS_AND_WAITS)
+        return result >= 0;
+    if (result <= 0)
         return false;
+    return reaction == UNKNOWN_REACTION || reaction == VARIES ||
+           (uint64_t)result < requested_size(call);
+}
+
+enum interruption_effect interruption_judge(const struct proc_process *process,
+                                            const struct stopped_registers *stopped)
+{
+    if (stopped->syscall == NO_SYSCALL)
+        return EFFECT_NONE;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
     for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
         arguments[i] =
             stopped->registers.value[machine_info(stopped->machine)->syscall_arguments[i]];
     struct call call = call_at(process, stopped->syscall, arguments);
-    return would_move_more(&call, (uint64_t)stopped->result);
+    if (may_be_partial(&call, stopped->result))
+        return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_MAY_HAVE_CUT;
+    /* These are too common to hold against a thread that is not seen to block in them. */
+    enum reaction reaction = call.rule->reaction;
+    if (reaction == SENDS || reaction == RECEIVES || reaction == VARIES)
+        return EFFECT_NONE;
+    return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_NONE_THIS_TIME;
 }
 
-bool interruption_could_cut(const struct proc_process *process,
-                            const struct thread_position *position)
+enum interruption_risk interruption_assess(const struct proc_process *process,
+                                           const struct thread_position *position)
 {
+    if (position->syscall == NO_SYSCALL)
+        return RISK_NONE;
     struct call call = call_at(process, position->syscall, position->arguments);
-    if (text_starts_with(call.name, "sendfile"))
-        return true;
-    const struct transfer *transfer = find_transfer(&call);
-    if (!transfer || transfer->direction == READS)
-        return false;
     /* A small message is sent, and so arrives, in one piece. */
-    bool waits_for_all =
-        transfer->direction != RECEIVES || (call.arguments[transfer->flags_argument] & MSG_WAITALL);
-    return waits_for_all && requested_size(&call, transfer) > PIPE_BUF &&
-           !S_ISREG(describe_descriptor(&call).stx_mode);
+    return call.rule->reaction == VARIES ? RISK_NONE : risk_to(&call, PIPE_BUF);
 }
 
-bool interruption_is_unseen(const struct proc_process *process,
+static bool uses_restart_syscall(const struct call *call)
+{
+    switch (call->rule->reaction) {
+    case SLEEPS:
+        return !has_flag(call, TIMER_ABSTIME);
+    case WAITS_ON_FUTEX:
+        return call->arguments[3] != 0;
+    default:
+        return call->rule->reaction == POLLS;
+    }
+}
+
+static bool has_relative_timeout(const struct call *call)
+{
+    const uint64_t *time = &call->arguments[call->rule->size_argument];
+    if (call->rule->reaction == SLEEPS) /* what remains may be written over what was asked */
+        return time[0] != time[1];
+    if (call->rule->reaction == POLLS)
+        return (int32_t)time[0] >= 0;
+    return ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
+}
+
+bool interruption_would_prolong(const struct proc_process *process, pid_t tid,
+                                const struct thread_position *position)
+{
+    struct call call = call_at(process, position->syscall, position->arguments);
+    return uses_restart_syscall(&call) && has_relative_timeout(&call) && has_filter(tid);
+}
+
+bool interruption_is_unseen(const struct proc_process *process, pid_t tid,
                             const struct thread_position *position)
 {
-    static const char *const restarted[] = {
-        "futex",    "futex_time64",    "nanosleep",    "clock_nanosleep", "clock_nanosleep_time64",
-        "poll",     "ppoll",           "ppoll_time64", "select",          "_newselect",
-        "pselect6", "pselect6_time64", "pause",        "rt_sigsuspend",   "wait4",
-        "waitpid",  "waitid",          "msgrcv",       "flock",           "restart_syscall",
-    };
     struct call call = call_at(process, position->syscall, position->arguments);
-    for (size_t i = 0; i < COUNT_OF(restarted); i++) {
-        if (strcmp(call.name, restarted[i]) == 0)
-            return true;
+    switch (call.rule->reaction) {
+    case RESTARTS:
+        return true;
+    case SLEEPS:
+    case POLLS:
+    case WAITS_ON_FUTEX:
+        return !uses_restart_syscall(&call) || !has_filter(tid);
+    case READS: /* a socket may have a timeout, and a device may do anything */
+        return S_ISFIFO(describe_descriptor(&call).stx_mode);
+    default:
+        return false;
     }
-    /* A socket may have a timeout, and a device may do anything. */
-    return strcmp(call.name, "read") == 0 && S_ISFIFO(describe_descriptor(&call).stx_mode);
 }

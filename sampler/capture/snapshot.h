@@ -18,11 +18,12 @@ struct run_mark {
 
 struct snapshot {
     int64_t time; /* Unix */
+    int64_t age;  /* how long before that the registers and stack were as shown */
     pid_t pid, tid;
     enum machine machine;
     char state;                 /* as in /proc; R for a thread that was running or runnable */
     int32_t syscall;            /* NO_SYSCALL outside one */
-    uint32_t count;             /* see struct sample_record */
+    uint32_t count, waiting;    /* see struct sample_record */
     bool blocked;               /* read with no stop */
     struct run_mark mark;       /* the thread is as shown for as long as this is unchanged */
     struct registers registers; /* for a blocked thread: pc, sp and the syscall's arguments */

@@ -42,6 +42,7 @@ struct stack_lesson {
     bool whole;
     bool wants_listings; /* its process swaps libraries faster than unwinding follows */
     uint64_t sp, reach, missing_address;
+    bool was_running, was_stopped;
     struct stack_pieces pieces;
 };
 

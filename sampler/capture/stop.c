@@ -54,21 +54,27 @@ bool stop_release(const struct stop *stop)
     return ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) == 0;
 }
 
-struct errand {
-    pid_t tid;
-    struct stopped_registers *registers;
-    bool done;
-};
-
-static void *run_errand(void *argument)
+static bool is_still_blocked(const struct single_stop *single)
 {
-    struct errand *errand = argument;
-    if (!stop_begin(errand->tid))
+    struct thread_position position;
+    struct run_mark mark;
+    return proc_read_position(single->process, single->tid, &position) && !position.running &&
+           proc_read_run_mark(single->process, single->tid, &mark) &&
+           run_mark_unchanged(&single->mark, &mark);
+}
+
+static void *stop_from_own_thread(void *argument)
+{
+    struct single_stop *single = argument;
+    if (!is_still_blocked(single))
         return NULL;
-    for (int64_t start = clock_monotonic(); clock_monotonic() - start < STOP_ONCE_PATIENCE;) {
+    int64_t start = clock_monotonic();
+    if (!stop_begin(single->tid))
+        return NULL;
+    while (clock_monotonic() - start < STOP_ONCE_PATIENCE) {
         struct stop stop = peek();
         if (stop.kind == STOP_HELD) {
-            errand->done = stop_read_registers(&stop, errand->registers);
+            single->has_registers = stop_read_registers(&stop, &single->registers);
             stop_release(&stop);
         }
         /* An exit is left to the kernel, which tells the parent when this thread ends. */
@@ -76,16 +82,15 @@ static void *run_errand(void *argument)
             break;
         usleep(20);
     }
+    single->pause = clock_monotonic() - start;
     return NULL;
 }
 
-bool stop_once(pid_t tid, struct stopped_registers *registers)
+void stop_once(struct single_stop *single)
 {
-    struct errand errand = {tid, registers, false};
     pthread_t tracer;
-    if (pthread_create(&tracer, NULL, run_errand, &errand) == 0)
+    if (pthread_create(&tracer, NULL, stop_from_own_thread, single) == 0)
         pthread_join(tracer, NULL);
-    return errand.done;
 }
 
 void stop_reap_for_tracer(pid_t spared)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/arch/arch.h"
+#include "sampler/proc/thread.h"
 
 enum stop_kind { STOP_NOT_YET, STOP_HELD, STOP_EXITED, STOP_NO_TRACEES };
 
@@ -22,8 +23,19 @@ bool stop_read_registers(const struct stop *stop, struct stopped_registers *regi
 /* False when the thread was killed while held. It is then still ours, and must be reaped. */
 bool stop_release(const struct stop *stop);
 
-/* Stops a blocked thread once, from a thread of its own, for the registers that /proc lacks. */
-bool stop_once(pid_t tid, struct stopped_registers *registers);
+/* One stop of a blocked thread, for the registers that /proc lacks. */
+struct single_stop {
+    const struct proc_process *process;
+    pid_t tid;
+    struct run_mark mark; /* it is left alone if it has run since */
+
+    int64_t pause; /* 0 when it was left alone */
+    bool has_registers;
+    struct stopped_registers registers;
+};
+
+/* Works from a thread of its own, whose end lets go of a thread that does not stop. */
+void stop_once(struct single_stop *single);
 
 /* Seizing waits for an exec, which waits until the tracer has reaped the process's other threads.
  * Another of our threads breaks that deadlock with this. `spared` is not reaped. */

@@ -1,4 +1,5 @@
-/* The default engine: each running thread is seized, interrupted, copied and released. */
+/* The default engine: a running thread is seized, interrupted, copied and released if the rounds
+ * allow that, and is otherwise read through perf events. */
 #include "sampler/capture/engine.h"
 
 #include "base/clock.h"
@@ -59,21 +60,21 @@ static void copy_and_release(struct stop_engine *self, const struct stop *stop, 
     struct seized *seized = find_seized(self, stop->tid);
     struct stopped_registers stopped;
     struct snapshot *snapshot = NULL;
-    bool was_cut = false;
+    enum interruption_effect effect = EFFECT_NONE;
     if (stop_read_registers(stop, &stopped) && seized) {
         snapshot = targets_snapshot_stopped(targets, stop->tid, &stopped);
-        was_cut = interruption_cut_transfer(seized->process, &stopped);
+        effect = interruption_judge(seized->process, &stopped);
     }
     int64_t until = clock_monotonic();
     bool released = stop_release(stop);
 
-    targets_count_pause(targets, until - since);
+    pipeline_count_pause(self->host.pipeline, until - since);
     if (snapshot)
         targets_deliver(targets, snapshot);
     else
         targets_deliver_nothing(targets, stop->tid, STACK_END_MISSED);
-    if (was_cut)
-        targets_notice_short_count(targets, stop->tid);
+    if (effect != EFFECT_NONE)
+        targets_notice_effect(targets, stop->tid, stopped.syscall, effect);
     if (seized && released)
         forget_seized(self, seized);
     self->engine.spent |= !seized && !released;
@@ -109,26 +110,55 @@ static void handle_events(struct stop_engine *self)
     }
 }
 
-static bool ask_perf(struct stop_engine *self, const struct capture_request *request)
+static void start_perf(struct stop_engine *self)
 {
     if (!self->tried_perf)
         error_destroy(perf_engine_create(&self->host, &self->perf));
     self->tried_perf = true;
+}
+
+static bool ask_perf(struct stop_engine *self, const struct capture_request *request)
+{
+    start_perf(self);
     if (self->perf)
         self->perf->ops->request(self->perf, request);
     return self->perf != NULL;
 }
 
+static pid_t process_of(pid_t tid)
+{
+    struct thread_status status;
+    return proc_read_status_of(tid, &status) ? status.pid : tid;
+}
+
+static void name_tracer(struct stop_engine *self, pid_t tid, pid_t tracer, const char *effect)
+{
+    struct thread_stat stat = {0};
+    if (!tracer || self->warned_tracer || process_of(tracer) == getpid())
+        return;
+    proc_read_stat_of(tracer, &stat);
+    pipeline_post_note(self->host.pipeline, "tracer", tid, 1, true,
+                       "thread %d is traced by %s (pid %d): %s", tid, stat.name, process_of(tracer),
+                       effect);
+    self->warned_tracer = true;
+}
+
 static void spare(struct stop_engine *self, const struct capture_request *request)
 {
-    if (ask_perf(self, request))
+    struct thread_status status;
+    if (request->is_first && !request->is_new && self->host.settings->sampling.prefers_perf &&
+        proc_read_status(request->process, request->tid, &status))
+        name_tracer(self, request->tid, status.tracer,
+                    "running threads are read through perf events");
+    if (ask_perf(self, request) || targets_retry_without_perf(self->host.targets, request->tid))
         return;
     targets_deliver_nothing(self->host.targets, request->tid, STACK_END_NOT_STOPPED);
     if (!self->warned_no_stacks && !self->host.settings->sampling.no_stop)
-        pipeline_post_note(self->host.pipeline, "not-stopped", request->tid, 1, true,
-                           "thread %d makes large blocking transfers, which an interrupt could cut "
-                           "short, and perf events are not allowed: it has no stacks while it runs",
-                           request->tid);
+        pipeline_post_note(
+            self->host.pipeline, "not-stopped", request->tid, 1, true,
+            "thread %d makes calls that an interrupt could cut short, and perf events "
+            "are not allowed: it has no stacks while it runs",
+            request->tid);
     self->warned_no_stacks = true;
 }
 
@@ -136,16 +166,12 @@ static void handle_refusal(struct stop_engine *self, const struct capture_reques
 {
     struct thread_status status = {0};
     struct thread_position position;
-    struct thread_stat tracer = {0};
     /* A thread that is exiting is refused in the same way. */
     bool refused = errno != ESRCH && proc_read_status(request->process, request->tid, &status) &&
                    proc_read_position(request->process, request->tid, &position) &&
                    proc_thread_has_memory(request->process, request->tid);
     /* stop_once may have it for a moment. */
-    struct thread_status holder = {0};
-    if (status.tracer && proc_read_status_of(status.tracer, &holder) && holder.pid == getpid())
-        refused = false;
-    if (!refused) {
+    if (!refused || (status.tracer && process_of(status.tracer) == getpid())) {
         targets_deliver_nothing(self->host.targets, request->tid, STACK_END_MISSED);
         return;
     }
@@ -156,13 +182,7 @@ static void handle_refusal(struct stop_engine *self, const struct capture_reques
                                 status.tracer ? STACK_END_OTHER_TRACER : STACK_END_MISSED);
     const char *effect = has_stacks ? "running threads are read through perf events"
                                     : "only blocked threads have stacks";
-    if (status.tracer && !self->warned_tracer) {
-        proc_read_stat_of(status.tracer, &tracer);
-        pipeline_post_note(self->host.pipeline, "tracer", request->tid, 1, true,
-                           "thread %d is traced by %s (pid %d): %s", request->tid, tracer.name,
-                           holder.pid ? holder.pid : status.tracer, effect);
-        self->warned_tracer = true;
-    }
+    name_tracer(self, request->tid, status.tracer, effect);
     /* Another tracer may have let go between the refusal and our look. */
     if (!status.tracer && ++self->unexplained_refusals == 10)
         pipeline_post_note(self->host.pipeline, "ptrace-refused", request->tid, 1, true,
@@ -202,7 +222,8 @@ static void request(struct engine *engine, const struct capture_request *request
     int64_t start = clock_monotonic();
     ARRAY_PUSH(&self->seized, (struct seized){request->tid, proc_process_share(request->process),
                                               start + CHECK_AFTER, false});
-    for (int64_t now = start; find_seized(self, request->tid); now = clock_monotonic()) {
+    for (int64_t now = start; !request->shares_cpu && find_seized(self, request->tid);
+         now = clock_monotonic()) {
         if (!handle_event(self, now) && (!self->may_spin || now - start > SPIN_FOR))
             break;
     }
@@ -256,14 +277,24 @@ static bool wait_for_stops(struct stop_engine *self, int64_t deadline, int wake_
 static struct error *serve(struct engine *engine, int64_t deadline)
 {
     struct stop_engine *self = (struct stop_engine *)engine;
+    /* With no stop to wait for, the perf engine can answer as soon as it has its ticks. */
+    bool perf_sleeps = self->perf && !self->seized.count;
     handle_events(self);
-    while (deadline && clock_monotonic() < deadline &&
+    while (!perf_sleeps && deadline && clock_monotonic() < deadline &&
            wait_for_stops(self, deadline, self->host.wake_fd)) {
     }
     /* A schedule that is always behind never waits. */
     if (deadline)
         check_slow_stops(self, clock_monotonic());
-    return self->perf && deadline ? self->perf->ops->serve(self->perf, 0) : NULL;
+    return self->perf && deadline ? self->perf->ops->serve(self->perf, perf_sleeps ? deadline : 0)
+                                  : NULL;
+}
+
+static void await_answer(struct engine *engine, pid_t tid, int64_t deadline)
+{
+    struct stop_engine *self = (struct stop_engine *)engine;
+    while (find_seized(self, tid) && clock_monotonic() < deadline)
+        wait_for_stops(self, deadline, -1);
 }
 
 static void forget_thread(struct engine *engine, pid_t tid)
@@ -292,8 +323,11 @@ static void destroy(struct engine *engine)
 
 struct error *stop_engine_create(const struct engine_host *host, struct engine **engine)
 {
-    static const struct engine_ops ops = {
-        .request = request, .serve = serve, .forget_thread = forget_thread, .destroy = destroy};
+    static const struct engine_ops ops = {.request = request,
+                                          .serve = serve,
+                                          .await_answer = await_answer,
+                                          .forget_thread = forget_thread,
+                                          .destroy = destroy};
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
@@ -306,6 +340,9 @@ struct error *stop_engine_create(const struct engine_host *host, struct engine *
                                  .host = *host,
                                  .child_signals = child_signals,
                                  .may_spin = sysconf(_SC_NPROCESSORS_ONLN) > 1};
+    /* Starting it stalls, which a dump of blocked threads need not wait for. */
+    if (host->settings->sampling.prefers_perf && !host->settings->hang.dump)
+        start_perf(self);
     *engine = &self->engine;
     return NULL;
 }

@@ -5,11 +5,11 @@
 
 enum { TEXT_SIZE = 1536 };
 
-static const char *const file_names[KEPT_FILE_COUNT] = {"schedstat", "syscall", "stat"};
+static const char *const file_names[KEPT_FILE_COUNT] = {"schedstat", "syscall", "stat", "sched"};
 
 struct kept_files kept_files_none(const struct proc_process *process, pid_t tid)
 {
-    return (struct kept_files){.process = process, .tid = tid, .fds = {-1, -1, -1}};
+    return (struct kept_files){.process = process, .tid = tid, .fds = {-1, -1, -1, -1}};
 }
 
 static void close_from(struct kept_files *files, enum kept_file first)
@@ -64,6 +64,12 @@ bool kept_files_stat(struct kept_files *files, struct thread_stat *stat)
 {
     char text[TEXT_SIZE];
     return read_text(files, KEPT_STAT, text) && thread_stat_parse(text, stat);
+}
+
+bool kept_files_charge_time(struct kept_files *files, int64_t *time)
+{
+    char text[TEXT_SIZE];
+    return read_text(files, KEPT_SCHED, text) && charge_time_parse(text, time);
 }
 
 bool kept_files_run_mark(struct kept_files *files, struct run_mark *mark)

@@ -4,7 +4,7 @@
 
 #include "sampler/proc/thread.h"
 
-enum kept_file { KEPT_SCHEDSTAT, KEPT_SYSCALL, KEPT_STAT, KEPT_FILE_COUNT };
+enum kept_file { KEPT_SCHEDSTAT, KEPT_SYSCALL, KEPT_STAT, KEPT_SCHED, KEPT_FILE_COUNT };
 
 struct kept_files {
     const struct proc_process *process;
@@ -22,6 +22,8 @@ void kept_files_keep_all(struct kept_files *files, bool keep_all);
 /* Each is false, with errno set, when the thread is gone or may no longer be read. */
 bool kept_files_position(struct kept_files *files, struct thread_position *position);
 bool kept_files_stat(struct kept_files *files, struct thread_stat *stat);
+/* See charge_time_parse. Also false on a kernel that has no such file. */
+bool kept_files_charge_time(struct kept_files *files, int64_t *time);
 /* Gives zeros on a kernel that has no schedstat. */
 bool kept_files_run_mark(struct kept_files *files, struct run_mark *mark);
 

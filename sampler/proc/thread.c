@@ -34,6 +34,26 @@ bool proc_read_status(const struct proc_process *process, pid_t tid, struct thre
            thread_status_parse(text.data, status);
 }
 
+enum kernel_position proc_read_kernel_position(const struct proc_process *process, pid_t tid)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    proc_read_thread_file(process, tid, "stack", &text);
+    return kernel_position_parse(buffer_string(&text));
+}
+
+uint64_t proc_count_transfers(const struct proc_process *process, pid_t tid)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    proc_read_thread_file(process, tid, "io", &text);
+    uint64_t total = 0, count;
+    for (const char *at = buffer_string(&text);
+         (at = strstr(at, "\nsysc")) && (at = strchr(at, ' '));) {
+        at++;
+        total += scan_unsigned(&at, &count) ? count : 0;
+    }
+    return total;
+}
+
 static bool read_file_of(pid_t tid, const char *name, struct buffer *text)
 {
     char path[64];

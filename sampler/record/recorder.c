@@ -66,6 +66,13 @@ static void flush(struct recorder *recorder)
     recorder->next_flush = clock_monotonic() + FLUSH_INTERVAL;
 }
 
+static const char *engine_name(const struct sampling_settings *sampling)
+{
+    if (sampling->engine == ENGINE_PERF || sampling->event)
+        return ENGINE_NAME_PERF;
+    return sampling->prefers_perf ? ENGINE_NAME_BOTH : ENGINE_NAME_PTRACE;
+}
+
 static void write_header(struct recorder *recorder)
 {
     const struct sampling_settings *sampling = &recorder->settings->sampling;
@@ -77,10 +84,11 @@ static void write_header(struct recorder *recorder)
         .time = clock_unix(),
         .host = system.nodename,
         .kernel = system.release,
-        .engine = sampling->engine == ENGINE_PERF || sampling->event ? "perf" : "ptrace",
+        .engine = engine_name(sampling),
         .unwinder = unwinder_names[sampling->unwinder],
         .event = "wall",
         .interval = sampling->interval,
+        .tells_waiting = !sampling->event,
         .machine_wide = recorder->settings->targets.machine_wide,
     };
     if (sampling->event)
@@ -96,13 +104,14 @@ static void poll_spaces(struct recorder *recorder)
     recorder->next_poll = clock_monotonic() + NS_PER_SECOND;
 }
 
-static void end_segment(struct recorder *recorder, const struct parcel *parcel)
+static void end_segment(struct recorder *recorder)
 {
     poll_spaces(recorder);
     wait_observer_tick(recorder->observer, clock_unix(), true);
     struct totals_record *all = &recorder->totals, *before = &recorder->before_segment;
-    all->stops = parcel->pauses.stops;
-    all->pause_total = parcel->pauses.total;
+    struct pause_totals pauses = pipeline_pauses(recorder->pipeline);
+    all->stops = pauses.stops;
+    all->pause_total = pauses.total;
     struct totals_record segment = {
         .time = clock_unix(),
         .rounds = all->rounds - before->rounds,
@@ -110,7 +119,7 @@ static void end_segment(struct recorder *recorder, const struct parcel *parcel)
         .whole = all->whole - before->whole,
         .stops = all->stops - before->stops,
         .pause_total = all->pause_total - before->pause_total,
-        .pause_longest = parcel->pauses.longest,
+        .pause_longest = pauses.longest,
     };
     *before = *all;
     record_write(&(struct record){RECORD_TOTALS, .totals = segment}, &recorder->text);
@@ -197,6 +206,7 @@ static void write_snapshot(struct recorder *recorder, const struct parcel *parce
                                                .state = snapshot->state,
                                                .syscall = snapshot->syscall,
                                                .count = snapshot->count,
+                                               .waiting = snapshot->waiting,
                                                .held = snapshot->mark.run_count != 0,
                                                .in_kernel = snapshot->in_kernel,
                                                .machine = snapshot->machine,
@@ -225,7 +235,7 @@ static void handle(struct recorder *recorder, const struct parcel *parcel, const
         recorder->start = clock_monotonic();
         break;
     case PARCEL_SEGMENT:
-        end_segment(recorder, parcel);
+        end_segment(recorder);
         begin_segment(recorder);
         break;
     case PARCEL_ROUND:
@@ -254,7 +264,7 @@ static void handle(struct recorder *recorder, const struct parcel *parcel, const
             write_snapshot(recorder, parcel);
         break;
     case PARCEL_END:
-        end_segment(recorder, parcel);
+        end_segment(recorder);
         recorder->ended = true;
         break;
     }

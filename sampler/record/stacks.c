@@ -56,13 +56,14 @@ static bool can_stop_unseen(const struct roster_process *process, const struct s
     struct thread_position position;
     return snapshot->state == 'S' && !process->related &&
            proc_read_position(process->handle, snapshot->tid, &position) && !position.running &&
-           interruption_is_unseen(process->handle, &position) && has_not_run(process, snapshot);
+           interruption_is_unseen(process->handle, snapshot->tid, &position) &&
+           has_not_run(process, snapshot);
 }
 
 /* The stop makes the thread run, and so brings another snapshot of the same wait. That one gets
  * the same registers with no stop. */
-static bool complete_registers(struct roster_process *process, struct roster_thread *thread,
-                               struct snapshot *snapshot)
+static bool complete_registers(struct stack_builder *builder, struct roster_process *process,
+                               struct roster_thread *thread, struct snapshot *snapshot)
 {
     const struct machine_info *machine = machine_info(snapshot->machine);
     struct registers known = snapshot->registers;
@@ -70,12 +71,17 @@ static bool complete_registers(struct roster_process *process, struct roster_thr
     bool remembered = thread->stopped_registers && agree(&known, thread->stopped_registers) &&
                       snapshot->mark.run_count - thread->stopped_at <= RUNS_PER_STOP;
     if (!remembered) {
-        struct stopped_registers stopped;
-        if (!can_stop_unseen(process, snapshot) || !stop_once(snapshot->tid, &stopped) ||
-            !agree(&known, &stopped.registers))
+        struct single_stop stop = {
+            .process = process->handle, .tid = snapshot->tid, .mark = snapshot->mark};
+        if (can_stop_unseen(process, snapshot))
+            stop_once(&stop);
+        if (stop.pause)
+            pipeline_count_pause(builder->pipeline, stop.pause);
+        const struct registers *stopped = &stop.registers.registers;
+        if (!stop.has_registers || !agree(&known, stopped))
             return false;
         free(thread->stopped_registers);
-        thread->stopped_registers = mem_copy(&stopped.registers, sizeof stopped.registers);
+        thread->stopped_registers = mem_copy(stopped, sizeof *stopped);
         thread->stopped_at = snapshot->mark.run_count;
     }
     for (unsigned number = 0; number < machine->register_count; number++) {
@@ -106,16 +112,22 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
     struct unwind_result result;
     unwind_checked(builder, process, snapshot, &result);
     if (result.wants_registers && snapshot->blocked && builder->may_stop && thread &&
-        complete_registers(process, thread, snapshot))
+        complete_registers(builder, process, thread, snapshot))
         unwind_checked(builder, process, snapshot, &result);
 
     if (result.stack.end == STACK_END_COPY_CUT && !snapshot->blocked)
         pipeline_count_cut_stack(builder->pipeline);
     struct stack_lesson lesson = {
-        snapshot->tid,         result.stack.end == STACK_WHOLE,
-        result.wants_listings, snapshot->registers.value[machine_info(snapshot->machine)->sp],
-        result.stack_reach,    result.missing_address,
-        result.pieces};
+        .tid = snapshot->tid,
+        .whole = result.stack.end == STACK_WHOLE,
+        .wants_listings = result.wants_listings,
+        .sp = snapshot->registers.value[machine_info(snapshot->machine)->sp],
+        .reach = result.stack_reach,
+        .missing_address = result.missing_address,
+        .was_running = !snapshot->blocked,
+        .was_stopped = !snapshot->blocked && snapshot->is_planned,
+        .pieces = result.pieces,
+    };
     pipeline_send_lesson(builder->pipeline, &lesson);
     return result.stack;
 }

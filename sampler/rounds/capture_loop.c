@@ -1,6 +1,7 @@
 #include "sampler/rounds/capture_loop.h"
 
 #include "base/clock.h"
+#include "format/reader.h"
 #include "sampler/output/output.h"
 #include "sampler/pipeline_queue.h"
 #include "sampler/priority.h"
@@ -12,20 +13,16 @@
 #include <sys/param.h>
 
 #define LONGEST_SLEEP (250 * NS_PER_MS)
-#define NOTABLE_CPU_WAIT (100 * NS_PER_MS)
-/* A note is made past one part in this many. */
-enum { NOTABLE_CPU_WAIT_SHARE = 5, NOTABLE_LOWERED_SHARE = 10 };
 /* With this much waiting to be written, rounds are left out. */
 enum { ROUND_BACKLOG_LIMIT = 64 << 20 };
-/* The user is told once more than one interval in this many has had no round of its own. */
-enum { LOWERED_SHARE = 4, LOWERED_FEWEST = 50, OPENING_ROUNDS = 2 };
 
 static struct error *create_engine(const struct engine_host *host, struct engine **engine)
 {
     const struct settings *settings = host->settings;
     bool perf = settings->sampling.engine == ENGINE_PERF || settings->sampling.event;
     if (trace_is_wanted(&settings->trace))
-        return trace_engine_create_beside(host, perf ? perf_engine_create : NULL, engine);
+        return trace_engine_create_beside(
+            host, perf || settings->sampling.prefers_perf ? perf_engine_create : NULL, engine);
     return perf ? perf_engine_create(host, engine) : stop_engine_create(host, engine);
 }
 
@@ -106,57 +103,30 @@ static struct error *start(struct capture_loop *loop)
     return NULL;
 }
 
-/* Samples cannot tell a thread on a CPU from one that waits for a CPU, but the scheduler can. */
-static void note_cpu_waits(struct targets *targets)
-{
-    uint64_t waited = targets->cpu_wait_time, runnable = waited + targets->run_time;
-    if (waited > NOTABLE_CPU_WAIT && waited * NOTABLE_CPU_WAIT_SHARE > runnable)
-        pipeline_post_note(targets->pipeline, "cpu-wait", 0, 1, false,
-                           "threads spent %.0f%% of their running time waiting for a CPU: the "
-                           "machine is overloaded, or a CPU quota holds them back",
-                           100.0 * (double)waited / (double)runnable);
-    targets->cpu_wait_time = targets->run_time = 0;
-}
-
 static void post_segment_end(struct capture_loop *loop, enum parcel_kind kind)
 {
-    struct pipeline *pipeline = loop->host.pipeline;
-    note_cpu_waits(&loop->targets);
-    if (loop->lowered * NOTABLE_LOWERED_SHARE > loop->targets.total - loop->total_before_segment)
-        pipeline_post_note(pipeline, "rate-lowered", 0, loop->lowered, false,
-                           "the rate could not always be kept; such rounds count for the time that "
-                           "they stand for, so shares stay true");
-    if (loop->lost)
-        pipeline_post_note(pipeline, "lost-rounds", 0, loop->lost, false,
-                           "rounds were left out while psample was suspended or could not write");
-    loop->lowered = loop->lost = 0;
-    loop->total_before_segment = loop->targets.total;
-    const struct pause_totals *pauses = &loop->targets.pauses;
-    pipeline_post_parcel(pipeline, &(struct parcel){kind, .pauses = {pauses->stops, pauses->total,
-                                                                     pauses->longest}});
+    shortfalls_end_segment(&loop->shortfalls, &loop->targets);
+    pipeline_post_parcel(loop->host.pipeline, &(struct parcel){.kind = kind});
 }
 
-/* The first round reads every thread, and the second makes up for that time. Neither says anything
- * of the rate that can be kept. */
-static void warn_if_lowered(struct capture_loop *loop, int64_t now)
+/* A gap for which we were ready but got no CPU is part of what is being measured, so the round
+ * after it stands for it. */
+static uint32_t claim_intervals(struct capture_loop *loop, int64_t now)
 {
-    if (loop->control->rounds <= OPENING_ROUNDS) {
-        loop->opening_total = loop->targets.total;
-        loop->opening_end = now;
-        return;
-    }
-    uint64_t rounds = loop->control->rounds - OPENING_ROUNDS;
-    uint64_t total = loop->targets.total - loop->opening_total;
-    if (loop->warned_lowered || total < LOWERED_FEWEST ||
-        (total - rounds) * LOWERED_SHARE < total || now - loop->opening_end < NS_PER_SECOND / 2 ||
-        loop->host.settings->hang.dump)
-        return;
-    loop->warned_lowered = true;
-    double asked = (double)NS_PER_SECOND / (double)loop->schedule.interval;
-    pipeline_post_note(loop->host.pipeline, "rate-lowered", 0, 0, true,
-                       "cannot keep %.0f Hz: the rate is lowered to about %.0f Hz, and each round "
-                       "counts for the time that it stands for",
-                       asked, asked * (double)rounds / (double)total);
+    struct rate_shortfalls *shortfalls = &loop->shortfalls;
+    struct run_mark own = own_thread_mark(&loop->targets.self);
+    int64_t waited = (int64_t)(own.wait_time - loop->own_mark.wait_time);
+    shortfalls->own_wait += waited;
+    shortfalls->own_run += (int64_t)(own.run_time - loop->own_mark.run_time);
+    loop->own_mark = own;
+
+    uint64_t missed = 0;
+    uint32_t count = schedule_claim(&loop->schedule, now, &missed);
+    if (2 * waited > (int64_t)missed * loop->schedule.interval &&
+        missed < SAMPLE_COUNT_LIMIT - count)
+        return count + (uint32_t)missed;
+    shortfalls->lost += missed;
+    return count;
 }
 
 static int64_t own_cpu_time(void)
@@ -171,11 +141,11 @@ static struct error *take_round(struct capture_loop *loop, int64_t now)
     struct targets *targets = &loop->targets;
     struct control *control = loop->control;
     uint64_t wanted = loop->host.settings->sampling.rounds;
-    uint32_t count = schedule_claim(&loop->schedule, now, &loop->lost);
+    uint32_t count = claim_intervals(loop, now);
     if (wanted && count > wanted - targets->total)
         count = (uint32_t)(wanted - targets->total);
     if (pipeline_backlog(loop->host.pipeline) > ROUND_BACKLOG_LIMIT) {
-        loop->lost += count;
+        loop->shortfalls.lost += count;
         schedule_plan(&loop->schedule, loop->schedule.typical_cost);
         return NULL;
     }
@@ -184,11 +154,12 @@ static struct error *take_round(struct capture_loop *loop, int64_t now)
     int64_t cpu_before = own_cpu_time();
     struct error *error = round_take(targets, count);
     schedule_plan(&loop->schedule, own_cpu_time() - cpu_before);
-    loop->lowered += count - 1;
+    loop->shortfalls.intervals += count;
+    loop->shortfalls.lowered += count - 1;
     control->rounds++;
     control->threads = targets->live_threads;
     control->samples += count * targets->live_threads;
-    warn_if_lowered(loop, now);
+    shortfalls_warn(&loop->shortfalls, targets, control->rounds, now);
     return error;
 }
 
@@ -225,6 +196,15 @@ static bool is_over(const struct capture_loop *loop, int64_t now)
            !targets_remain(&loop->targets, loop->control->roots_exited);
 }
 
+/* Then the recording would end without saying how slow its last round was. */
+static bool is_far_behind(const struct capture_loop *loop)
+{
+    int64_t now = clock_monotonic();
+    return !loop->targets.engine->ops->replaces_rounds && now >= end_time(loop) &&
+           !loop->control->ending &&
+           now - loop->schedule.due > MAX(LONGEST_SLEEP, loop->schedule.interval);
+}
+
 static struct error *run(struct capture_loop *loop)
 {
     struct engine *engine = loop->targets.engine;
@@ -250,7 +230,10 @@ static struct error *run(struct capture_loop *loop)
         int64_t next = engine->ops->replaces_rounds ? loop->next_segment : loop->schedule.due;
         TRY(serve_until(loop, MIN(next, end_time(loop))));
     }
-    return NULL;
+    if (!loop->wants_new_thread && is_far_behind(loop))
+        TRY(take_round(loop, clock_monotonic()));
+    loop->control->heartbeat = 0;
+    return loop->wants_new_thread ? NULL : round_await_answers(&loop->targets);
 }
 
 /* So that the recording shows their threads' exits. */
@@ -271,6 +254,8 @@ void *capture_loop_run(void *argument)
     priority_prefer_latency();
     loop->control->capture_tid = gettid();
     loop->wants_new_thread = false;
+    own_thread_init(&targets->self);
+    loop->own_mark = own_thread_mark(&targets->self);
 
     loop->error = create_engine(&loop->host, &targets->engine);
     if (!loop->error) {
@@ -282,6 +267,9 @@ void *capture_loop_run(void *argument)
         targets->engine->ops->destroy(targets->engine);
         targets->engine = NULL;
     }
+    if (targets->displacer)
+        displacer_destroy(TAKE(targets->displacer));
+    own_thread_deinit(&targets->self);
     loop->control->capture_tid = 0;
     loop->control->capture_ended = true;
     control_wake_main(loop->control);

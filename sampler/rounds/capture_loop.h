@@ -3,7 +3,7 @@
 
 #include "sampler/control.h"
 #include "sampler/rounds/schedule.h"
-#include "sampler/rounds/targets.h"
+#include "sampler/rounds/shortfalls.h"
 
 /* Outlives the threads that run it, since ending one is the only way to let go of a thread that
  * cannot stop. */
@@ -17,11 +17,8 @@ struct capture_loop {
     struct schedule schedule;
     int64_t start, end; /* monotonic; 0 until then */
     int64_t next_segment;
-    uint64_t lowered, lost; /* intervals that got no round of their own, and none at all */
-    uint64_t total_before_segment;
-    uint64_t opening_total; /* the count of intervals, and the time, after the opening rounds */
-    int64_t opening_end;
-    bool warned_lowered;
+    struct rate_shortfalls shortfalls;
+    struct run_mark own_mark; /* the capture thread's, at the last round */
 
     bool wants_new_thread; /* otherwise the recording is over */
     struct error *error;

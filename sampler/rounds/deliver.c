@@ -38,6 +38,32 @@ static void check_for_denial(struct targets *targets, struct target_process *pro
                        text);
 }
 
+static void divide_running_time(struct targets *targets, struct target_thread *thread,
+                                struct snapshot *snapshot)
+{
+    struct cpu_claim claim = {
+        .evidence = thread->evidence,
+        .count = snapshot->count,
+        .round_count = thread->evidence_count,
+        .interval = targets->settings->sampling.interval,
+        .is_traced = targets_engine_follows(targets, thread->process),
+        .ticks_may_end = targets->ticks_may_end,
+    };
+    snapshot->waiting = cpu_account_divide(&thread->account, &claim);
+    /* On a crowded machine most threads are where they were a round ago. */
+    if (!snapshot->mark.run_count && cpu_account_mostly_waits(&thread->account))
+        snapshot->mark = thread->mark;
+    if (thread->process->related)
+        return;
+    uint32_t on_cpu = snapshot->count - snapshot->waiting;
+    targets->cpu.on_cpu += on_cpu;
+    targets->cpu.waiting += snapshot->waiting;
+    if (snapshot->blocked || snapshot->syscall == NO_SYSCALL)
+        return;
+    stop_policy_note_stop_in_call(&thread->policy);
+    targets->cpu.biased += thread->may_be_biased ? on_cpu : 0;
+}
+
 void targets_deliver(struct targets *targets, struct snapshot *snapshot)
 {
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
@@ -56,9 +82,12 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
         snapshot->why_empty = STACK_END_MISSED;
     if (snapshot->why_empty == STACK_END_MISSED)
         check_for_denial(targets, thread->process, snapshot);
+    if (snapshot->state == 'R')
+        divide_running_time(targets, thread, snapshot);
     thread->counted_to = targets->total;
-    thread->requested = false;
+    thread->requested = thread->awaits_visit = false;
     thread->held_mark = snapshot->mark;
+    thread->held_state = snapshot->state;
     pipeline_post_sample(targets->pipeline, snapshot);
 }
 
@@ -109,23 +138,4 @@ struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
     snapshot->thread_pointer = stopped->thread_pointer;
     targets_copy_stack(targets, snapshot);
     return snapshot;
-}
-
-void targets_count_pause(struct targets *targets, int64_t pause)
-{
-    targets->pauses.stops++;
-    targets->pauses.total += pause;
-    if (pause > targets->pauses.longest)
-        targets->pauses.longest = pause;
-}
-
-void targets_notice_short_count(struct targets *targets, pid_t tid)
-{
-    struct target_thread *thread = targets_thread(targets, tid);
-    if (thread)
-        thread->risk.was_cut = true;
-    pipeline_post_note(targets->pipeline, "short-count", tid, 1, targets->short_counts++ == 0,
-                       "a sample gave thread %d a short count from a large blocking transfer; it "
-                       "will not be interrupted again. --no-stop never interrupts any thread",
-                       tid);
 }

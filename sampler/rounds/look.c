@@ -2,50 +2,10 @@
 
 #include "base/clock.h"
 #include "format/syscalls.h"
-#include "sampler/capture/interruption.h"
 
-#define SPARED_FOR (5 * NS_PER_SECOND)
-#define RISK_CHECK_INTERVAL NS_PER_SECOND
-#define RISK_CHECK_LENGTH (2 * NS_PER_MS)
-/* A look older than this is repeated before an interrupt, or the thread could have been blocked for
- * a while, and restarting its call would move its timeout by as much. */
-#define FRESH_LOOK (50 * NS_PER_US)
-enum { BLOCKED_ATTEMPTS = 6, RENAME_CHECK_PERIOD = 32, FEW_SWITCHES = 3 };
+enum { BLOCKED_ATTEMPTS = 6, RENAME_CHECK_PERIOD = 32, MOST_ROUNDS_PUT_OFF = 4 };
 
 enum outcome { DONE, RUNNING, RAN_MEANWHILE, GONE };
-
-static void note_where_it_blocks(struct target_thread *thread,
-                                 const struct thread_position *position, int64_t now)
-{
-    if (thread->risk.spared_until - now < SPARED_FOR / 2 &&
-        interruption_could_cut(thread->process->handle, position))
-        thread->risk.spared_until = now + SPARED_FOR;
-}
-
-/* A thread in a large transfer is often running in the kernel, where it looks like any other. So
- * now and then, a thread that has been blocking is watched for a moment before it is interrupted.
- */
-static void learn_where_it_blocks(struct target_thread *thread, int64_t now)
-{
-    struct transfer_risk *risk = &thread->risk;
-    struct thread_status status;
-    risk->next_check = now + RISK_CHECK_INTERVAL;
-    if (!proc_read_status(thread->process->handle, thread->tid, &status))
-        return;
-    bool blocks = status.voluntary_switches > risk->voluntary_switches + FEW_SWITCHES;
-    risk->voluntary_switches = status.voluntary_switches;
-    for (int64_t end = clock_monotonic() + RISK_CHECK_LENGTH; blocks && clock_monotonic() < end;) {
-        struct thread_position position;
-        if (!kept_files_position(&thread->files, &position))
-            return;
-        if (!position.running && position.syscall != NO_SYSCALL) {
-            note_where_it_blocks(thread, &position, now);
-            return;
-        }
-        /* It may need this CPU to get anywhere. */
-        nanosleep(&(struct timespec){0, 10 * NS_PER_US}, NULL);
-    }
-}
 
 /* The engine is NULL once the capture thread has ended. */
 static int32_t original_syscall(struct engine *engine, const struct target_thread *thread,
@@ -107,6 +67,7 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
 
     snapshot->mark = before;
     snapshot->state = stat.state;
+    thread->blocked_at = *position;
     /* It has been woken since, so its state then is known only by what is usual. */
     if (stat.state == 'R')
         snapshot->state = snapshot->syscall == NO_SYSCALL ? 'D' : 'S';
@@ -117,13 +78,12 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
 }
 
 static enum outcome try_without_stop(struct targets *targets, struct target_thread *thread,
-                                     int64_t now, int64_t *looked_at)
+                                     int64_t now)
 {
     enum outcome outcome = RUNNING;
     bool seen_blocked = false;
     for (int attempt = 0; attempt < BLOCKED_ATTEMPTS; attempt++) {
         struct thread_position position;
-        *looked_at = clock_monotonic();
         if (!kept_files_run_mark(&thread->files, &thread->mark) ||
             !kept_files_position(&thread->files, &position))
             return GONE;
@@ -134,22 +94,12 @@ static enum outcome try_without_stop(struct targets *targets, struct target_thre
             continue;
         seen_blocked = true;
         outcome = read_blocked(targets, thread, &position);
-        if (outcome != GONE) {
-            note_where_it_blocks(thread, &position, now);
-            thread->risk.next_check = now + RISK_CHECK_INTERVAL;
-        }
+        if (outcome != GONE)
+            stop_policy_note_blocked(targets, thread, &position, now);
         if (outcome != RAN_MEANWHILE)
             return outcome;
     }
     return RUNNING;
-}
-
-static bool may_interrupt(const struct targets *targets, const struct target_thread *thread,
-                          int64_t now)
-{
-    const struct sampling_settings *sampling = &targets->settings->sampling;
-    return !sampling->no_stop && sampling->engine != ENGINE_PERF && !thread->process->related &&
-           !thread->risk.was_cut && now >= thread->risk.spared_until;
 }
 
 static void check_name(struct targets *targets, struct target_thread *thread)
@@ -161,15 +111,22 @@ static void check_name(struct targets *targets, struct target_thread *thread)
         targets_name_thread(targets, thread, stat.name);
 }
 
-static void request_running(struct targets *targets, struct target_thread *thread, int64_t now)
+static void request_running(struct targets *targets, struct target_thread *thread, int64_t now,
+                            bool shares_cpu)
 {
     if (thread->process->related) {
         targets_deliver_nothing(targets, thread->tid, STACK_END_NOT_STOPPED);
         return;
     }
-    struct capture_request request = {thread->process->handle, thread->tid,
-                                      may_interrupt(targets, thread, now)};
-    thread->risk.voluntary_switches += request.may_interrupt; /* our stop is one */
+    struct capture_request request = {.process = thread->process->handle,
+                                      .tid = thread->tid,
+                                      .shares_cpu = shares_cpu,
+                                      .is_first = !thread->running_samples,
+                                      .is_new = targets_is_new(targets, thread)};
+    stop_policy_decide(targets, thread, now, &request);
+    bool is_fair =
+        shares_cpu && (thread->evidence != CPU_UNSEEN || !targets->engine->ops->stays_attached);
+    thread->may_be_biased = request.may_interrupt && !is_fair;
     targets->engine->ops->request(targets->engine, &request);
     if (thread->requested)
         targets_end_hold(targets, thread);
@@ -195,27 +152,91 @@ static void handle_unreadable(struct targets *targets, struct target_thread *thr
     }
 }
 
+bool look_is_due(const struct targets *targets, const struct target_thread *thread)
+{
+    return thread->awaits_visit ||
+           (!thread->requested && !thread->zombie && thread->counted_to != targets->total &&
+            !run_mark_unchanged(&thread->held_mark, &thread->mark));
+}
+
+static void begin_look(const struct targets *targets, struct target_thread *thread,
+                       enum cpu_evidence evidence)
+{
+    if (!thread->requested)
+        thread->counted_to = targets->total - targets->round_count;
+    thread->requested = true;
+    thread->awaits_visit = thread->may_be_biased = false;
+    thread->evidence = evidence;
+    thread->evidence_count = (uint32_t)(targets->total - thread->counted_to);
+}
+
+static void put_off(struct targets *targets, struct target_thread *thread)
+{
+    thread->awaits_visit = true;
+    targets_end_hold(targets, thread);
+}
+
 void look_at_thread(struct targets *targets, struct target_thread *thread, int64_t now)
 {
-    thread->requested = true;
-    thread->counted_to = targets->total - targets->round_count;
-    int64_t looked_at;
-    enum outcome outcome = try_without_stop(targets, thread, now, &looked_at);
-    if (outcome == RUNNING && may_interrupt(targets, thread, now)) {
-        if (now >= thread->risk.next_check && !targets->engine->ops->stays_attached)
-            learn_where_it_blocks(thread, now);
-        if (clock_monotonic() - looked_at > FRESH_LOOK)
-            outcome = try_without_stop(targets, thread, now, &looked_at);
-    }
+    begin_look(targets, thread, CPU_UNSEEN);
+    enum outcome outcome = try_without_stop(targets, thread, now);
     if (outcome == RUNNING)
-        request_running(targets, thread, now);
+        stop_policy_note_running(targets, thread, now);
+    if (outcome == RUNNING && stop_policy_wants_visit(targets, thread, now))
+        thread->awaits_visit = true;
+    else if (outcome == RUNNING)
+        request_running(targets, thread, now, false);
     else if (outcome == GONE)
         handle_unreadable(targets, thread);
 }
 
+void look_on_visit(struct targets *targets, struct target_thread *thread, bool shares_cpu,
+                   enum cpu_evidence evidence)
+{
+    if (!look_is_due(targets, thread) &&
+        !(kept_files_run_mark(&thread->files, &thread->mark) && look_is_due(targets, thread)))
+        return;
+    int64_t now = clock_monotonic();
+    begin_look(targets, thread, evidence);
+    enum outcome outcome = try_without_stop(targets, thread, now);
+    if (outcome == RUNNING && stop_policy_must_wait(targets, thread, now))
+        put_off(targets, thread);
+    else if (outcome == RUNNING)
+        request_running(targets, thread, now, shares_cpu);
+    else if (outcome == GONE)
+        handle_unreadable(targets, thread);
+}
+
+bool look_next_round(struct targets *targets, struct target_thread *thread)
+{
+    if (!look_is_due(targets, thread))
+        return true;
+    begin_look(targets, thread, CPU_UNSEEN);
+    put_off(targets, thread);
+    return thread->evidence_count <= (uint64_t)MOST_ROUNDS_PUT_OFF * targets->round_count;
+}
+
+void look_for_wakeup(struct targets *targets, struct target_thread *thread)
+{
+    struct thread_position position;
+    struct run_mark mark;
+    if (thread->held_state == 'R' || !thread->blocked_at.pc || thread->requested ||
+        thread->counted_to == targets->total || !kept_files_position(&thread->files, &position) ||
+        !position.running)
+        return;
+    DESTROY(snapshot)
+    struct snapshot *snapshot = snapshot_blocked(targets->engine, thread, &thread->blocked_at);
+    if (!kept_files_run_mark(&thread->files, &mark) ||
+        !run_mark_unchanged(&thread->held_mark, &mark))
+        return;
+    snapshot->state = 'R';
+    snapshot->mark = mark;
+    begin_look(targets, thread, CPU_SEEN_WAITING);
+    targets_deliver(targets, TAKE(snapshot));
+}
+
 void look_after_request(struct targets *targets, struct target_thread *thread)
 {
-    int64_t looked_at;
-    if (try_without_stop(targets, thread, clock_monotonic(), &looked_at) != DONE)
+    if (try_without_stop(targets, thread, clock_monotonic()) != DONE)
         targets_deliver_nothing(targets, thread->tid, STACK_END_MISSED);
 }

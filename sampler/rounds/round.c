@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "sampler/pipeline_queue.h"
 #include "sampler/rounds/look.h"
+#include "sampler/rounds/visit.h"
 
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -16,12 +17,18 @@
 #define QUIET_AFTER NS_PER_SECOND
 #define LONGEST_CLOCK_INTERVAL (100 * NS_PER_MS)
 enum { TIME_PER_CLOCK_COST = 100 };
+#define VISITED_FOR (100 * NS_PER_MS)
+/* A thread that is woken shows in no mark until it gets a CPU, so after a wait this long, held
+ * threads are read for a while. */
+#define NOTABLE_CPU_WAIT (500 * NS_PER_US)
+#define CROWDED_FOR (3 * NS_PER_SECOND)
+#define LONGEST_LAST_WAIT (4 * NS_PER_MS)
 enum { SMALL_PROCESS = 32, LOOKS_BETWEEN_SERVING = 4, READS_BETWEEN_SERVING = 64 };
 
 struct round {
     struct targets *targets;
     int64_t now;
-    struct id_array to_look_at, children;
+    struct id_array to_look_at, new_to_visit, to_visit, children;
     struct error *error;
 };
 
@@ -34,14 +41,36 @@ static void serve_briefly(struct round *round)
         round->error = engine->ops->serve(engine, 0);
 }
 
-static void tally_time(struct targets *targets, struct target_thread *thread)
+static void tally_time(struct round *round, struct target_thread *thread)
 {
-    if (!thread->process->related && thread->mark.run_time >= thread->tallied.run_time &&
-        thread->mark.wait_time >= thread->tallied.wait_time) {
-        targets->run_time += thread->mark.run_time - thread->tallied.run_time;
-        targets->cpu_wait_time += thread->mark.wait_time - thread->tallied.wait_time;
-    }
-    thread->tallied = thread->mark;
+    struct targets *targets = round->targets;
+    struct run_mark added = cpu_account_update(&thread->account, &thread->mark, round->now);
+    thread->recent_runs = added.run_count;
+    if (thread->process->related)
+        return;
+    targets->cpu.run_time += added.run_time;
+    targets->cpu.wait_time += added.wait_time;
+    if (added.wait_time > NOTABLE_CPU_WAIT)
+        thread->process->crowded_until = round->now + CROWDED_FOR;
+}
+
+/* Such a thread is looked at during a visit, whether it has run or not. Were that to depend on what
+ * it is doing now, the start of its bursts would never be seen. */
+static bool is_visited(const struct round *round, struct target_thread *thread)
+{
+    return thread->last_run && round->now - thread->last_run < VISITED_FOR && !thread->requested &&
+           !targets_is_new(round->targets, thread) &&
+           stop_policy_wants_visit(round->targets, thread, round->now);
+}
+
+static void keep_holding(struct round *round, struct target_thread *thread)
+{
+    if (thread->held_state == 'R' && !thread->process->related)
+        round->targets->cpu.waiting += round->targets->round_count;
+    else if (round->now < thread->process->crowded_until)
+        look_for_wakeup(round->targets, thread);
+    if (thread->held_state != 'R' && is_visited(round, thread))
+        ARRAY_PUSH(&round->to_visit, thread->tid);
 }
 
 static void read_mark(struct round *round, struct target_thread *thread)
@@ -53,9 +82,13 @@ static void read_mark(struct round *round, struct target_thread *thread)
         targets_drop_thread(round->targets, thread);
         return;
     }
-    if (thread->zombie || run_mark_unchanged(&thread->held_mark, &thread->mark))
+    if (thread->zombie)
         return;
-    tally_time(round->targets, thread);
+    tally_time(round, thread);
+    if (run_mark_unchanged(&thread->held_mark, &thread->mark)) {
+        keep_holding(round, thread);
+        return;
+    }
     if (thread->cold)
         thread->process->cold_thread_ran_at = round->now;
     if (before.run_count && !thread->files.keep_all)
@@ -126,7 +159,7 @@ static void sort_warm_from_cold(struct round *round, struct target_process *proc
         struct target_thread *thread = *slot;
         bool idle = !thread->last_run || round->now - thread->last_run > WARM_FOR;
         bool settled = thread->zombie || run_mark_unchanged(&thread->held_mark, &thread->mark);
-        thread->cold = large && idle && settled;
+        thread->cold = large && idle && settled && thread->held_state != 'R';
         if (idle && thread->files.keep_all)
             kept_files_keep_all(&thread->files, false);
     }
@@ -164,6 +197,22 @@ static bool find_threads_that_ran(struct round *round, struct target_process *pr
     return full_scan;
 }
 
+static void look_or_put_off(struct round *round, struct target_thread *thread)
+{
+    struct targets *targets = round->targets;
+    if (!look_is_due(targets, thread))
+        return;
+    bool is_put_off = thread->awaits_visit || is_visited(round, thread);
+    if (!is_put_off)
+        look_at_thread(targets, thread, round->now);
+    if (thread->awaits_visit && targets_is_new(targets, thread)) {
+        ARRAY_PUSH(&round->new_to_visit, thread->tid);
+    } else if (is_put_off || thread->awaits_visit) {
+        stop_policy_watch(targets, thread, round->now);
+        ARRAY_PUSH(&round->to_visit, thread->tid);
+    }
+}
+
 static void look_at_those_that_ran(struct round *round, struct target_process *process)
 {
     struct targets *targets = round->targets;
@@ -173,8 +222,7 @@ static void look_at_those_that_ran(struct round *round, struct target_process *p
         struct target_thread *thread = targets_thread(targets, round->to_look_at.items[i]);
         if (!thread)
             continue;
-        if (!thread->requested && !thread->zombie && thread->counted_to != targets->total)
-            look_at_thread(targets, thread, round->now);
+        look_or_put_off(round, thread);
         if (follow)
             proc_list_children(process->handle, thread->tid, &round->children);
         if (i % LOOKS_BETWEEN_SERVING == 0)
@@ -243,10 +291,34 @@ struct error *round_take(struct targets *targets, uint32_t count)
                 ARRAY_PUSH(&pids, *child);
         }
     }
+    if (!round.error)
+        round.error = visit_threads(targets, &round.new_to_visit, VISIT_HURRIED);
+    if (!round.error)
+        round.error = visit_threads(targets, &round.to_visit, VISIT_CALM);
     pipeline_end_round(targets->pipeline);
     ARRAY_DEINIT(&round.to_look_at);
+    ARRAY_DEINIT(&round.new_to_visit);
+    ARRAY_DEINIT(&round.to_visit);
     ARRAY_DEINIT(&round.children);
     return round.error;
+}
+
+struct error *round_await_answers(struct targets *targets)
+{
+    CLEANUP_ARRAY struct id_array to_visit = {0};
+    for (int64_t wait = LONGEST_LAST_WAIT / 32; wait <= LONGEST_LAST_WAIT; wait *= 2) {
+        bool is_owed = false;
+        for (struct target_thread *thread = targets->threads; thread; thread = thread->hh.next) {
+            is_owed |= thread->requested;
+            if (thread->awaits_visit)
+                ARRAY_PUSH(&to_visit, thread->tid);
+        }
+        if (!is_owed)
+            break;
+        TRY(visit_threads(targets, &to_visit, VISIT_HURRIED));
+        TRY(targets->engine->ops->serve(targets->engine, clock_monotonic() + wait));
+    }
+    return NULL;
 }
 
 void round_apply_feedback(struct targets *targets)
@@ -254,9 +326,11 @@ void round_apply_feedback(struct targets *targets)
     const struct feedback *feedback = pipeline_take_feedback(targets->pipeline);
     ARRAY_FOR_EACH(lesson, &feedback->lessons) {
         struct target_thread *thread = targets_thread(targets, lesson->tid);
-        if (thread)
-            stack_plan_learn(&thread->plan, lesson);
-        if (thread && lesson->wants_listings)
+        if (!thread)
+            continue;
+        stack_plan_learn(&thread->plan, lesson);
+        stop_policy_learn(thread, lesson);
+        if (lesson->wants_listings)
             thread->process->early_listings = EARLY_LISTINGS;
     }
     ARRAY_FOR_EACH(pid, &feedback->processes_to_watch)

@@ -7,6 +7,9 @@
 /* `count` is how many intervals the round stands for. */
 MUST_CHECK struct error *round_take(struct targets *targets, uint32_t count);
 
+/* After the last round: gives the engine a moment to answer what is open. */
+MUST_CHECK struct error *round_await_answers(struct targets *targets);
+
 /* Applies what the recording thread has learned. */
 void round_apply_feedback(struct targets *targets);
 /* Makes the next round read every thread, as a new segment needs. */

@@ -1,6 +1,7 @@
 #include "sampler/rounds/targets.h"
 
 #include "base/clock.h"
+#include "base/random.h"
 
 struct target_process *targets_process(struct targets *targets, pid_t pid)
 {
@@ -57,7 +58,11 @@ static void add_thread(struct targets *targets, struct target_process *process, 
     thread->tid = tid;
     thread->process = process;
     thread->files = files;
-    thread->first_mark = thread->tallied = mark;
+    thread->first_mark = mark;
+    thread->cpu = -1;
+    thread->added_in = targets->total;
+    cpu_account_init(&thread->account, &mark, clock_monotonic(),
+                     targets->settings->sampling.interval, random_next(&targets->random));
     thread->first_state = stat.state;
     thread->stopped_syscall = NO_SYSCALL;
     thread->zombie = thread_state_is_dead(stat.state);

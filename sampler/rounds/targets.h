@@ -6,16 +6,12 @@
 #include "sampler/capture/engine.h"
 #include "sampler/capture/stack_plan.h"
 #include "sampler/proc/kept_files.h"
+#include "sampler/proc/own_thread.h"
+#include "sampler/rounds/cpu_account.h"
+#include "sampler/rounds/displacer.h"
+#include "sampler/rounds/stop_policy.h"
 
 enum { EARLY_LISTINGS = 32 };
-
-/* Whether interrupting a thread could cut one of its transfers short. */
-struct transfer_risk {
-    bool was_cut;
-    int64_t spared_until;
-    int64_t next_check;          /* when to learn again where it blocks */
-    uint64_t voluntary_switches; /* at the last check */
-};
 
 struct target_thread {
     pid_t tid, inner_tid;
@@ -23,19 +19,27 @@ struct target_thread {
     char name[THREAD_NAME_SIZE];
     struct kept_files files;
     struct stack_plan plan;
-    struct transfer_risk risk;
+    struct stop_policy policy;
+    struct cpu_account account;
+    int cpu; /* where it was last seen; -1 when unknown, or when we could not displace it */
 
     struct run_mark mark;       /* the latest reading */
     struct run_mark held_mark;  /* while this is current, so is the last sample; zero for none */
     struct run_mark first_mark; /* while this is current, so are first_state and the name */
-    char first_state;
-    struct run_mark tallied; /* how much of its time is in the totals */
-    int64_t last_run;        /* when it was last seen to have run */
+    char first_state, held_state;
+    struct thread_position blocked_at; /* where it was last read blocked */
+    int64_t last_run;                  /* when it was last seen to have run */
     uint64_t counted_to; /* targets.total when it was last counted or, while requested, before */
     uint64_t running_samples;
-    bool requested; /* the engine owes a snapshot */
-    bool cold;      /* not looked at unless the process's CPU clock says so */
+    uint64_t recent_runs;       /* how often it was put on a CPU between the last two rounds */
+    bool requested;             /* a snapshot is owed */
+    bool awaits_visit;          /* for that, and the engine has not been asked */
+    bool may_be_biased;         /* the interrupt did not come at a moment of our choosing */
+    enum cpu_evidence evidence; /* from the look that made the request */
+    uint32_t evidence_count;    /* the intervals that that look stands for */
+    bool cold;                  /* not looked at unless the process's CPU clock says so */
     bool zombie, gone;
+    uint64_t added_in; /* targets.total when it was first seen */
 
     /* Where it was last stopped, to name the call behind a restart_syscall. */
     int32_t stopped_syscall;
@@ -50,6 +54,11 @@ struct target_process {
     bool related; /* read only because a target waits for it */
     bool in_pid_namespace;
     bool denial_noted;
+    bool was_cut; /* a stop may have changed the result of a call */
+    uint64_t stops;
+    pid_t last_stopped;
+    uint64_t last_stopped_in; /* targets.total then */
+    int64_t crowded_until;    /* its threads have been waiting for CPUs */
 
     ARRAY(struct target_thread *) threads;
     ARRAY(struct target_thread *) warm;
@@ -63,9 +72,11 @@ struct target_process {
     UT_hash_handle hh;
 };
 
-struct pause_totals {
-    uint64_t stops;
-    int64_t total, longest;
+/* Of the running threads, in one segment. */
+struct cpu_totals {
+    uint64_t run_time, wait_time; /* by the scheduler */
+    uint64_t on_cpu, waiting;     /* by the samples */
+    uint64_t biased;              /* stops at a syscall's exit, of those that may be biased */
 };
 
 struct targets {
@@ -79,10 +90,11 @@ struct targets {
 
     uint64_t total; /* the counts of all rounds so far, this one too */
     uint32_t round_count;
-    struct pause_totals pauses;
-    uint64_t run_time, cpu_wait_time; /* of the threads, in this segment */
-    uint64_t short_counts;
-    bool warned_spared;
+    struct cpu_totals cpu;
+    uint64_t short_counts, random;
+    struct own_thread self;      /* the capture thread */
+    struct displacer *displacer; /* NULL until it is needed */
+    bool sees_kernel_stacks, ticks_may_end;
     struct interner unreadable; /* pids that were refused, so that each is reported once */
 
     pid_t launched;
@@ -106,6 +118,11 @@ struct target_process *targets_process(struct targets *targets, pid_t pid);
 bool targets_engine_follows(const struct targets *targets, const struct target_process *process);
 
 struct target_thread *targets_thread(struct targets *targets, pid_t tid);
+/* It has appeared since the last round, and may be gone in a moment. */
+static inline bool targets_is_new(const struct targets *targets, const struct target_thread *thread)
+{
+    return thread->added_in == targets->total && targets->total > targets->round_count;
+}
 void targets_add_new_threads(struct targets *targets, struct target_process *process);
 /* Posts the thread's record if its name has changed. */
 void targets_name_thread(struct targets *targets, struct target_thread *thread, const char *name);

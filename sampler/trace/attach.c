@@ -9,6 +9,8 @@
 
 static const int64_t settle_limit = 5 * NS_PER_SECOND, settle_step = 20 * NS_PER_MS;
 static const int64_t spared_poll = 2 * NS_PER_MS, spared_patience = NS_PER_SECOND;
+/* A wait that it has begun since the last look is prolonged by at most this. */
+static const int64_t spared_sleep_poll = 10 * NS_PER_MS;
 
 enum {
     SEIZE_OPTIONS = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
@@ -103,6 +105,24 @@ static void spare(struct tracer *tracer, struct tracee *tracee)
                        tracee->tid);
 }
 
+static void spare_sleep(struct tracer *tracer, struct tracee *tracee)
+{
+    tracee->spared = tracee->spared_sleep = true;
+    tracee->spared_progress = read_progress(tracee);
+    tracer_schedule(tracer, 0);
+    pipeline_post_note(tracer->host.pipeline, "late-trace", tracee->tid, 1,
+                       !tracer->warned_spared_sleep,
+                       "thread %d is in a timed wait under a seccomp filter, where attaching would "
+                       "prolong the wait or kill it; its syscalls are traced from when it wakes",
+                       tracee->tid);
+    tracer->warned_spared_sleep = true;
+}
+
+static bool could_cut(const struct tracee *tracee, const struct thread_position *position)
+{
+    return interruption_assess(tracee->process->proc, position) == RISK_OF_CUT;
+}
+
 static void begin_tracing(struct tracer *tracer, struct tracee *tracee)
 {
     struct thread_position position;
@@ -113,27 +133,31 @@ static void begin_tracing(struct tracer *tracer, struct tracee *tracee)
     }
     if (read_position(tracee, &position) && is_in_syscall(&position)) {
         syscall_probe_found_in_call(tracer, tracee, &position);
-        if (interruption_could_cut(tracee->process->proc, &position)) {
+        if (could_cut(tracee, &position))
             spare(tracer, tracee);
-            return;
-        }
+        else if (interruption_would_prolong(tracee->process->proc, tracee->tid, &position))
+            spare_sleep(tracer, tracee);
     }
-    tracee_interrupt(tracee);
+    if (!tracee->spared)
+        tracee_interrupt(tracee);
 }
 
 /* A thread that hangs in a large transfer is left there. One that streams has a second in which to
  * be seen outside of one: it could not be traced at all otherwise. */
 void tracer_attend_spared(struct tracer *tracer, struct tracee *tracee, int64_t now)
 {
-    const struct proc_process *proc = tracee->process->proc;
     struct thread_position position;
+    if (tracee->spared_sleep && read_progress(tracee) == tracee->spared_progress) {
+        tracer_schedule(tracer, now + spared_sleep_poll);
+        return;
+    }
     if (!read_position(tracee, &position))
         return;
     if (!tracee->spared_until && read_progress(tracee) != tracee->spared_progress)
         tracee->spared_until = now + spared_patience;
 
-    bool could_cut = position.running || interruption_could_cut(proc, &position);
-    if (could_cut && (!tracee->spared_until || now < tracee->spared_until)) {
+    bool is_at_risk = position.running ? !tracee->spared_sleep : could_cut(tracee, &position);
+    if (is_at_risk && (!tracee->spared_until || now < tracee->spared_until)) {
         tracer_schedule(tracer, now + spared_poll);
         return;
     }

@@ -17,9 +17,10 @@ static struct tracer *tracer_of(struct engine *engine)
 static void request(struct engine *engine, const struct capture_request *request)
 {
     struct tracer *tracer = tracer_of(engine);
-    if (tracer->sampler)
+    if (tracer->sampler && !request->may_interrupt)
         tracer->sampler->ops->request(tracer->sampler, request);
-    else
+    else if (request->may_interrupt ||
+             !targets_retry_without_perf(tracer->host.targets, request->tid))
         sample_probe_request(tracer, request);
 }
 
@@ -77,8 +78,9 @@ static struct error *serve(struct engine *engine, int64_t deadline)
 static void destroy(struct engine *engine)
 {
     struct tracer *tracer = tracer_of(engine);
-    if (tracer->sampler)
-        tracer->sampler->ops->destroy(tracer->sampler);
+    struct engine *sampler = TAKE(tracer->sampler); /* threads still exit while we detach */
+    if (sampler)
+        sampler->ops->destroy(sampler);
     tracer_detach(tracer);
     if (tracer->functions)
         function_tracer_destroy(tracer->functions);
@@ -117,8 +119,10 @@ static struct error *start(struct tracer *tracer, engine_constructor *create_sam
     if (settings->trace.functions.count)
         TRY(function_tracer_create(&tracer->host, (struct record_sink){accept_record, tracer},
                                    &tracer->functions));
-    if (create_sampler)
-        TRY(create_sampler(&tracer->host, &tracer->sampler));
+    DESTROY(error)
+    struct error *refusal = create_sampler ? create_sampler(&tracer->host, &tracer->sampler) : NULL;
+    if (refusal && !settings->sampling.prefers_perf)
+        return TAKE(refusal);
     if (tracer->sampler && tracer->sampler->ops->replaces_rounds)
         tracer->engine.ops = &without_rounds;
     TRY(tracer_attach(tracer));

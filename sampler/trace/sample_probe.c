@@ -4,7 +4,7 @@
 #include "sampler/capture/stack_plan.h"
 
 /* An interrupt that meets a syscall's entry breaks the call off. A thread that is in a call, or
- * makes them this often, is given this long to stop by itself. */
+ * makes them this often on another CPU, is given this long to stop by itself. */
 static const int64_t natural_stop_wait = 200 * NS_PER_US;
 
 void sample_probe_request(struct tracer *tracer, const struct capture_request *request)
@@ -17,10 +17,13 @@ void sample_probe_request(struct tracer *tracer, const struct capture_request *r
     int64_t now = clock_monotonic();
     tracee->wants_sample = true;
     tracee->may_interrupt = request->may_interrupt;
-    tracee->sample_due = tracee->call.phase == PHASE_INSIDE
-                             ? now + natural_stop_wait
-                             : tracee->last_syscall_stop + natural_stop_wait;
-    tracer_schedule(tracer, tracee->sample_due);
+    if (tracee->call.phase == PHASE_INSIDE)
+        tracee->sample_due = now + natural_stop_wait;
+    else
+        tracee->sample_due = request->shares_cpu || !request->may_interrupt
+                                 ? now
+                                 : tracee->last_syscall_stop + natural_stop_wait;
+    sample_probe_attend(tracer, tracee, now);
 }
 
 static void answer_with_nothing(struct tracer *tracer, struct tracee *tracee, enum stack_end why)
@@ -85,7 +88,7 @@ void sample_probe_take(struct tracer *tracer, struct tracee *tracee, const struc
         snapshot->state = 'T';
     deliver(tracer, tracee, snapshot);
     if (stop->kind == STOP_TRAP)
-        targets_count_pause(tracer->host.targets, clock_monotonic() - stop->time);
+        pipeline_count_pause(tracer->host.pipeline, clock_monotonic() - stop->time);
 }
 
 void sample_probe_attend(struct tracer *tracer, struct tracee *tracee, int64_t now)
@@ -125,7 +128,7 @@ void sample_probe_check_transfer(struct tracer *tracer, struct tracee *tracee,
     struct stopped_registers read;
     if (!stopped && arch_read_registers(tracee->tid, &read))
         stopped = &read;
-    if (stopped && tracee->process->proc &&
-        interruption_cut_transfer(tracee->process->proc, stopped))
-        targets_notice_short_count(tracer->host.targets, tracee->tid);
+    if (stopped && tracee->process->proc)
+        targets_notice_effect(tracer->host.targets, tracee->tid, stopped->syscall,
+                              interruption_judge(tracee->process->proc, stopped));
 }

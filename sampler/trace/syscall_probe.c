@@ -113,6 +113,31 @@ static void leave(struct tracer *tracer, struct tracee *tracee, int64_t result, 
         finish(tracer, tracee, true);
 }
 
+/* A restarted wait would begin its timeout afresh, so we keep the time and end it ourselves. */
+static void keep_timeout(struct tracer *tracer, struct tracee *tracee, int64_t time)
+{
+    struct traced_syscall *call = &tracee->call;
+    int64_t timeout, result;
+    call->result = -ERESTARTNOHAND;
+    if (!syscall_read_timeout(call->kind, syscall_record_arguments(tracer, tracee), &timeout,
+                              &result))
+        return;
+    call->timeout_at = call->began + timeout;
+    if (time < call->timeout_at)
+        tracer_schedule(tracer, call->timeout_at);
+    else if (arch_set_syscall_result(tracee->tid, result))
+        leave(tracer, tracee, result, time);
+}
+
+/* A seccomp filter may kill for a restart_syscall, which only we would have caused. */
+static void avoid_restart_syscall(struct tracer *tracer, struct tracee *tracee,
+                                  const struct stopped_registers *stopped, int64_t time)
+{
+    if (syscall_will_restart(stopped->result) && interruption_hide(tracee->tid, stopped) &&
+        tracee->call.phase == PHASE_BROKEN_OFF)
+        keep_timeout(tracer, tracee, time);
+}
+
 static void handle_exit(struct tracer *tracer, struct tracee *tracee, int64_t result, int64_t time)
 {
     struct traced_syscall *call = &tracee->call;
@@ -123,6 +148,10 @@ static void handle_exit(struct tracer *tracer, struct tracee *tracee, int64_t re
     if (disturbed && result > 0)
         sample_probe_check_transfer(tracer, tracee, NULL);
     leave(tracer, tracee, result, time);
+    struct stopped_registers stopped = {
+        .machine = call->machine, .syscall = call->number, .result = result};
+    if (call->phase == PHASE_BROKEN_OFF)
+        avoid_restart_syscall(tracer, tracee, &stopped, time);
     /* A call can be restarted only from a stop on the kernel's signal path, so we ask for one. An
      * ignored signal that woke this thread may be taken by another, and give us none. */
     if (call->phase == PHASE_BROKEN_OFF && result == -EINTR &&
@@ -160,8 +189,10 @@ static void catch_up(struct tracer *tracer, struct tracee *tracee,
         syscall_probe_abandon(tracer, tracee);
     if (stopped->syscall == NO_SYSCALL || tracee->syscall_stops || tracee->listening)
         return;
-    bool matters = tracer_traces_syscalls(tracer) ? was_broken_off(stopped->result)
-                                                  : stopped->result == -EINTR;
+    bool matters =
+        tracer_traces_syscalls(tracer)
+            ? was_broken_off(stopped->result)
+            : stopped->result == -EINTR || interruption_meets_filter(tracee->tid, stopped);
     if (call->phase == PHASE_OUTSIDE && matters) {
         const struct machine_info *machine = machine_info(stopped->machine);
         const uint64_t *values = stopped->registers.value;
@@ -173,9 +204,9 @@ static void catch_up(struct tracer *tracer, struct tracee *tracee,
     }
     if (call->phase == PHASE_INSIDE)
         leave(tracer, tracee, stopped->result, time);
+    avoid_restart_syscall(tracer, tracee, stopped, time);
 }
 
-/* A restarted wait would begin its timeout afresh, so we keep the time and end it ourselves. */
 static void hide_eintr(struct tracer *tracer, struct tracee *tracee,
                        const struct stopped_registers *stopped, int64_t time)
 {
@@ -184,17 +215,7 @@ static void hide_eintr(struct tracer *tracer, struct tracee *tracee,
         !interruption_hide(tracee->tid, stopped))
         return;
     call->eintr_hidden = true;
-    call->result = -ERESTARTNOHAND;
-
-    int64_t timeout, result;
-    if (!syscall_read_timeout(call->kind, syscall_record_arguments(tracer, tracee), &timeout,
-                              &result))
-        return;
-    call->timeout_at = call->began + timeout;
-    if (time < call->timeout_at)
-        tracer_schedule(tracer, call->timeout_at);
-    else if (arch_set_syscall_result(tracee->tid, result))
-        leave(tracer, tracee, result, time);
+    keep_timeout(tracer, tracee, time);
 }
 
 /* An untraced thread too is woken by a signal that stops it or runs a handler. */

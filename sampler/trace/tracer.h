@@ -64,6 +64,7 @@ struct tracee {
 
     /* Not interrupted yet, because that would cut a transfer short. */
     bool spared;
+    bool spared_sleep; /* or make a timeout start over, under a seccomp filter */
     uint64_t spared_progress;
     int64_t spared_until;
 
@@ -86,7 +87,7 @@ struct tracer {
     struct buffer scratch;
     struct function_tracer *functions; /* NULL without --func */
     bool probing;                      /* attaching is over, and probes may be placed */
-    bool leaving;
+    bool leaving, warned_spared_sleep;
     int64_t next_chore;
     uint64_t dropped;
     struct error *failure;

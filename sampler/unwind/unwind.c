@@ -171,7 +171,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
             bool may_read_live_stack, struct unwind_result *result)
 {
     const struct machine_info *machine = machine_info(snapshot->machine);
-    space_begin_sample(space, snapshot->time);
+    space_begin_sample(space, snapshot->time - snapshot->age);
     if (!machine->register_count || !registers_has(&snapshot->registers, machine->pc) ||
         !registers_has(&snapshot->registers, machine->sp)) {
         enum stack_end why = snapshot->why_empty;

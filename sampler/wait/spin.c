@@ -16,10 +16,12 @@ enum {
 #define LEAST_SPACING (8 * NS_PER_MS)
 #define LEAST_RUN_TIME (500 * NS_PER_US)
 
+enum call_outcome { CALL_NONE, CALL_MOVED_DATA, CALL_MOVED_NOTHING, CALL_UNDER_WAY, CALL_WAITED };
+
 struct spin_sample {
     int64_t time;
     uint64_t pc, callers;
-    bool moves_data;
+    enum call_outcome outcome;
     uint64_t registers[GENERAL_REGISTERS]; /* 0 for the pc and the flags */
     uint64_t state;                        /* a hash of the registers */
 };
@@ -27,7 +29,8 @@ struct spin_sample {
 struct spin_watch {
     struct spin_sample samples[WINDOW];
     size_t added;
-    uint64_t run_time; /* at the latest sample */
+    uint64_t run_time;     /* at the latest sample */
+    bool saw_unknown_call; /* with no registers at all */
 };
 
 struct spin_watch *spin_watch_create(void)
@@ -56,38 +59,47 @@ int64_t spin_watch_start(const struct spin_watch *watch)
     return sample_at(watch, 0)->time;
 }
 
-/* A loop that copies a file has the same registers every time round. */
-static bool moves_data(const struct snapshot *snapshot)
+/* A loop that copies a file has the same registers every time round. A perf event does not say
+ * which call a thread is in, so any positive result may be a count, and a call has none until it
+ * ends. */
+static enum call_outcome outcome_of(const struct snapshot *snapshot)
 {
     struct wait_call call;
     wait_call_init(&call, snapshot);
     int32_t result =
         (int32_t)snapshot->registers.value[machine_info(snapshot->machine)->syscall_result];
-    return (call.shape == SHAPE_DESCRIPTOR || call.shape == SHAPE_SPLICE) && result > 0;
+    /* On a crowded machine, a thread that sleeps is mostly found woken and waiting for a CPU. */
+    if (snapshot->blocked || (snapshot->waiting == snapshot->count && call.shape != SHAPE_OTHER))
+        return CALL_WAITED;
+    if (snapshot->in_kernel && result == -ENOSYS)
+        return CALL_UNDER_WAY;
+    if (!snapshot->in_kernel && call.shape != SHAPE_DESCRIPTOR && call.shape != SHAPE_SPLICE)
+        return CALL_NONE;
+    return result > 0 ? CALL_MOVED_DATA : CALL_MOVED_NOTHING;
 }
 
 void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
                     const struct call_stack *stack)
 {
     const struct machine_info *machine = machine_info(snapshot->machine);
+    int64_t time = snapshot->time - snapshot->age;
+    watch->saw_unknown_call |= snapshot->why_empty == STACK_END_IN_KERNEL;
     if (!registers_has(&snapshot->registers, machine->pc) ||
-        (watch->added &&
-         snapshot->time - sample_at(watch, sample_count(watch) - 1)->time < LEAST_SPACING))
+        (watch->added && time - sample_at(watch, sample_count(watch) - 1)->time < LEAST_SPACING))
         return;
     /* A thread that is starved of a processor has the same registers too. */
     if (snapshot->mark.run_count && snapshot->mark.run_time - watch->run_time < LEAST_RUN_TIME)
         return;
     watch->run_time = snapshot->mark.run_time;
     struct spin_sample *sample = &watch->samples[watch->added++ % WINDOW];
-    *sample =
-        (struct spin_sample){.time = snapshot->time, .pc = snapshot->registers.value[machine->pc]};
+    *sample = (struct spin_sample){.time = time, .pc = snapshot->registers.value[machine->pc]};
     for (unsigned i = 0; i < GENERAL_REGISTERS; i++) {
         if (i != machine->pc && i != machine->flags && i != machine->syscall_number &&
             registers_has(&snapshot->registers, i))
             sample->registers[i] = snapshot->registers.value[i];
     }
     sample->state = hash_bytes(sample->registers, sizeof sample->registers);
-    sample->moves_data = moves_data(snapshot);
+    sample->outcome = outcome_of(snapshot);
     bool innermost = true;
     for (size_t i = 0; i < stack->frame_count; i++) {
         if (stack->frames[i].flags & FRAME_KERNEL)
@@ -151,12 +163,15 @@ enum spin_state spin_watch_judge(const struct spin_watch *watch)
 {
     if (sample_count(watch) < FEWEST_SAMPLES)
         return SPIN_UNDECIDED;
-    for (size_t i = 0; i < sample_count(watch); i++) {
-        if (sample_at(watch, i)->moves_data)
-            return SPIN_WORKING;
-    }
+    unsigned outcomes = 0;
+    for (size_t i = 0; i < sample_count(watch); i++)
+        outcomes |= 1U << sample_at(watch, i)->outcome;
+    if (outcomes & (1U << CALL_MOVED_DATA | 1U << CALL_WAITED) || watch->saw_unknown_call)
+        return SPIN_WORKING;
     if (states_repeat(watch))
-        return SPIN_REPEATING;
+        return outcomes & 1U << CALL_UNDER_WAY && !(outcomes & 1U << CALL_MOVED_NOTHING)
+                   ? SPIN_UNDECIDED
+                   : SPIN_REPEATING;
     if (!stays_in_one_loop(watch))
         return SPIN_WORKING;
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {

@@ -76,6 +76,11 @@ static void sample_with_psample(pid_t pid)
     run_ok("psample -p %d -F 1000 -s %d -o run.smp", pid, SAMPLES);
 }
 
+static void sample_by_ptrace_alone(pid_t pid)
+{
+    run_ok("psample --engine ptrace -p %d -F 1000 -s %d -o run.smp", pid, SAMPLES);
+}
+
 static void sample_with_perf(pid_t pid)
 {
     run_ok(
@@ -107,12 +112,15 @@ static double measure_pause(void (*sample)(pid_t pid))
 
 static void pause_and_size_of_a_sample(void **state UNUSED)
 {
-    double bare = measure_pause(sample_bare), ours = measure_pause(sample_with_psample);
+    double bare = measure_pause(sample_bare), alone = measure_pause(sample_by_ptrace_alone),
+           ours = measure_pause(sample_with_psample);
     bench_figure("pause: bare seize, registers, 8 KiB, detach", bare, "us");
     bench_figure("pause: psample", ours, "us");
+    bench_figure("pause: psample by ptrace alone", alone, "us");
     bench_figure("pause: libunwind-ptrace", measure_pause(sample_with_libunwind), "us");
     bench_figure("pause: perf record --call-graph dwarf", measure_pause(sample_with_perf), "us");
     bench_at_most("pause: psample / bare", ours / bare, 1.25, "x");
+    bench_at_most("pause: psample by ptrace alone / bare", alone / bare, 1.25, "x");
 
     double our_bytes =
         size_of("run.smp") / (double)count_occurrences(read_text("run.smp"), "\nE: ");

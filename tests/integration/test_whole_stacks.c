@@ -1,4 +1,5 @@
 /* Other languages, and servers as a distribution builds them, unwind to their start. */
+#include "tests/support/servers.h"
 #include "tests/support/unwinding.h"
 
 #include <signal.h>
@@ -92,11 +93,8 @@ static void python(UNUSED void **state)
 
 static void redis(UNUSED void **state)
 {
-    struct child *server =
-        child_start("redis-server --port 0 --unixsocket socket --save '' --logfile log");
-    WAIT_UNTIL(run_shell("redis-cli -s socket ping").status == 0);
-    child_start("redis-benchmark -s socket -l -q -n 5000 -P 16 -r 1000 >/dev/null");
-    assert_matches(require_whole(server->pid, ""), ";main;aeMain;.*processCommand");
+    pid_t server = redis_start_loaded("-n 5000 -P 16 -r 1000");
+    assert_matches(require_whole(server, ""), ";main;aeMain;.*processCommand");
 }
 
 static void nginx(UNUSED void **state)
@@ -125,20 +123,8 @@ static void nginx(UNUSED void **state)
 
 static void postgres(UNUSED void **state)
 {
-    char *bin = run_ok("ls -d /usr/lib/postgresql/*/bin | tail -1 | tr -d '\\n'");
-    const char *as_user = geteuid() ? "" : "setpriv --reuid 65534 --regid 65534 --clear-groups";
-    run_ok("chmod a+rwx . && %s %s/initdb --no-sync -A trust -U test data", as_user, bin);
-    struct child *server = child_start("%s %s/postgres -D data -F -k \"$PWD\" -c listen_addresses= "
-                                       "-c dynamic_shared_memory_type=mmap",
-                                       as_user, bin);
-    char *pgbench = test_format("%s/pgbench -h \"$PWD\" -U test postgres", bin);
-    WAIT_UNTIL(run_shell("%s/pg_isready -h \"$PWD\" -U test", bin).status == 0);
-    run_ok("%s -i", pgbench);
-    child_start("%s -c 2 -T 100", pgbench);
-    assert_matches(require_whole(server->pid, "-f"),
+    assert_matches(require_whole(postgres_start_loaded(""), "-f"),
                    ";main;PostmasterMain;.*;PostgresMain;.*ExecutorRun");
-    kill(server->pid, SIGQUIT);
-    child_wait(server);
 }
 
 int main(void)

@@ -5,17 +5,12 @@
 
 #include <signal.h>
 
-static uint64_t total_in(const char *recording, const char *key)
-{
-    return strtoull(run_ok("sed -n 's/^#: totals.* %s=//p' %s", key, recording), NULL, 10);
-}
-
 /* Samples until there have been this many stops, however slow the machine is. */
 static void interrupt_often(const struct child *target, uint64_t stops)
 {
-    for (uint64_t done = 0, runs = 0; done < stops; done += total_in("run.smp", "stops")) {
+    for (uint64_t done = 0, runs = 0; done < stops; done += recorded_total("run.smp", "stops")) {
         require(runs++ < 100);
-        run_ok("psample -q -p %d -d 0.5 -F 5000 -o run.smp", target->pid);
+        run_ok("psample -q --engine ptrace -p %d -d 0.5 -F 5000 -o run.smp", target->pid);
     }
 }
 
@@ -43,7 +38,8 @@ static uint64_t short_counts_seen_by(struct child *target)
 static void large_transfers_are_spared(void **state)
 {
     struct child *target = target_start("sensitive.c", *state);
-    struct run run = run_shell("psample -p %d -F 2000 -s 1500 -o run.smp", target->pid);
+    struct run run =
+        run_shell("psample --engine ptrace -p %d -F 2000 -s 1500 -o run.smp", target->pid);
     assert_int_equal(run.status, 0);
     uint64_t reported = count_occurrences(read_text("run.smp"), "topic=short-count");
     assert_in_range(reported, 0, 2);
@@ -54,7 +50,7 @@ static void large_transfers_are_spared(void **state)
 static void a_short_count_is_reported_and_not_repeated(void **state UNUSED)
 {
     struct child *target = target_start("sensitive.c", "zeros");
-    struct child *psample = psample_start("-p %d -F 1000 -o run.smp", target->pid);
+    struct child *psample = psample_start("--engine ptrace -p %d -F 1000 -o run.smp", target->pid);
     const char *many_rounds_after_it =
         "sed -n '/topic=short-count/,$p' run.smp | grep -c '^#: round' | grep -q ...";
     WAIT_UNTIL(run_shell("%s", many_rounds_after_it).status == 0);
@@ -93,12 +89,13 @@ static void ending_psample_at_any_moment_harms_nothing(void **state)
     struct child *target = target_start("sensitive.c", *state);
     uint64_t seed = 1;
     for (size_t i = 0; i < 100; i++) {
-        struct child *psample = psample_start("-q -p %d -F 10000 -o run.smp", target->pid);
+        struct child *psample =
+            psample_start("-q --engine ptrace -p %d -F 10000 -o run.smp", target->pid);
         usleep((useconds_t)random_below(&seed, 8000));
         kill(-psample->pid, signals[i % 4]);
         assert_int_equal(child_wait(psample).status, signals[i % 4] == SIGKILL ? 128 + SIGKILL : 0);
         assert_left_alone(target->pid);
-        assert_true(total_in("run.smp", "finished"));
+        assert_true(recorded_total("run.smp", "finished"));
     }
     assert_noticed_nothing(target);
 }
@@ -113,7 +110,8 @@ static void killing_the_worker_loses_no_signal(void **state UNUSED)
     struct child *target = target_start("sensitive.c", "signals");
     uint64_t seed = 2;
     for (size_t i = 0; i < 60; i++) {
-        struct child *psample = psample_start("-q -p %d -F 20000 -o run.smp", target->pid);
+        struct child *psample =
+            psample_start("-q --engine ptrace -p %d -F 20000 -o run.smp", target->pid);
         pid_t worker = worker_of(psample);
         /* The file appears with the first write, which is too long to wait for every time. */
         bool has_written = i % 6 == 0;
@@ -133,7 +131,8 @@ static void killing_the_worker_loses_no_signal(void **state UNUSED)
 static void a_suspended_psample_holds_nothing(void **state UNUSED)
 {
     struct child *target = target_start("sensitive.c", "waits");
-    struct child *psample = psample_start("-q -p %d -F 10000 -o run.smp", target->pid);
+    struct child *psample =
+        psample_start("-q --engine ptrace -p %d -F 10000 -o run.smp", target->pid);
     uint64_t seed = 3;
     for (size_t i = 0; i < 100; i++) {
         usleep((useconds_t)random_below(&seed, 3000));
@@ -145,17 +144,17 @@ static void a_suspended_psample_holds_nothing(void **state UNUSED)
     }
     kill(psample->pid, SIGTERM);
     assert_int_equal(child_wait(psample).status, 0);
-    assert_true(total_in("run.smp", "finished"));
+    assert_true(recorded_total("run.smp", "finished"));
     assert_noticed_nothing(target);
 }
 
 static void a_full_disk_ends_the_recording_cleanly(void **state UNUSED)
 {
     struct child *target = target_start("sensitive.c", "waits");
-    struct run run = run_shell("psample -p %d -F 5000 -o /dev/full", target->pid);
+    struct run run = run_shell("psample --engine ptrace -p %d -F 5000 -o /dev/full", target->pid);
     assert_int_equal(run.status, 1);
     assert_contains(run.err, "No space left on device");
-    run = run_shell("ulimit -f 61; psample -p %d -F 5000 -o run.smp", target->pid);
+    run = run_shell("ulimit -f 61; psample --engine ptrace -p %d -F 5000 -o run.smp", target->pid);
     assert_int_equal(run.status, 1);
     assert_contains(run.err, "File too large");
     assert_contains(run_ok("psample-report --format folded run.smp"), "alternate");
@@ -165,12 +164,14 @@ static void a_full_disk_ends_the_recording_cleanly(void **state UNUSED)
 static void a_closed_or_stalled_pipe_holds_nothing(void **state UNUSED)
 {
     struct child *target = target_start("sensitive.c", "waits");
-    assert_contains(run_shell("psample -p %d -F 5000 -o - | head -c 100", target->pid).err,
-                    "Broken pipe");
+    assert_contains(
+        run_shell("psample --engine ptrace -p %d -F 5000 -o - | head -c 100", target->pid).err,
+        "Broken pipe");
 
     run_ok("mkfifo stalled");
     struct child *reader = child_start("sh -c 'exec 3<stalled; echo open; read line'");
-    struct child *psample = psample_start("-p %d -F 5000 -o - >stalled", target->pid);
+    struct child *psample =
+        psample_start("--engine ptrace -p %d -F 5000 -o - >stalled", target->pid);
     child_expect(reader, "open");
     uint64_t before = times_run(target->pid);
     WAIT_UNTIL(times_run(target->pid) > before + 5000);

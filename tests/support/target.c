@@ -77,3 +77,8 @@ uint64_t folded_count(const char *folded, const char *text)
     }
     return total;
 }
+
+uint64_t recorded_total(const char *recording, const char *key)
+{
+    return strtoull(run_ok("sed -n 's/^#: totals.* %s=//p' %s", key, recording), NULL, 10);
+}

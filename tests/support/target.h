@@ -21,5 +21,8 @@ uint64_t times_run(pid_t pid);
 /* Starts psample with --ready-fd, and waits until it records. */
 PRINTF_LIKE(1) struct child *psample_start(const char *format, ...);
 
+/* A key of the totals of a finished recording; 0 when it is left out. */
+uint64_t recorded_total(const char *recording, const char *key);
+
 /* The sum of the counts of the folded stacks that hold the text; "" for all. */
 uint64_t folded_count(const char *folded, const char *text);

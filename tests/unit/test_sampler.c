@@ -1,5 +1,9 @@
 /* The parts of the sampler that need no process. */
+#include "base/random.h"
+#include "format/syscalls.h"
+#include "sampler/capture/interruption_rules.h"
 #include "sampler/proc/attach.h"
+#include "sampler/rounds/cpu_account.h"
 #include "sampler/rounds/schedule.h"
 #include "tests/support/test.h"
 
@@ -38,6 +42,82 @@ static void status_gives_the_innermost_ids(void **state UNUSED)
                             &status));
     assert_true(status.pid == 500 && status.tracer == 9 && status.uid == 33);
     assert_true(status.inner_pid == 1 && status.inner_tid == 2);
+}
+
+static void kernel_stacks_tell_whether_a_call_is_under_way(void **state UNUSED)
+{
+    const struct {
+        const char *text;
+        enum kernel_position position;
+    } cases[] = {
+        {"[<0>] irqentry_exit+0x1/0x6\n[<0>] asm_sysvec_apic_timer_interrupt+0x16/0x20\n",
+         KERNEL_POSITION_OUTSIDE_CALLS},
+        {"[<0>] exit_to_user_mode_loop+0x6/0x55\n[<0>] do_syscall_64+0x2/0x3\n",
+         KERNEL_POSITION_OUTSIDE_CALLS},
+        {"[<0>] read_zero+0x6/0x55\n[<0>] do_syscall_64+0x2/0x3\n", KERNEL_POSITION_IN_CALL},
+        /* Preempted by an interrupt, in the middle of a call. */
+        {"[<0>] asm_sysvec_apic_timer_interrupt+0x1/0x2\n[<0>] do_syscall_64+0x2/0x3\n",
+         KERNEL_POSITION_IN_CALL},
+        {"[<0>] read_zero+0x6/0x55\n[<0>] asm_int80_emulation+0x2/0x3\n", KERNEL_POSITION_IN_CALL},
+        {"[<0>] 0xffffffff81000000\n", KERNEL_POSITION_UNKNOWN},
+        {"", KERNEL_POSITION_UNKNOWN},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(kernel_position_parse(cases[i].text), cases[i].position);
+}
+
+static void the_charge_time_is_exact(void **state UNUSED)
+{
+    int64_t time;
+    assert_true(charge_time_parse(
+        "a (7, #threads: 1)\n---\nse.exec_start        :   588395.029547\n", &time));
+    assert_int_equal(time, 588395029547);
+    assert_false(charge_time_parse("\nse.exec_start: (7, #threads: 1)\n", &time));
+}
+
+static void every_interruption_rule_names_real_calls(void **state UNUSED)
+{
+    for (enum machine machine = MACHINE_X86_64; machine < MACHINE_COUNT; machine++) {
+        for (int32_t number = 0; number < syscall_limit(machine); number++) {
+            char *names = test_format("%s", interruption_rule_of(machine, number)->names ?: "");
+            for (char *name; (name = strsep(&names, " ")) && *name;) {
+                if (syscall_number(MACHINE_X86_64, name) < 0 &&
+                    syscall_number(MACHINE_I386, name) < 0)
+                    test_fail("no syscall is named %s", name);
+            }
+        }
+        assert_int_equal(interruption_rule_of(machine, syscall_number(machine, "bpf"))->reaction,
+                         UNKNOWN_REACTION);
+        assert_int_equal(interruption_rule_of(machine, syscall_number(machine, "poll"))->reaction,
+                         POLLS);
+    }
+}
+
+/* A thread is on a CPU, waits for one or is blocked for a millisecond at a time, and is looked at
+ * every ten. */
+static void samples_on_a_cpu_add_up_to_the_cpu_time(void **state UNUSED)
+{
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        uint64_t random = seed, runs = 1 + random_below(&random, 99);
+        uint64_t waits = seed % 3 ? random_below(&random, 100 - runs) : 0, on_cpu = 0, waiting = 0;
+        struct cpu_claim claim = {.count = 1, .round_count = 1, .interval = 10 * NS_PER_MS};
+        struct run_mark mark = {.run_count = 1};
+        struct cpu_account account;
+        cpu_account_init(&account, &mark, 0, claim.interval, seed);
+        const int64_t rounds = 10000;
+        for (int64_t now = NS_PER_MS; now <= rounds * claim.interval; now += NS_PER_MS) {
+            uint64_t draw = random_below(&random, 100);
+            mark.run_time += draw < runs ? NS_PER_MS : 0;
+            mark.wait_time += draw >= runs && draw < runs + waits ? NS_PER_MS : 0;
+            if (now % claim.interval)
+                continue;
+            cpu_account_update(&account, &mark, now);
+            if (draw < runs + waits)
+                ++*(cpu_account_divide(&account, &claim) ? &waiting : &on_cpu);
+        }
+        assert_in_range(on_cpu + 200, runs * 100, runs * 100 + 400);
+        assert_in_range(waiting + 200, waits * 100, waits * 100 + 400);
+    }
 }
 
 static void assert_explained(struct refusal refusal, const char *words)
@@ -90,9 +170,16 @@ static void a_long_gap_is_lost_not_credited(void **state UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_name_may_imitate_the_fields_after_it), TEST(positions_come_in_three_forms),
-        TEST(status_gives_the_innermost_ids),         TEST(each_refusal_has_its_remedy),
-        TEST(a_lowered_rate_keeps_proportions),       TEST(a_long_gap_is_lost_not_credited),
+        TEST(a_name_may_imitate_the_fields_after_it),
+        TEST(positions_come_in_three_forms),
+        TEST(status_gives_the_innermost_ids),
+        TEST(kernel_stacks_tell_whether_a_call_is_under_way),
+        TEST(the_charge_time_is_exact),
+        TEST(every_interruption_rule_names_real_calls),
+        TEST(samples_on_a_cpu_add_up_to_the_cpu_time),
+        TEST(each_refusal_has_its_remedy),
+        TEST(a_lowered_rate_keeps_proportions),
+        TEST(a_long_gap_is_lost_not_credited),
     };
     return RUN_TESTS(tests);
 }

@@ -120,14 +120,19 @@ struct error *perf_explain_failure(int errno_value, const char *what, pid_t tid)
     return error;
 }
 
+/* The kernel checks our rights before it looks for the event. Opening a real one would stall while
+ * it patches its scheduler. */
+static bool is_allowed(bool with_kernel)
+{
+    struct perf_event_attr attributes = perf_attributes(PERF_TYPE_SOFTWARE, UINT32_MAX);
+    attributes.exclude_kernel = !with_kernel;
+    CLEANUP_FD int fd = perf_open(&attributes, 0, -1);
+    return fd >= 0 || errno == ENOENT;
+}
+
 struct error *perf_check_access(bool *kernel_allowed)
 {
-    struct perf_event_attr attributes = perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-    attributes.disabled = 1;
-    CLEANUP_FD int fd = perf_open(&attributes, 0, -1);
-    *kernel_allowed = fd >= 0;
-    attributes.exclude_kernel = 1;
-    if (fd < 0)
-        fd = perf_open(&attributes, 0, -1);
-    return fd < 0 ? perf_explain_failure(errno, "perf events", 0) : NULL;
+    *kernel_allowed = is_allowed(true);
+    return *kernel_allowed || is_allowed(false) ? NULL
+                                                : perf_explain_failure(errno, "perf events", 0);
 }

@@ -38,6 +38,8 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     size_t copy_size = first ? ring_size - RECORD_OVERHEAD : copy_size_for(ring_size);
     perf_sample_request(&attributes, clock->with_kernel, copy_size);
     attributes.sample_type |= clock->with_kernel ? 0 : PERF_SAMPLE_READ;
+    if (!clock->with_kernel_frames)
+        attributes.sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
     attributes.sample_period = (uint64_t)(first ? first_period(clock) : clock->period);
     attributes.write_backward = 1;
     attributes.disabled = first;
@@ -117,16 +119,20 @@ enum tick thread_clock_read(struct thread_clock *clock)
     if (clock->awaits_first && !in_kernel && !clock->record.length)
         return TICK_NONE_YET;
 
-    /* A copy ends early where readable memory does, which is soon after the stack. */
-    if (clock->awaits_first) {
-        clock->awaits_first = false;
-        clock->is_deep |= clock->latest.stack_size > copy_size_for(USUAL_RING) * 3 / 4;
-        if (!reopen(clock, clock->is_deep ? LARGEST_RING : USUAL_RING) && errno != ESRCH)
-            return TICK_BROKEN;
-    } else if (!clock->is_deep && clock->latest.stack_fills_copy) {
+    if (!clock->awaits_first && !clock->is_deep && clock->latest.stack_fills_copy) {
         clock->is_deep = clock->awaits_first = true;
         clock->record.length = 0;
         return reopen(clock, FIRST_RING) ? TICK_NONE_YET : TICK_BROKEN;
     }
     return in_kernel || !clock->record.length ? TICK_IN_KERNEL : TICK_SAMPLED;
+}
+
+bool thread_clock_continue(struct thread_clock *clock)
+{
+    if (!clock->awaits_first)
+        return true;
+    clock->awaits_first = false;
+    /* A copy ends early where readable memory does, which is soon after the stack. */
+    clock->is_deep |= clock->latest.stack_size > copy_size_for(USUAL_RING) * 3 / 4;
+    return reopen(clock, clock->is_deep ? LARGEST_RING : USUAL_RING) || errno == ESRCH;
 }

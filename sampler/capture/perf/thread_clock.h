@@ -10,7 +10,7 @@
 struct thread_clock {
     pid_t tid;
     int64_t period;
-    bool with_kernel;
+    bool with_kernel, with_kernel_frames;
 
     int fd;
     struct perf_ring ring;
@@ -21,7 +21,7 @@ struct thread_clock {
     uint64_t counter_at_tick;
 };
 
-/* Set tid, period and with_kernel first, and zero the rest. False with errno set. */
+/* Set the first four fields, and zero the rest. False with errno set. */
 bool thread_clock_start(struct thread_clock *clock);
 void thread_clock_deinit(struct thread_clock *clock);
 
@@ -34,3 +34,5 @@ enum tick {
 
 /* A sample that fills its copy is taken again with the largest copy, which then stays. */
 enum tick thread_clock_read(struct thread_clock *clock);
+/* After a tick has been used, since it is slow after the first. False with errno set. */
+bool thread_clock_continue(struct thread_clock *clock);

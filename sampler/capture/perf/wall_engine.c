@@ -8,6 +8,7 @@
 #include "sampler/proc/thread.h"
 
 #define LONGEST_PERIOD (10 * NS_PER_MS)
+#define FIRST_TICK_PATIENCE (50 * NS_PER_US)
 #define SHORTEST_PAUSE (100 * NS_PER_US)
 /* A thread that is not seen running for this long gives up its event and its locked memory. */
 #define IDLE_LIMIT (10 * NS_PER_SECOND)
@@ -16,8 +17,8 @@ struct watched_thread {
     pid_t tid;
     struct proc_process *process;
     struct thread_clock clock;
-    int64_t last_request;
-    bool is_pending;
+    int64_t last_request, next_look;
+    bool is_pending, is_in_call;
     UT_hash_handle hh;
 };
 
@@ -56,6 +57,8 @@ static void give_up_on(struct wall_engine *wall, struct watched_thread *thread, 
 {
     pid_t tid = thread->tid;
     drop_thread(wall, thread);
+    if (errno_value != ESRCH && targets_retry_without_perf(wall->host.targets, tid))
+        return;
     if (errno_value != ESRCH && !wall->has_warned) {
         wall->has_warned = true;
         DESTROY(error) struct error *error = perf_explain_failure(errno_value, "cpu-clock", tid);
@@ -70,16 +73,21 @@ static struct snapshot *make_snapshot(const struct watched_thread *thread, enum 
 {
     /* After an exec that the rounds have yet to notice, it would get the old program's names. */
     bool is_current = proc_process_is_current(thread->process);
-    if (tick == TICK_SAMPLED && is_current) {
-        struct snapshot *sampled = perf_sample_snapshot(&thread->clock.latest);
+    const struct perf_sample *latest = &thread->clock.latest;
+    bool is_misplaced = tick == TICK_SAMPLED && thread->is_in_call && !latest->in_kernel;
+    if (tick == TICK_SAMPLED && is_current && !is_misplaced) {
+        struct snapshot *sampled = perf_sample_snapshot(latest);
         sampled->time = 0; /* it stands for now */
+        sampled->age = clock_monotonic() - latest->time;
         return sampled;
     }
     struct snapshot *snapshot =
         snapshot_create(thread->process->pid, thread->tid, thread->process->machine);
     snapshot->state = 'R';
-    snapshot->in_kernel = tick == TICK_IN_KERNEL;
-    snapshot->why_empty = snapshot->in_kernel ? STACK_END_IN_KERNEL : STACK_END_MISSED;
+    snapshot->in_kernel = tick == TICK_IN_KERNEL || is_misplaced;
+    snapshot->why_empty = is_misplaced          ? STACK_END_NOT_STOPPED
+                          : snapshot->in_kernel ? STACK_END_IN_KERNEL
+                                                : STACK_END_MISSED;
     return snapshot;
 }
 
@@ -94,7 +102,12 @@ static bool answer(struct wall_engine *wall, struct watched_thread *thread)
         return true;
     }
     set_pending(wall, thread, false);
-    targets_deliver(wall->host.targets, make_snapshot(thread, tick));
+    DESTROY(snapshot) struct snapshot *snapshot = make_snapshot(thread, tick);
+    if (!targets_retry_with_stop(wall->host.targets, snapshot,
+                                 thread->clock.latest.stack_fills_copy))
+        targets_deliver(wall->host.targets, TAKE(snapshot));
+    if (!thread_clock_continue(&thread->clock))
+        give_up_on(wall, thread, errno);
     return true;
 }
 
@@ -116,31 +129,41 @@ static void request(struct engine *engine, const struct capture_request *request
     }
     if (!thread) {
         thread = mem_alloc(sizeof *thread);
-        *thread = (struct watched_thread){.tid = request->tid,
-                                          .process = proc_process_share(request->process),
-                                          .clock = {.tid = request->tid,
-                                                    .period = tick_period(wall->host.settings),
-                                                    .with_kernel = wall->with_kernel}};
+        *thread = (struct watched_thread){
+            .tid = request->tid,
+            .process = proc_process_share(request->process),
+            .clock = {.tid = request->tid,
+                      .period = tick_period(wall->host.settings),
+                      .with_kernel = wall->with_kernel,
+                      .with_kernel_frames = wall->with_kernel &&
+                                            wall->host.settings->sampling.engine == ENGINE_PERF}};
         HASH_ADD_INT(wall->threads, tid, thread);
         if (!thread_clock_start(&thread->clock)) {
             give_up_on(wall, thread, errno);
             return;
         }
     }
-    thread->last_request = clock_monotonic();
-    if (!answer(wall, thread)) {
+    thread->last_request = thread->next_look = clock_monotonic();
+    thread->is_in_call = request->is_in_call;
+    int64_t patience = request->is_new ? thread->last_request + FIRST_TICK_PATIENCE : 0;
+    while (!answer(wall, thread)) {
+        if (clock_monotonic() < patience)
+            continue;
         set_pending(wall, thread, true);
         wall->pause = SHORTEST_PAUSE;
+        break;
     }
 }
 
-/* An answer counts for every round until it comes, so one that blocks first must not be awaited. */
-static void answer_pending(struct wall_engine *wall)
+/* An answer counts for every round until it comes, so one that blocks first must not be awaited. A
+ * thread that has waited long for a CPU is asked less often, as there may be thousands. */
+static void answer_pending(struct wall_engine *wall, int64_t now)
 {
     struct watched_thread *thread, *next;
     HASH_ITER(hh, wall->threads, thread, next) {
-        if (!thread->is_pending)
+        if (!thread->is_pending || now < thread->next_look)
             continue;
+        thread->next_look = now + (now - thread->last_request) / 4;
         struct thread_position position;
         bool runs = proc_read_position(thread->process, thread->tid, &position) && position.running;
         if (!answer(wall, thread) && !runs) {
@@ -167,7 +190,7 @@ static struct error *serve(struct engine *engine, int64_t deadline)
     struct wall_engine *wall = (struct wall_engine *)engine;
     for (;;) {
         if (wall->pending_count)
-            answer_pending(wall);
+            answer_pending(wall, clock_monotonic());
         int64_t now = clock_monotonic();
         expire_idle(wall, now);
         bool looks_again = wall->pending_count && now + wall->pause < deadline;
@@ -191,7 +214,9 @@ static void forget_thread(struct engine *engine, pid_t tid)
 static void destroy(struct engine *engine)
 {
     struct wall_engine *wall = (struct wall_engine *)engine;
-    answer_pending(wall);
+    for (struct watched_thread *thread = wall->threads; thread; thread = thread->hh.next)
+        thread->next_look = 0;
+    answer_pending(wall, clock_monotonic());
     for (const struct watched_thread *thread = wall->threads; thread; thread = thread->hh.next) {
         if (thread->is_pending)
             targets_deliver_nothing(wall->host.targets, thread->tid, STACK_END_MISSED);

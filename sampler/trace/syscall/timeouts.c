@@ -3,23 +3,51 @@
 #include "base/array.h"
 #include "base/clock.h"
 
+#include <linux/futex.h>
+
 enum timeout_form { TIMEOUT_NONE, TIMEOUT_MILLISECONDS, TIMEOUT_TIMESPEC, TIMEOUT_TIMESPEC64 };
+
+/* A sleep that writes what remains over what it asked for keeps its own time. */
+static bool sleep_is_relative(const uint64_t *arguments)
+{
+    return arguments[0] != arguments[1];
+}
+
+static bool clock_sleep_is_relative(const uint64_t *arguments)
+{
+    clockid_t clock = (clockid_t)arguments[0];
+    return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME) &&
+           sleep_is_relative(arguments + 2);
+}
+
+static bool futex_is_relative(const uint64_t *arguments)
+{
+    return ((int)arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
+}
 
 static const struct fragile_wait {
     const char *name;
     enum timeout_form form;
     unsigned argument;
     int result;
+    bool (*is_relative)(const uint64_t *arguments); /* NULL for always */
 } waits[] = {
-    {"epoll_wait", TIMEOUT_MILLISECONDS, 3, 0},
-    {"epoll_pwait", TIMEOUT_MILLISECONDS, 3, 0},
-    {"epoll_pwait2", TIMEOUT_TIMESPEC64, 3, 0},
-    {"rt_sigtimedwait", TIMEOUT_TIMESPEC, 2, -EAGAIN},
-    {"rt_sigtimedwait_time64", TIMEOUT_TIMESPEC64, 2, -EAGAIN},
-    {"semtimedop", TIMEOUT_TIMESPEC, 3, -EAGAIN},
-    {"semtimedop_time64", TIMEOUT_TIMESPEC64, 3, -EAGAIN},
-    {"io_getevents", TIMEOUT_TIMESPEC, 4, 0},
-    {"semop", TIMEOUT_NONE, 0, 0},
+    {"epoll_wait", TIMEOUT_MILLISECONDS, 3, 0, NULL},
+    {"epoll_pwait", TIMEOUT_MILLISECONDS, 3, 0, NULL},
+    {"epoll_pwait2", TIMEOUT_TIMESPEC64, 3, 0, NULL},
+    {"rt_sigtimedwait", TIMEOUT_TIMESPEC, 2, -EAGAIN, NULL},
+    {"rt_sigtimedwait_time64", TIMEOUT_TIMESPEC64, 2, -EAGAIN, NULL},
+    {"semtimedop", TIMEOUT_TIMESPEC, 3, -EAGAIN, NULL},
+    {"semtimedop_time64", TIMEOUT_TIMESPEC64, 3, -EAGAIN, NULL},
+    {"io_getevents", TIMEOUT_TIMESPEC, 4, 0, NULL},
+    {"semop", TIMEOUT_NONE, 0, 0, NULL},
+    /* These start over only under a seccomp filter. */
+    {"poll", TIMEOUT_MILLISECONDS, 2, 0, NULL},
+    {"nanosleep", TIMEOUT_TIMESPEC, 0, 0, sleep_is_relative},
+    {"clock_nanosleep", TIMEOUT_TIMESPEC, 2, 0, clock_sleep_is_relative},
+    {"clock_nanosleep_time64", TIMEOUT_TIMESPEC64, 2, 0, clock_sleep_is_relative},
+    {"futex", TIMEOUT_TIMESPEC, 3, -ETIMEDOUT, futex_is_relative},
+    {"futex_time64", TIMEOUT_TIMESPEC64, 3, -ETIMEDOUT, futex_is_relative},
 };
 
 static const struct fragile_wait *find_wait(const struct syscall_kind *kind)
@@ -39,7 +67,8 @@ bool syscall_read_timeout(const struct syscall_kind *kind, struct argument call,
                           int64_t *result)
 {
     const struct fragile_wait *wait = find_wait(kind);
-    if (!wait || wait->form == TIMEOUT_NONE)
+    if (!wait || wait->form == TIMEOUT_NONE ||
+        (wait->is_relative && !wait->is_relative(call.values)))
         return false;
     *result = wait->result;
     if (wait->form == TIMEOUT_MILLISECONDS) {
