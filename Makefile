@@ -20,10 +20,10 @@ QUIET := $(if $(V),,@)
 sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-MAINS := $(wildcard sampler/main.c report/main.c resolve/main.c)
+MAINS := $(wildcard sampler/cli/main.c report/main.c resolve/main.c)
 SOURCES := $(call sources_in,base format resolve sampler report)
 LIBRARY := $(BUILD)/libpsample.a
-PROGRAMS := $(patsubst sampler/main.c,$(BUILD)/psample,$(filter sampler/%,$(MAINS))) \
+PROGRAMS := $(patsubst sampler/cli/main.c,$(BUILD)/psample,$(filter sampler/%,$(MAINS))) \
 	$(patsubst %/main.c,$(BUILD)/psample-%,$(filter-out sampler/%,$(MAINS)))
 
 include $(sort $(wildcard mk/parts/*.mk))

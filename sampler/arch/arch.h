@@ -1,24 +1,57 @@
-/* What capturing a stopped thread needs to know of the processor that psample runs on. */
+/* What unwinding needs to know of a processor and its calling convention. */
 #pragma once
 
-#include "format/machine.h"
+#include "resolve/image/decoder.h"
+#include "sampler/arch/rule.h"
+#include "sampler/target/snapshot.h"
 
-#include <sys/types.h>
-
-struct stopped_registers {
-    enum machine machine;       /* the mode that the thread is in */
-    struct registers registers; /* all general ones */
-    uint64_t thread_pointer;    /* 0 when unknown */
-    int32_t syscall;            /* the one being entered or left; NO_SYSCALL for none */
-    int64_t result;             /* of that syscall, with its sign */
+/* Bytes that are loaded at an address. */
+struct code_view {
+    enum machine machine;
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t address;
 };
 
-/* The thread is in a ptrace stop. Each is false, with errno set, when it is gone. */
-bool arch_read_registers(pid_t tid, struct stopped_registers *out);
-bool arch_set_syscall_result(pid_t tid, int64_t result);
+/* A bit for each register that a call preserves. */
+uint64_t arch_callee_saved(enum machine machine);
+unsigned arch_elf_machine(enum machine machine);
 
-/* The machine that a process with words of this many bytes runs as here. */
-enum machine arch_machine_of_width(unsigned word_size);
+/* The rule at a function's first instruction. */
+void arch_entry_rule(enum machine machine, struct rule *rule);
+/* The rule in a function that has set up its frame pointer. */
+void arch_frame_chain_rule(enum machine machine, struct rule *rule);
 
-/* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
-unsigned arch_red_zone(enum machine machine);
+/* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
+ * stack pointer that the first signal on it interrupted. Quick enough for a stopped thread. */
+bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
+                         uint64_t *interrupted);
+
+/* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack. */
+unsigned arch_stack_limit_slot(enum machine machine);
+
+/* Each of the following looks at the code around `pc`, and is false if it cannot tell. */
+enum { ARCH_PATTERN_REACH = 16 };
+
+/* For a thread that was interrupted just where a frame pointer is set up or taken down. */
+bool arch_frame_edge_rule(const struct code_view *code, uint64_t pc, struct rule *rule);
+/* For the code that a signal handler returns to. */
+bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_return,
+                             struct rule *rule);
+/* Whether a return address is where a C library ends a thread or a context. */
+bool arch_is_stack_base(const struct code_view *code, uint64_t pc, bool *was_called);
+/* Whether these are the registers of a new thread that has yet to run an instruction. */
+bool arch_is_newborn(enum machine machine, const struct registers *registers);
+
+/* For code that has no rules: follows it from `pc` to a return. */
+bool arch_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
+                     bool is_return, struct rule *rule);
+
+/* How far the stack pointer is below the frame pointer. */
+struct frame_depth {
+    uint32_t bytes;
+    bool is_exact; /* else it is at least that far, as after alloca */
+};
+
+/* `function` starts at the function's first instruction and ends where the depth is wanted. */
+struct frame_depth arch_frame_depth(struct decoder *decoder, const struct code_view *function);

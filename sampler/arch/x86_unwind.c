@@ -1,6 +1,6 @@
 /* The x86 calling conventions, and the code that C libraries write by hand with no unwind rules. */
 #include "base/array.h"
-#include "sampler/arch/unwind_arch.h"
+#include "sampler/arch/arch.h"
 
 #include <elf.h>
 

@@ -1,7 +1,7 @@
 /* Follows what x86 instructions do to the stack and frame pointers. */
 #include "base/array.h"
 #include "base/text.h"
-#include "sampler/arch/unwind_arch.h"
+#include "sampler/arch/arch.h"
 
 enum {
     PATH_LIMIT = 128,

@@ -4,11 +4,11 @@
 #include "base/message.h"
 #include "base/version.h"
 #include "format/writer.h"
-#include "sampler/capture/perf/events.h"
-#include "sampler/capture/perf/kernel_names.h"
-#include "sampler/pipeline_queue.h"
+#include "sampler/engine/perf/events.h"
+#include "sampler/inspect/wait/observer.h"
+#include "sampler/record/kernel_names.h"
+#include "sampler/record/pipeline_queue.h"
 #include "sampler/record/stacks.h"
-#include "sampler/wait/observer.h"
 
 #include <sys/utsname.h>
 

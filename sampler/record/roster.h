@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/hash.h"
-#include "sampler/capture/snapshot.h"
-#include "sampler/space/space.h"
+#include "sampler/target/snapshot.h"
+#include "sampler/target/space/space.h"
 
 struct roster_process {
     pid_t pid;

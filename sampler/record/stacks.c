@@ -1,9 +1,9 @@
 #include "sampler/record/stacks.h"
 
-#include "sampler/capture/interruption.h"
-#include "sampler/capture/stop.h"
-#include "sampler/pipeline_queue.h"
-#include "sampler/trace/trace.h"
+#include "sampler/engine/interruption.h"
+#include "sampler/engine/stop/stop.h"
+#include "sampler/engine/trace/trace.h"
+#include "sampler/record/pipeline_queue.h"
 #include "sampler/unwind/unwind.h"
 
 /* A stop puts a thread on a CPU twice: to stop, and to block again. */

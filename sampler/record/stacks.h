@@ -1,7 +1,7 @@
 /* Gets the best stack that a snapshot can give. */
 #pragma once
 
-#include "sampler/pipeline.h"
+#include "sampler/record/pipeline.h"
 #include "sampler/record/roster.h"
 
 struct stack_builder;

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "format/reader.h"
-#include "sampler/output/output.h"
-#include "sampler/pipeline_queue.h"
-#include "sampler/priority.h"
+#include "sampler/common/priority.h"
+#include "sampler/engine/trace/trace.h"
+#include "sampler/record/output/output.h"
+#include "sampler/record/pipeline_queue.h"
 #include "sampler/rounds/round.h"
-#include "sampler/trace/trace.h"
 
 #include <inttypes.h>
 #include <pthread.h>

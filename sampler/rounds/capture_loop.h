@@ -1,7 +1,7 @@
 /* The capture thread: owns the engine, keeps the schedule, and takes the rounds. */
 #pragma once
 
-#include "sampler/control.h"
+#include "sampler/common/control.h"
 #include "sampler/rounds/schedule.h"
 #include "sampler/rounds/shortfalls.h"
 

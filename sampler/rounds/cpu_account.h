@@ -4,7 +4,7 @@
  * are divided so that they add up to the scheduler's own totals for the thread. */
 #pragma once
 
-#include "sampler/capture/snapshot.h"
+#include "sampler/target/snapshot.h"
 
 enum cpu_evidence { CPU_UNSEEN, CPU_SEEN_ON, CPU_SEEN_WAITING };
 

@@ -2,8 +2,8 @@
 #include "sampler/rounds/targets.h"
 
 #include "base/clock.h"
-#include "sampler/pipeline_queue.h"
-#include "sampler/proc/attach.h"
+#include "sampler/record/pipeline_queue.h"
+#include "sampler/target/live/attach.h"
 
 /* A new process may be gone, or a library unloaded, before the recording thread gets to look, so
  * its code is listed here. The thread may be held: a slow listing is not repeated. */

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sampler/priority.h"
-#include "sampler/proc/own_thread.h"
+#include "sampler/common/priority.h"
+#include "sampler/target/live/own_thread.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,7 +1,7 @@
 #include "sampler/rounds/round.h"
 
 #include "base/clock.h"
-#include "sampler/pipeline_queue.h"
+#include "sampler/record/pipeline_queue.h"
 #include "sampler/rounds/look.h"
 #include "sampler/rounds/visit.h"
 

@@ -6,8 +6,8 @@
  * lately seen in a call that is unsafe. */
 #pragma once
 
-#include "sampler/capture/engine.h"
-#include "sampler/capture/stack_plan.h"
+#include "sampler/engine/engine.h"
+#include "sampler/target/stack_plan.h"
 
 struct target_thread;
 

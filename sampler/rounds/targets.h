@@ -3,13 +3,13 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
-#include "sampler/capture/engine.h"
-#include "sampler/capture/stack_plan.h"
-#include "sampler/proc/kept_files.h"
-#include "sampler/proc/own_thread.h"
+#include "sampler/engine/engine.h"
 #include "sampler/rounds/cpu_account.h"
 #include "sampler/rounds/displacer.h"
 #include "sampler/rounds/stop_policy.h"
+#include "sampler/target/live/kept_files.h"
+#include "sampler/target/live/own_thread.h"
+#include "sampler/target/stack_plan.h"
 
 enum { EARLY_LISTINGS = 32 };
 

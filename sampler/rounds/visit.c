@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "sampler/priority.h"
+#include "sampler/common/priority.h"
 #include "sampler/rounds/look.h"
 
 #include <sched.h>

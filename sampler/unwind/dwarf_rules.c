@@ -1,7 +1,7 @@
 #include "sampler/unwind/dwarf_rules.h"
 
 #include "resolve/image/debug_file.h"
-#include "sampler/arch/unwind_arch.h"
+#include "sampler/arch/arch.h"
 
 #include <dwarf.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "resolve/image/image.h"
-#include "sampler/unwind/rule.h"
+#include "sampler/arch/rule.h"
 
 /* A zeroed one opens each table when it is first needed. */
 struct dwarf_rules {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "resolve/image/go_functions.h"
-#include "sampler/unwind/rule.h"
+#include "sampler/arch/rule.h"
 
 bool go_rule_at(const struct go_table *table, enum machine machine, uint64_t address,
                 bool is_return, struct rule *rule);

@@ -1,8 +1,8 @@
 /* What is known about each address of one module, worked out once. Addresses are ELF addresses. */
 #pragma once
 
-#include "sampler/arch/unwind_arch.h"
-#include "sampler/space/module.h"
+#include "sampler/arch/arch.h"
+#include "sampler/target/space/module.h"
 #include "sampler/unwind/extent.h"
 
 /* The call that ends at an address. */

@@ -1,9 +1,9 @@
 /* Snapshot to return addresses. Used on the recording thread only. */
 #pragma once
 
-#include "sampler/capture/stack_plan.h"
-#include "sampler/settings.h"
-#include "sampler/space/space.h"
+#include "sampler/common/settings.h"
+#include "sampler/target/space/space.h"
+#include "sampler/target/stack_plan.h"
 
 struct unwind_result {
     struct call_stack stack; /* valid until the next call */

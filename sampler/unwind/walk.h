@@ -1,8 +1,8 @@
 /* One pass up one stack: its memory, the code that it meets, and the step from frame to frame. */
 #pragma once
 
-#include "sampler/capture/snapshot.h"
-#include "sampler/space/code.h"
+#include "sampler/target/snapshot.h"
+#include "sampler/target/space/code.h"
 #include "sampler/unwind/rule_table.h"
 
 /* A step that found the caller. Any other value says why the stack ends. */

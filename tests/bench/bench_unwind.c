@@ -1,6 +1,6 @@
 /* The unwinders alone, on snapshots of 1,000 blocked threads: from cold, as --dump does, and warm.
  */
-#include "sampler/proc/thread.h"
+#include "sampler/target/live/thread.h"
 #include "tests/support/bench.h"
 #include "tests/support/unwinding.h"
 

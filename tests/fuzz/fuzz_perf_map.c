@@ -1,6 +1,6 @@
 /* A perf map that is read twice: half written, and then whole. */
 #include "base/file.h"
-#include "sampler/space/perf_map.h"
+#include "sampler/target/space/perf_map.h"
 
 #include <assert.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "sampler/proc/thread.h"
+#include "sampler/target/live/thread.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* Every syscall's decoder, on arguments that point into arbitrary memory. */
 #include "format/syscalls.h"
-#include "sampler/trace/syscall/text.h"
+#include "sampler/engine/trace/syscall/text.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

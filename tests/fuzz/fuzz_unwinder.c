@@ -4,8 +4,8 @@
  * pointer, then the stack. So that they often mean something, a word's top byte can make it an
  * address in the stack or in one of the executable mappings. */
 #include "base/clock.h"
-#include "sampler/space/code.h"
-#include "sampler/space/listing.h"
+#include "sampler/target/space/code.h"
+#include "sampler/target/space/listing.h"
 #include "sampler/unwind/unwind.h"
 
 #include <assert.h>

@@ -1,7 +1,7 @@
 /* The kernel's tables of locks and sockets, and a futex call with the memory around it. */
 #include "format/syscalls.h"
-#include "sampler/wait/futex.h"
-#include "sampler/wait/tables.h"
+#include "sampler/inspect/wait/futex.h"
+#include "sampler/inspect/wait/tables.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Code that is not simply mapped from the start of an ELF file as its linker wrote it. */
-#include "sampler/space/code.h"
+#include "sampler/target/space/code.h"
 #include "tests/support/target.h"
 #include "tests/support/unwinding.h"
 

@@ -1,6 +1,6 @@
 #include "base/file.h"
-#include "sampler/capture/perf/events.h"
-#include "sampler/capture/perf/kernel_names.h"
+#include "sampler/engine/perf/events.h"
+#include "sampler/record/kernel_names.h"
 #include "tests/support/classic.h"
 #include "tests/support/family.h"
 #include "tests/support/perf.h"

@@ -1,7 +1,7 @@
 /* Address spaces follow libraries as they come and go. */
 #include "format/reader.h"
-#include "sampler/space/code.h"
-#include "sampler/space/listing.h"
+#include "sampler/target/space/code.h"
+#include "sampler/target/space/listing.h"
 #include "tests/support/unwinding.h"
 
 /* main, plugin_run, the library's own function, inside, read, and three that start the program. */

@@ -1,4 +1,4 @@
-#include "sampler/trace/function/uprobe_events.h"
+#include "sampler/engine/trace/function/uprobe_events.h"
 #include "tests/support/traced.h"
 
 #include <signal.h>

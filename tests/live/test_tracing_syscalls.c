@@ -1,4 +1,4 @@
-#include "sampler/capture/perf/events.h"
+#include "sampler/engine/perf/events.h"
 #include "tests/support/traced.h"
 
 #include <signal.h>

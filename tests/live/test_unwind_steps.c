@@ -1,6 +1,6 @@
 /* Single-steps a program and unwinds it at every instruction: prologues, epilogues, PLT stubs, the
  * dynamic linker and the vdso. The calls that were seen to happen are the right answer. */
-#include "sampler/space/code.h"
+#include "sampler/target/space/code.h"
 #include "tests/support/unwinding.h"
 
 #include <inttypes.h>

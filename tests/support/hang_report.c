@@ -1,6 +1,6 @@
 #include "tests/support/hang_report.h"
 
-#include "sampler/proc/thread.h"
+#include "sampler/target/live/thread.h"
 #include "tests/support/children.h"
 #include "tests/support/proc_view.h"
 

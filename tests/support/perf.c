@@ -1,6 +1,6 @@
 #include "tests/support/perf.h"
 
-#include "sampler/capture/perf/ring.h"
+#include "sampler/engine/perf/ring.h"
 #include "tests/support/test.h"
 
 #include <sched.h>

@@ -1,6 +1,6 @@
 #include "tests/support/target.h"
 
-#include "sampler/proc/thread.h"
+#include "sampler/target/live/thread.h"
 #include "tests/support/children.h"
 
 struct child *target_start(const char *source, const char *arguments)

@@ -1,8 +1,8 @@
 #include "tests/support/traced.h"
 
 #include "format/reader.h"
-#include "sampler/proc/thread.h"
-#include "sampler/space/listing.h"
+#include "sampler/target/live/thread.h"
+#include "sampler/target/space/listing.h"
 
 #include <fcntl.h>
 

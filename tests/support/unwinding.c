@@ -2,8 +2,8 @@
 
 #include "format/reader.h"
 #include "format/writer.h"
-#include "sampler/arch/arch.h"
-#include "sampler/proc/thread.h"
+#include "sampler/engine/host/registers.h"
+#include "sampler/target/live/thread.h"
 
 enum { COPY_SIZE = 16 << 10, MAX_FRAMES = 10000 };
 

@@ -1,7 +1,7 @@
 /* Unwinds a process of the test's own through the sampler's interfaces, with no psample between. */
 #pragma once
 
-#include "sampler/space/module.h"
+#include "sampler/target/space/module.h"
 #include "sampler/unwind/unwind.h"
 #include "tests/support/test.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/array.h"
 #include "base/random.h"
-#include "sampler/wait/futex.h"
-#include "sampler/wait/spin.h"
-#include "sampler/wait/tables.h"
+#include "sampler/inspect/wait/futex.h"
+#include "sampler/inspect/wait/spin.h"
+#include "sampler/inspect/wait/tables.h"
 
 #include <arpa/inet.h>
 

@@ -1,6 +1,6 @@
 #include "base/random.h"
-#include "sampler/output/output.h"
-#include "sampler/output/rotation.h"
+#include "sampler/record/output/output.h"
+#include "sampler/record/output/rotation.h"
 #include "tests/support/reread.h"
 #include "tests/support/test.h"
 

@@ -1,4 +1,4 @@
-#include "sampler/space/perf_map.h"
+#include "sampler/target/space/perf_map.h"
 #include "tests/support/test.h"
 
 #include <fcntl.h>

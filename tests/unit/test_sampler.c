@@ -1,10 +1,10 @@
 /* The parts of the sampler that need no process. */
 #include "base/random.h"
 #include "format/syscalls.h"
-#include "sampler/capture/interruption_rules.h"
-#include "sampler/proc/attach.h"
+#include "sampler/engine/interruption_rules.h"
 #include "sampler/rounds/cpu_account.h"
 #include "sampler/rounds/schedule.h"
+#include "sampler/target/live/attach.h"
 #include "tests/support/test.h"
 
 static void a_name_may_imitate_the_fields_after_it(void **state UNUSED)

@@ -1,0 +1,190 @@
+#include "sampler/cli/report_pipe.h"
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#define VIEWER "psample-report"
+#define KEPT_RECORDING "psample.smp"
+
+struct front {
+    pid_t viewer; /* 0 for none */
+    int lifeline; /* a pipe whose other end only the viewer has */
+    const char *recording;
+    bool json, has_terminal;
+};
+
+static char *viewer_in(const char *directory, size_t length)
+{
+    CLEANUP_FREE char *path = mem_format("%.*s/" VIEWER, (int)length, directory);
+    return access(path, X_OK) == 0 ? TAKE(path) : NULL;
+}
+
+static char *find_viewer(void)
+{
+    char self[PATH_MAX] = "";
+    char *path = NULL;
+    if (readlink("/proc/self/exe", self, sizeof self - 1) > 0 && self[0] == '/')
+        path = viewer_in(self, (size_t)(text_base_name(self) - self) - 1);
+    for (const char *entry = getenv("PATH"); !path && entry && *entry;) {
+        size_t length = strcspn(entry, ":");
+        /* Root must not run whatever lies in the current directory. */
+        if (entry[0] == '/')
+            path = viewer_in(entry, length);
+        entry += length + (entry[length] == ':');
+    }
+    return path;
+}
+
+struct error *front_prepare(struct settings *settings)
+{
+    CLEANUP_FREE char *viewer = find_viewer();
+    if (settings->hang.top && !viewer)
+        return error_create("--top needs " VIEWER ", beside psample or on PATH");
+    if (settings->hang.top && !isatty(STDOUT_FILENO))
+        return error_usage("--top needs a terminal; --dump prints one report");
+    if (settings->hang.dump && !viewer && !settings->output.path)
+        settings->output.path = KEPT_RECORDING;
+    return NULL;
+}
+
+static int spawn_viewer(const char *path, const struct hang_settings *settings, int recording,
+                        int lifeline, pid_t *pid)
+{
+    const char *arguments[] = {VIEWER, "--format", settings->top ? "top" : "hang", "-", NULL, NULL};
+    if (settings->json) {
+        arguments[3] = "--json";
+        arguments[4] = "-";
+    }
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, recording, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, lifeline, lifeline);
+
+    /* Ctrl-C ends the look of --dump early; the report on what was seen must still come. */
+    sigset_t blocked, defaults;
+    sigemptyset(&blocked);
+    if (!settings->top)
+        sigaddset(&blocked, SIGINT);
+    sigfillset(&defaults);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &blocked);
+    posix_spawnattr_setsigdefault(&attributes, &defaults);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    int result = posix_spawn(pid, path, &actions, &attributes, (char *const *)arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return result;
+}
+
+static struct error *open_pipe(int *reader, int *writer)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return error_from_errno(errno, "cannot make a pipe to " VIEWER);
+    *reader = ends[0];
+    *writer = ends[1];
+    return NULL;
+}
+
+struct error *front_start(const struct settings *settings, struct front **out, int *recording_fd)
+{
+    DESTROY(front) struct front *front = mem_alloc(sizeof *front);
+    *front = (struct front){.lifeline = -1,
+                            .recording = settings->output.path,
+                            .json = settings->hang.json,
+                            .has_terminal = settings->hang.top};
+    CLEANUP_FD int reader = -1, writer = -1, lifeline = -1;
+    CLEANUP_FREE char *path = find_viewer();
+    if (path) {
+        TRY(open_pipe(&reader, &writer));
+        TRY(open_pipe(&front->lifeline, &lifeline));
+        int failure = spawn_viewer(path, &settings->hang, reader, lifeline, &front->viewer);
+        if (failure)
+            return error_from_errno(failure, "cannot run %s", path);
+    }
+    *recording_fd = take_fd(&writer);
+    *out = TAKE(front);
+    return NULL;
+}
+
+int front_quit_fd(const struct front *front)
+{
+    return front->lifeline;
+}
+
+bool front_has_quit(const struct front *front)
+{
+    struct pollfd lifeline = {.fd = front->lifeline, .events = POLLIN};
+    return poll(&lifeline, 1, 0) > 0;
+}
+
+void front_suspend(const struct front *front)
+{
+    if (!front->has_terminal || !front->viewer)
+        return;
+    kill(front->viewer, SIGTSTP);
+    for (int64_t end = clock_monotonic() + NS_PER_SECOND; clock_monotonic() < end;) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)front->viewer, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) < 0 ||
+            info.si_pid)
+            return;
+        poll(NULL, 0, 1);
+    }
+}
+
+void front_resume(const struct front *front)
+{
+    if (front->has_terminal && front->viewer)
+        kill(front->viewer, SIGCONT);
+}
+
+static int reap_viewer(struct front *front)
+{
+    int status = 0;
+    while (waitpid(front->viewer, &status, 0) < 0 && errno == EINTR)
+        continue;
+    front->viewer = 0;
+    return status;
+}
+
+struct error *front_finish(struct front *front)
+{
+    if (!front->viewer) {
+        const char *recording = front->recording ? front->recording : KEPT_RECORDING;
+        message_warning(VIEWER " is not here, so the evidence is kept in %s", recording);
+        message_warning("where it is installed, run: " VIEWER " --format hang %s%s",
+                        front->json ? "--json " : "", recording);
+        return NULL;
+    }
+    int status = reap_viewer(front);
+    /* As in `psample --dump | head`. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE)
+        return error_create(VIEWER " was killed: %s", strsignal(WTERMSIG(status)));
+    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
+        return error_create(VIEWER " failed with status %d", WEXITSTATUS(status));
+    return NULL;
+}
+
+void front_destroy(struct front *front)
+{
+    if (!front)
+        return;
+    if (front->viewer) {
+        /* Not SIGKILL: --top has a terminal to put back. */
+        kill(front->viewer, SIGTERM);
+        kill(front->viewer, SIGCONT);
+        reap_viewer(front);
+    }
+    cleanup_fd(&front->lifeline);
+    free(front);
+}

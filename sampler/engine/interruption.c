@@ -1,0 +1,282 @@
+#include "sampler/engine/interruption.h"
+
+#include "format/syscalls.h"
+#include "sampler/engine/interruption_rules.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <linux/io_uring.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
+
+/* The kernel's codes for "restart, unless a handler runs": the same call, or restart_syscall.
+ * ERESTARTSYS would also restart after a handler with SA_RESTART, and so swallow a real signal's
+ * EINTR. */
+enum { ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
+
+enum { MEMORY_DEVICES = 1 };
+
+struct call {
+    const struct proc_process *process;
+    const struct interruption_rule *rule;
+    uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
+};
+
+/* Words that cannot be read stay as they were. */
+static void read_words(const struct proc_process *process, uint64_t address, uint64_t *words,
+                       size_t count)
+{
+    size_t width = machine_info(process->machine)->word_size;
+    CLEANUP_FREE uint8_t *bytes = mem_alloc(count * width);
+    count = proc_read_memory(process, address, bytes, count * width) / width;
+    for (size_t i = 0; i < count; i++) {
+        words[i] = 0;
+        memcpy(&words[i], bytes + i * width, width);
+    }
+}
+
+static struct call call_at(const struct proc_process *process, int32_t syscall,
+                           const uint64_t *arguments)
+{
+    struct call call = {process, interruption_rule_of(process->machine, syscall), {0}};
+    memcpy(call.arguments, arguments, sizeof call.arguments);
+    if (call.rule->reaction == MULTIPLEXES) {
+        call.rule = interruption_rule_of_socketcall(arguments[0]);
+        read_words(process, arguments[1], call.arguments, 4);
+    }
+    return call;
+}
+
+static uint64_t vector_size(const struct proc_process *process, uint64_t address, uint64_t count)
+{
+    if (count > IOV_MAX)
+        return 0;
+    CLEANUP_FREE uint64_t *pairs = mem_zalloc(2 * count, sizeof *pairs);
+    read_words(process, address, pairs, 2 * count);
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += pairs[2 * i + 1];
+    return total;
+}
+
+static uint64_t requested_size(const struct call *call)
+{
+    const uint64_t *argument = &call->arguments[call->rule->size_argument];
+    if (call->rule->form == SIZE_PLAIN)
+        return argument[0];
+    if (call->rule->form == SIZE_VECTOR)
+        return vector_size(call->process, argument[0], argument[1]);
+    uint64_t header[4] = {0};
+    read_words(call->process, argument[0], header, COUNT_OF(header));
+    return vector_size(call->process, header[2], header[3]);
+}
+
+static bool has_flag(const struct call *call, uint64_t flag)
+{
+    return call->rule->flags_argument && (call->arguments[call->rule->flags_argument] & flag);
+}
+
+/* AT_STATX_DONT_SYNC keeps a hung network file system out of it. */
+static struct statx describe_descriptor(const struct call *call)
+{
+    char path[32];
+    struct statx status = {0};
+    snprintf(path, sizeof path, "fd/%d", (int)call->arguments[0]);
+    CLEANUP_FD int located = proc_open(call->process, path, O_PATH);
+    statx(located, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status);
+    return status;
+}
+
+static bool descriptor_blocks(const struct call *call)
+{
+    char path[32];
+    snprintf(path, sizeof path, "fdinfo/%d", (int)call->arguments[0]);
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    const char *flags =
+        proc_read_file(call->process, path, &text) ? strstr(text.data, "flags:") : NULL;
+    return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
+}
+
+static bool waits_for_peer(const struct call *call)
+{
+    if (has_flag(call, MSG_DONTWAIT) || !descriptor_blocks(call))
+        return false;
+    uint16_t mode = describe_descriptor(call).stx_mode;
+    return !S_ISREG(mode) && !S_ISBLK(mode);
+}
+
+/* The memory devices look for signals between pages. A terminal may be waiting for more bytes. */
+static enum interruption_risk risk_to_read(const struct call *call)
+{
+    struct statx file = describe_descriptor(call);
+    if (!S_ISCHR(file.stx_mode))
+        return RISK_NONE;
+    if (file.stx_rdev_major == MEMORY_DEVICES)
+        return requested_size(call) > PIPE_BUF ? RISK_OF_CUT : RISK_NONE;
+    return descriptor_blocks(call) && requested_size(call) > 1 ? RISK_UNKNOWN : RISK_NONE;
+}
+
+/* Whether a call that waits for a peer could stop after a part of this size. */
+static bool can_split(const struct call *call, uint64_t part)
+{
+    return requested_size(call) > part && waits_for_peer(call);
+}
+
+/* `smallest_part` is the least that the call moves before a signal can end it. */
+static enum interruption_risk risk_to(const struct call *call, uint64_t smallest_part)
+{
+    bool cuts = false;
+    switch (call->rule->reaction) {
+    case UNKNOWN_REACTION:
+    case MULTIPLEXES:
+    case VARIES:
+        return RISK_UNKNOWN;
+    case READS:
+        return risk_to_read(call);
+    case SENDS:
+        cuts = can_split(call, smallest_part);
+        break;
+    case RECEIVES:
+        cuts = has_flag(call, MSG_WAITALL) && can_split(call, smallest_part);
+        break;
+    case MOVES_MESSAGES:
+        cuts = !has_flag(call, MSG_WAITFORONE) && can_split(call, 1);
+        break;
+    case GENERATES:
+        cuts = requested_size(call) > PIPE_BUF;
+        break;
+    case SENDS_FILE: /* whoever writes without blocking takes any count */
+        cuts = descriptor_blocks(call);
+        break;
+    case COPIES:
+        cuts = true;
+        break;
+    case COLLECTS:
+        cuts = requested_size(call) > 1;
+        break;
+    case SUBMITS_AND_WAITS:
+        cuts = has_flag(call, IORING_ENTER_GETEVENTS) && (uint32_t)requested_size(call);
+        break;
+    case UNHARMED:
+    case CLOSES:
+    case RESTARTS:
+    case SLEEPS:
+    case POLLS:
+    case WAITS_ON_FUTEX:
+        break;
+    }
+    return cuts ? RISK_OF_CUT : RISK_NONE;
+}
+
+static bool has_filter(pid_t tid)
+{
+    struct thread_status status;
+    return !proc_read_status_of(tid, &status) || status.filters_syscalls;
+}
+
+bool interruption_meets_filter(pid_t tid, const struct stopped_registers *stopped)
+{
+    /* A thread that is in restart_syscall already is allowed to be. */
+    return stopped->syscall != NO_SYSCALL && stopped->result == -ERESTART_RESTARTBLOCK &&
+           interruption_rule_of(stopped->machine, stopped->syscall)->reaction != RESTARTS &&
+           has_filter(tid);
+}
+
+bool interruption_hide(pid_t tid, const struct stopped_registers *stopped)
+{
+    bool has_failed = stopped->syscall != NO_SYSCALL && stopped->result == -EINTR &&
+                      interruption_rule_of(stopped->machine, stopped->syscall)->reaction != CLOSES;
+    return (has_failed || interruption_meets_filter(tid, stopped)) &&
+           arch_set_syscall_result(tid, -ERESTARTNOHAND);
+}
+
+/* Whether a signal could be why the call has returned this. */
+static bool may_be_partial(const struct call *call, int64_t result)
+{
+    enum reaction reaction = call->rule->reaction;
+    /* Its result is what it has submitted, and says nothing of the wait. */
+    if (reaction == SUBMITS_AND_WAITS)
+        return result >= 0;
+    if (result <= 0)
+        return false;
+    return reaction == UNKNOWN_REACTION || reaction == VARIES ||
+           (uint64_t)result < requested_size(call);
+}
+
+enum interruption_effect interruption_judge(const struct proc_process *process,
+                                            const struct stopped_registers *stopped)
+{
+    if (stopped->syscall == NO_SYSCALL)
+        return EFFECT_NONE;
+    uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        arguments[i] =
+            stopped->registers.value[machine_info(stopped->machine)->syscall_arguments[i]];
+    struct call call = call_at(process, stopped->syscall, arguments);
+    if (may_be_partial(&call, stopped->result))
+        return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_MAY_HAVE_CUT;
+    /* These are too common to hold against a thread that is not seen to block in them. */
+    enum reaction reaction = call.rule->reaction;
+    if (reaction == SENDS || reaction == RECEIVES || reaction == VARIES)
+        return EFFECT_NONE;
+    return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_NONE_THIS_TIME;
+}
+
+enum interruption_risk interruption_assess(const struct proc_process *process,
+                                           const struct thread_position *position)
+{
+    if (position->syscall == NO_SYSCALL)
+        return RISK_NONE;
+    struct call call = call_at(process, position->syscall, position->arguments);
+    /* A small message is sent, and so arrives, in one piece. */
+    return call.rule->reaction == VARIES ? RISK_NONE : risk_to(&call, PIPE_BUF);
+}
+
+static bool uses_restart_syscall(const struct call *call)
+{
+    switch (call->rule->reaction) {
+    case SLEEPS:
+        return !has_flag(call, TIMER_ABSTIME);
+    case WAITS_ON_FUTEX:
+        return call->arguments[3] != 0;
+    default:
+        return call->rule->reaction == POLLS;
+    }
+}
+
+static bool has_relative_timeout(const struct call *call)
+{
+    const uint64_t *time = &call->arguments[call->rule->size_argument];
+    if (call->rule->reaction == SLEEPS) /* what remains may be written over what was asked */
+        return time[0] != time[1];
+    if (call->rule->reaction == POLLS)
+        return (int32_t)time[0] >= 0;
+    return ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
+}
+
+bool interruption_would_prolong(const struct proc_process *process, pid_t tid,
+                                const struct thread_position *position)
+{
+    struct call call = call_at(process, position->syscall, position->arguments);
+    return uses_restart_syscall(&call) && has_relative_timeout(&call) && has_filter(tid);
+}
+
+bool interruption_is_unseen(const struct proc_process *process, pid_t tid,
+                            const struct thread_position *position)
+{
+    struct call call = call_at(process, position->syscall, position->arguments);
+    switch (call.rule->reaction) {
+    case RESTARTS:
+        return true;
+    case SLEEPS:
+    case POLLS:
+    case WAITS_ON_FUTEX:
+        return !uses_restart_syscall(&call) || !has_filter(tid);
+    case READS: /* a socket may have a timeout, and a device may do anything */
+        return S_ISFIFO(describe_descriptor(&call).stx_mode);
+    default:
+        return false;
+    }
+}

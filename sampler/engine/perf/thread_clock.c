@@ -1,0 +1,138 @@
+#include "sampler/engine/perf/thread_clock.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+#include <sys/ioctl.h>
+
+enum {
+    FIRST_RING = 64 << 10, /* for one record */
+    SMALLEST_RING = 16 << 10,
+    USUAL_RING = 64 << 10,
+    LARGEST_RING = 256 << 10,
+    RECORD_OVERHEAD = 1536, /* registers and kernel frames */
+};
+
+/* With kernel hits left out, the first tick is repeated until one falls in user code. */
+static int64_t first_period(const struct thread_clock *clock)
+{
+    return (clock->with_kernel ? 20 : 100) * NS_PER_US;
+}
+
+static size_t copy_size_for(size_t ring_size)
+{
+    return ring_size / 4 - RECORD_OVERHEAD;
+}
+
+static void close_event(struct thread_clock *clock)
+{
+    perf_ring_deinit(&clock->ring);
+    cleanup_fd(&clock->fd);
+}
+
+static bool open_event(struct thread_clock *clock, size_t ring_size)
+{
+    bool first = clock->awaits_first;
+    struct perf_event_attr attributes =
+        perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+    size_t copy_size = first ? ring_size - RECORD_OVERHEAD : copy_size_for(ring_size);
+    perf_sample_request(&attributes, clock->with_kernel, copy_size);
+    attributes.sample_type |= clock->with_kernel ? 0 : PERF_SAMPLE_READ;
+    if (!clock->with_kernel_frames)
+        attributes.sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+    attributes.sample_period = (uint64_t)(first ? first_period(clock) : clock->period);
+    attributes.write_backward = 1;
+    attributes.disabled = first;
+    /* Nothing waits on the ring, so let the thread wake as little as can be. */
+    attributes.watermark = 1;
+    attributes.wakeup_watermark = (uint32_t)ring_size;
+    clock->sample_type = attributes.sample_type;
+    clock->counter_at_tick = 0;
+    clock->fd = perf_open(&attributes, clock->tid, -1);
+    return clock->fd >= 0 && perf_ring_map(&clock->ring, clock->fd, ring_size, true) &&
+           (!first || ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0);
+}
+
+/* Settles for a smaller ring when locked memory is short. */
+static bool reopen(struct thread_clock *clock, size_t ring_size)
+{
+    for (;; ring_size /= 2) {
+        close_event(clock);
+        if (open_event(clock, ring_size))
+            return true;
+        if (clock->fd < 0 || errno != EPERM)
+            return false;
+        if (ring_size <= SMALLEST_RING) {
+            errno = ENOMEM;
+            return false;
+        }
+    }
+}
+
+bool thread_clock_start(struct thread_clock *clock)
+{
+    clock->fd = -1;
+    clock->awaits_first = true;
+    return reopen(clock, FIRST_RING);
+}
+
+void thread_clock_deinit(struct thread_clock *clock)
+{
+    close_event(clock);
+    buffer_deinit(&clock->record);
+}
+
+static void keep_newest(struct thread_clock *clock)
+{
+    const struct perf_event_header *record = clock->fd < 0 ? NULL : perf_ring_newest(&clock->ring);
+    struct perf_sample sample;
+    if (!record || !perf_sample_parse(record, clock->sample_type, &sample))
+        return;
+    clock->record.length = 0;
+    buffer_append(&clock->record, record, record->size);
+    perf_sample_parse((const void *)clock->record.data, clock->sample_type, &clock->latest);
+    clock->counter_at_tick = sample.counter;
+}
+
+/* The counter goes on in the kernel, so a tick that left no sample shows in it. */
+static bool missed_a_tick(const struct thread_clock *clock)
+{
+    int64_t period = clock->awaits_first ? first_period(clock) : clock->period;
+    int64_t overdue = period + 20 * NS_PER_US;
+    bool is_fresh = clock->record.length &&
+                    (clock->awaits_first || clock_monotonic() - clock->latest.time < overdue);
+    uint64_t counter;
+    return !clock->with_kernel && !is_fresh &&
+           read(clock->fd, &counter, sizeof counter) == sizeof counter &&
+           counter - clock->counter_at_tick > (uint64_t)overdue;
+}
+
+enum tick thread_clock_read(struct thread_clock *clock)
+{
+    keep_newest(clock);
+    uint64_t counter_at_tick = clock->counter_at_tick;
+    bool in_kernel = missed_a_tick(clock);
+    if (in_kernel) {
+        keep_newest(clock); /* in case it came only now */
+        in_kernel = clock->counter_at_tick == counter_at_tick;
+    }
+    if (clock->awaits_first && !in_kernel && !clock->record.length)
+        return TICK_NONE_YET;
+
+    if (!clock->awaits_first && !clock->is_deep && clock->latest.stack_fills_copy) {
+        clock->is_deep = clock->awaits_first = true;
+        clock->record.length = 0;
+        return reopen(clock, FIRST_RING) ? TICK_NONE_YET : TICK_BROKEN;
+    }
+    return in_kernel || !clock->record.length ? TICK_IN_KERNEL : TICK_SAMPLED;
+}
+
+bool thread_clock_continue(struct thread_clock *clock)
+{
+    if (!clock->awaits_first)
+        return true;
+    clock->awaits_first = false;
+    /* A copy ends early where readable memory does, which is soon after the stack. */
+    clock->is_deep |= clock->latest.stack_size > copy_size_for(USUAL_RING) * 3 / 4;
+    return reopen(clock, clock->is_deep ? LARGEST_RING : USUAL_RING) || errno == ESRCH;
+}

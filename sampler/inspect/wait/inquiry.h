@@ -1,0 +1,90 @@
+/* One look at what a blocked thread waits for. Nothing here stops or changes a process. */
+#pragma once
+
+#include "base/hash.h"
+#include "sampler/inspect/wait/call.h"
+#include "sampler/inspect/wait/survey.h"
+#include "sampler/target/space/space.h"
+
+#include <sys/stat.h>
+
+struct address_range {
+    uint64_t start, end;
+};
+
+struct thread_alias {
+    pid_t inner, outer;
+};
+
+/* What is kept about a process between looks. */
+struct waiting_process {
+    pid_t pid;
+    struct proc_process *proc;
+    struct space *space;
+    bool knows_libc, has_musl;
+    ARRAY(struct address_range) libc_code; /* empty in a static program */
+    ARRAY(struct thread_alias) aliases;    /* of its threads, if it has its own pid namespace */
+    int64_t aliases_time;
+    size_t free_threads; /* for the search for deadlocks */
+    UT_hash_handle hh;
+};
+
+struct finding {
+    enum wait_kind kind;
+    enum wait_access access;
+    uint64_t address;
+    struct buffer type, object, members, holder_names, wchan, kernel_stack;
+    bool has_fd, has_queues;
+    int32_t fd;
+    uint64_t receive_queue, send_queue;
+    uint32_t member_count;
+    struct id_array holders;
+    bool holders_are_processes;
+    pid_t gone_holder;
+    enum wait_unseen unseen; /* rules out only_holders and gone_holder */
+
+    pid_t holder_process; /* of a holder that is a thread of another process */
+    bool only_holders;    /* nothing but a holder, or a timeout, can end the wait */
+    bool may_change;      /* another look may find something else, though the thread stays put */
+};
+
+struct inquiry {
+    struct survey *survey;
+    struct waiting_process *process;
+    pid_t tid;
+    char state;
+    bool settled; /* false if it waits on its own stack, and has run since its sample */
+    struct wait_call *call;
+    struct finding *finding; /* zeroed */
+};
+
+void finding_deinit(struct finding *finding);
+void inquire(const struct inquiry *inquiry);
+
+/* The parts of an inquiry, one for each kind of call. */
+void inquire_futex(const struct inquiry *inquiry);
+void inquire_descriptor(const struct inquiry *inquiry);
+void inquire_descriptor_set(const struct inquiry *inquiry);
+void inquire_file_lock(const struct inquiry *inquiry);
+void inquire_child(const struct inquiry *inquiry);
+void inquire_vfork(const struct inquiry *inquiry);
+/* The priority-inheriting mutex that the kernel refused the thread; 0 unless one stands out. */
+uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
+
+/* What the parts share. */
+struct memory_source inquiry_memory(const struct inquiry *inquiry);
+bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
+bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
+bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
+/* As survey_open_files, and notes in the finding what the survey could not see. */
+const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
+                                           size_t *count);
+/* Asks no server, since the file may be on the very mount that hangs. */
+bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out);
+/* Whether the thread's ids are not the ones that psample sees. */
+bool inquiry_in_own_namespace(const struct inquiry *inquiry);
+/* The id that the thread has in its own pid namespace; 0 when it is gone. */
+pid_t inner_tid_of(const struct proc_process *process, pid_t tid);
+void finding_note_unseen(struct finding *finding, enum wait_unseen unseen);
+/* Adds a process to the holders, once. */
+void finding_add_process(struct finding *finding, pid_t pid);

@@ -1,0 +1,38 @@
+/* Records what blocked threads wait for. Used on the recording thread only. */
+#pragma once
+
+#include "sampler/common/settings.h"
+#include "sampler/target/snapshot.h"
+#include "sampler/target/space/space.h"
+
+struct wait_observer_host {
+    const struct settings *settings;
+    struct record_sink sink; /* never fails */
+    /* Asks the rounds to read another process too, as a related one: never stopped. Its threads
+     * then reach the observer like any others. Asking twice is harmless. */
+    void (*watch_process)(void *context, pid_t pid);
+    void *context;
+};
+
+struct wait_observer;
+
+struct wait_observer *wait_observer_create(const struct wait_observer_host *host);
+void wait_observer_destroy(struct wait_observer *observer);
+DEFINE_DESTROY(wait_observer)
+
+/* Every sample, after it is written. A blocked one is not repeated while the thread stays put. The
+ * process and space last until wait_observer_process_gone, which an exec also brings. */
+void wait_observer_sample(struct wait_observer *observer, struct proc_process *process,
+                          struct space *space, const struct snapshot *snapshot,
+                          const struct call_stack *stack);
+void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid);
+void wait_observer_process_gone(struct wait_observer *observer, pid_t pid);
+
+/* Called at least four times a second, with the Unix time. `last` is set for the one call before
+ * the file or segment ends; after it, a new segment gets every thread's sample again. */
+void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last);
+
+/* For --dump: whether a few more rounds would tell more, as after watch_process. */
+bool wait_observer_wants_more(const struct wait_observer *observer);
+/* For --until-hang: whether threads have been deadlocked, or behind one lock, for that long. */
+bool wait_observer_found_hang(const struct wait_observer *observer);

@@ -1,0 +1,273 @@
+/* From a futex to the thread that holds it. */
+#include "sampler/inspect/wait/futex.h"
+#include "sampler/inspect/wait/inquiry.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+
+enum { MAPS_SIZE_LIMIT = 64 << 20 };
+
+static void find_libc(struct waiting_process *process)
+{
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    if (!proc_read_file(process->proc, "maps", &maps))
+        return;
+    process->knows_libc = true;
+    struct address_range vdso = {0};
+    struct mapping mapping;
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
+        const char *name = text_base_name(mapping.path);
+        struct address_range range = {mapping.start, mapping.end};
+        bool musl = text_starts_with(name, "ld-musl-") || text_starts_with(name, "libc.musl-") ||
+                    strcmp(name, "libc.so") == 0;
+        if (strcmp(name, "[vdso]") == 0)
+            vdso = range;
+        if (mapping.executable &&
+            (musl || text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2.") ||
+             text_starts_with(name, "libpthread"))) {
+            ARRAY_PUSH(&process->libc_code, range);
+            process->has_musl |= musl;
+        }
+    }
+    /* On i386, libc enters the kernel through the vdso. */
+    if (process->libc_code.count)
+        ARRAY_PUSH(&process->libc_code, vdso);
+}
+
+static enum futex_caller find_caller(struct waiting_process *process, uint64_t pc)
+{
+    if (!process->knows_libc)
+        find_libc(process);
+    ARRAY_FOR_EACH(range, &process->libc_code) {
+        if (pc >= range->start && pc < range->end)
+            return process->has_musl ? CALLER_MUSL : CALLER_GLIBC;
+    }
+    return process->libc_code.count || !process->knows_libc ? CALLER_OTHER : CALLER_STATIC;
+}
+
+pid_t inner_tid_of(const struct proc_process *process, pid_t tid)
+{
+    struct thread_status status;
+    if (!proc_read_status(process, tid, &status))
+        return 0;
+    return status.inner_tid ? status.inner_tid : tid;
+}
+
+static pid_t find_alias(const struct waiting_process *process, pid_t inner)
+{
+    ARRAY_FOR_EACH(alias, &process->aliases) {
+        if (alias->inner == inner && inner_tid_of(process->proc, alias->outer) == inner)
+            return alias->outer;
+    }
+    return 0;
+}
+
+static void read_aliases(struct waiting_process *process)
+{
+    CLEANUP_ARRAY struct id_array tids = {0};
+    process->aliases.count = 0;
+    process->aliases_time = clock_unix();
+    proc_list_threads(process->proc, &tids);
+    ARRAY_FOR_EACH(tid, &tids)
+        ARRAY_PUSH(&process->aliases,
+                   (struct thread_alias){inner_tid_of(process->proc, *tid), *tid});
+}
+
+/* The live thread of the waiter's process that knows itself by this id: 0 when there is none, and
+ * -1 when that cannot be told. */
+static pid_t find_own_thread(const struct inquiry *inquiry, pid_t inner)
+{
+    struct waiting_process *process = inquiry->process;
+    pid_t tid = inner;
+    if (inquiry_in_own_namespace(inquiry)) {
+        tid = find_alias(process, inner);
+        if (!tid && process->aliases_time < inquiry->survey->wanted) {
+            read_aliases(process);
+            tid = find_alias(process, inner);
+        }
+    }
+    struct thread_stat stat;
+    if (tid && proc_read_stat(process->proc, tid, &stat))
+        return stat.state == 'Z' || stat.state == 'X' ? 0 : tid;
+    /* A failure to read, as for want of descriptors, must not pass for the owner's end. */
+    return proc_read_stat(process->proc, inquiry->tid, &stat) ? 0 : -1;
+}
+
+struct shared_memory {
+    struct mapping mapping; /* with no path */
+    bool anonymous;
+};
+
+static bool find_shared_memory(const struct inquiry *inquiry, uint64_t address,
+                               struct shared_memory *memory)
+{
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    if (!proc_read_file(inquiry->process->proc, "maps", &maps))
+        return false;
+    struct mapping *mapping = &memory->mapping;
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, mapping);) {
+        if (address >= mapping->start && address < mapping->end) {
+            memory->anonymous = text_starts_with(mapping->path, "/dev/zero");
+            mapping->path = NULL;
+            return mapping->shared;
+        }
+    }
+    return false;
+}
+
+/* Anonymous memory is handed on by fork alone, and exec drops it. So no process outside the pid
+ * namespace has it if the waiter's line of forks starts with an exec inside. */
+static bool stays_in_namespace(const struct inquiry *inquiry, const struct shared_memory *memory)
+{
+    enum { FORKS_FOLLOWED = 64 };
+    struct thread_stat stat = {.parent = inquiry->process->pid};
+    for (int i = 0; memory->anonymous && i < FORKS_FOLLOWED; i++) {
+        if (!proc_read_stat_of(stat.parent, &stat))
+            return false;
+        if (!stat.forked_without_exec)
+            return true;
+    }
+    return false;
+}
+
+/* 1 if the thread maps the same shared memory, 0 if not, and -1 if that may not be read. */
+static int maps_the_same(pid_t tid, const struct mapping *shared)
+{
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    CLEANUP_FREE char *path = mem_format("/proc/%d/maps", tid);
+    if (!file_read_at(AT_FDCWD, path, MAPS_SIZE_LIMIT, &maps))
+        return errno == ENOENT || errno == ESRCH ? 0 : -1;
+    struct mapping mapping;
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
+        if (mapping.shared && mapping.inode == shared->inode &&
+            mapping.device_major == shared->device_major &&
+            mapping.device_minor == shared->device_minor)
+            return 1;
+    }
+    return 0;
+}
+
+/* The owner wrote its id as its own pid namespace has it, and that need not be the waiter's. So it
+ * is looked for among all the processes that map the memory. */
+static void search_sharers(struct finding *finding, const struct shared_memory *memory, pid_t inner,
+                           struct id_array *owners)
+{
+    CLEANUP_ARRAY struct id_array pids = {0};
+    finding_note_unseen(finding, survey_list_processes(&pids));
+    ARRAY_FOR_EACH(pid, &pids) {
+        int sharing = maps_the_same(*pid, &memory->mapping);
+        if (sharing < 0)
+            finding_note_unseen(finding, UNSEEN_UNREADABLE);
+        if (sharing <= 0)
+            continue;
+        DESTROY(proc_process) struct proc_process *process = NULL;
+        DESTROY(error) struct error *error = proc_process_open(*pid, &process);
+        CLEANUP_ARRAY struct id_array tids = {0};
+        if (error || !proc_list_threads(process, &tids))
+            finding_note_unseen(finding, UNSEEN_UNREADABLE);
+        ARRAY_FOR_EACH(tid, &tids) {
+            if (inner_tid_of(process, *tid) == inner)
+                ARRAY_PUSH(owners, *tid);
+        }
+    }
+}
+
+/* As find_own_thread, for a lock in shared memory. */
+static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct shared_memory *memory,
+                                 pid_t inner)
+{
+    struct finding *finding = inquiry->finding;
+    bool same_ids = !inquiry_in_own_namespace(inquiry);
+    int sharing = same_ids ? maps_the_same(inner, &memory->mapping) : 0;
+    if (sharing) {
+        if (sharing < 0)
+            finding_note_unseen(finding, UNSEEN_UNREADABLE);
+        /* Two containers that share a file are likely to have the same ids. */
+        if (survey_unlisted() == UNSEEN_NAMESPACE && !stays_in_namespace(inquiry, memory))
+            finding_note_unseen(finding, UNSEEN_NAMESPACE);
+        return inner;
+    }
+    CLEANUP_ARRAY struct id_array owners = {0};
+    search_sharers(finding, memory, inner, &owners);
+    if (owners.count == 1)
+        return owners.items[0];
+    return owners.count || finding->unseen ? -1 : 0;
+}
+
+/* The thread that called fork goes on as the child's main thread, and may still release the locks
+ * that it took under its old id. */
+static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
+{
+    struct thread_stat stat;
+    struct thread_status status;
+    return inquiry->tid != inquiry->process->pid &&
+           proc_read_stat_of(inquiry->process->pid, &stat) && proc_read_status_of(owner, &status) &&
+           status.pid == stat.parent;
+}
+
+static void identify(const struct inquiry *inquiry, struct futex_object *object)
+{
+    struct wait_call *call = inquiry->call;
+    futex_identify(call, find_caller(inquiry->process, call->pc), inquiry_memory(inquiry), object);
+    if (!object->refused)
+        return;
+    /* A thread that has moved on leaves anything on its stack. */
+    if (!inquiry->settled) {
+        *object = (struct futex_object){.kind = WAIT_FUTEX, .address = call->subject};
+        return;
+    }
+    if (!call->searched)
+        call->refused_mutex = inquiry_find_refused_mutex(inquiry);
+    call->searched = true;
+    futex_read_refused(call, call->refused_mutex, inquiry_memory(inquiry), object);
+}
+
+static void find_owner(const struct inquiry *inquiry, const struct futex_object *object)
+{
+    struct finding *finding = inquiry->finding;
+    struct shared_memory memory;
+    bool shared = object->shared && find_shared_memory(inquiry, object->address, &memory);
+    finding->only_holders = true;
+    pid_t tid = shared ? find_sharing_thread(inquiry, &memory, object->owner)
+                       : find_own_thread(inquiry, object->owner);
+    struct thread_status status;
+    if (tid > 0) {
+        ARRAY_PUSH(&finding->holders, tid);
+        if (shared && proc_read_status_of(tid, &status) && status.pid != inquiry->process->pid)
+            finding->holder_process = status.pid;
+    } else if (tid == 0 && object->kind != WAIT_JOIN && !object->robust &&
+               !may_be_held_across_fork(inquiry, object->owner)) {
+        /* It may have let go before it ended. */
+        struct futex_object again;
+        identify(inquiry, &again);
+        if (again.owner == object->owner)
+            finding->gone_holder = object->owner;
+    }
+}
+
+static void append_word(struct buffer *out, bool wanted, const char *word)
+{
+    if (wanted)
+        buffer_printf(out, "%s%s", out->length ? " " : "", word);
+}
+
+void inquire_futex(const struct inquiry *inquiry)
+{
+    struct finding *finding = inquiry->finding;
+    struct futex_object object;
+    identify(inquiry, &object);
+    finding->kind = object.kind;
+    finding->access = object.access;
+    finding->address = object.address;
+    finding->may_change = wait_kind_is_lock(object.kind) || object.kind == WAIT_JOIN ||
+                          (object.kind == WAIT_FUTEX && futex_may_be_lock(inquiry->call));
+    /* A robust mutex is marked as shared whether it is or not. */
+    append_word(&finding->type, object.shared && !object.robust, "process-shared");
+    append_word(&finding->type, object.robust, "robust");
+    append_word(&finding->type, object.inherits_priority, "priority-inheriting");
+    append_word(&finding->type, object.type, object.type);
+    if (object.owner)
+        find_owner(inquiry, &object);
+}

@@ -1,0 +1,166 @@
+/* When the kernel refuses a priority-inheriting lock, because that would deadlock or its owner is
+ * gone, glibc sleeps for ever on a zero on its stack, and the mutex's address is lost. The kernel
+ * has by then marked the mutex as contended, unless it is the thread's own, so it can be found
+ * again in the process's memory. */
+#include "sampler/inspect/wait/futex.h"
+#include "sampler/inspect/wait/inquiry.h"
+
+#include "base/text.h"
+#include "format/syscalls.h"
+
+#include <fcntl.h>
+
+enum {
+    PAGE = 4096,
+    PAGES_AT_ONCE = 512,
+    PAGES_READ_LIMIT = 1 << 16,
+    PAGES_CHECKED_LIMIT = 1 << 23,
+    CANDIDATE_LIMIT = 256
+};
+
+struct candidate {
+    uint64_t address;
+    pid_t owner;
+};
+
+/* A thread that the kernel has queued on such a lock. Both ids are as the process sees them. */
+struct queued {
+    pid_t tid;
+    uint64_t mutex; /* 0 for a thread that does something else */
+};
+
+struct search {
+    const struct inquiry *inquiry;
+    ARRAY(struct candidate) candidates;
+    ARRAY(struct queued) threads;
+    size_t pages_read, pages_checked;
+    pid_t self;
+};
+
+static void search_deinit(struct search *search)
+{
+    ARRAY_DEINIT(&search->candidates);
+    ARRAY_DEINIT(&search->threads);
+}
+
+static void scan_page(struct search *search, uint64_t page)
+{
+    uint32_t words[PAGE / sizeof(uint32_t)];
+    search->pages_read++;
+    if (!inquiry_read(search->inquiry, page, words, sizeof words))
+        return;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        uint64_t address = page + i * sizeof *words;
+        struct futex_object object;
+        if ((futex_word_is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
+            futex_read_refused(search->inquiry->call, address, inquiry_memory(search->inquiry),
+                               &object))
+            ARRAY_PUSH(&search->candidates, (struct candidate){address, object.owner});
+    }
+}
+
+/* Reads only pages that are in memory, so the target neither grows nor waits for a disk. */
+static bool scan_mapping(struct search *search, int pagemap, const struct mapping *mapping)
+{
+    for (uint64_t start = mapping->start; start < mapping->end; start += PAGES_AT_ONCE * PAGE) {
+        uint64_t entries[PAGES_AT_ONCE];
+        size_t count = (mapping->end - start) / PAGE < PAGES_AT_ONCE ? (mapping->end - start) / PAGE
+                                                                     : PAGES_AT_ONCE;
+        search->pages_checked += count;
+        if (search->pages_read > PAGES_READ_LIMIT || search->pages_checked > PAGES_CHECKED_LIMIT ||
+            search->candidates.count > CANDIDATE_LIMIT ||
+            pread(pagemap, entries, count * sizeof *entries,
+                  (off_t)(start / PAGE * sizeof *entries)) != (ssize_t)(count * sizeof *entries))
+            return false;
+        for (size_t i = 0; i < count; i++) {
+            if (entries[i] >> 63)
+                scan_page(search, start + i * PAGE);
+        }
+    }
+    return true;
+}
+
+static bool scan_memory(struct search *search)
+{
+    const struct proc_process *process = search->inquiry->process->proc;
+    CLEANUP(buffer_deinit) struct buffer maps = {0};
+    CLEANUP_FD int pagemap = proc_open(process, "pagemap", O_RDONLY);
+    if (pagemap < 0 || !proc_read_file(process, "maps", &maps))
+        return false;
+    struct mapping mapping;
+    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
+        if (mapping.writable && !text_starts_with(mapping.path, "/dev/") &&
+            !scan_mapping(search, pagemap, &mapping))
+            return false;
+    }
+    return true;
+}
+
+static void list_threads(struct search *search)
+{
+    const struct proc_process *process = search->inquiry->process->proc;
+    CLEANUP_ARRAY struct id_array tids = {0};
+    proc_list_threads(process, &tids);
+    ARRAY_FOR_EACH(tid, &tids) {
+        struct thread_position position;
+        const char *name = proc_read_position(process, *tid, &position) && !position.running
+                               ? syscall_name(process->machine, position.syscall)
+                               : NULL;
+        bool queued = name && text_starts_with(name, "futex") &&
+                      futex_inherits_priority(position.arguments[1]);
+        ARRAY_PUSH(&search->threads, (struct queued){inner_tid_of(process, *tid),
+                                                     queued ? position.arguments[0] : 0});
+    }
+    search->self = inner_tid_of(process, search->inquiry->tid);
+}
+
+static const struct queued *find_thread(const struct search *search, pid_t tid)
+{
+    ARRAY_FOR_EACH(thread, &search->threads) {
+        if (thread->tid == tid)
+            return thread;
+    }
+    return NULL;
+}
+
+static bool leads_back(const struct search *search, pid_t owner)
+{
+    for (size_t steps = 0; owner != search->self && steps < search->candidates.count; steps++) {
+        const struct queued *thread = find_thread(search, owner);
+        ARRAY_FOR_EACH(candidate, &search->candidates) {
+            if (thread && candidate->address == thread->mutex)
+                owner = candidate->owner;
+        }
+    }
+    return owner == search->self;
+}
+
+/* 0 if the kernel had no reason to refuse it. One that nobody is queued on was marked for us. */
+static unsigned likelihood(const struct search *search, const struct candidate *candidate)
+{
+    if (find_thread(search, candidate->owner) && !leads_back(search, candidate->owner))
+        return 0;
+    if (candidate->owner == search->self)
+        return 1;
+    bool has_queue = false;
+    ARRAY_FOR_EACH(thread, &search->threads)
+        has_queue |= thread->mutex == candidate->address;
+    return has_queue ? 2 : 3;
+}
+
+uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry)
+{
+    CLEANUP(search_deinit) struct search search = {.inquiry = inquiry};
+    list_threads(&search);
+    if (!search.self || !scan_memory(&search))
+        return 0;
+    unsigned best = 0;
+    uint64_t address = 0;
+    ARRAY_FOR_EACH(candidate, &search.candidates) {
+        unsigned score = likelihood(&search, candidate);
+        if (score >= best)
+            address = score > best ? candidate->address : 0;
+        best = score > best ? score : best;
+    }
+    return address;
+}

@@ -1,0 +1,174 @@
+#include "sampler/target/live/attach.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+
+enum { YAMA_DESCENDANTS = 1, YAMA_ADMIN_ONLY = 2, YAMA_NONE_ALLOWED = 3 };
+enum { CANDIDATES_SHOWN = 20, COMMAND_SHOWN = 60, COMM_LENGTH = 15 };
+
+struct error *attach_explain(const struct refusal *refusal)
+{
+    pid_t pid = refusal->pid;
+    if (refusal->yama_scope >= YAMA_NONE_ALLOWED)
+        return error_create("cannot attach to %d: Yama forbids all ptrace until the next boot "
+                            "(kernel.yama.ptrace_scope is 3)",
+                            pid);
+    if (refusal->has_capability)
+        return error_create("cannot attach to %d despite CAP_SYS_PTRACE: it is outside this user "
+                            "namespace, or AppArmor or SELinux forbids it; see the audit log",
+                            pid);
+    if (refusal->own_uid == 0)
+        return error_create("cannot attach to %d: root lacks CAP_SYS_PTRACE here, as in a "
+                            "container; start it with --cap-add SYS_PTRACE (Kubernetes: "
+                            "securityContext.capabilities), or run psample on the host",
+                            pid);
+    if (refusal->own_uid != refusal->target_uid)
+        return error_create("cannot attach to %d: it belongs to another user (uid %u); run psample "
+                            "as that user or with sudo",
+                            pid, refusal->target_uid);
+    if (refusal->yama_scope >= YAMA_DESCENDANTS)
+        return error_create("cannot attach to %d: Yama restricts ptrace (kernel.yama.ptrace_scope "
+                            "is %d); use sudo, %sor run 'sysctl kernel.yama.ptrace_scope=0'",
+                            pid, refusal->yama_scope,
+                            refusal->yama_scope < YAMA_ADMIN_ONLY
+                                ? "start the program with 'psample -- COMMAND', "
+                                : "");
+    return error_create("cannot attach to %d: it is not dumpable (it changed its user, has "
+                        "capabilities or asked not to be); run psample with sudo",
+                        pid);
+}
+
+static struct error *explain_refusal(const struct thread_status *target)
+{
+    struct thread_status own = {0};
+    CLEANUP(buffer_deinit) struct buffer scope = {0};
+    proc_read_status_of(getpid(), &own);
+    bool has_yama = file_read_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 16, &scope);
+    return attach_explain(&(struct refusal){
+        .pid = target->pid,
+        .own_uid = geteuid(),
+        .target_uid = target->uid,
+        .has_capability = own.capabilities >> CAP_SYS_PTRACE & 1,
+        .yama_scope = has_yama ? buffer_string(&scope)[0] - '0' : 0,
+    });
+}
+
+char *attach_explain_loss(const struct proc_process *process, pid_t tid)
+{
+    struct thread_status status;
+    if (proc_read_status(process, tid, &status) && status.uid != geteuid())
+        return mem_format("process %d now belongs to another user (uid %u), so its stacks cannot "
+                          "be read; run psample with sudo",
+                          process->pid, status.uid);
+    return mem_format("process %d is no longer dumpable (it changed its user or group, gained "
+                      "capabilities or asked not to be), so its stacks cannot be read; run psample "
+                      "with sudo",
+                      process->pid);
+}
+
+struct error *attach_open(pid_t pid, struct proc_process **process)
+{
+    struct thread_status status;
+    struct thread_stat stat;
+    if (access("/proc/self/task", F_OK) < 0)
+        return error_create("cannot attach to %d: /proc is not mounted for this pid namespace",
+                            pid);
+    if (!proc_read_status_of(pid, &status) || !proc_read_stat_of(pid, &stat))
+        return error_create("cannot attach to %d: no such process (a process in a container has "
+                            "another pid outside it)",
+                            pid);
+    if (stat.is_kernel_thread)
+        return error_create("cannot attach to %d: %s is a kernel thread; -a samples the kernel too",
+                            pid, stat.name);
+
+    struct error *error = proc_process_open(status.pid, process);
+    int cause = error ? error->errno_value : 0;
+    if (cause != ESRCH && cause != EACCES && cause != EPERM)
+        return error;
+    error_destroy(error);
+    if (cause != ESRCH)
+        return explain_refusal(&status);
+    return error_create("cannot attach to %d: it has exited, and its parent (pid %d) has not "
+                        "waited for it",
+                        pid, stat.parent);
+}
+
+struct candidate {
+    pid_t pid, parent;
+    char command[COMMAND_SHOWN + 1];
+};
+
+static bool has_name(pid_t pid, const char *name, struct candidate *candidate)
+{
+    struct thread_stat stat;
+    if (pid == getpid() || !proc_read_stat_of(pid, &stat) || stat.is_kernel_thread)
+        return false;
+    char path[64], executable[PATH_MAX] = "";
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    bool has_executable = readlink(path, executable, sizeof executable - 1) > 0;
+    if (stat.state == 'Z' && !has_executable && stat.thread_count < 2)
+        return false;
+    if (text_ends_with(executable, " (deleted)"))
+        executable[strlen(executable) - strlen(" (deleted)")] = '\0';
+    /* The kernel cuts names short, so a cut one counts only when nothing tells the whole. */
+    bool cut_name_fits = strlen(stat.name) == COMM_LENGTH && text_starts_with(name, stat.name) &&
+                         !text_starts_with(text_base_name(executable), stat.name);
+    if (strcmp(stat.name, name) != 0 && strcmp(text_base_name(executable), name) != 0 &&
+        strcmp(executable, name) != 0 && !cut_name_fits)
+        return false;
+
+    struct proc_process *process = NULL;
+    error_destroy(proc_process_open(pid, &process));
+    CLEANUP_FREE char *command = process ? proc_read_command_line(process) : NULL;
+    proc_process_destroy(process);
+    *candidate = (struct candidate){.pid = pid, .parent = stat.parent};
+    snprintf(candidate->command, sizeof candidate->command, "%.*s", COMMAND_SHOWN,
+             command ? command : stat.name);
+    return true;
+}
+
+/* The one candidate whose parent is not among them, or 0. */
+static pid_t find_ancestor(const struct candidate *candidates, size_t count)
+{
+    pid_t ancestor = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t parent = 0;
+        while (parent < count && candidates[parent].pid != candidates[i].parent)
+            parent++;
+        if (parent == count && ancestor)
+            return 0;
+        if (parent == count)
+            ancestor = candidates[i].pid;
+    }
+    return ancestor;
+}
+
+struct error *attach_find_by_name(const char *name, bool family, pid_t *pid)
+{
+    CLEANUP_ARRAY struct id_array pids = {0};
+    CLEANUP_ARRAY ARRAY(struct candidate) found = {0};
+    proc_list_processes(&pids);
+    ARRAY_FOR_EACH(each, &pids) {
+        struct candidate candidate;
+        if (has_name(*each, name, &candidate))
+            ARRAY_PUSH(&found, candidate);
+    }
+    if (!found.count)
+        return error_create("no process is named '%s'", name);
+    *pid = find_ancestor(found.items, found.count);
+    if (*pid && (found.count == 1 || family))
+        return NULL;
+
+    CLEANUP(buffer_deinit) struct buffer list = {0};
+    for (size_t i = 0; i < found.count && i < CANDIDATES_SHOWN; i++)
+        buffer_printf(&list, "%s%d (%s)", i ? ", " : "", found.items[i].pid,
+                      found.items[i].command);
+    return error_create("%zu processes are named '%s': %s%s; choose with -p PID[,PID]%s",
+                        found.count, name, buffer_string(&list),
+                        found.count > CANDIDATES_SHOWN ? ", ..." : "",
+                        *pid ? ", or add -f to sample the parent with its children" : "");
+}

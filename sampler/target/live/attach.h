@@ -1,0 +1,23 @@
+/* Opening the processes that the user named, with errors that say what to do. */
+#pragma once
+
+#include "sampler/target/live/thread.h"
+
+/* The id of a thread stands for its process. */
+MUST_CHECK struct error *attach_open(pid_t pid, struct proc_process **process);
+
+/* The one process with this name. With `family` set, several match as their common ancestor. */
+MUST_CHECK struct error *attach_find_by_name(const char *name, bool family, pid_t *pid);
+
+/* A new string: why a process that could be read can be no longer. */
+char *attach_explain_loss(const struct proc_process *process, pid_t tid);
+
+struct refusal {
+    pid_t pid;
+    uid_t own_uid, target_uid;
+    bool has_capability; /* CAP_SYS_PTRACE */
+    int yama_scope;      /* 0 without Yama */
+};
+
+/* Why the kernel refused access. */
+struct error *attach_explain(const struct refusal *refusal);

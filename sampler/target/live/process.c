@@ -1,0 +1,221 @@
+#include "sampler/target/live/process.h"
+
+#include "base/file.h"
+#include "base/guarded_file.h"
+#include "sampler/engine/host/registers.h"
+#include "sampler/target/live/thread.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+
+enum { FILE_LIMIT = 1 << 30 };
+
+static int open_in_thread(const struct proc_process *process, pid_t tid, const char *name,
+                          int flags)
+{
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "task/%d/%s", tid, name);
+    return openat(process->directory, path, flags | O_CLOEXEC);
+}
+
+/* An errno value, or 0. */
+static int try_executable_link(const struct proc_process *process, pid_t tid)
+{
+    char path[48], first;
+    snprintf(path, sizeof path, "task/%d/exe", tid);
+    return readlinkat(process->directory, path, &first, 1) < 0 ? errno : 0;
+}
+
+bool proc_thread_has_memory(const struct proc_process *process, pid_t tid)
+{
+    int failure = try_executable_link(process, tid);
+    return failure != ENOENT && failure != ESRCH;
+}
+
+bool proc_thread_denies_access(const struct proc_process *process, pid_t tid)
+{
+    /* A thread that has just ended is refused in the same way. */
+    struct thread_stat stat;
+    return try_executable_link(process, tid) == EACCES && proc_read_stat(process, tid, &stat) &&
+           !thread_state_is_dead(stat.state);
+}
+
+pid_t proc_live_thread(const struct proc_process *process)
+{
+    if (proc_thread_has_memory(process, process->pid))
+        return process->pid;
+    CLEANUP_ARRAY struct id_array tids = {0};
+    proc_list_threads(process, &tids);
+    ARRAY_FOR_EACH(tid, &tids) {
+        if (proc_thread_has_memory(process, *tid))
+            return *tid;
+    }
+    errno = ESRCH;
+    return 0;
+}
+
+/* The folder that describes the address space. task/TID lacks map_files, but /proc/TID has it. */
+static int open_live_folder(const struct proc_process *process)
+{
+    pid_t tid = proc_live_thread(process);
+    if (!tid)
+        return -1;
+    if (tid == process->pid)
+        return fcntl(process->directory, F_DUPFD_CLOEXEC, 0);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", tid);
+    CLEANUP_FD int folder = open(path, O_PATH | O_CLOEXEC);
+    return proc_thread_has_memory(process, tid) ? take_fd(&folder) : -1;
+}
+
+int proc_open(const struct proc_process *process, const char *name, int flags)
+{
+    CLEANUP_FD int folder = open_live_folder(process);
+    return folder < 0 ? -1 : openat(folder, name, flags | O_CLOEXEC);
+}
+
+static bool read_and_close(int opened, struct buffer *out)
+{
+    CLEANUP_FD int fd = opened;
+    out->length = 0;
+    bool complete = fd >= 0 && file_read_all(fd, FILE_LIMIT, out);
+    buffer_string(out);
+    return complete;
+}
+
+bool proc_read_file(const struct proc_process *process, const char *name, struct buffer *out)
+{
+    return read_and_close(proc_open(process, name, O_RDONLY), out);
+}
+
+bool proc_read_thread_file(const struct proc_process *process, pid_t tid, const char *name,
+                           struct buffer *out)
+{
+    return read_and_close(open_in_thread(process, tid, name, O_RDONLY), out);
+}
+
+int proc_open_thread_file(const struct proc_process *process, pid_t tid, const char *name)
+{
+    return open_in_thread(process, tid, name, O_RDONLY);
+}
+
+bool proc_read_link(const struct proc_process *process, const char *name, struct buffer *out)
+{
+    out->length = 0;
+    char *target = buffer_reserve(out, PATH_MAX);
+    ssize_t length = readlinkat(process->directory, name, target, PATH_MAX);
+    if (length < 0) {
+        CLEANUP_FD int folder = open_live_folder(process);
+        length = folder < 0 ? -1 : readlinkat(folder, name, target, PATH_MAX);
+    }
+    out->length = length < 0 ? 0 : (size_t)length;
+    buffer_string(out);
+    return length >= 0;
+}
+
+char *proc_read_command_line(const struct proc_process *process)
+{
+    enum { KEPT = 4096 };
+    char text[KEPT];
+    CLEANUP_FD int fd = proc_open(process, "cmdline", O_RDONLY);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text);
+    while (length > 0 && (text[length - 1] == '\0' || text[length - 1] == ' '))
+        length--;
+    for (ssize_t i = 0; i < length; i++) {
+        if (!text[i])
+            text[i] = ' ';
+    }
+    return length > 0 ? mem_strndup(text, (size_t)length) : NULL;
+}
+
+/* The width of the auxiliary vector tells the machine without touching a file system that may be
+ * hung. It is empty only in the middle of exec. */
+static enum machine find_machine(const struct proc_process *process)
+{
+    uint32_t words[2] = {0};
+    CLEANUP_FD int vector = proc_open(process, "auxv", O_RDONLY);
+    if (read(vector, words, sizeof words) == sizeof words && words[0])
+        return arch_machine_of_width(words[1] ? 4 : 8);
+    Elf32_Ehdr header;
+    CLEANUP_FD int executable = guarded_open(file_place_at(process->directory, "exe"), 0, NULL);
+    if (read(executable, &header, sizeof header) == sizeof header)
+        return machine_from_elf(header.e_machine);
+    return arch_machine_of_width(sizeof(void *));
+}
+
+struct error *proc_process_open(pid_t pid, struct proc_process **out)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    DESTROY(proc_process) struct proc_process *process = mem_alloc(sizeof *process);
+    *process = (struct proc_process){.pid = pid, .memory = -1, .references = 1};
+    process->directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    struct thread_stat stat;
+    if (process->directory >= 0 && proc_read_stat(process, pid, &stat)) {
+        process->awaits_exec = stat.forked_without_exec;
+        process->memory = proc_open(process, "mem", O_RDONLY);
+    }
+    if (process->memory < 0)
+        return error_from_errno(errno == ENOENT ? ESRCH : errno, "cannot read process %d", pid);
+    process->machine = find_machine(process);
+    *out = TAKE(process);
+    return NULL;
+}
+
+struct proc_process *proc_process_share(struct proc_process *process)
+{
+    if (process)
+        atomic_fetch_add(&process->references, 1);
+    return process;
+}
+
+void proc_process_destroy(struct proc_process *process)
+{
+    if (!process || atomic_fetch_sub(&process->references, 1) > 1)
+        return;
+    cleanup_fd(&process->directory);
+    cleanup_fd(&process->memory);
+    free(process);
+}
+
+size_t proc_read_memory(const struct proc_process *process, uint64_t address, void *out,
+                        size_t size)
+{
+    ssize_t got = pread(process->memory, out, size, (off_t)address);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+bool proc_page_is_resident(int page_map, uint64_t address)
+{
+    enum { PRESENT_BIT = 63 };
+    uint64_t entry, page = address / (uint64_t)getpagesize();
+    return pread(page_map, &entry, sizeof entry, (off_t)(page * sizeof entry)) == sizeof entry &&
+           entry >> PRESENT_BIT;
+}
+
+bool proc_process_is_current(const struct proc_process *process)
+{
+    /* A live address space fails at address 0, and a dead one reads as empty. */
+    char byte;
+    if (pread(process->memory, &byte, 1, 0) == 0)
+        return false;
+    /* After vfork and exec, the old address space lives on in the parent. */
+    struct thread_stat stat;
+    return !process->awaits_exec ||
+           (proc_read_stat(process, process->pid, &stat) && stat.forked_without_exec);
+}
+
+bool proc_process_has_ended(const struct proc_process *process)
+{
+    /* A thread that takes over as the leader makes one reading fail. */
+    for (int attempt = 0; attempt < 3; attempt++) {
+        struct thread_stat stat;
+        if (proc_read_stat(process, process->pid, &stat) &&
+            (!thread_state_is_dead(stat.state) || stat.thread_count > 1))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,52 @@
+/* Asks the kernel for a process's executable mappings. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/array.h"
+#include "format/maps.h"
+#include "sampler/target/live/process.h"
+
+/* A zeroed one is empty. */
+struct listing {
+    ARRAY(struct mapping) mappings; /* by address */
+    struct arena paths;
+    int64_t time; /* Unix; set by listing_create */
+};
+
+enum listing_outcome {
+    LISTING_DONE,
+    LISTING_GONE,        /* the process has ended or called exec, or cannot be read just now */
+    LISTING_UNSUPPORTED, /* no PROCMAP_QUERY before Linux 6.11 */
+};
+
+void listing_deinit(struct listing *listing);
+
+/* All of them, in whichever way the kernel offers. NULL if the process is gone. For any thread. */
+struct listing *listing_create(const struct proc_process *process);
+void listing_destroy(struct listing *listing);
+DEFINE_DESTROY(listing)
+
+/* Those that overlap [start, end), by PROCMAP_QUERY. */
+enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,
+                                   struct listing *listing);
+/* All of them, from the text of the maps file, at a cost that grows with every mapping. */
+enum listing_outcome listing_read(const struct proc_process *process, struct listing *listing);
+
+/* The first readable mapping of a file from an address on, if there is one. */
+enum listing_outcome listing_query_next_file(const struct proc_process *process, uint64_t address,
+                                             struct listing *listing);
+enum listing_outcome listing_read_next_file(const struct proc_process *process, uint64_t address,
+                                            struct listing *listing);
+
+/* Whether a mapping of a file is still there, on any kernel and without reading the maps file. */
+bool listing_still_has(const struct proc_process *process, const struct mapping *mapping);
+
+/* Whether a file that we have mapped has the same device and inode in our maps file. */
+bool listing_names_our_file_so(const void *mapped_at, const struct mapping *theirs);
+
+/* Whether both show the same part of the same file at the same place. */
+bool listing_same_mapping(const struct mapping *a, const struct mapping *b);
+
+enum { MAP_FILE_NAME_SIZE = 48 };
+/* "map_files/START-END" */
+void listing_map_file_name(const struct mapping *mapping, char name[MAP_FILE_NAME_SIZE]);

@@ -1,0 +1,262 @@
+#include "sampler/target/space/locate.h"
+
+#include "sampler/target/space/listing.h"
+#include "sampler/target/space/rebuild.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/sysmacros.h>
+
+enum { COMPARED_SIZE = 4096, VDSO_SIZE_LIMIT = 1 << 20 };
+/* How far into an archive's member its code may start. */
+enum { PAGE = 4096, MEMBER_SEARCH_SIZE = 256 << 20 };
+
+struct search {
+    struct module_cache *cache;
+    const struct proc_process *process, *ancestor;
+    const struct mapping *mapping;
+    struct bytes build_id;
+    uint64_t bias;
+    bool found_other_format;   /* the mapped file is at hand, but is not ELF */
+    bool met_remote, met_hung; /* file systems on the ways that were tried */
+};
+
+static struct module *with_bias(struct search *search, struct module *module)
+{
+    const struct mapping *mapping = search->mapping;
+    if (module &&
+        image_load_bias(module->image, mapping->start, mapping->offset - module->key.elf_offset,
+                        mapping->executable, &search->bias))
+        return module;
+    module_release(search->cache, module);
+    return NULL;
+}
+
+static bool is_same_inode(const struct module_key *key, const struct mapping *mapping)
+{
+    return key->inode == mapping->inode &&
+           key->device == makedev(mapping->device_major, mapping->device_minor);
+}
+
+static bool starts_with_same_code(const struct search *search, const struct module *module)
+{
+    uint8_t loaded[COMPARED_SIZE];
+    uint64_t offset = search->mapping->offset - module->key.elf_offset;
+    uint64_t file_size = image_info(module->image)->file_size;
+    if (!search->process || offset >= file_size)
+        return false;
+    size_t size = proc_read_memory(search->process, search->mapping->start, loaded, sizeof loaded);
+    if (size > file_size - offset)
+        size = file_size - offset;
+    return size && memcmp(loaded, image_contents(module->image) + offset, size) == 0;
+}
+
+static bool is_the_mapped_file(const struct search *search, const struct module *module)
+{
+    if (search->build_id.size) {
+        return search->build_id.size == module->build_id_size &&
+               memcmp(search->build_id.data, module->build_id, module->build_id_size) == 0;
+    }
+    if (is_same_inode(&module->key, search->mapping))
+        return true;
+    /* On overlayfs and btrfs, stat and the maps file can name one file differently. */
+    if (!search->process || proc_process_has_ended(search->process))
+        return module->key.inode == search->mapping->inode &&
+               listing_names_our_file_so(image_contents(module->image), search->mapping);
+    if (module->build_id_address)
+        return module_is_loaded_at(module, search->process, search->bias);
+    return module->key.inode == search->mapping->inode && starts_with_same_code(search, module);
+}
+
+static struct module *if_mapped(struct search *search, struct module *module)
+{
+    module = with_bias(search, module);
+    if (module && is_the_mapped_file(search, module))
+        return module;
+    module_release(search->cache, module);
+    return NULL;
+}
+
+/* A loader can map a library straight from an archive that holds it uncompressed. Generated code is
+ * mapped shared, if from a file at all, and is not worth this search. */
+static struct module *open_member(struct search *search, int fd, const struct file_facts *file)
+{
+    const struct mapping *mapping = search->mapping;
+    for (uint64_t back = 0; !mapping->shared && back < mapping->offset && back < MEMBER_SEARCH_SIZE;
+         back += PAGE) {
+        char magic[SELFMAG];
+        uint64_t offset = mapping->offset - back;
+        if (pread(fd, magic, SELFMAG, (off_t)offset) != SELFMAG)
+            break;
+        if (memcmp(magic, ELFMAG, SELFMAG) != 0)
+            continue;
+        struct module *member = module_from_file(search->cache, fd, file, offset, mapping->path);
+        if (member && module_explains(member, mapping))
+            return member;
+        module_release(search->cache, member);
+    }
+    return NULL;
+}
+
+static int open_file(struct search *search, struct file_place place, uint64_t copy_from,
+                     struct file_facts *file)
+{
+    int fd = guarded_open(place, copy_from, file);
+    search->met_remote |= file->is_remote;
+    search->met_hung |= fd < 0 && errno == ETIMEDOUT;
+    return fd;
+}
+
+static struct module *open_module(struct search *search, struct file_place place)
+{
+    struct file_facts file;
+    CLEANUP_FD int fd = open_file(search, place, COPY_NOTHING, &file);
+    if (fd >= 0 && file.is_remote) {
+        struct module *copied = module_find_open(search->cache, search->mapping, &file.status);
+        if (copied)
+            return copied;
+        cleanup_fd(&fd);
+        fd = open_file(search, place, 0, &file);
+    }
+    if (fd < 0)
+        return NULL;
+    struct module *module = module_from_file(search->cache, fd, &file, 0, search->mapping->path);
+    /* The file that holds a library can be a program itself. */
+    struct module *member =
+        module && module_explains(module, search->mapping) ? NULL : open_member(search, fd, &file);
+    if (member) {
+        module_release(search->cache, module);
+        return member;
+    }
+    struct module_key key = module_key_of_file(&file.status);
+    search->found_other_format = !module && is_same_inode(&key, search->mapping);
+    return module;
+}
+
+/* Between the listing and now, another file may have taken the place. */
+static struct module *if_still_mapped(struct search *search, struct module *module)
+{
+    if (!module || is_same_inode(&module->key, search->mapping) ||
+        listing_still_has(search->process, search->mapping))
+        return with_bias(search, module);
+    module_release(search->cache, module);
+    return NULL;
+}
+
+static struct module *by_map_files(struct search *search)
+{
+    if (!search->process)
+        return NULL;
+    char name[MAP_FILE_NAME_SIZE];
+    listing_map_file_name(search->mapping, name);
+    return if_still_mapped(search,
+                           open_module(search, file_place_at(search->process->directory, name)));
+}
+
+static struct module *by_root_of(struct search *search, const struct proc_process *process)
+{
+    if (!process || search->mapping->deleted)
+        return NULL;
+    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
+    if (root < 0)
+        return NULL;
+    return if_mapped(search, open_module(search, file_place_in_root(root, search->mapping->path)));
+}
+
+static struct module *by_own_root(struct search *search)
+{
+    return by_root_of(search, search->process);
+}
+
+static struct module *by_ancestor_root(struct search *search)
+{
+    return by_root_of(search, search->ancestor);
+}
+
+/* For a process that has ended, and under chroot, where the kernel gives the path as we see it. */
+static struct module *by_our_path(struct search *search)
+{
+    return if_mapped(search, open_module(search, file_place_at(AT_FDCWD, search->mapping->path)));
+}
+
+static struct module *by_executable_link(struct search *search)
+{
+    CLEANUP_FD int folder = search->process ? proc_open(search->process, ".", O_PATH) : -1;
+    if (folder < 0)
+        return NULL;
+    /* It may well be another file, whose troubles are not this one's. */
+    struct search trial = *search;
+    struct module *module = open_module(&trial, file_place_at(folder, "exe"));
+    search->found_other_format = trial.found_other_format;
+    return if_mapped(search, module);
+}
+
+static struct module *among_open_files(struct search *search)
+{
+    return if_mapped(search, module_find_open(search->cache, search->mapping, NULL));
+}
+
+static struct module *from_memory(struct search *search)
+{
+    if (!search->process)
+        return NULL;
+    struct module_cache *cache = search->cache;
+    const char *path = search->mapping->path;
+    struct rebuild_limits limits = {cache->rebuild_room, .resident_only = search->met_remote};
+    struct rebuilt_image rebuilt;
+    enum rebuild_outcome outcome =
+        rebuild_image(search->process, search->mapping, limits, &rebuilt);
+    if (outcome == REBUILD_TOO_LARGE)
+        module_cache_warn(cache, "not-rebuilt",
+                          "%s cannot be opened, and is too large to be read from memory", path);
+    if (outcome != REBUILD_DONE)
+        return NULL;
+    struct module *module = module_from_rebuilt(cache, &rebuilt, path);
+    if (module)
+        module->is_remote |= search->met_remote;
+    return if_still_mapped(search, module);
+}
+
+/* One kernel gives the same vdso to every process of a kind. */
+static struct module *own_vdso(struct module_cache *cache, enum machine machine)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!header || machine_from_elf(header->e_machine) != machine)
+        return NULL;
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    return module_from_bytes(cache, header, size, "[vdso]");
+}
+
+static struct module *find_vdso(struct search *search, enum machine machine)
+{
+    struct module *module = own_vdso(search->cache, machine);
+    const struct mapping *mapping = search->mapping;
+    size_t size = mapping->end - mapping->start;
+    if (!module && search->process && size <= VDSO_SIZE_LIMIT) {
+        CLEANUP_FREE uint8_t *bytes = mem_alloc(size);
+        if (proc_read_memory(search->process, mapping->start, bytes, size) == size)
+            module = module_from_bytes(search->cache, bytes, size, mapping->path);
+    }
+    return with_bias(search, module);
+}
+
+struct module *locate_module(struct module_cache *cache, const struct mapper *mapper,
+                             const struct mapping *mapping, struct bytes build_id, uint64_t *bias)
+{
+    static struct module *(*const ways[])(struct search *) = {
+        by_map_files,       by_own_root,      by_our_path, by_ancestor_root,
+        by_executable_link, among_open_files, from_memory};
+    struct search search = {cache, mapper->process, mapper->ancestor, mapping,
+                            .build_id = build_id};
+    struct module *module = NULL;
+    if (strcmp(mapping->path, "[vdso]") == 0) {
+        module = find_vdso(&search, mapper->machine);
+    } else if (mapping_has_file(mapping)) {
+        for (size_t i = 0; i < COUNT_OF(ways) && !module && !search.found_other_format; i++)
+            module = ways[i](&search);
+    }
+    if (search.met_hung && (!module || module->is_in_memory))
+        module_cache_note_unanswered(cache, mapping->path);
+    *bias = search.bias;
+    return module;
+}

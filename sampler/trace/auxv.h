@@ -1,7 +1,0 @@
-/* What the kernel told a program at its exec. */
-#pragma once
-
-#include "sampler/proc/process.h"
-
-/* The value of AT_BASE and the like; 0 for none. */
-uint64_t auxv_read(const struct proc_process *process, uint64_t type);
