@@ -46,7 +46,7 @@ FORCE:
 $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/objects.list
 	$(QUIET)rm -f $@ && $(AR) qcsT $@ $(LIBRARY_OBJECTS)
 
-$(BUILD)/psample: $(BUILD)/obj/sampler/main.o $(LIBRARY)
+$(BUILD)/psample: $(BUILD)/obj/sampler/cli/main.o $(LIBRARY)
 	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/psample-%: $(BUILD)/obj/%/main.o $(LIBRARY)

@@ -60,7 +60,7 @@ ELFUTILS_SEARCH := $(BUILD)/libelfutils_search.a
 $(ELFUTILS_SEARCH): $(call objects_of,packaging/elfutils_search.c)
 	$(QUIET)rm -f $@ && $(AR) qcsT $@ $^
 
-static: $(BUILD)/obj/sampler/main.o $(LIBRARY) | $(ELFUTILS_SEARCH)
+static: $(BUILD)/obj/sampler/cli/main.o $(LIBRARY) | $(ELFUTILS_SEARCH)
 	@scripts/install-packages $(STATIC_PACKAGES)
 	@mkdir -p '$(OUT)/static'
 	$(QUIET)$(LINK) -static -s $^ -Wl,--start-group $(LIBRARIES) -lbz2 -Wl,--end-group \

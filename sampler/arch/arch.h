@@ -3,7 +3,12 @@
 
 #include "resolve/image/decoder.h"
 #include "sampler/arch/rule.h"
-#include "sampler/target/snapshot.h"
+
+struct stack_copy {
+    uint64_t address;
+    size_t size;
+    uint8_t *bytes;
+};
 
 /* Bytes that are loaded at an address. */
 struct code_view {
@@ -12,6 +17,12 @@ struct code_view {
     size_t size;
     uint64_t address;
 };
+
+/* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
+unsigned arch_red_zone(enum machine machine);
+
+/* The machine that a process with words of this many bytes runs as here. */
+enum machine arch_machine_of_width(unsigned word_size);
 
 /* A bit for each register that a call preserves. */
 uint64_t arch_callee_saved(enum machine machine);

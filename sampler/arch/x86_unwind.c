@@ -192,3 +192,13 @@ bool arch_is_newborn(enum machine machine, const struct registers *registers)
     return (number == CLONE3 || number == (machine == MACHINE_I386 ? I386_CLONE : X86_64_CLONE)) &&
            has_own_stack;
 }
+
+enum machine arch_machine_of_width(unsigned word_size)
+{
+    return word_size == 4 ? MACHINE_I386 : MACHINE_X86_64;
+}
+
+unsigned arch_red_zone(enum machine machine)
+{
+    return machine == MACHINE_X86_64 ? 128 : 0;
+}

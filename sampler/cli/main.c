@@ -6,14 +6,14 @@
 #include "sampler/target/live/attach.h"
 
 struct handles {
-    struct proc_process **items;
+    struct target **items;
     size_t count, capacity;
 };
 
 static void handles_deinit(struct handles *handles)
 {
     ARRAY_FOR_EACH(handle, handles)
-        proc_process_destroy(*handle);
+        target_destroy(*handle);
     ARRAY_DEINIT(handles);
 }
 
@@ -33,7 +33,7 @@ static struct error *open_targets(struct target_settings *targets, struct handle
         ARRAY_PUSH(&targets->pids, pid);
     }
     ARRAY_FOR_EACH(pid, &targets->pids) {
-        DESTROY(proc_process) struct proc_process *process = NULL;
+        DESTROY(target) struct target *process = NULL;
         TRY(attach_open(*pid, &process));
         if (process->pid != *pid)
             message_info("%d is a thread of process %d, all of which is sampled", *pid,

@@ -14,7 +14,7 @@
 #define VIEWER "psample-report"
 #define KEPT_RECORDING "psample.smp"
 
-struct front {
+struct report_pipe {
     pid_t viewer; /* 0 for none */
     int lifeline; /* a pipe whose other end only the viewer has */
     const char *recording;
@@ -96,77 +96,73 @@ static struct error *open_pipe(int *reader, int *writer)
     return NULL;
 }
 
-struct error *front_start(const struct settings *settings, struct front **out, int *recording_fd)
+struct error *report_pipe_start(const struct settings *settings, struct report_pipe **out,
+                                int *recording_fd)
 {
-    DESTROY(front) struct front *front = mem_alloc(sizeof *front);
-    *front = (struct front){.lifeline = -1,
-                            .recording = settings->output.path,
-                            .json = settings->hang.json,
-                            .has_terminal = settings->hang.top};
+    DESTROY(report_pipe) struct report_pipe *report = mem_alloc(sizeof *report);
+    *report = (struct report_pipe){.lifeline = -1,
+                                   .recording = settings->output.path,
+                                   .json = settings->hang.json,
+                                   .has_terminal = settings->hang.top};
     CLEANUP_FD int reader = -1, writer = -1, lifeline = -1;
     CLEANUP_FREE char *path = find_viewer();
     if (path) {
         TRY(open_pipe(&reader, &writer));
-        TRY(open_pipe(&front->lifeline, &lifeline));
-        int failure = spawn_viewer(path, &settings->hang, reader, lifeline, &front->viewer);
+        TRY(open_pipe(&report->lifeline, &lifeline));
+        int failure = spawn_viewer(path, &settings->hang, reader, lifeline, &report->viewer);
         if (failure)
             return error_from_errno(failure, "cannot run %s", path);
     }
     *recording_fd = take_fd(&writer);
-    *out = TAKE(front);
+    *out = TAKE(report);
     return NULL;
 }
 
-int front_quit_fd(const struct front *front)
+int report_pipe_quit_fd(const struct report_pipe *report)
 {
-    return front->lifeline;
+    return report->lifeline;
 }
 
-bool front_has_quit(const struct front *front)
+void report_pipe_suspend(const struct report_pipe *report)
 {
-    struct pollfd lifeline = {.fd = front->lifeline, .events = POLLIN};
-    return poll(&lifeline, 1, 0) > 0;
-}
-
-void front_suspend(const struct front *front)
-{
-    if (!front->has_terminal || !front->viewer)
+    if (!report->has_terminal || !report->viewer)
         return;
-    kill(front->viewer, SIGTSTP);
+    kill(report->viewer, SIGTSTP);
     for (int64_t end = clock_monotonic() + NS_PER_SECOND; clock_monotonic() < end;) {
         siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)front->viewer, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) < 0 ||
+        if (waitid(P_PID, (id_t)report->viewer, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) <
+                0 ||
             info.si_pid)
             return;
         poll(NULL, 0, 1);
     }
 }
 
-void front_resume(const struct front *front)
+void report_pipe_resume(const struct report_pipe *report)
 {
-    if (front->has_terminal && front->viewer)
-        kill(front->viewer, SIGCONT);
+    if (report->has_terminal && report->viewer)
+        kill(report->viewer, SIGCONT);
 }
 
-static int reap_viewer(struct front *front)
+static int reap_viewer(struct report_pipe *report)
 {
     int status = 0;
-    while (waitpid(front->viewer, &status, 0) < 0 && errno == EINTR)
+    while (waitpid(report->viewer, &status, 0) < 0 && errno == EINTR)
         continue;
-    front->viewer = 0;
+    report->viewer = 0;
     return status;
 }
 
-struct error *front_finish(struct front *front)
+struct error *report_pipe_finish(struct report_pipe *report)
 {
-    if (!front->viewer) {
-        const char *recording = front->recording ? front->recording : KEPT_RECORDING;
+    if (!report->viewer) {
+        const char *recording = report->recording ? report->recording : KEPT_RECORDING;
         message_warning(VIEWER " is not here, so the evidence is kept in %s", recording);
         message_warning("where it is installed, run: " VIEWER " --format hang %s%s",
-                        front->json ? "--json " : "", recording);
+                        report->json ? "--json " : "", recording);
         return NULL;
     }
-    int status = reap_viewer(front);
+    int status = reap_viewer(report);
     /* As in `psample --dump | head`. */
     if (WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE)
         return error_create(VIEWER " was killed: %s", strsignal(WTERMSIG(status)));
@@ -175,16 +171,16 @@ struct error *front_finish(struct front *front)
     return NULL;
 }
 
-void front_destroy(struct front *front)
+void report_pipe_destroy(struct report_pipe *report)
 {
-    if (!front)
+    if (!report)
         return;
-    if (front->viewer) {
+    if (report->viewer) {
         /* Not SIGKILL: --top has a terminal to put back. */
-        kill(front->viewer, SIGTERM);
-        kill(front->viewer, SIGCONT);
-        reap_viewer(front);
+        kill(report->viewer, SIGTERM);
+        kill(report->viewer, SIGCONT);
+        reap_viewer(report);
     }
-    cleanup_fd(&front->lifeline);
-    free(front);
+    cleanup_fd(&report->lifeline);
+    free(report);
 }

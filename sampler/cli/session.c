@@ -7,6 +7,7 @@
 #include "sampler/cli/report_pipe.h"
 #include "sampler/cli/supervisor.h"
 #include "sampler/common/priority.h"
+#include "sampler/engine/perf/events.h"
 #include "sampler/engine/stop/stop.h"
 #include "sampler/engine/trace/trace.h"
 #include "sampler/record/pipeline_queue.h"
@@ -33,7 +34,7 @@ struct session {
     struct control control;
     struct capture_loop loop;
     struct output *output;
-    struct front *front;
+    struct report_pipe *report;
     ARRAY(int) root_exits; /* pidfds of the named processes that still run */
 
     pthread_t capture_thread, recorder_thread;
@@ -61,8 +62,8 @@ static void obey(struct session *session, struct order order)
     if (order.kind == ORDER_PAUSE || order.kind == ORDER_RESUME) {
         control->paused = session->pause_unconfirmed = order.kind == ORDER_PAUSE;
         control_wake_capture(control);
-        if (session->front)
-            (control->paused ? front_suspend : front_resume)(session->front);
+        if (session->report)
+            (control->paused ? report_pipe_suspend : report_pipe_resume)(session->report);
         return;
     }
     session->orphaned |= order.kind == ORDER_ORPHANED;
@@ -85,7 +86,7 @@ static void attend(struct session *session)
         [WAKE] = control->main_wake_fd,
         [REAP] = control->reap_alarm_fd,
         [EXEC] = session->released ? session->launch.socket : -1,
-        [VIEWER] = session->front && !control->ending ? front_quit_fd(session->front) : -1,
+        [VIEWER] = session->report && !control->ending ? report_pipe_quit_fd(session->report) : -1,
         [ROOT_EXIT] = roots && control->started ? session->root_exits.items[roots - 1] : -1,
     };
     struct pollfd watched[WATCHED_COUNT];
@@ -187,8 +188,25 @@ static void *record(void *argument)
     struct session *session = argument;
     pthread_setname_np(pthread_self(), "psample-record");
     priority_prefer_throughput();
-    session->recorder_error = recorder_run(session->settings, session->loop.host.pipeline,
-                                           session->output, &session->control);
+    const struct sampling_settings *sampling = &session->settings->sampling;
+    bool is_perf_alone = sampling->engine == ENGINE_PERF || sampling->event;
+    bool may_stop =
+        !sampling->no_stop && !is_perf_alone && !trace_is_wanted(&session->settings->trace);
+    struct recorder_host host = {
+        .settings = session->settings,
+        .pipeline = session->loop.host.pipeline,
+        .output = session->output,
+        .control = &session->control,
+        .method = {.engine = is_perf_alone            ? ENGINE_NAME_PERF
+                             : sampling->prefers_perf ? ENGINE_NAME_BOTH
+                                                      : ENGINE_NAME_PTRACE,
+                   .event = "wall",
+                   .interval = sampling->interval},
+        .stop_blocked = may_stop ? stop_blocked_thread : NULL,
+    };
+    if (sampling->event)
+        perf_describe_event(sampling, &host.method);
+    session->recorder_error = recorder_run(&host);
     session->control.recorder_ended = true;
     control_wake_main(&session->control);
     return NULL;
@@ -233,7 +251,7 @@ static size_t count_threads(const struct engine_host *host)
     return threads;
 }
 
-static struct error *prepare(struct session *session, struct proc_process **handles)
+static struct error *prepare(struct session *session, struct target **handles)
 {
     const struct settings *settings = session->settings;
     struct capture_loop *loop = &session->loop;
@@ -244,7 +262,7 @@ static struct error *prepare(struct session *session, struct proc_process **hand
     TRY(output_create(settings, &session->control.give_up, &session->output));
     if (settings->hang.dump || settings->hang.top) {
         int copy;
-        TRY(front_start(settings, &session->front, &copy));
+        TRY(report_pipe_start(settings, &session->report, &copy));
         if (copy >= 0)
             output_add_copy(session->output, copy);
     }
@@ -257,14 +275,15 @@ static struct error *prepare(struct session *session, struct proc_process **hand
     loop->host = (struct engine_host){
         .settings = settings,
         .pipeline = pipeline_create(),
-        .targets = &loop->targets,
+        .sink = &loop->targets.sink,
         .pids = launched ? &session->launch.pid : settings->targets.pids.items,
         .pid_count = launched ? 1 : settings->targets.pids.count,
         .launched = launched,
         .wake_fd = session->control.capture_wake_fd,
         .reap_alarm_fd = session->control.reap_alarm_fd,
     };
-    loop->targets = (struct targets){.settings = settings,
+    loop->targets = (struct targets){.sink.ops = &targets_sink_ops,
+                                     .settings = settings,
                                      .pipeline = loop->host.pipeline,
                                      .spare_files = kept_files_prepare(count_threads(&loop->host)),
                                      .random = (uint64_t)clock_monotonic(),
@@ -294,7 +313,7 @@ static int wait_for_command(struct session *session)
     return launch_exit_status(status);
 }
 
-static struct error *run(struct session *session, struct proc_process **handles, int *exit_status)
+static struct error *run(struct session *session, struct target **handles, int *exit_status)
 {
     TRY(prepare(session, handles));
     TRY(capture_and_record(session));
@@ -304,8 +323,8 @@ static struct error *run(struct session *session, struct proc_process **handles,
         progress_conclude(session->settings, &session->control, &pauses, loop->end - loop->start,
                           output_path(session->output));
     output_destroy(TAKE(session->output));
-    if (session->front)
-        TRY(front_finish(session->front));
+    if (session->report)
+        TRY(report_pipe_finish(session->report));
     if (session->control.found_hang)
         *exit_status = EXIT_HANG_FOUND;
     else if (session->released)
@@ -313,7 +332,7 @@ static struct error *run(struct session *session, struct proc_process **handles,
     return NULL;
 }
 
-struct error *session_run(const struct settings *settings, struct proc_process **handles,
+struct error *session_run(const struct settings *settings, struct target **handles,
                           int *exit_status)
 {
     struct session session = {
@@ -323,8 +342,8 @@ struct error *session_run(const struct settings *settings, struct proc_process *
     };
     struct error *error = run(&session, handles, exit_status);
 
-    if (session.front)
-        front_destroy(session.front);
+    if (session.report)
+        report_pipe_destroy(session.report);
     if (session.output)
         output_destroy(session.output);
     targets_deinit(&session.loop.targets);

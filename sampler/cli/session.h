@@ -8,5 +8,5 @@
 enum { EXIT_HANG_FOUND = 3 };
 
 /* `handles` has one for each of the settings' pids, and is emptied. Returns only in the worker. */
-MUST_CHECK struct error *session_run(const struct settings *settings, struct proc_process **handles,
+MUST_CHECK struct error *session_run(const struct settings *settings, struct target **handles,
                                      int *exit_status);

@@ -2,8 +2,8 @@
 
 #include "base/array.h"
 #include "base/message.h"
+#include "sampler/common/control.h"
 #include "sampler/common/priority.h"
-#include "sampler/engine/engine.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>

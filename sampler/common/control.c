@@ -1,6 +1,6 @@
 #include "sampler/common/control.h"
 
-#include "sampler/engine/engine.h"
+#include "base/cleanup.h"
 
 #include <signal.h>
 #include <sys/eventfd.h>

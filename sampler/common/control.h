@@ -8,6 +8,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* Blocked in every thread. An engine that sleeps in waitid unblocks it, and may also aim a timer
+ * with it at its own thread. SIGCHLD is blocked in every thread too. */
+#define ENGINE_WAKE_SIGNAL SIGUSR2
+
 struct control {
     int capture_wake_fd, main_wake_fd;
     int reap_alarm_fd; /* see struct engine_host */

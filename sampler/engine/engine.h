@@ -5,19 +5,17 @@
 #pragma once
 
 #include "base/error.h"
+#include "sampler/common/control.h"
 #include "sampler/common/settings.h"
-#include "sampler/engine/host/registers.h"
-#include "sampler/engine/interruption.h"
+#include "sampler/engine/sink.h"
 #include "sampler/record/pipeline.h"
 #include "sampler/target/snapshot.h"
-
-struct targets;
 
 /* What the session lends to its engine. */
 struct engine_host {
     const struct settings *settings;
     struct pipeline *pipeline;
-    struct targets *targets;
+    struct engine_sink *sink;
     /* The processes to begin with. None for -a. */
     const pid_t *pids;
     size_t pid_count;
@@ -30,13 +28,9 @@ struct engine_host {
     int reap_alarm_fd;
 };
 
-/* Blocked in every thread. An engine that sleeps in waitid unblocks it, and may also aim a timer
- * with it at its own thread. SIGCHLD is blocked in every thread too. */
-#define ENGINE_WAKE_SIGNAL SIGUSR2
-
 /* A thread that was seen running a moment ago. */
 struct capture_request {
-    struct proc_process *process;
+    struct target *process;
     pid_t tid;
     bool may_interrupt;
     /* We are on its CPU, so it stays where it is until we sleep, and cannot stop before. */
@@ -54,7 +48,7 @@ struct engine {
 };
 
 struct engine_ops {
-    /* The engine answers each request once, by targets_deliver, now or from `serve`. The thread is
+    /* The engine answers each request once, through its sink, now or from `serve`. The thread is
      * not asked for again until then, and the answer counts for every round in between. */
     void (*request)(struct engine *engine, const struct capture_request *request);
     /* Handles what happens until the monotonic deadline, which may have passed, or until woken. An
@@ -75,38 +69,6 @@ struct engine_ops {
      * records, and Ctrl-Z does not pause it. */
     bool stays_attached;
 };
-
-/* Takes the snapshot, fills in its time and count, and posts it as a sample. */
-void targets_deliver(struct targets *targets, struct snapshot *snapshot);
-/* Answers a request with no stack. */
-void targets_deliver_nothing(struct targets *targets, pid_t tid, enum stack_end why);
-/* A snapshot of a thread in a ptrace stop, with its stack. Quick enough to call while it is held.
- * NULL when the thread is not a target's. */
-struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
-                                          const struct stopped_registers *stopped);
-/* Copies as much stack as the thread's unwinding needs. The registers must be set, and the thread
- * stopped. Quick enough to call while it is. */
-void targets_copy_stack(struct targets *targets, struct snapshot *snapshot);
-/* For an answer from a perf event, before it is delivered. True when its stack may go on past the
- * copy, and the rounds will try to answer with a stop in its place. */
-bool targets_retry_with_stop(struct targets *targets, const struct snapshot *snapshot,
-                             bool copy_is_full);
-/* Perf events cannot be had for the thread. True when the rounds will answer with a stop. */
-bool targets_retry_without_perf(struct targets *targets, pid_t tid);
-/* What our interrupt did to the call that the thread was in. */
-void targets_notice_effect(struct targets *targets, pid_t tid, int32_t syscall,
-                           enum interruption_effect effect);
-
-/* For an engine that sees events before the rounds would. Each posts the process and thread
- * records that are due, and may be called for what is already known. */
-void targets_notice_thread(struct targets *targets, pid_t pid, pid_t tid);
-void targets_notice_exec(struct targets *targets, pid_t pid);
-/* Posts the exit record. status is as from wait. */
-void targets_notice_exit(struct targets *targets, pid_t pid, pid_t tid, int status);
-/* The engine's wait has reaped a process. If it is the launched command, that is our status. */
-void targets_notice_reaped(struct targets *targets, pid_t pid, int status);
-/* NULL when the process is not a target. Valid until the next call that takes `targets`. */
-struct proc_process *targets_find_process(struct targets *targets, pid_t pid);
 
 /* Seizes, copies and releases one thread at a time, and reads the others through perf events. */
 MUST_CHECK struct error *stop_engine_create(const struct engine_host *host, struct engine **engine);

@@ -19,26 +19,25 @@ enum { ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 enum { MEMORY_DEVICES = 1 };
 
 struct call {
-    const struct proc_process *process;
+    const struct target *process;
     const struct interruption_rule *rule;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
 };
 
 /* Words that cannot be read stay as they were. */
-static void read_words(const struct proc_process *process, uint64_t address, uint64_t *words,
+static void read_words(const struct target *process, uint64_t address, uint64_t *words,
                        size_t count)
 {
     size_t width = machine_info(process->machine)->word_size;
     CLEANUP_FREE uint8_t *bytes = mem_alloc(count * width);
-    count = proc_read_memory(process, address, bytes, count * width) / width;
+    count = target_read_memory(process, address, bytes, count * width) / width;
     for (size_t i = 0; i < count; i++) {
         words[i] = 0;
         memcpy(&words[i], bytes + i * width, width);
     }
 }
 
-static struct call call_at(const struct proc_process *process, int32_t syscall,
-                           const uint64_t *arguments)
+static struct call call_at(const struct target *process, int32_t syscall, const uint64_t *arguments)
 {
     struct call call = {process, interruption_rule_of(process->machine, syscall), {0}};
     memcpy(call.arguments, arguments, sizeof call.arguments);
@@ -49,7 +48,7 @@ static struct call call_at(const struct proc_process *process, int32_t syscall,
     return call;
 }
 
-static uint64_t vector_size(const struct proc_process *process, uint64_t address, uint64_t count)
+static uint64_t vector_size(const struct target *process, uint64_t address, uint64_t count)
 {
     if (count > IOV_MAX)
         return 0;
@@ -205,7 +204,7 @@ static bool may_be_partial(const struct call *call, int64_t result)
            (uint64_t)result < requested_size(call);
 }
 
-enum interruption_effect interruption_judge(const struct proc_process *process,
+enum interruption_effect interruption_judge(const struct target *process,
                                             const struct stopped_registers *stopped)
 {
     if (stopped->syscall == NO_SYSCALL)
@@ -224,7 +223,7 @@ enum interruption_effect interruption_judge(const struct proc_process *process,
     return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_NONE_THIS_TIME;
 }
 
-enum interruption_risk interruption_assess(const struct proc_process *process,
+enum interruption_risk interruption_assess(const struct target *process,
                                            const struct thread_position *position)
 {
     if (position->syscall == NO_SYSCALL)
@@ -256,14 +255,14 @@ static bool has_relative_timeout(const struct call *call)
     return ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
 }
 
-bool interruption_would_prolong(const struct proc_process *process, pid_t tid,
+bool interruption_would_prolong(const struct target *process, pid_t tid,
                                 const struct thread_position *position)
 {
     struct call call = call_at(process, position->syscall, position->arguments);
     return uses_restart_syscall(&call) && has_relative_timeout(&call) && has_filter(tid);
 }
 
-bool interruption_is_unseen(const struct proc_process *process, pid_t tid,
+bool interruption_is_unseen(const struct target *process, pid_t tid,
                             const struct thread_position *position)
 {
     struct call call = call_at(process, position->syscall, position->arguments);

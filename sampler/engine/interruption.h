@@ -20,7 +20,7 @@ enum interruption_effect {
 };
 
 /* Of our interrupt on the call that the thread is leaving, if any. */
-enum interruption_effect interruption_judge(const struct proc_process *process,
+enum interruption_effect interruption_judge(const struct target *process,
                                             const struct stopped_registers *stopped);
 
 enum interruption_risk {
@@ -30,12 +30,12 @@ enum interruption_risk {
 };
 
 /* Of an interrupt to this blocked call. */
-enum interruption_risk interruption_assess(const struct proc_process *process,
+enum interruption_risk interruption_assess(const struct target *process,
                                            const struct thread_position *position);
 /* Whether hiding an interrupt from a seccomp filter would make this blocked call's timeout start
  * over. */
-bool interruption_would_prolong(const struct proc_process *process, pid_t tid,
+bool interruption_would_prolong(const struct target *process, pid_t tid,
                                 const struct thread_position *position);
 /* Whether the kernel restarts this blocked call unseen, with its timeout kept, even if we die. */
-bool interruption_is_unseen(const struct proc_process *process, pid_t tid,
+bool interruption_is_unseen(const struct target *process, pid_t tid,
                             const struct thread_position *position);

@@ -33,27 +33,27 @@ struct pipeline *pipeline_create(void)
 
 static void empty_batch(struct pipeline *pipeline, struct batch *batch)
 {
-    ARRAY_FOR_EACH(parcel, &batch->parcels) {
-        if (parcel->kind == PARCEL_PROCESS)
-            proc_process_destroy(parcel->process.handle);
-        else if (parcel->kind == PARCEL_MAPPING)
-            free(parcel->mapping);
-        else if (parcel->kind == PARCEL_LISTING)
-            listing_destroy(parcel->listing.mappings);
-        else if (parcel->kind == PARCEL_SAMPLE || parcel->kind == PARCEL_SYSCALL_STACK)
-            snapshot_destroy(parcel->snapshot);
+    ARRAY_FOR_EACH(item, &batch->items) {
+        if (item->kind == ITEM_PROCESS)
+            target_destroy(item->process.handle);
+        else if (item->kind == ITEM_MAPPING)
+            free(item->mapping);
+        else if (item->kind == ITEM_LISTING)
+            listing_destroy(item->listing.mappings);
+        else if (item->kind == ITEM_SAMPLE || item->kind == ITEM_SYSCALL_STACK)
+            snapshot_destroy(item->snapshot);
     }
     pipeline->backlog -= batch->weight;
-    batch->parcels.count = batch->text.length = batch->weight = 0;
+    batch->items.count = batch->text.length = batch->weight = 0;
     batch->has_samples = false;
 }
 
 static void deinit_half(struct pipeline *pipeline, struct batch *batch, struct feedback *feedback)
 {
     empty_batch(pipeline, batch);
-    ARRAY_DEINIT(&batch->parcels);
+    ARRAY_DEINIT(&batch->items);
     buffer_deinit(&batch->text);
-    ARRAY_DEINIT(&feedback->lessons);
+    ARRAY_DEINIT(&feedback->outcomes);
     ARRAY_DEINIT(&feedback->processes_to_watch);
 }
 
@@ -64,14 +64,14 @@ void pipeline_destroy(struct pipeline *pipeline)
     free(pipeline);
 }
 
-static bool can_wait(const struct parcel *parcel)
+static bool can_wait(const struct queue_item *item)
 {
-    enum parcel_kind kind = parcel->kind;
-    if (kind == PARCEL_SAMPLE) /* until pipeline_end_round */
-        return parcel->snapshot->blocked;
-    return kind == PARCEL_TEXT || kind == PARCEL_ROUND || kind == PARCEL_THREAD ||
-           kind == PARCEL_THREAD_END || kind == PARCEL_MAPPING || kind == PARCEL_LISTING ||
-           kind == PARCEL_PROCESS_END;
+    enum item_kind kind = item->kind;
+    if (kind == ITEM_SAMPLE) /* until pipeline_end_round */
+        return item->snapshot->blocked;
+    return kind == ITEM_TEXT || kind == ITEM_ROUND || kind == ITEM_THREAD ||
+           kind == ITEM_THREAD_END || kind == ITEM_MAPPING || kind == ITEM_LISTING ||
+           kind == ITEM_PROCESS_END;
 }
 
 static void unlock_and_wake_if(struct pipeline *pipeline, bool urgent)
@@ -83,40 +83,40 @@ static void unlock_and_wake_if(struct pipeline *pipeline, bool urgent)
         pthread_cond_signal(&pipeline->became_urgent);
 }
 
-static size_t copied_bytes(const struct parcel *parcel)
+static size_t copied_bytes(const struct queue_item *item)
 {
-    if (parcel->kind != PARCEL_SAMPLE && parcel->kind != PARCEL_SYSCALL_STACK)
+    if (item->kind != ITEM_SAMPLE && item->kind != ITEM_SYSCALL_STACK)
         return 0;
-    size_t total = sizeof *parcel->snapshot;
-    for (size_t i = 0; i < parcel->snapshot->copy_count; i++)
-        total += parcel->snapshot->copies[i].size;
+    size_t total = sizeof *item->snapshot;
+    for (size_t i = 0; i < item->snapshot->copy_count; i++)
+        total += item->snapshot->copies[i].size;
     return total;
 }
 
-/* The parcel's text is the record's lines, or `text`, or nothing. */
-static void post(struct pipeline *pipeline, struct parcel parcel, const struct record *record,
+/* The item's text is the record's lines, or `text`, or nothing. */
+static void post(struct pipeline *pipeline, struct queue_item item, const struct record *record,
                  const char *text)
 {
     pthread_mutex_lock(&pipeline->lock);
     struct batch *batch = &pipeline->posted;
-    parcel.text_start = batch->text.length;
+    item.text_start = batch->text.length;
     if (record)
         record_write(record, &batch->text);
     else if (text)
         buffer_append_string(&batch->text, text);
-    parcel.text_length = batch->text.length - parcel.text_start;
+    item.text_length = batch->text.length - item.text_start;
 
-    size_t weight = sizeof parcel + parcel.text_length + copied_bytes(&parcel);
+    size_t weight = sizeof item + item.text_length + copied_bytes(&item);
     batch->weight += weight;
     pipeline->backlog += weight;
-    size_t count = batch->parcels.count;
-    if (parcel.kind == PARCEL_TEXT && count && batch->parcels.items[count - 1].kind == PARCEL_TEXT)
-        batch->parcels.items[count - 1].text_length += parcel.text_length;
+    size_t count = batch->items.count;
+    if (item.kind == ITEM_TEXT && count && batch->items.items[count - 1].kind == ITEM_TEXT)
+        batch->items.items[count - 1].text_length += item.text_length;
     else
-        ARRAY_PUSH(&batch->parcels, parcel);
+        ARRAY_PUSH(&batch->items, item);
 
-    batch->has_samples |= parcel.kind == PARCEL_SAMPLE;
-    unlock_and_wake_if(pipeline, !can_wait(&parcel) || batch->weight > URGENT_WEIGHT);
+    batch->has_samples |= item.kind == ITEM_SAMPLE;
+    unlock_and_wake_if(pipeline, !can_wait(&item) || batch->weight > URGENT_WEIGHT);
 }
 
 void pipeline_end_round(struct pipeline *pipeline)
@@ -125,19 +125,19 @@ void pipeline_end_round(struct pipeline *pipeline)
     unlock_and_wake_if(pipeline, pipeline->posted.has_samples);
 }
 
-void pipeline_post_parcel(struct pipeline *pipeline, const struct parcel *parcel)
+void pipeline_post_item(struct pipeline *pipeline, const struct queue_item *item)
 {
-    post(pipeline, *parcel, NULL, NULL);
+    post(pipeline, *item, NULL, NULL);
 }
 
 void pipeline_post_record(struct pipeline *pipeline, const struct record *record)
 {
-    struct parcel parcel = {.kind = record->kind == RECORD_ROUND ? PARCEL_ROUND : PARCEL_TEXT};
+    struct queue_item item = {.kind = record->kind == RECORD_ROUND ? ITEM_ROUND : ITEM_TEXT};
     if (record->kind == RECORD_THREAD)
-        parcel = (struct parcel){PARCEL_THREAD, .thread = {record->thread.pid, record->thread.tid}};
+        item = (struct queue_item){ITEM_THREAD, .thread = {record->thread.pid, record->thread.tid}};
     if (record->kind == RECORD_EXIT)
-        parcel = (struct parcel){PARCEL_THREAD_END, .thread = {record->exit.pid, record->exit.tid}};
-    post(pipeline, parcel, record, NULL);
+        item = (struct queue_item){ITEM_THREAD_END, .thread = {record->exit.pid, record->exit.tid}};
+    post(pipeline, item, record, NULL);
 }
 
 void pipeline_post_note(struct pipeline *pipeline, const char *topic, pid_t tid, uint64_t count,
@@ -155,26 +155,25 @@ void pipeline_post_note(struct pipeline *pipeline, const char *topic, pid_t tid,
 
 void pipeline_post_warning(struct pipeline *pipeline, const char *text)
 {
-    post(pipeline, (struct parcel){.kind = PARCEL_WARNING}, NULL, text);
+    post(pipeline, (struct queue_item){.kind = ITEM_WARNING}, NULL, text);
 }
 
 static void post_process(struct pipeline *pipeline, const struct process_record *record,
-                         struct proc_process *process, pid_t forked_from)
+                         struct target *process, pid_t forked_from)
 {
-    struct parcel parcel = {PARCEL_PROCESS,
-                            .process = {record->pid, forked_from, record->machine, record->related,
-                                        proc_process_share(process)}};
-    post(pipeline, parcel, &(struct record){RECORD_PROCESS, .process = *record}, NULL);
+    struct queue_item item = {ITEM_PROCESS, .process = {record->pid, forked_from, record->machine,
+                                                        record->related, target_share(process)}};
+    post(pipeline, item, &(struct record){RECORD_PROCESS, .process = *record}, NULL);
 }
 
 void pipeline_post_process(struct pipeline *pipeline, const struct process_record *record,
-                           struct proc_process *process)
+                           struct target *process)
 {
     post_process(pipeline, record, process, 0);
 }
 
 void pipeline_post_fork(struct pipeline *pipeline, const struct process_record *record,
-                        struct proc_process *process)
+                        struct target *process)
 {
     post_process(pipeline, record, process, record->parent);
 }
@@ -188,22 +187,22 @@ void pipeline_post_mapping(struct pipeline *pipeline, const struct mapping_recor
     copy->mapping.path = memcpy(tail, record->mapping.path, path_size);
     if (id_size)
         copy->build_id.data = memcpy(tail + path_size, record->build_id.data, id_size);
-    pipeline_post_parcel(pipeline, &(struct parcel){PARCEL_MAPPING, .mapping = copy});
+    pipeline_post_item(pipeline, &(struct queue_item){ITEM_MAPPING, .mapping = copy});
 }
 
 void pipeline_post_process_end(struct pipeline *pipeline, pid_t pid)
 {
-    pipeline_post_parcel(pipeline, &(struct parcel){PARCEL_PROCESS_END, .process.pid = pid});
+    pipeline_post_item(pipeline, &(struct queue_item){ITEM_PROCESS_END, .process.pid = pid});
 }
 
 void pipeline_post_sample(struct pipeline *pipeline, struct snapshot *snapshot)
 {
-    pipeline_post_parcel(pipeline, &(struct parcel){PARCEL_SAMPLE, .snapshot = snapshot});
+    pipeline_post_item(pipeline, &(struct queue_item){ITEM_SAMPLE, .snapshot = snapshot});
 }
 
 void pipeline_post_syscall_stack(struct pipeline *pipeline, struct snapshot *snapshot)
 {
-    pipeline_post_parcel(pipeline, &(struct parcel){PARCEL_SYSCALL_STACK, .snapshot = snapshot});
+    pipeline_post_item(pipeline, &(struct queue_item){ITEM_SYSCALL_STACK, .snapshot = snapshot});
 }
 
 const struct batch *pipeline_receive(struct pipeline *pipeline, int64_t deadline)
@@ -237,10 +236,10 @@ uint64_t pipeline_cut_stacks(const struct pipeline *pipeline)
     return pipeline->cut_stacks;
 }
 
-void pipeline_send_lesson(struct pipeline *pipeline, const struct stack_lesson *lesson)
+void pipeline_send_outcome(struct pipeline *pipeline, const struct unwind_outcome *outcome)
 {
     pthread_mutex_lock(&pipeline->lock);
-    ARRAY_PUSH(&pipeline->sent.lessons, *lesson);
+    ARRAY_PUSH(&pipeline->sent.outcomes, *outcome);
     pthread_mutex_unlock(&pipeline->lock);
 }
 
@@ -254,7 +253,7 @@ void pipeline_send_watch(struct pipeline *pipeline, pid_t pid)
 const struct feedback *pipeline_take_feedback(struct pipeline *pipeline)
 {
     struct feedback empty = pipeline->taken;
-    empty.lessons.count = empty.processes_to_watch.count = 0;
+    empty.outcomes.count = empty.processes_to_watch.count = 0;
     pthread_mutex_lock(&pipeline->lock);
     pipeline->taken = pipeline->sent;
     pipeline->sent = empty;

@@ -14,10 +14,10 @@ void pipeline_post_record(struct pipeline *pipeline, const struct record *record
 /* A process is new or has called exec: it gets a new address space. `process` is shared, and is
  * NULL for one that was gone too soon to open, whose mappings are then all posted. */
 void pipeline_post_process(struct pipeline *pipeline, const struct process_record *record,
-                           struct proc_process *process);
+                           struct target *process);
 /* The same for a child of fork, which starts with its parent's mappings. */
 void pipeline_post_fork(struct pipeline *pipeline, const struct process_record *record,
-                        struct proc_process *process);
+                        struct target *process);
 /* For an engine that learns of mappings as they are made. */
 void pipeline_post_mapping(struct pipeline *pipeline, const struct mapping_record *record);
 void pipeline_post_process_end(struct pipeline *pipeline, pid_t pid);

@@ -4,11 +4,9 @@
 #include "base/message.h"
 #include "base/version.h"
 #include "format/writer.h"
-#include "sampler/engine/perf/events.h"
 #include "sampler/inspect/wait/observer.h"
 #include "sampler/record/kernel_names.h"
 #include "sampler/record/pipeline_queue.h"
-#include "sampler/record/stacks.h"
 
 #include <sys/utsname.h>
 
@@ -23,6 +21,7 @@ struct recorder {
     struct pipeline *pipeline;
     struct output *output;
     struct control *control;
+    struct header_record method;
     struct module_cache *modules;
     struct stack_builder *stacks;
     struct wait_observer *observer;
@@ -31,7 +30,7 @@ struct recorder {
 
     struct buffer text; /* not yet written */
     struct totals_record totals, before_segment;
-    int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until PARCEL_START */
+    int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until ITEM_START */
     bool ended;
     struct error *error;
 };
@@ -66,16 +65,10 @@ static void flush(struct recorder *recorder)
     recorder->next_flush = clock_monotonic() + FLUSH_INTERVAL;
 }
 
-static const char *engine_name(const struct sampling_settings *sampling)
-{
-    if (sampling->engine == ENGINE_PERF || sampling->event)
-        return ENGINE_NAME_PERF;
-    return sampling->prefers_perf ? ENGINE_NAME_BOTH : ENGINE_NAME_PTRACE;
-}
-
 static void write_header(struct recorder *recorder)
 {
     const struct sampling_settings *sampling = &recorder->settings->sampling;
+    const struct header_record *method = &recorder->method;
     struct utsname system = {0};
     uname(&system);
     struct header_record header = {
@@ -84,15 +77,14 @@ static void write_header(struct recorder *recorder)
         .time = clock_unix(),
         .host = system.nodename,
         .kernel = system.release,
-        .engine = engine_name(sampling),
+        .engine = method->engine,
         .unwinder = unwinder_names[sampling->unwinder],
-        .event = "wall",
-        .interval = sampling->interval,
+        .event = method->event,
+        .interval = method->interval,
+        .period = method->period,
         .tells_waiting = !sampling->event,
         .machine_wide = recorder->settings->targets.machine_wide,
     };
-    if (sampling->event)
-        perf_describe_event(sampling, &header);
     record_write(&(struct record){RECORD_HEADER, .header = header}, &recorder->text);
 }
 
@@ -146,15 +138,15 @@ static void remove_process(struct recorder *recorder, pid_t pid)
     roster_remove_process(&recorder->roster, process);
 }
 
-static void add_process(struct recorder *recorder, const struct parcel *parcel, char *introduction)
+static void add_process(struct recorder *recorder, const struct queue_item *item,
+                        char *introduction)
 {
-    pid_t pid = parcel->process.pid;
+    pid_t pid = item->process.pid;
     struct roster_process entry = {
         .pid = pid,
-        .related = parcel->process.related,
-        .handle = proc_process_share(parcel->process.handle),
-        .space =
-            space_create(recorder->modules, pid, parcel->process.machine, parcel->process.handle),
+        .related = item->process.related,
+        .handle = target_share(item->process.handle),
+        .space = space_create(recorder->modules, pid, item->process.machine, item->process.handle),
         .introduction = introduction,
     };
     struct roster_process *earlier = roster_find_process(&recorder->roster, pid);
@@ -164,8 +156,8 @@ static void add_process(struct recorder *recorder, const struct parcel *parcel, 
     buffer_append_string(&recorder->text, introduction);
 
     struct roster_process *parent =
-        roster_find_process(&recorder->roster, parcel->process.forked_from);
-    if (parent && parcel->process.forked_from)
+        roster_find_process(&recorder->roster, item->process.forked_from);
+    if (parent && item->process.forked_from)
         space_inherit(entry.space, parent->space);
     roster_add_process(&recorder->roster, &entry);
 }
@@ -184,13 +176,13 @@ static void add_listing(struct recorder *recorder, pid_t pid, const struct listi
         space_add_listing(process->space, listing);
 }
 
-static void write_snapshot(struct recorder *recorder, const struct parcel *parcel)
+static void write_snapshot(struct recorder *recorder, const struct queue_item *item)
 {
-    struct snapshot *snapshot = parcel->snapshot;
+    struct snapshot *snapshot = item->snapshot;
     struct roster_process *process = roster_find_process(&recorder->roster, snapshot->pid);
     struct call_stack stack = stack_builder_build(
         recorder->stacks, process, roster_find_thread(&recorder->roster, snapshot->tid), snapshot);
-    if (parcel->kind == PARCEL_SYSCALL_STACK) {
+    if (item->kind == ITEM_SYSCALL_STACK) {
         struct syscall_stack_record record = {snapshot->pid, snapshot->tid, stack};
         record_write(&(struct record){RECORD_SYSCALL_STACK, .syscall_stack = record},
                      &recorder->text);
@@ -220,55 +212,55 @@ static void write_snapshot(struct recorder *recorder, const struct parcel *parce
         wait_observer_sample(recorder->observer, process->handle, process->space, snapshot, &stack);
 }
 
-static void handle(struct recorder *recorder, const struct parcel *parcel, const char *text)
+static void handle(struct recorder *recorder, const struct queue_item *item, const char *text)
 {
-    switch (parcel->kind) {
-    case PARCEL_WARNING:
-        message_warning("%.*s", (int)parcel->text_length, text);
+    switch (item->kind) {
+    case ITEM_WARNING:
+        message_warning("%.*s", (int)item->text_length, text);
         return;
-    case PARCEL_PROCESS:
-        add_process(recorder, parcel, mem_strndup(text, parcel->text_length));
+    case ITEM_PROCESS:
+        add_process(recorder, item, mem_strndup(text, item->text_length));
         return;
-    case PARCEL_TEXT:
+    case ITEM_TEXT:
         break;
-    case PARCEL_START:
+    case ITEM_START:
         recorder->start = clock_monotonic();
         break;
-    case PARCEL_SEGMENT:
+    case ITEM_SEGMENT:
         end_segment(recorder);
         begin_segment(recorder);
         break;
-    case PARCEL_ROUND:
+    case ITEM_ROUND:
         recorder->totals.rounds++;
         break;
-    case PARCEL_PROCESS_END:
-        remove_process(recorder, parcel->process.pid);
+    case ITEM_PROCESS_END:
+        remove_process(recorder, item->process.pid);
         break;
-    case PARCEL_THREAD:
-        roster_set_thread(&recorder->roster, parcel->thread.pid, parcel->thread.tid,
-                          mem_strndup(text, parcel->text_length));
+    case ITEM_THREAD:
+        roster_set_thread(&recorder->roster, item->thread.pid, item->thread.tid,
+                          mem_strndup(text, item->text_length));
         break;
-    case PARCEL_THREAD_END:
-        wait_observer_thread_gone(recorder->observer, parcel->thread.tid);
-        roster_remove_thread(&recorder->roster, parcel->thread.tid);
+    case ITEM_THREAD_END:
+        wait_observer_thread_gone(recorder->observer, item->thread.tid);
+        roster_remove_thread(&recorder->roster, item->thread.tid);
         break;
-    case PARCEL_MAPPING:
-        add_mapping(recorder, parcel->mapping);
+    case ITEM_MAPPING:
+        add_mapping(recorder, item->mapping);
         break;
-    case PARCEL_LISTING:
-        add_listing(recorder, parcel->listing.pid, parcel->listing.mappings);
+    case ITEM_LISTING:
+        add_listing(recorder, item->listing.pid, item->listing.mappings);
         break;
-    case PARCEL_SAMPLE:
-    case PARCEL_SYSCALL_STACK:
+    case ITEM_SAMPLE:
+    case ITEM_SYSCALL_STACK:
         if (!recorder->error)
-            write_snapshot(recorder, parcel);
+            write_snapshot(recorder, item);
         break;
-    case PARCEL_END:
+    case ITEM_END:
         end_segment(recorder);
         recorder->ended = true;
         break;
     }
-    buffer_append(&recorder->text, text, parcel->text_length);
+    buffer_append(&recorder->text, text, item->text_length);
 }
 
 static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
@@ -305,10 +297,10 @@ static void tick(struct recorder *recorder, int64_t now)
 static void receive(struct recorder *recorder)
 {
     const struct batch *batch = pipeline_receive(recorder->pipeline, recorder->next_tick);
-    ARRAY_FOR_EACH(parcel, &batch->parcels) {
+    ARRAY_FOR_EACH(item, &batch->items) {
         if (recorder->ended)
             break;
-        handle(recorder, parcel, parcel->text_length ? batch->text.data + parcel->text_start : "");
+        handle(recorder, item, item->text_length ? batch->text.data + item->text_start : "");
         if (recorder->text.length >= FLUSH_SIZE)
             flush(recorder);
     }
@@ -319,14 +311,17 @@ static void receive(struct recorder *recorder)
         tick(recorder, now);
 }
 
-struct error *recorder_run(const struct settings *settings, struct pipeline *pipeline,
-                           struct output *output, struct control *control)
+struct error *recorder_run(const struct recorder_host *host)
 {
-    struct recorder recorder = {
-        .settings = settings, .pipeline = pipeline, .output = output, .control = control};
+    const struct settings *settings = host->settings;
+    struct recorder recorder = {.settings = settings,
+                                .pipeline = host->pipeline,
+                                .output = host->output,
+                                .control = host->control,
+                                .method = host->method};
     struct record_sink sink = {accept_record, &recorder};
     recorder.modules = module_cache_create(&settings->output, sink);
-    recorder.stacks = stack_builder_create(settings, pipeline);
+    recorder.stacks = stack_builder_create(settings, host->pipeline, host->stop_blocked);
     recorder.observer = wait_observer_create(
         &(struct wait_observer_host){settings, sink, watch_process, &recorder});
 
@@ -334,7 +329,7 @@ struct error *recorder_run(const struct settings *settings, struct pipeline *pip
     while (!recorder.ended)
         receive(&recorder);
     if (!recorder.error && recorder.start)
-        recorder.error = output_finish(output);
+        recorder.error = output_finish(host->output);
 
     wait_observer_destroy(recorder.observer);
     stack_builder_destroy(recorder.stacks);

@@ -3,7 +3,7 @@
 static void destroy_process(struct roster_process *process)
 {
     space_destroy(process->space);
-    proc_process_destroy(process->handle);
+    target_destroy(process->handle);
     free(process->introduction);
     free(process);
 }

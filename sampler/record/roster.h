@@ -9,7 +9,7 @@
 struct roster_process {
     pid_t pid;
     bool related;
-    struct proc_process *handle; /* may be NULL */
+    struct target *handle; /* may be NULL */
     struct space *space;
     char *introduction;
     UT_hash_handle hh;

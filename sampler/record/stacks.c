@@ -1,8 +1,5 @@
 #include "sampler/record/stacks.h"
 
-#include "sampler/engine/interruption.h"
-#include "sampler/engine/stop/stop.h"
-#include "sampler/engine/trace/trace.h"
 #include "sampler/record/pipeline_queue.h"
 #include "sampler/unwind/unwind.h"
 
@@ -12,19 +9,18 @@ enum { RUNS_PER_STOP = 4 };
 struct stack_builder {
     struct unwinder *unwinder;
     struct pipeline *pipeline;
-    bool may_stop;
+    blocked_stopper *stop_blocked;
     ARRAY(struct stack_frame) with_kernel;
 };
 
 struct stack_builder *stack_builder_create(const struct settings *settings,
-                                           struct pipeline *pipeline)
+                                           struct pipeline *pipeline, blocked_stopper *stop_blocked)
 {
     const struct sampling_settings *sampling = &settings->sampling;
     struct stack_builder *builder = mem_zalloc(1, sizeof *builder);
     builder->unwinder = unwinder_create(sampling->unwinder, sampling->max_frames);
     builder->pipeline = pipeline;
-    builder->may_stop =
-        !sampling->no_stop && sampling->engine != ENGINE_PERF && !trace_is_wanted(&settings->trace);
+    builder->stop_blocked = stop_blocked;
     return builder;
 }
 
@@ -38,7 +34,7 @@ void stack_builder_destroy(struct stack_builder *builder)
 static bool has_not_run(const struct roster_process *process, const struct snapshot *snapshot)
 {
     struct run_mark mark;
-    return proc_read_run_mark(process->handle, snapshot->tid, &mark) &&
+    return target_read_run_mark(process->handle, snapshot->tid, &mark) &&
            run_mark_unchanged(&snapshot->mark, &mark);
 }
 
@@ -49,15 +45,6 @@ static bool agree(const struct registers *some, const struct registers *all)
             return false;
     }
     return true;
-}
-
-static bool can_stop_unseen(const struct roster_process *process, const struct snapshot *snapshot)
-{
-    struct thread_position position;
-    return snapshot->state == 'S' && !process->related &&
-           proc_read_position(process->handle, snapshot->tid, &position) && !position.running &&
-           interruption_is_unseen(process->handle, snapshot->tid, &position) &&
-           has_not_run(process, snapshot);
 }
 
 /* The stop makes the thread run, and so brings another snapshot of the same wait. That one gets
@@ -71,17 +58,13 @@ static bool complete_registers(struct stack_builder *builder, struct roster_proc
     bool remembered = thread->stopped_registers && agree(&known, thread->stopped_registers) &&
                       snapshot->mark.run_count - thread->stopped_at <= RUNS_PER_STOP;
     if (!remembered) {
-        struct single_stop stop = {
-            .process = process->handle, .tid = snapshot->tid, .mark = snapshot->mark};
-        if (can_stop_unseen(process, snapshot))
-            stop_once(&stop);
-        if (stop.pause)
-            pipeline_count_pause(builder->pipeline, stop.pause);
-        const struct registers *stopped = &stop.registers.registers;
-        if (!stop.has_registers || !agree(&known, stopped))
+        struct registers stopped;
+        if (snapshot->state != 'S' || process->related ||
+            !builder->stop_blocked(builder->pipeline, process->handle, snapshot, &stopped) ||
+            !agree(&known, &stopped))
             return false;
         free(thread->stopped_registers);
-        thread->stopped_registers = mem_copy(stopped, sizeof *stopped);
+        thread->stopped_registers = mem_copy(&stopped, sizeof stopped);
         thread->stopped_at = snapshot->mark.run_count;
     }
     for (unsigned number = 0; number < machine->register_count; number++) {
@@ -111,13 +94,13 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
 
     struct unwind_result result;
     unwind_checked(builder, process, snapshot, &result);
-    if (result.wants_registers && snapshot->blocked && builder->may_stop && thread &&
+    if (result.wants_registers && snapshot->blocked && builder->stop_blocked && thread &&
         complete_registers(builder, process, thread, snapshot))
         unwind_checked(builder, process, snapshot, &result);
 
     if (result.stack.end == STACK_END_COPY_CUT && !snapshot->blocked)
         pipeline_count_cut_stack(builder->pipeline);
-    struct stack_lesson lesson = {
+    struct unwind_outcome outcome = {
         .tid = snapshot->tid,
         .whole = result.stack.end == STACK_WHOLE,
         .wants_listings = result.wants_listings,
@@ -128,7 +111,7 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
         .was_stopped = !snapshot->blocked && snapshot->is_planned,
         .pieces = result.pieces,
     };
-    pipeline_send_lesson(builder->pipeline, &lesson);
+    pipeline_send_outcome(builder->pipeline, &outcome);
     return result.stack;
 }
 

@@ -6,8 +6,14 @@
 
 struct stack_builder;
 
+/* Gets all the registers of a blocked thread by a stop, if that goes unseen, and counts the pause.
+ */
+typedef bool blocked_stopper(struct pipeline *pipeline, const struct target *process,
+                             const struct snapshot *snapshot, struct registers *registers);
+
 struct stack_builder *stack_builder_create(const struct settings *settings,
-                                           struct pipeline *pipeline);
+                                           struct pipeline *pipeline,
+                                           blocked_stopper *stop_blocked);
 void stack_builder_destroy(struct stack_builder *builder);
 
 /* process and thread are NULL when unknown. May add registers to a blocked snapshot. The stack is

@@ -91,7 +91,7 @@ static struct error *start(struct capture_loop *loop)
     if (!control->started)
         return NULL;
 
-    pipeline_post_parcel(loop->host.pipeline, &(struct parcel){.kind = PARCEL_START});
+    pipeline_post_item(loop->host.pipeline, &(struct queue_item){.kind = ITEM_START});
     if (!loop->targets.engine->ops->replaces_rounds)
         add_first_targets(loop);
     note_children_left_out(&loop->targets);
@@ -103,10 +103,10 @@ static struct error *start(struct capture_loop *loop)
     return NULL;
 }
 
-static void post_segment_end(struct capture_loop *loop, enum parcel_kind kind)
+static void post_segment_end(struct capture_loop *loop, enum item_kind kind)
 {
     shortfalls_end_segment(&loop->shortfalls, &loop->targets);
-    pipeline_post_parcel(loop->host.pipeline, &(struct parcel){.kind = kind});
+    pipeline_post_item(loop->host.pipeline, &(struct queue_item){.kind = kind});
 }
 
 /* A gap for which we were ready but got no CPU is part of what is being measured, so the round
@@ -219,7 +219,7 @@ static struct error *run(struct capture_loop *loop)
         round_apply_feedback(&loop->targets);
         bool round_is_due = !engine->ops->replaces_rounds && now >= loop->schedule.due;
         if (now >= loop->next_segment && (round_is_due || engine->ops->replaces_rounds)) {
-            post_segment_end(loop, PARCEL_SEGMENT);
+            post_segment_end(loop, ITEM_SEGMENT);
             round_forget_holds(&loop->targets);
             loop->next_segment = now + output_segment_length(loop->host.settings);
         }
@@ -278,5 +278,5 @@ void *capture_loop_run(void *argument)
 
 void capture_loop_finish(struct capture_loop *loop)
 {
-    post_segment_end(loop, PARCEL_END);
+    post_segment_end(loop, ITEM_END);
 }

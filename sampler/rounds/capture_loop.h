@@ -12,7 +12,7 @@ struct capture_loop {
     struct engine_host host;
     struct targets targets;
     /* For each of host.pids, until the start takes it. NULL for a launched command. */
-    struct proc_process **handles;
+    struct target **handles;
 
     struct schedule schedule;
     int64_t start, end; /* monotonic; 0 until then */

@@ -20,8 +20,8 @@ static void set_time_and_list_code(struct targets *targets, struct target_proces
     if (!mappings)
         return;
     mappings->time = snapshot->time;
-    pipeline_post_parcel(targets->pipeline,
-                         &(struct parcel){PARCEL_LISTING, .listing = {process->pid, mappings}});
+    pipeline_post_item(targets->pipeline,
+                       &(struct queue_item){ITEM_LISTING, .listing = {process->pid, mappings}});
 }
 
 static void check_for_denial(struct targets *targets, struct target_process *process,
@@ -64,8 +64,9 @@ static void divide_running_time(struct targets *targets, struct target_thread *t
     targets->cpu.biased += thread->may_be_biased ? on_cpu : 0;
 }
 
-void targets_deliver(struct targets *targets, struct snapshot *snapshot)
+void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot)
 {
+    struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
     if (!thread || !thread->requested) {
         snapshot_destroy(snapshot);
@@ -78,7 +79,7 @@ void targets_deliver(struct targets *targets, struct snapshot *snapshot)
         snapshot->state = 'R';
     /* After an exec that we have yet to notice, its addresses would get the old program's names. */
     if (snapshot->copy_count && !snapshot->copies[0].size &&
-        !proc_process_is_current(thread->process->handle))
+        !target_is_current(thread->process->handle))
         snapshot->why_empty = STACK_END_MISSED;
     if (snapshot->why_empty == STACK_END_MISSED)
         check_for_denial(targets, thread->process, snapshot);
@@ -96,18 +97,20 @@ static struct snapshot *create_snapshot(const struct target_thread *thread)
     return snapshot_create(thread->process->pid, thread->tid, thread->process->handle->machine);
 }
 
-void targets_deliver_nothing(struct targets *targets, pid_t tid, enum stack_end why)
+void targets_deliver_nothing(struct engine_sink *sink, pid_t tid, enum stack_end why)
 {
+    struct targets *targets = targets_of(sink);
     const struct target_thread *thread = targets_thread(targets, tid);
     if (!thread)
         return;
     struct snapshot *snapshot = create_snapshot(thread);
     snapshot->why_empty = why;
-    targets_deliver(targets, snapshot);
+    targets_deliver(&targets->sink, snapshot);
 }
 
-void targets_copy_stack(struct targets *targets, struct snapshot *snapshot)
+void targets_copy_stack(struct engine_sink *sink, struct snapshot *snapshot)
 {
+    struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
     if (!thread)
         return;
@@ -124,9 +127,10 @@ void targets_copy_stack(struct targets *targets, struct snapshot *snapshot)
         snapshot->mark = (struct run_mark){0};
 }
 
-struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
+struct snapshot *targets_snapshot_stopped(struct engine_sink *sink, pid_t tid,
                                           const struct stopped_registers *stopped)
 {
+    struct targets *targets = targets_of(sink);
     const struct target_thread *thread = targets_thread(targets, tid);
     if (!thread)
         return NULL;
@@ -136,6 +140,6 @@ struct snapshot *targets_snapshot_stopped(struct targets *targets, pid_t tid,
     snapshot->syscall = stopped->syscall;
     snapshot->registers = stopped->registers;
     snapshot->thread_pointer = stopped->thread_pointer;
-    targets_copy_stack(targets, snapshot);
+    targets_copy_stack(&targets->sink, snapshot);
     return snapshot;
 }

@@ -25,7 +25,7 @@ static int32_t original_syscall(struct engine *engine, const struct target_threa
 static struct snapshot *snapshot_blocked(struct engine *engine, const struct target_thread *thread,
                                          const struct thread_position *position)
 {
-    const struct proc_process *process = thread->process->handle;
+    const struct target *process = thread->process->handle;
     const struct machine_info *machine = machine_info(process->machine);
     uint64_t word_mask = UINT64_MAX >> (64 - 8 * machine->word_size);
     struct snapshot *snapshot = snapshot_create(process->pid, thread->tid, process->machine);
@@ -73,7 +73,7 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
         snapshot->state = snapshot->syscall == NO_SYSCALL ? 'D' : 'S';
     if (!position->pc) /* a kernel worker of io_uring, or a thread that is exiting */
         snapshot->why_empty = STACK_END_MISSED;
-    targets_deliver(targets, TAKE(snapshot));
+    targets_deliver(&targets->sink, TAKE(snapshot));
     return DONE;
 }
 
@@ -115,7 +115,7 @@ static void request_running(struct targets *targets, struct target_thread *threa
                             bool shares_cpu)
 {
     if (thread->process->related) {
-        targets_deliver_nothing(targets, thread->tid, STACK_END_NOT_STOPPED);
+        targets_deliver_nothing(&targets->sink, thread->tid, STACK_END_NOT_STOPPED);
         return;
     }
     struct capture_request request = {.process = thread->process->handle,
@@ -148,7 +148,7 @@ static void handle_unreadable(struct targets *targets, struct target_thread *thr
         snapshot->state = stat.state;
         snapshot->why_empty = STACK_END_MISSED;
         thread->requested = true;
-        targets_deliver(targets, snapshot);
+        targets_deliver(&targets->sink, snapshot);
     }
 }
 
@@ -232,11 +232,11 @@ void look_for_wakeup(struct targets *targets, struct target_thread *thread)
     snapshot->state = 'R';
     snapshot->mark = mark;
     begin_look(targets, thread, CPU_SEEN_WAITING);
-    targets_deliver(targets, TAKE(snapshot));
+    targets_deliver(&targets->sink, TAKE(snapshot));
 }
 
 void look_after_request(struct targets *targets, struct target_thread *thread)
 {
     if (try_without_stop(targets, thread, clock_monotonic()) != DONE)
-        targets_deliver_nothing(targets, thread->tid, STACK_END_MISSED);
+        targets_deliver_nothing(&targets->sink, thread->tid, STACK_END_MISSED);
 }

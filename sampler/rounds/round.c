@@ -138,7 +138,7 @@ static bool thread_count_differs(const struct target_process *process)
 {
     struct stat status;
     return process->has_gone_threads ||
-           fstatat(process->handle->directory, "task", &status, 0) < 0 ||
+           fstatat(proc_directory(process->handle), "task", &status, 0) < 0 ||
            status.st_nlink != 2 + process->threads.count;
 }
 
@@ -246,7 +246,7 @@ static void visit_process(struct round *round, struct target_process *process)
     if (is_dormant(process, run_time))
         return;
     bool engine_follows = targets_engine_follows(targets, process);
-    if (!engine_follows && !proc_process_is_current(process->handle) &&
+    if (!engine_follows && !target_is_current(process->handle) &&
         !targets_reopen_process(targets, process))
         return;
 
@@ -286,8 +286,8 @@ struct error *round_take(struct targets *targets, uint32_t count)
         if (process)
             visit_process(&round, process);
         ARRAY_FOR_EACH(child, &round.children) {
-            if (!targets_find_process(targets, *child) &&
-                targets_open_process(targets, *child, false))
+            const struct target_process *known = targets_process(targets, *child);
+            if ((!known || known->related) && targets_open_process(targets, *child, false))
                 ARRAY_PUSH(&pids, *child);
         }
     }
@@ -324,13 +324,13 @@ struct error *round_await_answers(struct targets *targets)
 void round_apply_feedback(struct targets *targets)
 {
     const struct feedback *feedback = pipeline_take_feedback(targets->pipeline);
-    ARRAY_FOR_EACH(lesson, &feedback->lessons) {
-        struct target_thread *thread = targets_thread(targets, lesson->tid);
+    ARRAY_FOR_EACH(outcome, &feedback->outcomes) {
+        struct target_thread *thread = targets_thread(targets, outcome->tid);
         if (!thread)
             continue;
-        stack_plan_learn(&thread->plan, lesson);
-        stop_policy_learn(thread, lesson);
-        if (lesson->wants_listings)
+        stack_plan_learn(&thread->plan, outcome);
+        stop_policy_learn(thread, outcome);
+        if (outcome->wants_listings)
             thread->process->early_listings = EARLY_LISTINGS;
     }
     ARRAY_FOR_EACH(pid, &feedback->processes_to_watch)

@@ -35,10 +35,11 @@ static bool is_read_by_perf(const struct targets *targets, const struct target_t
 static void count_activity(struct target_thread *thread)
 {
     struct stop_policy *policy = &thread->policy;
-    const struct proc_process *process = thread->process->handle;
+    const struct target *process = thread->process->handle;
     struct thread_stat stat;
     struct thread_status status;
-    if (!kept_files_stat(&thread->files, &stat) || !proc_read_status(process, thread->tid, &status))
+    if (!kept_files_stat(&thread->files, &stat) ||
+        !target_read_status(process, thread->tid, &status))
         return;
     struct activity_counts counts = {stat.user_ticks, stat.system_ticks,
                                      status.voluntary_switches - policy->stops +
@@ -170,7 +171,7 @@ void stop_policy_watch(const struct targets *targets, struct target_thread *thre
     if (!policy->next_watch)
         assess(thread, &thread->blocked_at, now);
     policy->next_watch = now + WATCH_INTERVAL;
-    if (!proc_read_status(thread->process->handle, thread->tid, &status))
+    if (!target_read_status(thread->process->handle, thread->tid, &status))
         return;
     bool blocks =
         status.voluntary_switches > policy->voluntary_switches + policy->stops + FEW_SWITCHES;
@@ -198,18 +199,18 @@ void stop_policy_note_running(const struct targets *targets, struct target_threa
         policy->fit = FIT_DOUBTED;
 }
 
-void stop_policy_learn(struct target_thread *thread, const struct stack_lesson *lesson)
+void stop_policy_learn(struct target_thread *thread, const struct unwind_outcome *outcome)
 {
     struct stop_policy *policy = &thread->policy;
-    bool is_too_large = lesson->whole
-                            ? lesson->reach - lesson->sp > PERF_STACK_SIZE && lesson->reach
-                            : lesson->missing_address != 0;
+    bool is_too_large = outcome->whole
+                            ? outcome->reach - outcome->sp > PERF_STACK_SIZE && outcome->reach
+                            : outcome->missing_address != 0;
     /* A perf event's sample is too old for a process that keeps swapping its libraries. */
-    if (lesson->was_running && (is_too_large || lesson->wants_listings))
+    if (outcome->was_running && (is_too_large || outcome->wants_listings))
         policy->fit = FIT_NEVER;
-    else if (lesson->was_stopped && policy->fit == FIT_DOUBTED)
+    else if (outcome->was_stopped && policy->fit == FIT_DOUBTED)
         policy->fit =
-            thread->plan.anchor - lesson->sp <= PERF_STACK_SIZE ? FIT_ASSUMED : FIT_CONFIRMED;
+            thread->plan.anchor - outcome->sp <= PERF_STACK_SIZE ? FIT_ASSUMED : FIT_CONFIRMED;
 }
 
 static bool retry(struct targets *targets, struct target_thread *thread)
@@ -218,9 +219,10 @@ static bool retry(struct targets *targets, struct target_thread *thread)
     return thread->awaits_visit;
 }
 
-bool targets_retry_with_stop(struct targets *targets, const struct snapshot *snapshot,
+bool targets_retry_with_stop(struct engine_sink *sink, const struct snapshot *snapshot,
                              bool copy_is_full)
 {
+    struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
     if (!thread || !is_read_by_perf(targets, thread) || thread->policy.fit != FIT_ASSUMED ||
         !snapshot->copy_count)
@@ -232,8 +234,9 @@ bool targets_retry_with_stop(struct targets *targets, const struct snapshot *sna
     return retry(targets, thread);
 }
 
-bool targets_retry_without_perf(struct targets *targets, pid_t tid)
+bool targets_retry_without_perf(struct engine_sink *sink, pid_t tid)
 {
+    struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, tid);
     if (!thread || !is_read_by_perf(targets, thread))
         return false;
@@ -241,9 +244,10 @@ bool targets_retry_without_perf(struct targets *targets, pid_t tid)
     return retry(targets, thread);
 }
 
-void targets_notice_effect(struct targets *targets, pid_t tid, int32_t syscall,
+void targets_notice_effect(struct engine_sink *sink, pid_t tid, int32_t syscall,
                            enum interruption_effect effect)
 {
+    struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, tid);
     if (thread && effect == EFFECT_NONE_THIS_TIME)
         thread->policy.spared_until =

@@ -9,6 +9,7 @@
 #include "sampler/engine/engine.h"
 #include "sampler/target/stack_plan.h"
 
+struct targets;
 struct target_thread;
 
 enum stack_fit {
@@ -58,4 +59,4 @@ void stop_policy_watch(const struct targets *targets, struct target_thread *thre
 /* Only a stop shows where a thread's own stack is, so one that computes gets an early one. */
 void stop_policy_note_running(const struct targets *targets, struct target_thread *thread,
                               int64_t now);
-void stop_policy_learn(struct target_thread *thread, const struct stack_lesson *lesson);
+void stop_policy_learn(struct target_thread *thread, const struct unwind_outcome *outcome);

@@ -17,12 +17,6 @@ struct target_thread *targets_thread(struct targets *targets, pid_t tid)
     return thread;
 }
 
-struct proc_process *targets_find_process(struct targets *targets, pid_t pid)
-{
-    struct target_process *process = targets_process(targets, pid);
-    return process && !process->related ? process->handle : NULL;
-}
-
 static void post_thread(struct targets *targets, const struct target_thread *thread)
 {
     struct thread_record record = {clock_unix(), thread->process->pid, thread->tid,
@@ -70,7 +64,7 @@ static void add_thread(struct targets *targets, struct target_process *process, 
     if (tid == process->pid)
         thread->plan.anchor = stat.main_stack_top;
     struct thread_status status;
-    if (process->in_pid_namespace && proc_read_status(process->handle, tid, &status))
+    if (process->in_pid_namespace && target_read_status(process->handle, tid, &status))
         thread->inner_tid = status.inner_tid;
 
     HASH_ADD_INT(targets->threads, tid, thread);
@@ -85,7 +79,7 @@ static void add_thread(struct targets *targets, struct target_process *process, 
 void targets_add_new_threads(struct targets *targets, struct target_process *process)
 {
     CLEANUP_ARRAY struct id_array tids = {0};
-    proc_list_threads(process->handle, &tids);
+    target_list_threads(process->handle, &tids);
     ARRAY_FOR_EACH(tid, &tids)
         add_thread(targets, process, *tid);
 }
@@ -114,7 +108,7 @@ static void stop_counting(struct targets *targets, struct target_thread *thread)
     if (thread->zombie)
         return;
     if (thread->requested)
-        targets_deliver_nothing(targets, thread->tid, STACK_END_MISSED);
+        targets_deliver_nothing(&targets->sink, thread->tid, STACK_END_MISSED);
     thread->zombie = true;
     targets->live_threads -= !thread->process->related;
     if (targets->engine && targets->engine->ops->forget_thread)
@@ -173,8 +167,8 @@ static void introduce_process(struct targets *targets, struct target_process *pr
     struct thread_stat stat = {0};
     struct thread_status status = {.inner_pid = process->pid};
     CLEANUP(buffer_deinit) struct buffer executable = {0};
-    proc_read_stat(process->handle, process->pid, &stat);
-    proc_read_status(process->handle, process->pid, &status);
+    target_read_stat(process->handle, process->pid, &stat);
+    target_read_status(process->handle, process->pid, &status);
     bool has_executable = proc_read_link(process->handle, "exe", &executable);
     CLEANUP_FREE char *command_line = proc_read_command_line(process->handle);
 
@@ -196,7 +190,7 @@ static void introduce_process(struct targets *targets, struct target_process *pr
     targets_add_new_threads(targets, process);
 }
 
-struct target_process *targets_add_process(struct targets *targets, struct proc_process *handle,
+struct target_process *targets_add_process(struct targets *targets, struct target *handle,
                                            bool related)
 {
     struct target_process *process = mem_zalloc(1, sizeof *process);
@@ -214,10 +208,10 @@ static bool was_refused(const struct targets *targets, pid_t pid)
     return intern_find(&targets->unreadable, &pid, sizeof pid) != INTERN_NONE;
 }
 
-static struct proc_process *open_handle(struct targets *targets, pid_t pid, bool related)
+static struct target *open_handle(struct targets *targets, pid_t pid, bool related)
 {
-    struct proc_process *handle = NULL;
-    DESTROY(error) struct error *error = proc_process_open(pid, &handle);
+    struct target *handle = NULL;
+    DESTROY(error) struct error *error = live_target_open(pid, &handle);
     if (error && error->errno_value != ESRCH && !related) {
         bool first = intern(&targets->unreadable, &pid, sizeof pid, NULL) == 0;
         pipeline_post_note(targets->pipeline, "unreadable", pid, 1, first, "%s; it is left out",
@@ -236,16 +230,16 @@ struct target_process *targets_open_process(struct targets *targets, pid_t pid, 
     /* A target may have started us. */
     if (pid == getpid() || pid == getppid() || was_refused(targets, pid))
         return NULL;
-    struct proc_process *handle = open_handle(targets, pid, related);
+    struct target *handle = open_handle(targets, pid, related);
     return handle ? targets_add_process(targets, handle, related) : NULL;
 }
 
 bool targets_reopen_process(struct targets *targets, struct target_process *process)
 {
-    struct proc_process *handle = open_handle(targets, process->pid, process->related);
+    struct target *handle = open_handle(targets, process->pid, process->related);
     /* The old folder in /proc answers only for the process that it was opened for. */
     if (proc_process_has_ended(process->handle) || was_refused(targets, process->pid)) {
-        proc_process_destroy(handle);
+        target_destroy(handle);
         targets_remove_process(targets, process);
         return false;
     }
@@ -260,7 +254,7 @@ bool targets_reopen_process(struct targets *targets, struct target_process *proc
         targets_drop_thread(targets, thread);
     }
     targets_sweep(process);
-    proc_process_destroy(process->handle);
+    target_destroy(process->handle);
     process->handle = handle;
     introduce_process(targets, process);
     return true;
@@ -274,7 +268,7 @@ static void destroy_process(struct target_process *process)
     }
     ARRAY_DEINIT(&process->threads);
     ARRAY_DEINIT(&process->warm);
-    proc_process_destroy(process->handle);
+    target_destroy(process->handle);
     free(process);
 }
 
@@ -294,24 +288,27 @@ void targets_deinit(struct targets *targets)
     interner_deinit(&targets->unreadable);
 }
 
-void targets_notice_thread(struct targets *targets, pid_t pid, pid_t tid)
+void targets_notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid)
 {
+    struct targets *targets = targets_of(sink);
     struct target_process *process = targets_open_process(targets, pid, false);
     if (process)
         add_thread(targets, process, tid);
 }
 
-void targets_notice_exec(struct targets *targets, pid_t pid)
+void targets_notice_exec(struct engine_sink *sink, pid_t pid)
 {
+    struct targets *targets = targets_of(sink);
     struct target_process *process = targets_process(targets, pid);
     if (!process)
         targets_open_process(targets, pid, false);
-    else if (!proc_process_is_current(process->handle))
+    else if (!target_is_current(process->handle))
         targets_reopen_process(targets, process);
 }
 
-void targets_notice_exit(struct targets *targets, pid_t pid, pid_t tid, int status)
+void targets_notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status)
 {
+    struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, tid);
     if (thread) {
         stop_counting(targets, thread);
@@ -325,10 +322,25 @@ void targets_notice_exit(struct targets *targets, pid_t pid, pid_t tid, int stat
         targets_remove_process(targets, process);
 }
 
-void targets_notice_reaped(struct targets *targets, pid_t pid, int status)
+void targets_notice_reaped(struct engine_sink *sink, pid_t pid, int status)
 {
+    struct targets *targets = targets_of(sink);
     if (pid != targets->launched)
         return;
     targets->launched_reaped = true;
     targets->launched_status = status;
 }
+
+const struct engine_sink_ops targets_sink_ops = {
+    .deliver = targets_deliver,
+    .deliver_nothing = targets_deliver_nothing,
+    .snapshot_stopped = targets_snapshot_stopped,
+    .copy_stack = targets_copy_stack,
+    .retry_with_stop = targets_retry_with_stop,
+    .retry_without_perf = targets_retry_without_perf,
+    .notice_effect = targets_notice_effect,
+    .notice_thread = targets_notice_thread,
+    .notice_exec = targets_notice_exec,
+    .notice_exit = targets_notice_exit,
+    .notice_reaped = targets_notice_reaped,
+};

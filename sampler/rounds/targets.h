@@ -49,7 +49,7 @@ struct target_thread {
 
 struct target_process {
     pid_t pid;
-    struct proc_process *handle;
+    struct target *handle;
     bool root;    /* named by the user */
     bool related; /* read only because a target waits for it */
     bool in_pid_namespace;
@@ -80,6 +80,7 @@ struct cpu_totals {
 };
 
 struct targets {
+    struct engine_sink sink;
     const struct settings *settings;
     struct pipeline *pipeline;
     struct engine *engine;
@@ -102,10 +103,32 @@ struct targets {
     int launched_status;
 };
 
+static inline struct targets *targets_of(struct engine_sink *sink)
+{
+    return (struct targets *)sink;
+}
+
+extern const struct engine_sink_ops targets_sink_ops;
+/* Its operations. */
+void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot);
+void targets_deliver_nothing(struct engine_sink *sink, pid_t tid, enum stack_end why);
+struct snapshot *targets_snapshot_stopped(struct engine_sink *sink, pid_t tid,
+                                          const struct stopped_registers *stopped);
+void targets_copy_stack(struct engine_sink *sink, struct snapshot *snapshot);
+bool targets_retry_with_stop(struct engine_sink *sink, const struct snapshot *snapshot,
+                             bool copy_is_full);
+bool targets_retry_without_perf(struct engine_sink *sink, pid_t tid);
+void targets_notice_effect(struct engine_sink *sink, pid_t tid, int32_t syscall,
+                           enum interruption_effect effect);
+void targets_notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid);
+void targets_notice_exec(struct engine_sink *sink, pid_t pid);
+void targets_notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status);
+void targets_notice_reaped(struct engine_sink *sink, pid_t pid, int status);
+
 void targets_deinit(struct targets *targets);
 
 /* Takes the handle, and posts the process and its threads. */
-struct target_process *targets_add_process(struct targets *targets, struct proc_process *handle,
+struct target_process *targets_add_process(struct targets *targets, struct target *handle,
                                            bool related);
 /* The same by pid, unless it is known. NULL when it cannot be read. */
 struct target_process *targets_open_process(struct targets *targets, pid_t pid, bool related);

@@ -3,18 +3,8 @@
 
 #include "base/cleanup.h"
 #include "format/record_sampling.h"
-
-struct stack_copy {
-    uint64_t address;
-    size_t size;
-    uint8_t *bytes;
-};
-
-/* A reading of a thread's schedstat. Two equal readings around a look that found the thread
- * blocked prove that it did not run between them. All zero proves nothing. */
-struct run_mark {
-    uint64_t run_time, wait_time, run_count;
-};
+#include "sampler/arch/arch.h"
+#include "sampler/target/thread.h"
 
 struct snapshot {
     int64_t time; /* Unix */

@@ -5,7 +5,7 @@
 enum { PAGE = 4096, HEADER_WORDS = 7 };
 
 /* A segment is whole pages, and starts with a header. */
-static bool read_segment(const struct proc_process *process, enum machine machine, uint64_t start,
+static bool read_segment(const struct target *process, enum machine machine, uint64_t start,
                          struct stack_segment *segment)
 {
     uint8_t bytes[HEADER_WORDS * sizeof(uint64_t)];
@@ -13,7 +13,7 @@ static bool read_segment(const struct proc_process *process, enum machine machin
     if (!start || start % PAGE)
         return false;
     struct cursor header = {.next = bytes,
-                            .left = proc_read_memory(process, start, bytes, header_size)};
+                            .left = target_read_memory(process, start, bytes, header_size)};
     segment->start = start;
     segment->previous = cursor_unsigned(&header, word);
     segment->next = cursor_unsigned(&header, word);
@@ -27,7 +27,7 @@ static bool holds(const struct stack_segment *segment, uint64_t sp)
     return sp > segment->start && sp <= segment->end;
 }
 
-bool split_stack_find(const struct proc_process *process, enum machine machine, uint64_t limit,
+bool split_stack_find(const struct target *process, enum machine machine, uint64_t limit,
                       uint64_t sp, struct stack_segment *segment)
 {
     if (!read_segment(process, machine, limit - limit % PAGE, segment))
@@ -37,7 +37,7 @@ bool split_stack_find(const struct proc_process *process, enum machine machine, 
            (read_segment(process, machine, segment->next, segment) && holds(segment, sp));
 }
 
-bool split_stack_step_out(const struct proc_process *process, enum machine machine,
+bool split_stack_step_out(const struct target *process, enum machine machine,
                           struct stack_segment *segment)
 {
     struct stack_segment outer;

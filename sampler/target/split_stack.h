@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "sampler/target/live/process.h"
+#include "sampler/target/target.h"
 
 struct stack_segment {
     uint64_t start, end;
@@ -12,8 +12,8 @@ struct stack_segment {
 };
 
 /* Finds the segment that holds `sp`, from the stack limit that the thread keeps. */
-bool split_stack_find(const struct proc_process *process, enum machine machine, uint64_t limit,
+bool split_stack_find(const struct target *process, enum machine machine, uint64_t limit,
                       uint64_t sp, struct stack_segment *segment);
 /* Moves to the segment that holds `outer_sp`. False if that is on the thread's own stack. */
-bool split_stack_step_out(const struct proc_process *process, enum machine machine,
+bool split_stack_step_out(const struct target *process, enum machine machine,
                           struct stack_segment *segment);

@@ -1,7 +1,6 @@
 #include "sampler/target/stack_plan.h"
 
 #include "sampler/arch/arch.h"
-#include "sampler/engine/host/registers.h"
 #include "sampler/target/split_stack.h"
 
 #include <sys/param.h>
@@ -23,7 +22,7 @@ enum {
     PIECE_GAP = 64 << 10,
     /* Saved registers lie below a piece's first stack pointer, and a signal's above its last. */
     PIECE_MARGIN = 512,
-    PIECE_LESSONS = 250,
+    PIECE_LIFETIME = 250,
     SWITCH_LIMIT = 4, /* from a signal stack or a split stack to another */
     SEGMENT_LIMIT = LARGEST_COPY / PAGE,
 };
@@ -67,12 +66,12 @@ static bool overlap(struct stack_piece a, struct stack_piece b)
 static void age_pieces(struct stack_plan *plan, const struct stack_pieces *used)
 {
     for (size_t i = 0; i < STACK_PIECE_LIMIT; i++) {
-        if (!plan->lessons_left[i])
+        if (!plan->outcomes_left[i])
             continue;
-        plan->lessons_left[i]--;
+        plan->outcomes_left[i]--;
         for (size_t j = 1; j < used->count; j++) {
             if (overlap(plan->pieces[i], used->items[j]))
-                plan->lessons_left[i] = PIECE_LESSONS;
+                plan->outcomes_left[i] = PIECE_LIFETIME;
         }
     }
 }
@@ -83,63 +82,64 @@ static void remember_piece(struct stack_plan *plan, struct stack_piece piece)
     size_t place = 0;
     for (size_t i = 0; i < STACK_PIECE_LIMIT; i++) {
         struct stack_piece known = plan->pieces[i];
-        if (plan->lessons_left[i] && overlap(known, piece)) {
+        if (plan->outcomes_left[i] && overlap(known, piece)) {
             piece = (struct stack_piece){MIN(known.start, piece.start), MAX(known.end, piece.end)};
-            plan->lessons_left[i] = 0;
+            plan->outcomes_left[i] = 0;
         }
-        if (plan->lessons_left[i] < plan->lessons_left[place])
+        if (plan->outcomes_left[i] < plan->outcomes_left[place])
             place = i;
     }
     plan->pieces[place] = piece;
-    plan->lessons_left[place] = PIECE_LESSONS;
+    plan->outcomes_left[place] = PIECE_LIFETIME;
 }
 
-static void learn_from_whole(struct stack_plan *plan, const struct stack_lesson *lesson)
+static void learn_from_whole(struct stack_plan *plan, const struct unwind_outcome *outcome)
 {
-    plan->last_reach = lesson->reach;
-    if (within_below(lesson->reach + ANCHOR_SLACK, plan->anchor, own_depth(plan)))
-        plan->own_depth = plan->anchor - lesson->reach;
-    else if (lesson->pieces.count == 1 && within_below(lesson->reach, plan->anchor, ANCHOR_SLACK) &&
-             within_below(lesson->sp, plan->anchor, LARGEST_COPY) &&
-             plan->anchor - lesson->sp > FIRST_OWN_DEPTH)
+    plan->last_reach = outcome->reach;
+    if (within_below(outcome->reach + ANCHOR_SLACK, plan->anchor, own_depth(plan)))
+        plan->own_depth = plan->anchor - outcome->reach;
+    else if (outcome->pieces.count == 1 &&
+             within_below(outcome->reach, plan->anchor, ANCHOR_SLACK) &&
+             within_below(outcome->sp, plan->anchor, LARGEST_COPY) &&
+             plan->anchor - outcome->sp > FIRST_OWN_DEPTH)
         plan->own_depth = LARGEST_COPY;
 }
 
-static void learn_from_cut(struct stack_plan *plan, const struct stack_lesson *lesson)
+static void learn_from_cut(struct stack_plan *plan, const struct unwind_outcome *outcome)
 {
-    const struct stack_pieces *pieces = &lesson->pieces;
-    uint64_t missing = lesson->missing_address;
+    const struct stack_pieces *pieces = &outcome->pieces;
+    uint64_t missing = outcome->missing_address;
     plan->last_reach = 0;
     for (size_t i = 1; i < pieces->count; i++)
         remember_piece(plan, pieces->items[i]);
     uint64_t first_end = pieces->count ? pieces->items[0].end : 0;
-    uint64_t wanted = MAX(4 * (missing - lesson->sp), first_end - lesson->sp);
-    if (within_below(lesson->sp, missing, LARGEST_COPY) && missing < first_end + FIRST_OWN_DEPTH)
+    uint64_t wanted = MAX(4 * (missing - outcome->sp), first_end - outcome->sp);
+    if (within_below(outcome->sp, missing, LARGEST_COPY) && missing < first_end + FIRST_OWN_DEPTH)
         plan->window = MAX(plan->window, MIN(wanted, LARGEST_COPY));
     else if (is_stack_address(missing))
         remember_piece(plan, piece_around(missing));
 }
 
-void stack_plan_learn(struct stack_plan *plan, const struct stack_lesson *lesson)
+void stack_plan_learn(struct stack_plan *plan, const struct unwind_outcome *outcome)
 {
-    age_pieces(plan, &lesson->pieces);
-    if (lesson->whole)
-        learn_from_whole(plan, lesson);
-    else if (lesson->missing_address)
-        learn_from_cut(plan, lesson);
+    age_pieces(plan, &outcome->pieces);
+    if (outcome->whole)
+        learn_from_whole(plan, outcome);
+    else if (outcome->missing_address)
+        learn_from_cut(plan, outcome);
 }
 
 /* Returns where the copy ends. */
-static uint64_t copy_range(const struct proc_process *process, struct snapshot *snapshot,
-                           uint64_t start, uint64_t end)
+static uint64_t copy_range(const struct target *process, struct snapshot *snapshot, uint64_t start,
+                           uint64_t end)
 {
     struct stack_copy *copy = snapshot_add_copy(snapshot, start, end - start);
-    copy->size = proc_read_memory(process, start, copy->bytes, end - start);
+    copy->size = target_read_memory(process, start, copy->bytes, end - start);
     /* The page below a stack pointer need not be mapped. */
     uint64_t next_page = (start | (PAGE - 1)) + 1;
     if (!copy->size && next_page < end && next_page > start) {
         copy->address = next_page;
-        copy->size = proc_read_memory(process, next_page, copy->bytes, end - next_page);
+        copy->size = target_read_memory(process, next_page, copy->bytes, end - next_page);
     }
     return copy->address + copy->size;
 }
@@ -154,7 +154,7 @@ static bool is_on_own_stack(const struct stack_plan *plan, uint64_t sp)
     return within_below(sp, plan->anchor, own_depth(plan));
 }
 
-static void copy_stack_at(const struct stack_plan *plan, const struct proc_process *process,
+static void copy_stack_at(const struct stack_plan *plan, const struct target *process,
                           struct snapshot *snapshot, uint64_t sp)
 {
     uint64_t end = sp + MAX(plan->window, snapshot->blocked ? BLOCKED_WINDOW : FIRST_WINDOW);
@@ -166,19 +166,19 @@ static void copy_stack_at(const struct stack_plan *plan, const struct proc_proce
 }
 
 /* Returns 0 for none. A thread on its own stack is spared a read for it. */
-static uint64_t split_stack_limit(const struct proc_process *process,
-                                  const struct snapshot *snapshot, bool is_elsewhere)
+static uint64_t split_stack_limit(const struct target *process, const struct snapshot *snapshot,
+                                  bool is_elsewhere)
 {
     uint64_t limit = 0, slot = snapshot->thread_pointer + arch_stack_limit_slot(snapshot->machine);
     size_t word = machine_info(snapshot->machine)->word_size;
     if (snapshot->thread_pointer && !snapshot_read(snapshot, slot, &limit, word) && is_elsewhere)
-        proc_read_memory(process, slot, &limit, word);
+        target_read_memory(process, slot, &limit, word);
     return limit;
 }
 
 /* Copies the used part of each segment from `sp` outwards, but for what the last copy has. Returns
  * the stack pointer at which the thread's own stack was left. */
-static uint64_t copy_segments(const struct proc_process *process, struct snapshot *snapshot,
+static uint64_t copy_segments(const struct target *process, struct snapshot *snapshot,
                               struct stack_segment segment, uint64_t sp)
 {
     struct stack_copy window = snapshot->copies[snapshot->copy_count - 1];
@@ -199,7 +199,7 @@ static uint64_t copy_segments(const struct proc_process *process, struct snapsho
 }
 
 /* Where the stack that was copied last, at `sp`, was entered from. Returns 0 if nothing says. */
-static uint64_t follow_outwards(const struct stack_plan *plan, const struct proc_process *process,
+static uint64_t follow_outwards(const struct stack_plan *plan, const struct target *process,
                                 struct snapshot *snapshot, uint64_t sp)
 {
     bool is_elsewhere = !is_on_own_stack(plan, sp);
@@ -215,7 +215,7 @@ static uint64_t follow_outwards(const struct stack_plan *plan, const struct proc
     return 0;
 }
 
-static void copy_remembered(const struct proc_process *process, struct snapshot *snapshot,
+static void copy_remembered(const struct target *process, struct snapshot *snapshot,
                             struct stack_piece piece)
 {
     for (size_t i = 0; i < snapshot->copy_count; i++) {
@@ -228,7 +228,7 @@ static void copy_remembered(const struct proc_process *process, struct snapshot 
         at = (copy_range(process, snapshot, at, end) | (PAGE - 1)) + 1;
 }
 
-void stack_plan_copy(const struct stack_plan *plan, const struct proc_process *process,
+void stack_plan_copy(const struct stack_plan *plan, const struct target *process,
                      struct snapshot *snapshot)
 {
     uint64_t sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
@@ -245,7 +245,7 @@ void stack_plan_copy(const struct stack_plan *plan, const struct proc_process *p
     if (!snapshot->blocked && !is_on_own_stack(plan, sp) && plan->anchor > OWN_WINDOW)
         copy_range(process, snapshot, plan->anchor - OWN_WINDOW, plan->anchor + MARGIN);
     for (size_t i = 0; i < STACK_PIECE_LIMIT; i++) {
-        if (plan->lessons_left[i])
+        if (plan->outcomes_left[i])
             copy_remembered(process, snapshot, plan->pieces[i]);
     }
 }

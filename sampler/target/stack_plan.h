@@ -7,8 +7,8 @@
  * correct the sizes, and name any other pieces that the stack runs through. */
 #pragma once
 
-#include "sampler/target/live/process.h"
 #include "sampler/target/snapshot.h"
+#include "sampler/target/target.h"
 
 enum { STACK_PIECE_LIMIT = 16 };
 
@@ -32,12 +32,12 @@ struct stack_plan {
     uint64_t own_depth; /* how far below the anchor the thread's own stack may reach */
     uint64_t window;
     uint64_t last_reach; /* where the last whole stack ended */
-    /* What earlier copies lacked. Each is copied until it has been of no use for some lessons. */
+    /* What earlier copies lacked. Each is copied until it has been of no use for some outcomes. */
     struct stack_piece pieces[STACK_PIECE_LIMIT];
-    uint8_t lessons_left[STACK_PIECE_LIMIT];
+    uint8_t outcomes_left[STACK_PIECE_LIMIT];
 };
 
-struct stack_lesson {
+struct unwind_outcome {
     pid_t tid;
     bool whole;
     bool wants_listings; /* its process swaps libraries faster than unwinding follows */
@@ -46,7 +46,7 @@ struct stack_lesson {
     struct stack_pieces pieces;
 };
 
-void stack_plan_learn(struct stack_plan *plan, const struct stack_lesson *lesson);
+void stack_plan_learn(struct stack_plan *plan, const struct unwind_outcome *outcome);
 /* Adds the copies to a snapshot that has its stack pointer. */
-void stack_plan_copy(const struct stack_plan *plan, const struct proc_process *process,
+void stack_plan_copy(const struct stack_plan *plan, const struct target *process,
                      struct snapshot *snapshot);

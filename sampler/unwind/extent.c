@@ -4,7 +4,7 @@
 
 enum { RANGE_LIMIT = 256, INSTRUCTION_LIMIT = 20000 };
 
-struct survey {
+struct extent_scan {
     struct image *image;
     struct decoder *decoder;
     struct code_range ranges[RANGE_LIMIT];
@@ -23,7 +23,7 @@ bool extent_contains(const struct extent *extent, uint64_t address)
 
 /* A function with unwind rules is taken whole, as no jump leads to its exception handlers. Other
  * code starts as one byte, and grows as it is read. */
-static void add_target(struct survey *survey, uint64_t address)
+static void add_target(struct extent_scan *survey, uint64_t address)
 {
     if (extent_contains(&survey->extent, address))
         return;
@@ -35,7 +35,7 @@ static void add_target(struct survey *survey, uint64_t address)
         survey->extent.is_open = true;
 }
 
-static void read_range(struct survey *survey, struct code_range *range)
+static void read_range(struct extent_scan *survey, struct code_range *range)
 {
     uint64_t start, end;
     bool has_bounds = image_function_bounds(survey->image, range->start, &start, &end);
@@ -67,7 +67,7 @@ static void read_range(struct survey *survey, struct code_range *range)
 const struct extent *extent_find(struct image *image, struct decoder *decoder, uint64_t entry,
                                  struct arena *storage)
 {
-    struct survey survey = {.image = image, .decoder = decoder, .extent.is_open = !decoder};
+    struct extent_scan survey = {.image = image, .decoder = decoder, .extent.is_open = !decoder};
     survey.extent.ranges = survey.ranges;
     add_target(&survey, entry);
     for (size_t i = 0; decoder && i < survey.extent.range_count; i++)

@@ -136,7 +136,7 @@ static enum trial try_unwinding(struct walk *walk, const struct walk_frame *from
                : TRIAL_FAILS;
 }
 
-struct search {
+struct caller_search {
     struct walk *walk;
     const struct walk_frame *callee;
     const struct rule *rule; /* needs the frame pointer; NULL to go by the return address alone */
@@ -145,7 +145,7 @@ struct search {
     unsigned trials;
 };
 
-static void plan(struct search *search, enum stack_end why, struct rule *chain)
+static void plan(struct caller_search *search, enum stack_end why, struct rule *chain)
 {
     struct walk *walk = search->walk;
     const struct walk_frame *callee = search->callee;
@@ -170,7 +170,7 @@ static void plan(struct search *search, enum stack_end why, struct rule *chain)
 }
 
 /* The caller, were its return address in this slot. */
-static bool caller_at(const struct search *search, uint64_t slot, struct walk_frame *caller)
+static bool caller_at(const struct caller_search *search, uint64_t slot, struct walk_frame *caller)
 {
     struct walk *walk = search->walk;
     const struct machine_info *machine = walk->machine;
@@ -184,7 +184,7 @@ static bool caller_at(const struct search *search, uint64_t slot, struct walk_fr
     return walk_try(walk, &rule, search->callee, caller) == STACK_GOES_ON;
 }
 
-static bool next_candidate(struct search *search, struct walk_frame *candidate)
+static bool next_candidate(struct caller_search *search, struct walk_frame *candidate)
 {
     struct walk *walk = search->walk;
     unsigned word_size = walk->machine->word_size;
@@ -201,7 +201,7 @@ static bool next_candidate(struct search *search, struct walk_frame *candidate)
     return false;
 }
 
-static enum trial try_candidate(struct search *search, const struct walk_frame *candidate,
+static enum trial try_candidate(struct caller_search *search, const struct walk_frame *candidate,
                                 struct trail *trail)
 {
     search->trials++;
@@ -209,7 +209,8 @@ static enum trial try_candidate(struct search *search, const struct walk_frame *
 }
 
 /* For a function whose start is known: a call to it, or else the nearest call through a pointer. */
-static bool find_call_to_function(struct search *search, struct walk_frame *caller, bool *is_called)
+static bool find_call_to_function(struct caller_search *search, struct walk_frame *caller,
+                                  bool *is_called)
 {
     struct walk_frame candidate;
     struct trail trail;
@@ -233,7 +234,7 @@ static bool find_call_to_function(struct search *search, struct walk_frame *call
 
 /* Whether a later slot gives another way to the same start of the stack. One of the two is stale.
  */
-static bool has_rival(struct search *search, const struct trail *chosen)
+static bool has_rival(struct caller_search *search, const struct trail *chosen)
 {
     struct walk *walk = search->walk;
     struct stack_use before = walk->use;
@@ -251,7 +252,7 @@ static bool has_rival(struct search *search, const struct trail *chosen)
 }
 
 /* For code of which nothing is known: the nearest call that can have led to it. */
-static enum trial find_nearest_call(struct search *search, struct walk_frame *caller,
+static enum trial find_nearest_call(struct caller_search *search, struct walk_frame *caller,
                                     struct trail *trail)
 {
     enum trial trial = TRIAL_FAILS;
@@ -262,7 +263,7 @@ static enum trial find_nearest_call(struct search *search, struct walk_frame *ca
     return trial;
 }
 
-static bool find_sole_call(struct search *search, struct walk_frame *caller)
+static bool find_sole_call(struct caller_search *search, struct walk_frame *caller)
 {
     struct trail trail;
     enum trial trial = find_nearest_call(search, caller, &trail);
@@ -275,7 +276,7 @@ enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_fr
 {
     if (search_match_call(walk, callee, caller) == CALLS_IT)
         return STACK_GOES_ON;
-    struct search search = {.walk = walk, .callee = callee, .from = frame_sp(walk, callee)};
+    struct caller_search search = {.walk = walk, .callee = callee, .from = frame_sp(walk, callee)};
     search.to =
         MIN(search.from + BLIND_SEARCH_SIZE, frame_sp(walk, caller) - walk->machine->word_size);
     struct walk_frame nearer;
@@ -291,7 +292,7 @@ enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_fr
 enum stack_end search_stack(struct walk *walk, enum stack_end why, const struct walk_frame *callee,
                             struct walk_frame *caller)
 {
-    struct search search = {.walk = walk, .callee = callee};
+    struct caller_search search = {.walk = walk, .callee = callee};
     struct rule chain;
     plan(&search, why, &chain);
     bool is_called = false;

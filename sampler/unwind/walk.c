@@ -31,8 +31,8 @@ static bool read_copies(struct walk *walk, uint64_t address, size_t size, uint64
 
 size_t walk_read_process(const struct walk *walk, uint64_t address, void *out, size_t size)
 {
-    const struct proc_process *process = space_process(walk->space);
-    return process ? proc_read_memory(process, address, out, size) : 0;
+    const struct target *process = space_process(walk->space);
+    return process ? target_read_memory(process, address, out, size) : 0;
 }
 
 static enum stack_end read_beyond_copies(struct walk *walk, uint64_t address, size_t size,

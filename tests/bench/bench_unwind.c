@@ -50,7 +50,7 @@ static void blocked_threads(void **state)
     CLEANUP(unwind_rig_deinit) struct unwind_rig rig;
     unwind_rig_init(&rig, target->pid, NULL);
     CLEANUP_ARRAY struct id_array tids = {0};
-    require(proc_list_threads(rig.process, &tids) && tids.count == THREADS);
+    require(target_list_threads(rig.process, &tids) && tids.count == THREADS);
     struct snapshot *snapshots[THREADS];
     for (size_t i = 0; i < THREADS; i++)
         snapshots[i] = unwind_rig_blocked(&rig, tids.items[i]);

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct syscall_kind *kind = syscall_table_find(table, machine, call.number % 512);
     CLEANUP(descriptor_cache_deinit) struct descriptor_cache descriptors = {0};
     CLEANUP(buffer_deinit) struct buffer out = {0};
-    struct argument argument = {.process = &(struct proc_process){.memory = memory},
+    struct argument argument = {.process = &(struct target){.memory = memory},
                                 .tid = getpid(),
                                 .word_size = machine_info(machine)->word_size,
                                 .descriptors = &descriptors,

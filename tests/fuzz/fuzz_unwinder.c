@@ -30,8 +30,8 @@ static struct error *discard(void *context, const struct record *record)
 
 static void world_init(struct world *world)
 {
-    DESTROY(proc_process) struct proc_process *self = NULL;
-    if (proc_process_open(getpid(), &self) || listing_read(self, &world->code) != LISTING_DONE)
+    DESTROY(target) struct target *self = NULL;
+    if (live_target_open(getpid(), &self) || listing_read(self, &world->code) != LISTING_DONE)
         abort();
     world->cache =
         module_cache_create(&(struct output_settings){0}, (struct record_sink){discard, NULL});

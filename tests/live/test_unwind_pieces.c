@@ -56,7 +56,7 @@ static void a_split_stack_is_whole_as_it_grows_and_shrinks(UNUSED void **state)
     require_whole_stacks("run.smp", 1);
 }
 
-/* How many samples go by before the lesson of the first arrives depends on the machine. */
+/* How many samples go by before the outcome of the first arrives depends on the machine. */
 static void require_learned(const char *shape, const char *pattern)
 {
     struct stack_tally tally = record(fixture_build("stack_shapes.c", "gcc -O2"),

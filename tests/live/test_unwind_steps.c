@@ -177,7 +177,7 @@ static void step_to_breakpoint(struct stepper *stepper)
         last_sp = snapshot->registers.value[machine->sp];
         check_instruction(stepper, snapshot, last_pc);
         uint8_t opcode;
-        require(proc_read_memory(stepper->rig.process, last_pc, &opcode, 1) == 1);
+        require(target_read_memory(stepper->rig.process, last_pc, &opcode, 1) == 1);
         if (opcode == 0xcc)
             return;
         require(ptrace(PTRACE_SINGLESTEP, stepper->pid, 0, 0) == 0);

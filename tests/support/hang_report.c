@@ -19,16 +19,16 @@ static bool add_run_counts(pid_t root, uint64_t *total)
     CLEANUP_ARRAY struct id_array pids = {0};
     ARRAY_PUSH(&pids, root);
     for (size_t i = 0; i < pids.count; i++) {
-        DESTROY(proc_process) struct proc_process *process = NULL;
-        DESTROY(error) struct error *error = proc_process_open(pids.items[i], &process);
+        DESTROY(target) struct target *process = NULL;
+        DESTROY(error) struct error *error = live_target_open(pids.items[i], &process);
         CLEANUP_ARRAY struct id_array tids = {0};
-        if (error || !proc_list_threads(process, &tids))
+        if (error || !target_list_threads(process, &tids))
             return false;
         ARRAY_FOR_EACH(tid, &tids) {
             struct thread_position position;
             struct run_mark mark;
-            if (!proc_read_position(process, *tid, &position) || position.running ||
-                position.syscall == NO_SYSCALL || !proc_read_run_mark(process, *tid, &mark))
+            if (!target_read_position(process, *tid, &position) || position.running ||
+                position.syscall == NO_SYSCALL || !target_read_run_mark(process, *tid, &mark))
                 return false;
             *total += mark.run_count;
             proc_list_children(process, *tid, &pids);

@@ -17,22 +17,22 @@ char thread_state(pid_t tid)
     return stat.state;
 }
 
-static struct proc_process *open_with_threads(pid_t pid, struct id_array *tids)
+static struct target *open_with_threads(pid_t pid, struct id_array *tids)
 {
-    struct proc_process *process = NULL;
-    WAIT_UNTIL((error_destroy(proc_process_open(pid, &process)), process != NULL));
-    proc_list_threads(process, tids);
+    struct target *process = NULL;
+    WAIT_UNTIL((error_destroy(live_target_open(pid, &process)), process != NULL));
+    target_list_threads(process, tids);
     return process;
 }
 
 bool all_threads_untraced_in(pid_t pid, const char *states)
 {
     CLEANUP_ARRAY struct id_array tids = {0};
-    DESTROY(proc_process) struct proc_process *process = open_with_threads(pid, &tids);
+    DESTROY(target) struct target *process = open_with_threads(pid, &tids);
     ARRAY_FOR_EACH(tid, &tids) {
         struct thread_status status;
         struct thread_stat stat;
-        if (proc_read_status(process, *tid, &status) && proc_read_stat(process, *tid, &stat) &&
+        if (target_read_status(process, *tid, &status) && target_read_stat(process, *tid, &stat) &&
             (status.tracer || !strchr(states, stat.state)))
             return false;
     }
@@ -49,11 +49,11 @@ void assert_left_alone(pid_t pid)
 uint64_t times_run(pid_t pid)
 {
     CLEANUP_ARRAY struct id_array tids = {0};
-    DESTROY(proc_process) struct proc_process *process = open_with_threads(pid, &tids);
+    DESTROY(target) struct target *process = open_with_threads(pid, &tids);
     uint64_t total = 0;
     ARRAY_FOR_EACH(tid, &tids) {
         struct run_mark mark;
-        total += proc_read_run_mark(process, *tid, &mark) ? mark.run_count : 0;
+        total += target_read_run_mark(process, *tid, &mark) ? mark.run_count : 0;
     }
     return total;
 }

@@ -63,7 +63,7 @@ struct traced traced_read(const char *path)
     return reading.traced;
 }
 
-static bool mapping_is_pristine(const struct proc_process *process, const struct mapping *mapping)
+static bool mapping_is_pristine(const struct target *process, const struct mapping *mapping)
 {
     size_t size = mapping->end - mapping->start;
     CLEANUP_FREE char *in_file = mem_alloc(size);
@@ -71,15 +71,16 @@ static bool mapping_is_pristine(const struct proc_process *process, const struct
     CLEANUP_FD int file = open(mapping->path, O_RDONLY | O_CLOEXEC);
     ssize_t length = pread(file, in_file, size, (off_t)mapping->offset);
     return length > 0 &&
-           proc_read_memory(process, mapping->start, in_memory, (size_t)length) == (size_t)length &&
+           target_read_memory(process, mapping->start, in_memory, (size_t)length) ==
+               (size_t)length &&
            memcmp(in_file, in_memory, (size_t)length) == 0;
 }
 
 bool code_is_pristine(pid_t pid)
 {
-    DESTROY(proc_process) struct proc_process *process = NULL;
+    DESTROY(target) struct target *process = NULL;
     CLEANUP(listing_deinit) struct listing listing = {0};
-    require(!proc_process_open(pid, &process) && listing_read(process, &listing) == LISTING_DONE);
+    require(!live_target_open(pid, &process) && listing_read(process, &listing) == LISTING_DONE);
     ARRAY_FOR_EACH(mapping, &listing.mappings)
         if (mapping_has_file(mapping) && !mapping_is_pristine(process, mapping))
             return false;
@@ -95,9 +96,9 @@ pid_t first_child(const struct child *parent)
 
 bool all_threads_asleep(pid_t pid, size_t count)
 {
-    DESTROY(proc_process) struct proc_process *process = NULL;
+    DESTROY(target) struct target *process = NULL;
     CLEANUP_ARRAY struct id_array tids = {0};
-    require(!proc_process_open(pid, &process) && proc_list_threads(process, &tids));
+    require(!live_target_open(pid, &process) && target_list_threads(process, &tids));
     ARRAY_FOR_EACH(tid, &tids)
         if (thread_state(*tid) != 'S')
             return false;

@@ -16,7 +16,7 @@ static struct error *keep_record(void *context, const struct record *record)
 void unwind_rig_init(struct unwind_rig *rig, pid_t pid, const struct output_settings *store)
 {
     *rig = (struct unwind_rig){0};
-    require(error_report(proc_process_open(pid, &rig->process)) == 0);
+    require(error_report(live_target_open(pid, &rig->process)) == 0);
     rig->cache = module_cache_create(store ? store : &(struct output_settings){0},
                                      (struct record_sink){keep_record, &rig->records});
     rig->space = space_create(rig->cache, pid, rig->process->machine, rig->process);
@@ -30,7 +30,7 @@ void unwind_rig_deinit(struct unwind_rig *rig)
         unwinder_destroy(rig->unwinders[i]);
     space_destroy(rig->space);
     module_cache_destroy(rig->cache);
-    proc_process_destroy(rig->process);
+    target_destroy(rig->process);
     buffer_deinit(&rig->records);
 }
 
@@ -42,7 +42,7 @@ static struct snapshot *capture(const struct unwind_rig *rig, pid_t tid,
     snapshot->registers = *registers;
     uint64_t start = registers->value[machine_info(machine)->sp] - arch_red_zone(machine);
     struct stack_copy *copy = snapshot_add_copy(snapshot, start, COPY_SIZE);
-    copy->size = proc_read_memory(rig->process, start, copy->bytes, COPY_SIZE);
+    copy->size = target_read_memory(rig->process, start, copy->bytes, COPY_SIZE);
     snapshot->time = clock_unix();
     return snapshot;
 }
@@ -57,7 +57,7 @@ struct snapshot *unwind_rig_stopped(const struct unwind_rig *rig, pid_t tid)
 struct snapshot *unwind_rig_blocked(const struct unwind_rig *rig, pid_t tid)
 {
     struct thread_position position;
-    WAIT_UNTIL(proc_read_position(rig->process, tid, &position) && !position.running &&
+    WAIT_UNTIL(target_read_position(rig->process, tid, &position) && !position.running &&
                position.syscall != NO_SYSCALL);
     const struct machine_info *machine = machine_info(rig->process->machine);
     struct registers registers = {0};

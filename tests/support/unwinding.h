@@ -6,7 +6,7 @@
 #include "tests/support/test.h"
 
 struct unwind_rig {
-    struct proc_process *process;
+    struct target *process;
     struct module_cache *cache;
     struct space *space;
     struct unwinder *unwinders[3]; /* by enum unwinder_kind */

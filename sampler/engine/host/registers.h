@@ -16,9 +16,3 @@ struct stopped_registers {
 /* The thread is in a ptrace stop. Each is false, with errno set, when it is gone. */
 bool arch_read_registers(pid_t tid, struct stopped_registers *out);
 bool arch_set_syscall_result(pid_t tid, int64_t result);
-
-/* The machine that a process with words of this many bytes runs as here. */
-enum machine arch_machine_of_width(unsigned word_size);
-
-/* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
-unsigned arch_red_zone(enum machine machine);

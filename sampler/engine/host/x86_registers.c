@@ -57,13 +57,3 @@ bool arch_set_syscall_result(pid_t tid, int64_t result)
 {
     return ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), result) == 0;
 }
-
-enum machine arch_machine_of_width(unsigned word_size)
-{
-    return word_size == 4 ? MACHINE_I386 : MACHINE_X86_64;
-}
-
-unsigned arch_red_zone(enum machine machine)
-{
-    return machine == MACHINE_X86_64 ? 128 : 0;
-}

@@ -303,11 +303,11 @@ static void add_with_descendants(struct task_table *tasks, pid_t root)
     ARRAY_PUSH(&pids, root);
     for (size_t i = 0; i < pids.count; i++) {
         task_table_add(tasks, pids.items[i], false);
-        DESTROY(proc_process) struct proc_process *process = NULL;
+        DESTROY(target) struct target *process = NULL;
         CLEANUP_ARRAY struct id_array tids = {0};
-        error_destroy(proc_process_open(pids.items[i], &process));
+        error_destroy(live_target_open(pids.items[i], &process));
         if (process)
-            proc_list_threads(process, &tids);
+            target_list_threads(process, &tids);
         ARRAY_FOR_EACH(tid, &tids)
             proc_list_children(process, *tid, &pids);
     }

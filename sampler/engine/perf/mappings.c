@@ -47,7 +47,7 @@ void perf_post_mapping(struct pipeline *pipeline, const struct perf_event_header
     pipeline_post_mapping(pipeline, &record);
 }
 
-void perf_post_present_mappings(struct pipeline *pipeline, const struct proc_process *process,
+void perf_post_present_mappings(struct pipeline *pipeline, const struct target *process,
                                 int64_t time)
 {
     DESTROY(listing) struct listing *listing = listing_create(process);

@@ -12,5 +12,5 @@ void perf_post_mapping(struct pipeline *pipeline, const struct perf_event_header
 
 /* Those made before our events were opened. By the time that the recording thread would read them,
  * the process may be gone. */
-void perf_post_present_mappings(struct pipeline *pipeline, const struct proc_process *process,
+void perf_post_present_mappings(struct pipeline *pipeline, const struct target *process,
                                 int64_t time);

@@ -23,7 +23,7 @@ struct task_process {
     pid_t pid, parent;
     enum machine machine;
     bool is_in_exec;
-    struct proc_process *handle; /* NULL when it could not be opened */
+    struct target *handle; /* NULL when it could not be opened */
     struct task_thread *threads;
     UT_hash_handle hh;
 };
@@ -99,7 +99,7 @@ static void forget_process(struct task_table *table, struct task_process *proces
     HASH_ITER(hh, process->threads, thread, next)
         retire_thread(table, process, thread);
     if (process->handle)
-        proc_process_destroy(process->handle);
+        target_destroy(process->handle);
     HASH_DEL(table->processes, process);
     free(process);
 }
@@ -145,9 +145,9 @@ static struct task_process *add_process(struct task_table *table, pid_t pid)
 static void open_handle(struct task_table *table, struct task_process *process)
 {
     if (process->handle)
-        proc_process_destroy(TAKE(process->handle));
-    DESTROY(proc_process) struct proc_process *handle = NULL;
-    error_destroy(proc_process_open(process->pid, &handle));
+        target_destroy(TAKE(process->handle));
+    DESTROY(target) struct target *handle = NULL;
+    error_destroy(live_target_open(process->pid, &handle));
     if (handle && !perf_ring_set_holds(table->records, is_exec_of, process->pid)) {
         process->machine = handle->machine;
         process->handle = TAKE(handle);
@@ -158,7 +158,7 @@ static void post_process(struct task_table *table, struct task_process *process,
                          bool is_fork)
 {
     open_handle(table, process);
-    struct proc_process *handle = process->handle;
+    struct target *handle = process->handle;
     const struct task_thread *leader = find_thread(process, process->pid);
     CLEANUP(buffer_deinit) struct buffer executable = {0};
     CLEANUP_FREE char *command_line = handle ? proc_read_command_line(handle) : NULL;
@@ -323,7 +323,7 @@ void task_table_sweep(struct task_table *table, int64_t time)
     struct task_process *process, *next;
     HASH_ITER(hh, table->processes, process, next) {
         sweep_threads(table, process, time, is_census);
-        if (!process->threads && !(process->handle && proc_process_is_current(process->handle)))
+        if (!process->threads && !(process->handle && target_is_current(process->handle)))
             end_process(table, process);
     }
 }
@@ -332,7 +332,7 @@ void task_table_list_threads(const struct task_table *table, struct id_array *ti
 {
     for (const struct task_process *process = table->processes; process;
          process = process->hh.next) {
-        if (!process->handle || !proc_list_threads(process->handle, tids))
+        if (!process->handle || !target_list_threads(process->handle, tids))
             ARRAY_PUSH(tids, process->pid);
     }
 }

@@ -15,7 +15,7 @@
 
 struct watched_thread {
     pid_t tid;
-    struct proc_process *process;
+    struct target *process;
     struct thread_clock clock;
     int64_t last_request, next_look;
     bool is_pending, is_in_call;
@@ -36,7 +36,7 @@ struct wall_engine {
 static void destroy_thread(struct watched_thread *thread)
 {
     thread_clock_deinit(&thread->clock);
-    proc_process_destroy(thread->process);
+    target_destroy(thread->process);
     free(thread);
 }
 
@@ -57,7 +57,7 @@ static void give_up_on(struct wall_engine *wall, struct watched_thread *thread, 
 {
     pid_t tid = thread->tid;
     drop_thread(wall, thread);
-    if (errno_value != ESRCH && targets_retry_without_perf(wall->host.targets, tid))
+    if (errno_value != ESRCH && SINK(wall->host.sink, retry_without_perf, tid))
         return;
     if (errno_value != ESRCH && !wall->has_warned) {
         wall->has_warned = true;
@@ -65,14 +65,14 @@ static void give_up_on(struct wall_engine *wall, struct watched_thread *thread, 
         message_warning("%s", error->message);
         perf_engine_note(&wall->host, "perf-unavailable", 1, error->message);
     }
-    targets_deliver_nothing(wall->host.targets, tid,
-                            errno_value == ESRCH ? STACK_END_MISSED : STACK_END_NOT_STOPPED);
+    SINK(wall->host.sink, deliver_nothing, tid,
+         errno_value == ESRCH ? STACK_END_MISSED : STACK_END_NOT_STOPPED);
 }
 
 static struct snapshot *make_snapshot(const struct watched_thread *thread, enum tick tick)
 {
     /* After an exec that the rounds have yet to notice, it would get the old program's names. */
-    bool is_current = proc_process_is_current(thread->process);
+    bool is_current = target_is_current(thread->process);
     const struct perf_sample *latest = &thread->clock.latest;
     bool is_misplaced = tick == TICK_SAMPLED && thread->is_in_call && !latest->in_kernel;
     if (tick == TICK_SAMPLED && is_current && !is_misplaced) {
@@ -103,9 +103,8 @@ static bool answer(struct wall_engine *wall, struct watched_thread *thread)
     }
     set_pending(wall, thread, false);
     DESTROY(snapshot) struct snapshot *snapshot = make_snapshot(thread, tick);
-    if (!targets_retry_with_stop(wall->host.targets, snapshot,
-                                 thread->clock.latest.stack_fills_copy))
-        targets_deliver(wall->host.targets, TAKE(snapshot));
+    if (!SINK(wall->host.sink, retry_with_stop, snapshot, thread->clock.latest.stack_fills_copy))
+        SINK(wall->host.sink, deliver, TAKE(snapshot));
     if (!thread_clock_continue(&thread->clock))
         give_up_on(wall, thread, errno);
     return true;
@@ -131,7 +130,7 @@ static void request(struct engine *engine, const struct capture_request *request
         thread = mem_alloc(sizeof *thread);
         *thread = (struct watched_thread){
             .tid = request->tid,
-            .process = proc_process_share(request->process),
+            .process = target_share(request->process),
             .clock = {.tid = request->tid,
                       .period = tick_period(wall->host.settings),
                       .with_kernel = wall->with_kernel,
@@ -165,10 +164,11 @@ static void answer_pending(struct wall_engine *wall, int64_t now)
             continue;
         thread->next_look = now + (now - thread->last_request) / 4;
         struct thread_position position;
-        bool runs = proc_read_position(thread->process, thread->tid, &position) && position.running;
+        bool runs =
+            target_read_position(thread->process, thread->tid, &position) && position.running;
         if (!answer(wall, thread) && !runs) {
             set_pending(wall, thread, false);
-            targets_deliver_nothing(wall->host.targets, thread->tid, STACK_END_MISSED);
+            SINK(wall->host.sink, deliver_nothing, thread->tid, STACK_END_MISSED);
         }
     }
 }
@@ -219,7 +219,7 @@ static void destroy(struct engine *engine)
     answer_pending(wall, clock_monotonic());
     for (const struct watched_thread *thread = wall->threads; thread; thread = thread->hh.next) {
         if (thread->is_pending)
-            targets_deliver_nothing(wall->host.targets, thread->tid, STACK_END_MISSED);
+            SINK(wall->host.sink, deliver_nothing, thread->tid, STACK_END_MISSED);
     }
     HASH_DESTROY_ALL(wall->threads, destroy_thread);
     cleanup_fd(&wall->standing_event);

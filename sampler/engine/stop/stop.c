@@ -20,28 +20,28 @@ bool stop_begin(pid_t tid)
 }
 
 /* WNOWAIT leaves a signal with the thread, which then gets it even if we are killed. */
-static struct stop peek(void)
+static struct brief_stop peek(void)
 {
     siginfo_t info = {0};
     if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) < 0)
-        return (struct stop){.kind = errno == ECHILD ? STOP_NO_TRACEES : STOP_NOT_YET};
+        return (struct brief_stop){.kind = errno == ECHILD ? STOP_NO_TRACEES : STOP_NOT_YET};
     if (!info.si_pid)
-        return (struct stop){.kind = STOP_NOT_YET};
+        return (struct brief_stop){.kind = STOP_NOT_YET};
     if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
-        return (struct stop){.kind = STOP_EXITED, .tid = info.si_pid};
+        return (struct brief_stop){.kind = STOP_EXITED, .tid = info.si_pid};
     int signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
-    return (struct stop){.kind = STOP_HELD, .tid = info.si_pid, .signal = signal};
+    return (struct brief_stop){.kind = STOP_HELD, .tid = info.si_pid, .signal = signal};
 }
 
-struct stop stop_poll(void)
+struct brief_stop stop_poll(void)
 {
-    struct stop stop = peek();
+    struct brief_stop stop = peek();
     if (stop.kind == STOP_EXITED && waitpid(stop.tid, &stop.status, WNOHANG | __WALL) != stop.tid)
         stop.kind = STOP_NOT_YET;
     return stop;
 }
 
-bool stop_read_registers(const struct stop *stop, struct stopped_registers *registers)
+bool stop_read_registers(const struct brief_stop *stop, struct stopped_registers *registers)
 {
     if (!arch_read_registers(stop->tid, registers))
         return false;
@@ -49,17 +49,27 @@ bool stop_read_registers(const struct stop *stop, struct stopped_registers *regi
     return true;
 }
 
-bool stop_release(const struct stop *stop)
+bool stop_release(const struct brief_stop *stop)
 {
     return ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) == 0;
 }
+
+struct single_stop {
+    const struct target *process;
+    pid_t tid;
+    struct run_mark mark; /* it is left alone if it has run since */
+
+    int64_t pause; /* 0 when it was left alone */
+    bool has_registers;
+    struct stopped_registers registers;
+};
 
 static bool is_still_blocked(const struct single_stop *single)
 {
     struct thread_position position;
     struct run_mark mark;
-    return proc_read_position(single->process, single->tid, &position) && !position.running &&
-           proc_read_run_mark(single->process, single->tid, &mark) &&
+    return target_read_position(single->process, single->tid, &position) && !position.running &&
+           target_read_run_mark(single->process, single->tid, &mark) &&
            run_mark_unchanged(&single->mark, &mark);
 }
 
@@ -72,7 +82,7 @@ static void *stop_from_own_thread(void *argument)
     if (!stop_begin(single->tid))
         return NULL;
     while (clock_monotonic() - start < STOP_ONCE_PATIENCE) {
-        struct stop stop = peek();
+        struct brief_stop stop = peek();
         if (stop.kind == STOP_HELD) {
             single->has_registers = stop_read_registers(&stop, &single->registers);
             stop_release(&stop);
@@ -86,11 +96,20 @@ static void *stop_from_own_thread(void *argument)
     return NULL;
 }
 
-void stop_once(struct single_stop *single)
+bool stop_blocked_thread(struct pipeline *pipeline, const struct target *process,
+                         const struct snapshot *snapshot, struct registers *registers)
 {
+    struct single_stop single = {.process = process, .tid = snapshot->tid, .mark = snapshot->mark};
+    struct thread_position position;
     pthread_t tracer;
-    if (pthread_create(&tracer, NULL, stop_from_own_thread, single) == 0)
+    if (target_read_position(process, single.tid, &position) && !position.running &&
+        interruption_is_unseen(process, single.tid, &position) &&
+        pthread_create(&tracer, NULL, stop_from_own_thread, &single) == 0)
         pthread_join(tracer, NULL);
+    if (single.pause)
+        pipeline_count_pause(pipeline, single.pause);
+    *registers = single.registers.registers;
+    return single.has_registers;
 }
 
 void stop_reap_for_tracer(pid_t spared)

@@ -20,7 +20,7 @@
 
 struct seized {
     pid_t tid;
-    struct proc_process *process;
+    struct target *process;
     int64_t check_at;
     bool was_blocked;
 };
@@ -49,20 +49,20 @@ static struct seized *find_seized(struct stop_engine *self, pid_t tid)
 
 static void forget_seized(struct stop_engine *self, struct seized *seized)
 {
-    proc_process_destroy(seized->process);
+    target_destroy(seized->process);
     *seized = self->seized.items[--self->seized.count];
 }
 
 /* `since` is the earliest that the thread can have stopped. */
-static void copy_and_release(struct stop_engine *self, const struct stop *stop, int64_t since)
+static void copy_and_release(struct stop_engine *self, const struct brief_stop *stop, int64_t since)
 {
-    struct targets *targets = self->host.targets;
+    struct engine_sink *sink = self->host.sink;
     struct seized *seized = find_seized(self, stop->tid);
     struct stopped_registers stopped;
     struct snapshot *snapshot = NULL;
     enum interruption_effect effect = EFFECT_NONE;
     if (stop_read_registers(stop, &stopped) && seized) {
-        snapshot = targets_snapshot_stopped(targets, stop->tid, &stopped);
+        snapshot = SINK(sink, snapshot_stopped, stop->tid, &stopped);
         effect = interruption_judge(seized->process, &stopped);
     }
     int64_t until = clock_monotonic();
@@ -70,11 +70,11 @@ static void copy_and_release(struct stop_engine *self, const struct stop *stop, 
 
     pipeline_count_pause(self->host.pipeline, until - since);
     if (snapshot)
-        targets_deliver(targets, snapshot);
+        SINK(sink, deliver, snapshot);
     else
-        targets_deliver_nothing(targets, stop->tid, STACK_END_MISSED);
+        SINK(sink, deliver_nothing, stop->tid, STACK_END_MISSED);
     if (effect != EFFECT_NONE)
-        targets_notice_effect(targets, stop->tid, stopped.syscall, effect);
+        SINK(sink, notice_effect, stop->tid, stopped.syscall, effect);
     if (seized && released)
         forget_seized(self, seized);
     self->engine.spent |= !seized && !released;
@@ -82,19 +82,19 @@ static void copy_and_release(struct stop_engine *self, const struct stop *stop, 
 
 static void give_up_on(struct stop_engine *self, struct seized *seized)
 {
-    targets_deliver_nothing(self->host.targets, seized->tid, STACK_END_MISSED);
+    SINK(self->host.sink, deliver_nothing, seized->tid, STACK_END_MISSED);
     forget_seized(self, seized);
 }
 
 /* Returns whether there was an event. */
 static bool handle_event(struct stop_engine *self, int64_t since)
 {
-    struct stop stop = stop_poll();
+    struct brief_stop stop = stop_poll();
     if (stop.kind == STOP_HELD) {
         copy_and_release(self, &stop, since);
     } else if (stop.kind == STOP_EXITED) {
         struct seized *seized = find_seized(self, stop.tid);
-        targets_notice_reaped(self->host.targets, stop.tid, stop.status);
+        SINK(self->host.sink, notice_reaped, stop.tid, stop.status);
         if (seized)
             give_up_on(self, seized);
     } else if (stop.kind == STOP_NO_TRACEES) {
@@ -147,12 +147,12 @@ static void spare(struct stop_engine *self, const struct capture_request *reques
 {
     struct thread_status status;
     if (request->is_first && !request->is_new && self->host.settings->sampling.prefers_perf &&
-        proc_read_status(request->process, request->tid, &status))
+        target_read_status(request->process, request->tid, &status))
         name_tracer(self, request->tid, status.tracer,
                     "running threads are read through perf events");
-    if (ask_perf(self, request) || targets_retry_without_perf(self->host.targets, request->tid))
+    if (ask_perf(self, request) || SINK(self->host.sink, retry_without_perf, request->tid))
         return;
-    targets_deliver_nothing(self->host.targets, request->tid, STACK_END_NOT_STOPPED);
+    SINK(self->host.sink, deliver_nothing, request->tid, STACK_END_NOT_STOPPED);
     if (!self->warned_no_stacks && !self->host.settings->sampling.no_stop)
         pipeline_post_note(
             self->host.pipeline, "not-stopped", request->tid, 1, true,
@@ -167,19 +167,19 @@ static void handle_refusal(struct stop_engine *self, const struct capture_reques
     struct thread_status status = {0};
     struct thread_position position;
     /* A thread that is exiting is refused in the same way. */
-    bool refused = errno != ESRCH && proc_read_status(request->process, request->tid, &status) &&
-                   proc_read_position(request->process, request->tid, &position) &&
+    bool refused = errno != ESRCH && target_read_status(request->process, request->tid, &status) &&
+                   target_read_position(request->process, request->tid, &position) &&
                    proc_thread_has_memory(request->process, request->tid);
-    /* stop_once may have it for a moment. */
+    /* stop_blocked_thread may have it for a moment. */
     if (!refused || (status.tracer && process_of(status.tracer) == getpid())) {
-        targets_deliver_nothing(self->host.targets, request->tid, STACK_END_MISSED);
+        SINK(self->host.sink, deliver_nothing, request->tid, STACK_END_MISSED);
         return;
     }
 
     bool has_stacks = ask_perf(self, request);
     if (!has_stacks)
-        targets_deliver_nothing(self->host.targets, request->tid,
-                                status.tracer ? STACK_END_OTHER_TRACER : STACK_END_MISSED);
+        SINK(self->host.sink, deliver_nothing, request->tid,
+             status.tracer ? STACK_END_OTHER_TRACER : STACK_END_MISSED);
     const char *effect = has_stacks ? "running threads are read through perf events"
                                     : "only blocked threads have stacks";
     name_tracer(self, request->tid, status.tracer, effect);
@@ -220,7 +220,7 @@ static void request(struct engine *engine, const struct capture_request *request
         return;
     }
     int64_t start = clock_monotonic();
-    ARRAY_PUSH(&self->seized, (struct seized){request->tid, proc_process_share(request->process),
+    ARRAY_PUSH(&self->seized, (struct seized){request->tid, target_share(request->process),
                                               start + CHECK_AFTER, false});
     for (int64_t now = start; !request->shares_cpu && find_seized(self, request->tid);
          now = clock_monotonic()) {
@@ -238,7 +238,7 @@ static int64_t check_slow_stops(struct stop_engine *self, int64_t now)
         struct seized *seized = &self->seized.items[i];
         struct thread_stat stat;
         if (now >= seized->check_at) {
-            bool exists = proc_read_stat(seized->process, seized->tid, &stat);
+            bool exists = target_read_stat(seized->process, seized->tid, &stat);
             bool blocked = !exists || (stat.state != 'R' && stat.state != 't');
             if (blocked && seized->was_blocked) {
                 self->engine.spent = true;

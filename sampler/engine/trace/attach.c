@@ -21,7 +21,7 @@ enum {
 static bool read_position(const struct tracee *tracee, struct thread_position *position)
 {
     return tracee->process->proc &&
-           proc_read_position(tracee->process->proc, tracee->tid, position);
+           target_read_position(tracee->process->proc, tracee->tid, position);
 }
 
 static bool is_in_syscall(const struct thread_position *position)
@@ -43,7 +43,7 @@ static bool cannot_stop(const struct tracee *tracee)
     struct thread_position position;
     struct thread_stat stat;
     return !read_position(tracee, &position) ||
-           !proc_read_stat(tracee->process->proc, tracee->tid, &stat) || stat.state == 'Z' ||
+           !target_read_stat(tracee->process->proc, tracee->tid, &stat) || stat.state == 'Z' ||
            (stat.state == 'D' && is_in_syscall(&position));
 }
 
@@ -67,7 +67,7 @@ static void settle(struct tracer *tracer)
 {
     int64_t start = clock_monotonic(), deadline = 0;
     for (;;) {
-        tracer->waiter.woken = false;
+        tracer->queue.woken = false;
         tracer_handle_stops(tracer, deadline);
         int64_t now = clock_monotonic();
         if (now > start + settle_limit || all_are_settled(tracer, now < start + settle_step))
@@ -80,7 +80,7 @@ static void settle(struct tracer *tracer)
  * writes, but not sends. */
 static uint64_t read_progress(const struct tracee *tracee)
 {
-    const struct proc_process *proc = tracee->process->proc;
+    const struct target *proc = tracee->process->proc;
     const char *name = tracee->call.kind->name;
     CLEANUP(buffer_deinit) struct buffer io = {0};
     const char *writes =
@@ -90,7 +90,7 @@ static uint64_t read_progress(const struct tracee *tracee)
     if (writes)
         return strtoull(writes + strlen("syscw:"), NULL, 10);
     struct run_mark mark = {0};
-    proc_read_run_mark(proc, tracee->tid, &mark);
+    target_read_run_mark(proc, tracee->tid, &mark);
     return mark.run_count;
 }
 
@@ -185,13 +185,13 @@ static struct error *explain_refusal(pid_t tid, int cause)
 static struct error *seize_new_threads(struct tracer *tracer, pid_t pid, bool is_target,
                                        bool *found)
 {
-    DESTROY(proc_process) struct proc_process *proc = NULL;
+    DESTROY(target) struct target *proc = NULL;
     CLEANUP_ARRAY struct id_array tids = {0};
     CLEANUP_ARRAY ARRAY(struct tracee *) seized = {0};
-    DESTROY(error) struct error *error = proc_process_open(pid, &proc);
+    DESTROY(error) struct error *error = live_target_open(pid, &proc);
     if (error)
         return error->errno_value == ENOENT || error->errno_value == ESRCH ? NULL : TAKE(error);
-    proc_list_threads(proc, &tids);
+    target_list_threads(proc, &tids);
     ARRAY_FOR_EACH(tid, &tids) {
         if (tracer_find(tracer, *tid))
             continue;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-uint64_t auxv_read(const struct proc_process *process, uint64_t type)
+uint64_t auxv_read(const struct target *process, uint64_t type)
 {
     CLEANUP(buffer_deinit) struct buffer vector = {0};
     size_t word = machine_info(process->machine)->word_size;

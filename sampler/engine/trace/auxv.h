@@ -4,4 +4,4 @@
 #include "sampler/target/live/process.h"
 
 /* The value of AT_BASE and the like; 0 for none. */
-uint64_t auxv_read(const struct proc_process *process, uint64_t type);
+uint64_t auxv_read(const struct target *process, uint64_t type);

@@ -159,8 +159,8 @@ static void dispatch(struct tracer *tracer, struct stop stop)
 
 void tracer_handle_stops(struct tracer *tracer, int64_t deadline)
 {
-    waiter_wait(&tracer->waiter, deadline, HASH_COUNT(tracer->tracees) != 1);
-    ARRAY_FOR_EACH(stop, &tracer->waiter.stops)
+    stop_queue_wait(&tracer->queue, deadline, HASH_COUNT(tracer->tracees) != 1);
+    ARRAY_FOR_EACH(stop, &tracer->queue.stops)
         dispatch(tracer, *stop);
 }
 

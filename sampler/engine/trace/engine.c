@@ -19,8 +19,7 @@ static void request(struct engine *engine, const struct capture_request *request
     struct tracer *tracer = tracer_of(engine);
     if (tracer->sampler && !request->may_interrupt)
         tracer->sampler->ops->request(tracer->sampler, request);
-    else if (request->may_interrupt ||
-             !targets_retry_without_perf(tracer->host.targets, request->tid))
+    else if (request->may_interrupt || !SINK(tracer->host.sink, retry_without_perf, request->tid))
         sample_probe_request(tracer, request);
 }
 
@@ -37,10 +36,10 @@ static int32_t current_syscall(struct engine *engine, pid_t tid)
     return tracee && tracee->call.phase != PHASE_OUTSIDE ? tracee->call.number : NO_SYSCALL;
 }
 
-/* Each chore that is not over schedules itself again. */
-static void do_chores(struct tracer *tracer, int64_t now)
+/* Each piece of work that is not over schedules itself again. */
+static void run_due_work(struct tracer *tracer, int64_t now)
 {
-    tracer->next_chore = INT64_MAX;
+    tracer->next_due = INT64_MAX;
     tracer_expire_early_stops(tracer, now);
     for (struct tracee *tracee = tracer->tracees; tracee; tracee = tracee->hh.next) {
         if (tracee->spared)
@@ -58,20 +57,20 @@ static struct error *serve(struct engine *engine, int64_t deadline)
 {
     struct tracer *tracer = tracer_of(engine);
     bool had_tracees = tracer->tracees != NULL, ended;
-    tracer->waiter.woken = false;
+    tracer->queue.woken = false;
     for (int64_t now = clock_monotonic();;) {
-        if (now >= tracer->next_chore)
-            do_chores(tracer, now);
-        tracer_handle_stops(tracer, deadline < tracer->next_chore ? deadline : tracer->next_chore);
+        if (now >= tracer->next_due)
+            run_due_work(tracer, now);
+        tracer_handle_stops(tracer, deadline < tracer->next_due ? deadline : tracer->next_due);
         ended = had_tracees && !tracer->tracees;
         if (tracer->functions)
             tracer_fail(tracer, function_tracer_check(tracer->functions, ended));
         now = clock_monotonic();
-        if (now >= deadline || tracer->waiter.woken || tracer->failure || ended)
+        if (now >= deadline || tracer->queue.woken || tracer->failure || ended)
             break;
     }
     if (ended && tracer->sampler)
-        do_chores(tracer, clock_monotonic());
+        run_due_work(tracer, clock_monotonic());
     return TAKE(tracer->failure);
 }
 
@@ -91,7 +90,7 @@ static void destroy(struct engine *engine)
     syscall_table_cleanup(&tracer->syscalls);
     descriptor_cache_deinit(&tracer->descriptors);
     buffer_deinit(&tracer->scratch);
-    waiter_deinit(&tracer->waiter);
+    stop_queue_deinit(&tracer->queue);
     ARRAY_DEINIT(&tracer->early_stops);
     error_destroy(tracer->failure);
     free(tracer);

@@ -33,7 +33,7 @@ static bool child_shares_memory(const struct tracee *parent)
     uint64_t flags = stopped.registers.value[machine_info(stopped.machine)->syscall_arguments[0]];
     if (is_named(stopped.machine, stopped.syscall, "clone3"))
         return parent->process->proc &&
-               proc_read_memory(parent->process->proc, flags, &flags, sizeof flags) &&
+               target_read_memory(parent->process->proc, flags, &flags, sizeof flags) &&
                flags & CLONE_VM;
     if (is_named(stopped.machine, stopped.syscall, "clone"))
         return flags & CLONE_VM;
@@ -71,7 +71,7 @@ static struct tracee *add_child(struct tracer *tracer, struct tracee *parent, pi
                                              .spawn = {clock_to_unix(time), parent->process->pid,
                                                        parent->tid, process->pid, tid}});
     if (is_announced_by_us(tracer, process))
-        targets_notice_thread(tracer->host.targets, process->pid, tid);
+        SINK(tracer->host.sink, notice_thread, process->pid, tid);
     return child;
 }
 
@@ -97,7 +97,7 @@ static void replace_leader(struct tracer *tracer, struct tracee *caller, const s
     pid_t former = caller->tid;
     tracer_rename(tracer, caller, stop->tid);
     if (is_announced_by_us(tracer, caller->process))
-        targets_notice_exit(tracer->host.targets, stop->tid, former, 0);
+        SINK(tracer->host.sink, notice_exit, stop->tid, former, 0);
 }
 
 static void post_exec(struct tracer *tracer, const struct tracee *tracee, pid_t former,
@@ -134,7 +134,7 @@ struct tracee *lifecycle_exec(struct tracer *tracer, const struct stop *stop)
     if (process->is_target)
         post_exec(tracer, tracee, (pid_t)former, stop->time);
     if (is_announced_by_us(tracer, process))
-        targets_notice_exec(tracer->host.targets, process->pid);
+        SINK(tracer->host.sink, notice_exec, process->pid);
     tracer_place_probes(tracer, process);
     return tracee;
 }
@@ -175,9 +175,9 @@ void lifecycle_gone(struct tracer *tracer, struct tracee *tracee, int status)
     bool ends_process = tid != pid && tracee->process->thread_count == 1;
     tracer_remove(tracer, tracee);
     if (announce)
-        targets_notice_exit(tracer->host.targets, pid, tid, status);
+        SINK(tracer->host.sink, notice_exit, pid, tid, status);
     if (announce && ends_process)
-        targets_notice_exit(tracer->host.targets, pid, pid, status);
+        SINK(tracer->host.sink, notice_exit, pid, pid, status);
     if (tid == pid)
-        targets_notice_reaped(tracer->host.targets, pid, status);
+        SINK(tracer->host.sink, notice_reaped, pid, status);
 }

@@ -11,7 +11,7 @@ void sample_probe_request(struct tracer *tracer, const struct capture_request *r
 {
     struct tracee *tracee = tracer_find(tracer, request->tid);
     if (!tracee || tracee->exiting) {
-        targets_deliver_nothing(tracer->host.targets, request->tid, STACK_END_MISSED);
+        SINK(tracer->host.sink, deliver_nothing, request->tid, STACK_END_MISSED);
         return;
     }
     int64_t now = clock_monotonic();
@@ -29,7 +29,7 @@ void sample_probe_request(struct tracer *tracer, const struct capture_request *r
 static void answer_with_nothing(struct tracer *tracer, struct tracee *tracee, enum stack_end why)
 {
     if (tracee->wants_sample)
-        targets_deliver_nothing(tracer->host.targets, tracee->tid, why);
+        SINK(tracer->host.sink, deliver_nothing, tracee->tid, why);
     tracee->wants_sample = false;
 }
 
@@ -55,8 +55,7 @@ static struct snapshot *copy_unknown_thread(const struct tracee *tracee,
 static struct snapshot *copy_thread(struct tracer *tracer, const struct tracee *tracee,
                                     const struct stopped_registers *stopped)
 {
-    struct snapshot *snapshot =
-        targets_snapshot_stopped(tracer->host.targets, tracee->tid, stopped);
+    struct snapshot *snapshot = SINK(tracer->host.sink, snapshot_stopped, tracee->tid, stopped);
     return snapshot ? snapshot : copy_unknown_thread(tracee, stopped);
 }
 
@@ -73,7 +72,7 @@ static struct stopped_registers registers_at_entry(const struct traced_syscall *
 static void deliver(struct tracer *tracer, struct tracee *tracee, struct snapshot *snapshot)
 {
     tracee->wants_sample = false;
-    targets_deliver(tracer->host.targets, snapshot);
+    SINK(tracer->host.sink, deliver, snapshot);
 }
 
 void sample_probe_take(struct tracer *tracer, struct tracee *tracee, const struct stop *stop)
@@ -97,7 +96,7 @@ void sample_probe_attend(struct tracer *tracer, struct tracee *tracee, int64_t n
         return;
     if (now < tracee->sample_due) {
         tracer_schedule(tracer, tracee->sample_due);
-    } else if (tracee->trap_follows || waiter_is_pending(tracee->tid)) {
+    } else if (tracee->trap_follows || stop_queue_is_pending(tracee->tid)) {
         tracer_schedule(tracer, now + natural_stop_wait);
     } else if (tracee->call.phase == PHASE_INSIDE && tracee->syscall_stops) {
         struct stopped_registers known = registers_at_entry(&tracee->call);
@@ -129,6 +128,6 @@ void sample_probe_check_transfer(struct tracer *tracer, struct tracee *tracee,
     if (!stopped && arch_read_registers(tracee->tid, &read))
         stopped = &read;
     if (stopped && tracee->process->proc)
-        targets_notice_effect(tracer->host.targets, tracee->tid, stopped->syscall,
-                              interruption_judge(tracee->process->proc, stopped));
+        SINK(tracer->host.sink, notice_effect, tracee->tid, stopped->syscall,
+             interruption_judge(tracee->process->proc, stopped));
 }

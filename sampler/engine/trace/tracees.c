@@ -13,9 +13,9 @@ struct traced_process *tracer_find_process(const struct tracer *tracer, pid_t pi
 
 void traced_process_reopen(struct traced_process *process)
 {
-    proc_process_cleanup(&process->proc);
+    target_cleanup(&process->proc);
     process->proc = NULL;
-    error_destroy(proc_process_open(process->pid, &process->proc));
+    error_destroy(live_target_open(process->pid, &process->proc));
 }
 
 struct traced_process *tracer_add_process(struct tracer *tracer, pid_t pid, bool is_target)
@@ -90,7 +90,7 @@ static void remove_process(struct tracer *tracer, struct traced_process *process
     HASH_DEL(tracer->processes, process);
     if (process->space)
         probed_space_destroy(process->space);
-    proc_process_cleanup(&process->proc);
+    target_cleanup(&process->proc);
     free(process);
 }
 

@@ -1,6 +1,6 @@
 /* The state of the ptrace loop, shared by the files of this folder alone.
  *
- * waiter.c waits, stop.c classifies, and dispatch.c tells the probes and resumes. The probes
+ * stop_queue.c waits, stop.c classifies, and dispatch.c tells the probes and resumes. The probes
  * (syscall_probe.c, sample_probe.c, function/) never wait or resume. */
 #pragma once
 
@@ -9,15 +9,15 @@
 #include "sampler/engine/engine.h"
 #include "sampler/engine/host/registers.h"
 #include "sampler/engine/trace/function/functions.h"
+#include "sampler/engine/trace/stop_queue.h"
 #include "sampler/engine/trace/syscall/table.h"
-#include "sampler/engine/trace/waiter.h"
 #include "sampler/target/live/thread.h"
 
 struct traced_process {
     pid_t pid;
     bool is_target;             /* else a child that we hold only until it can run by itself */
     bool before_exec;           /* the launched command, still running our own code */
-    struct proc_process *proc;  /* NULL when it cannot be read */
+    struct target *proc;        /* NULL when it cannot be read */
     struct probed_space *space; /* NULL without function probes */
     size_t thread_count;
     UT_hash_handle hh;
@@ -78,7 +78,7 @@ struct tracer {
     struct engine engine;
     struct engine_host host;
     struct engine *sampler; /* runs beside us; NULL when we take the samples */
-    struct waiter waiter;
+    struct stop_queue queue;
     struct tracee *tracees;
     struct traced_process *processes;
     ARRAY(struct stop) early_stops; /* of children whose parents have yet to report them */
@@ -88,7 +88,7 @@ struct tracer {
     struct function_tracer *functions; /* NULL without --func */
     bool probing;                      /* attaching is over, and probes may be placed */
     bool leaving, warned_spared_sleep;
-    int64_t next_chore;
+    int64_t next_due;
     uint64_t dropped;
     struct error *failure;
 };
@@ -98,11 +98,11 @@ static inline bool tracer_traces_syscalls(const struct tracer *tracer)
     return tracer->host.settings->trace.syscalls;
 }
 
-/* Asks that the chores be done by this monotonic time. */
+/* Asks that timed work be looked at by this monotonic time. */
 static inline void tracer_schedule(struct tracer *tracer, int64_t time)
 {
-    if (time < tracer->next_chore)
-        tracer->next_chore = time;
+    if (time < tracer->next_due)
+        tracer->next_due = time;
 }
 
 /* tracees.c */

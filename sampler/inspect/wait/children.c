@@ -29,10 +29,10 @@ static pid_t named_child(const struct wait_call *call)
 
 static void add_from_children(const struct inquiry *inquiry, pid_t inner)
 {
-    const struct proc_process *process = inquiry->process->proc;
+    const struct target *process = inquiry->process->proc;
     CLEANUP_ARRAY struct id_array tids = {0};
     CLEANUP_ARRAY struct id_array children = {0};
-    proc_list_threads(process, &tids);
+    target_list_threads(process, &tids);
     ARRAY_FOR_EACH(tid, &tids)
         proc_list_children(process, *tid, &children);
     /* Another thread could start a new child, whose end would do as well. */

@@ -21,7 +21,7 @@ void finding_deinit(struct finding *finding)
 
 static bool read_process(const void *process, uint64_t address, void *out, size_t size)
 {
-    return proc_read_memory(process, address, out, size) == size;
+    return target_read_memory(process, address, out, size) == size;
 }
 
 struct memory_source inquiry_memory(const struct inquiry *inquiry)
@@ -59,7 +59,7 @@ bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buff
 bool inquiry_in_own_namespace(const struct inquiry *inquiry)
 {
     struct thread_status status;
-    return proc_read_status(inquiry->process->proc, inquiry->tid, &status) && status.inner_tid &&
+    return target_read_status(inquiry->process->proc, inquiry->tid, &status) && status.inner_tid &&
            (status.inner_tid != inquiry->tid || status.inner_pid != inquiry->process->pid);
 }
 
@@ -128,7 +128,7 @@ static void inquire_path(const struct inquiry *inquiry)
     struct finding *finding = inquiry->finding;
     char path[PATH_MAX];
     size_t size =
-        proc_read_memory(inquiry->process->proc, inquiry->call->subject, path, sizeof path);
+        target_read_memory(inquiry->process->proc, inquiry->call->subject, path, sizeof path);
     finding->kind = WAIT_FILE;
     buffer_append(&finding->object, path, strnlen(path, size));
 }
@@ -138,7 +138,7 @@ static void inquire_path(const struct inquiry *inquiry)
 static bool signal_may_end_wait(const struct inquiry *inquiry)
 {
     const struct finding *finding = inquiry->finding;
-    const struct proc_process *process = inquiry->process->proc;
+    const struct target *process = inquiry->process->proc;
     CLEANUP(buffer_deinit) struct buffer text = {0};
     if (proc_read_file(process, "timers", &text) && text.length)
         return true;

@@ -19,7 +19,7 @@ struct thread_alias {
 /* What is kept about a process between looks. */
 struct waiting_process {
     pid_t pid;
-    struct proc_process *proc;
+    struct target *proc;
     struct space *space;
     bool knows_libc, has_musl;
     ARRAY(struct address_range) libc_code; /* empty in a static program */
@@ -84,7 +84,7 @@ bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out);
 /* Whether the thread's ids are not the ones that psample sees. */
 bool inquiry_in_own_namespace(const struct inquiry *inquiry);
 /* The id that the thread has in its own pid namespace; 0 when it is gone. */
-pid_t inner_tid_of(const struct proc_process *process, pid_t tid);
+pid_t inner_tid_of(const struct target *process, pid_t tid);
 void finding_note_unseen(struct finding *finding, enum wait_unseen unseen);
 /* Adds a process to the holders, once. */
 void finding_add_process(struct finding *finding, pid_t pid);

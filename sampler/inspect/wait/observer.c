@@ -84,7 +84,7 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
     waiting_process_destroy(process);
 }
 
-static struct waiter *find_or_add_waiter(struct wait_observer *observer, struct proc_process *proc,
+static struct waiter *find_or_add_waiter(struct wait_observer *observer, struct target *proc,
                                          struct space *space, pid_t tid)
 {
     struct waiter *waiter = waiter_find(observer, tid);
@@ -140,7 +140,7 @@ static void note_not_running(struct wait_observer *observer, struct waiter *wait
     waiter->call = call;
 }
 
-void wait_observer_sample(struct wait_observer *observer, struct proc_process *process,
+void wait_observer_sample(struct wait_observer *observer, struct target *process,
                           struct space *space, const struct snapshot *snapshot,
                           const struct call_stack *stack)
 {

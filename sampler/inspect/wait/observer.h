@@ -22,7 +22,7 @@ DEFINE_DESTROY(wait_observer)
 
 /* Every sample, after it is written. A blocked one is not repeated while the thread stays put. The
  * process and space last until wait_observer_process_gone, which an exec also brings. */
-void wait_observer_sample(struct wait_observer *observer, struct proc_process *process,
+void wait_observer_sample(struct wait_observer *observer, struct target *process,
                           struct space *space, const struct snapshot *snapshot,
                           const struct call_stack *stack);
 void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid);

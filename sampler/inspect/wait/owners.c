@@ -47,10 +47,10 @@ static enum futex_caller find_caller(struct waiting_process *process, uint64_t p
     return process->libc_code.count || !process->knows_libc ? CALLER_OTHER : CALLER_STATIC;
 }
 
-pid_t inner_tid_of(const struct proc_process *process, pid_t tid)
+pid_t inner_tid_of(const struct target *process, pid_t tid)
 {
     struct thread_status status;
-    if (!proc_read_status(process, tid, &status))
+    if (!target_read_status(process, tid, &status))
         return 0;
     return status.inner_tid ? status.inner_tid : tid;
 }
@@ -69,7 +69,7 @@ static void read_aliases(struct waiting_process *process)
     CLEANUP_ARRAY struct id_array tids = {0};
     process->aliases.count = 0;
     process->aliases_time = clock_unix();
-    proc_list_threads(process->proc, &tids);
+    target_list_threads(process->proc, &tids);
     ARRAY_FOR_EACH(tid, &tids)
         ARRAY_PUSH(&process->aliases,
                    (struct thread_alias){inner_tid_of(process->proc, *tid), *tid});
@@ -89,10 +89,10 @@ static pid_t find_own_thread(const struct inquiry *inquiry, pid_t inner)
         }
     }
     struct thread_stat stat;
-    if (tid && proc_read_stat(process->proc, tid, &stat))
+    if (tid && target_read_stat(process->proc, tid, &stat))
         return stat.state == 'Z' || stat.state == 'X' ? 0 : tid;
     /* A failure to read, as for want of descriptors, must not pass for the owner's end. */
-    return proc_read_stat(process->proc, inquiry->tid, &stat) ? 0 : -1;
+    return target_read_stat(process->proc, inquiry->tid, &stat) ? 0 : -1;
 }
 
 struct shared_memory {
@@ -162,10 +162,10 @@ static void search_sharers(struct finding *finding, const struct shared_memory *
             finding_note_unseen(finding, UNSEEN_UNREADABLE);
         if (sharing <= 0)
             continue;
-        DESTROY(proc_process) struct proc_process *process = NULL;
-        DESTROY(error) struct error *error = proc_process_open(*pid, &process);
+        DESTROY(target) struct target *process = NULL;
+        DESTROY(error) struct error *error = live_target_open(*pid, &process);
         CLEANUP_ARRAY struct id_array tids = {0};
-        if (error || !proc_list_threads(process, &tids))
+        if (error || !target_list_threads(process, &tids))
             finding_note_unseen(finding, UNSEEN_UNREADABLE);
         ARRAY_FOR_EACH(tid, &tids) {
             if (inner_tid_of(process, *tid) == inner)

@@ -82,7 +82,7 @@ static bool scan_mapping(struct search *search, int pagemap, const struct mappin
 
 static bool scan_memory(struct search *search)
 {
-    const struct proc_process *process = search->inquiry->process->proc;
+    const struct target *process = search->inquiry->process->proc;
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     CLEANUP_FD int pagemap = proc_open(process, "pagemap", O_RDONLY);
     if (pagemap < 0 || !proc_read_file(process, "maps", &maps))
@@ -98,12 +98,12 @@ static bool scan_memory(struct search *search)
 
 static void list_threads(struct search *search)
 {
-    const struct proc_process *process = search->inquiry->process->proc;
+    const struct target *process = search->inquiry->process->proc;
     CLEANUP_ARRAY struct id_array tids = {0};
-    proc_list_threads(process, &tids);
+    target_list_threads(process, &tids);
     ARRAY_FOR_EACH(tid, &tids) {
         struct thread_position position;
-        const char *name = proc_read_position(process, *tid, &position) && !position.running
+        const char *name = target_read_position(process, *tid, &position) && !position.running
                                ? syscall_name(process->machine, position.syscall)
                                : NULL;
         bool queued = name && text_starts_with(name, "futex") &&

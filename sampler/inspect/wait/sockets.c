@@ -88,7 +88,7 @@ static void *open_diagnostics_inside(void *descriptor)
 
 /* The kernel answers only for the asker's network namespace, so a passing thread enters the
  * target's. */
-static int open_diagnostics_of(const struct proc_process *process)
+static int open_diagnostics_of(const struct target *process)
 {
     CLEANUP_FD int network = proc_open(process, "ns/net", O_RDONLY);
     int fd = network;
@@ -154,8 +154,7 @@ static bool ask_about_unix(int diagnostics, uint64_t inode, struct unix_socket *
     return true;
 }
 
-static void describe_unix(struct socket_facts *facts, const struct proc_process *process,
-                          uint64_t inode)
+static void describe_unix(struct socket_facts *facts, const struct target *process, uint64_t inode)
 {
     struct unix_socket socket, peer;
     CLEANUP_FD int diagnostics = open_diagnostics_here();
@@ -180,7 +179,7 @@ static void describe_unix(struct socket_facts *facts, const struct proc_process 
 void socket_facts_init(struct socket_facts *facts, const struct inquiry *inquiry, int32_t fd,
                        uint64_t inode, bool find_peer)
 {
-    const struct proc_process *process = inquiry->process->proc;
+    const struct target *process = inquiry->process->proc;
     *facts = (struct socket_facts){.protocol = find_protocol(inquiry, fd)};
     if (!facts->protocol)
         return;

@@ -111,8 +111,8 @@ static void scan_process(struct survey *survey, pid_t pid)
     struct thread_stat stat;
     if (!proc_read_stat_of(pid, &stat) || stat.state != 'Z' || stat.thread_count <= 1)
         return;
-    DESTROY(proc_process) struct proc_process *process = NULL;
-    DESTROY(error) struct error *error = proc_process_open(pid, &process);
+    DESTROY(target) struct target *process = NULL;
+    DESTROY(error) struct error *error = live_target_open(pid, &process);
     if (error)
         note_unreadable(survey);
     else
@@ -179,8 +179,7 @@ static int compare_inodes(const void *left, const void *right)
                    ((const struct inet_socket *)right)->inode);
 }
 
-static void read_sockets(struct socket_table *table, const struct proc_process *process,
-                         const char *name)
+static void read_sockets(struct socket_table *table, const struct target *process, const char *name)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     if (!proc_read_file(process, name, &text))
@@ -212,7 +211,7 @@ static struct socket_table *find_socket_table(struct survey *survey, uint64_t ne
     return &survey->socket_tables.items[survey->socket_tables.count - 1];
 }
 
-const struct socket_table *survey_sockets(struct survey *survey, const struct proc_process *process,
+const struct socket_table *survey_sockets(struct survey *survey, const struct target *process,
                                           bool datagrams)
 {
     CLEANUP(buffer_deinit) struct buffer link = {0};

@@ -49,7 +49,7 @@ enum wait_unseen survey_list_processes(struct id_array *pids);
 /* Every descriptor in sight with this link, in order of pid. Valid until the next call. */
 const struct open_file *survey_open_files(struct survey *survey, const char *link, size_t *count);
 void survey_read_locks(struct survey *survey);
-const struct socket_table *survey_sockets(struct survey *survey, const struct proc_process *process,
+const struct socket_table *survey_sockets(struct survey *survey, const struct target *process,
                                           bool datagrams);
 /* NULL when there is none. */
 const struct inet_socket *socket_table_find(const struct socket_table *table, uint64_t inode);

@@ -34,8 +34,8 @@ bool waiter_is_unmoved(const struct waiter *waiter)
 {
     struct thread_position position;
     struct run_mark mark;
-    return proc_read_position(waiter->process->proc, waiter->tid, &position) && !position.running &&
-           proc_read_run_mark(waiter->process->proc, waiter->tid, &mark) &&
+    return target_read_position(waiter->process->proc, waiter->tid, &position) &&
+           !position.running && target_read_run_mark(waiter->process->proc, waiter->tid, &mark) &&
            run_mark_unchanged(&waiter->mark, &mark);
 }
 
@@ -145,8 +145,8 @@ static void watch_process(struct wait_observer *observer, pid_t pid)
         if (watched->pid == pid)
             return;
     }
-    DESTROY(proc_process) struct proc_process *process = NULL;
-    DESTROY(error) struct error *refusal = proc_process_open(pid, &process);
+    DESTROY(target) struct target *process = NULL;
+    DESTROY(error) struct error *refusal = live_target_open(pid, &process);
     bool wanted = !refusal && !is_psample(pid);
     ARRAY_PUSH(&observer->watched, (struct watched_process){pid, wanted});
     if (wanted)

@@ -57,10 +57,10 @@ static struct error *explain_refusal(const struct thread_status *target)
     });
 }
 
-char *attach_explain_loss(const struct proc_process *process, pid_t tid)
+char *attach_explain_loss(const struct target *process, pid_t tid)
 {
     struct thread_status status;
-    if (proc_read_status(process, tid, &status) && status.uid != geteuid())
+    if (target_read_status(process, tid, &status) && status.uid != geteuid())
         return mem_format("process %d now belongs to another user (uid %u), so its stacks cannot "
                           "be read; run psample with sudo",
                           process->pid, status.uid);
@@ -70,7 +70,7 @@ char *attach_explain_loss(const struct proc_process *process, pid_t tid)
                       process->pid);
 }
 
-struct error *attach_open(pid_t pid, struct proc_process **process)
+struct error *attach_open(pid_t pid, struct target **process)
 {
     struct thread_status status;
     struct thread_stat stat;
@@ -85,7 +85,7 @@ struct error *attach_open(pid_t pid, struct proc_process **process)
         return error_create("cannot attach to %d: %s is a kernel thread; -a samples the kernel too",
                             pid, stat.name);
 
-    struct error *error = proc_process_open(status.pid, process);
+    struct error *error = live_target_open(status.pid, process);
     int cause = error ? error->errno_value : 0;
     if (cause != ESRCH && cause != EACCES && cause != EPERM)
         return error;
@@ -97,12 +97,12 @@ struct error *attach_open(pid_t pid, struct proc_process **process)
                         pid, stat.parent);
 }
 
-struct candidate {
+struct named_process {
     pid_t pid, parent;
     char command[COMMAND_SHOWN + 1];
 };
 
-static bool has_name(pid_t pid, const char *name, struct candidate *candidate)
+static bool has_name(pid_t pid, const char *name, struct named_process *candidate)
 {
     struct thread_stat stat;
     if (pid == getpid() || !proc_read_stat_of(pid, &stat) || stat.is_kernel_thread)
@@ -121,18 +121,18 @@ static bool has_name(pid_t pid, const char *name, struct candidate *candidate)
         strcmp(executable, name) != 0 && !cut_name_fits)
         return false;
 
-    struct proc_process *process = NULL;
-    error_destroy(proc_process_open(pid, &process));
+    struct target *process = NULL;
+    error_destroy(live_target_open(pid, &process));
     CLEANUP_FREE char *command = process ? proc_read_command_line(process) : NULL;
-    proc_process_destroy(process);
-    *candidate = (struct candidate){.pid = pid, .parent = stat.parent};
+    target_destroy(process);
+    *candidate = (struct named_process){.pid = pid, .parent = stat.parent};
     snprintf(candidate->command, sizeof candidate->command, "%.*s", COMMAND_SHOWN,
              command ? command : stat.name);
     return true;
 }
 
 /* The one candidate whose parent is not among them, or 0. */
-static pid_t find_ancestor(const struct candidate *candidates, size_t count)
+static pid_t find_ancestor(const struct named_process *candidates, size_t count)
 {
     pid_t ancestor = 0;
     for (size_t i = 0; i < count; i++) {
@@ -150,10 +150,10 @@ static pid_t find_ancestor(const struct candidate *candidates, size_t count)
 struct error *attach_find_by_name(const char *name, bool family, pid_t *pid)
 {
     CLEANUP_ARRAY struct id_array pids = {0};
-    CLEANUP_ARRAY ARRAY(struct candidate) found = {0};
+    CLEANUP_ARRAY ARRAY(struct named_process) found = {0};
     proc_list_processes(&pids);
     ARRAY_FOR_EACH(each, &pids) {
-        struct candidate candidate;
+        struct named_process candidate;
         if (has_name(*each, name, &candidate))
             ARRAY_PUSH(&found, candidate);
     }

@@ -4,13 +4,13 @@
 #include "sampler/target/live/thread.h"
 
 /* The id of a thread stands for its process. */
-MUST_CHECK struct error *attach_open(pid_t pid, struct proc_process **process);
+MUST_CHECK struct error *attach_open(pid_t pid, struct target **process);
 
 /* The one process with this name. With `family` set, several match as their common ancestor. */
 MUST_CHECK struct error *attach_find_by_name(const char *name, bool family, pid_t *pid);
 
 /* A new string: why a process that could be read can be no longer. */
-char *attach_explain_loss(const struct proc_process *process, pid_t tid);
+char *attach_explain_loss(const struct target *process, pid_t tid);
 
 struct refusal {
     pid_t pid;

@@ -7,7 +7,7 @@ enum { TEXT_SIZE = 1536 };
 
 static const char *const file_names[KEPT_FILE_COUNT] = {"schedstat", "syscall", "stat", "sched"};
 
-struct kept_files kept_files_none(const struct proc_process *process, pid_t tid)
+struct kept_files kept_files_none(const struct target *process, pid_t tid)
 {
     return (struct kept_files){.process = process, .tid = tid, .fds = {-1, -1, -1, -1}};
 }

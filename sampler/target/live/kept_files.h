@@ -7,7 +7,7 @@
 enum kept_file { KEPT_SCHEDSTAT, KEPT_SYSCALL, KEPT_STAT, KEPT_SCHED, KEPT_FILE_COUNT };
 
 struct kept_files {
-    const struct proc_process *process;
+    const struct target *process;
     pid_t tid;
     int fds[KEPT_FILE_COUNT];
     size_t *spare; /* how many more may stay open, shared by all threads; NULL for none */
@@ -15,7 +15,7 @@ struct kept_files {
 };
 
 /* Keeps nothing open until `spare` is set. */
-struct kept_files kept_files_none(const struct proc_process *process, pid_t tid);
+struct kept_files kept_files_none(const struct target *process, pid_t tid);
 void kept_files_close(struct kept_files *files);
 void kept_files_keep_all(struct kept_files *files, bool keep_all);
 

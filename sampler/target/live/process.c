@@ -2,52 +2,67 @@
 
 #include "base/file.h"
 #include "base/guarded_file.h"
-#include "sampler/engine/host/registers.h"
+#include "sampler/arch/arch.h"
 #include "sampler/target/live/thread.h"
 
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 
 enum { FILE_LIMIT = 1 << 30 };
 
-static int open_in_thread(const struct proc_process *process, pid_t tid, const char *name,
-                          int flags)
+struct live_target {
+    struct target target;
+    int directory;
+    int memory;       /* reads nothing once the process has ended or called exec */
+    bool awaits_exec; /* it was forked, and had not called exec when it was opened */
+};
+
+static const struct live_target *live_of(const struct target *process)
+{
+    return (const struct live_target *)process;
+}
+
+int proc_directory(const struct target *process)
+{
+    return live_of(process)->directory;
+}
+
+static int open_in_thread(const struct target *process, pid_t tid, const char *name, int flags)
 {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "task/%d/%s", tid, name);
-    return openat(process->directory, path, flags | O_CLOEXEC);
+    return openat(proc_directory(process), path, flags | O_CLOEXEC);
 }
 
 /* An errno value, or 0. */
-static int try_executable_link(const struct proc_process *process, pid_t tid)
+static int try_executable_link(const struct target *process, pid_t tid)
 {
     char path[48], first;
     snprintf(path, sizeof path, "task/%d/exe", tid);
-    return readlinkat(process->directory, path, &first, 1) < 0 ? errno : 0;
+    return readlinkat(proc_directory(process), path, &first, 1) < 0 ? errno : 0;
 }
 
-bool proc_thread_has_memory(const struct proc_process *process, pid_t tid)
+bool proc_thread_has_memory(const struct target *process, pid_t tid)
 {
     int failure = try_executable_link(process, tid);
     return failure != ENOENT && failure != ESRCH;
 }
 
-bool proc_thread_denies_access(const struct proc_process *process, pid_t tid)
+bool proc_thread_denies_access(const struct target *process, pid_t tid)
 {
     /* A thread that has just ended is refused in the same way. */
     struct thread_stat stat;
-    return try_executable_link(process, tid) == EACCES && proc_read_stat(process, tid, &stat) &&
+    return try_executable_link(process, tid) == EACCES && target_read_stat(process, tid, &stat) &&
            !thread_state_is_dead(stat.state);
 }
 
-pid_t proc_live_thread(const struct proc_process *process)
+pid_t proc_live_thread(const struct target *process)
 {
     if (proc_thread_has_memory(process, process->pid))
         return process->pid;
     CLEANUP_ARRAY struct id_array tids = {0};
-    proc_list_threads(process, &tids);
+    target_list_threads(process, &tids);
     ARRAY_FOR_EACH(tid, &tids) {
         if (proc_thread_has_memory(process, *tid))
             return *tid;
@@ -57,20 +72,20 @@ pid_t proc_live_thread(const struct proc_process *process)
 }
 
 /* The folder that describes the address space. task/TID lacks map_files, but /proc/TID has it. */
-static int open_live_folder(const struct proc_process *process)
+static int open_live_folder(const struct target *process)
 {
     pid_t tid = proc_live_thread(process);
     if (!tid)
         return -1;
     if (tid == process->pid)
-        return fcntl(process->directory, F_DUPFD_CLOEXEC, 0);
+        return fcntl(proc_directory(process), F_DUPFD_CLOEXEC, 0);
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", tid);
     CLEANUP_FD int folder = open(path, O_PATH | O_CLOEXEC);
     return proc_thread_has_memory(process, tid) ? take_fd(&folder) : -1;
 }
 
-int proc_open(const struct proc_process *process, const char *name, int flags)
+int proc_open(const struct target *process, const char *name, int flags)
 {
     CLEANUP_FD int folder = open_live_folder(process);
     return folder < 0 ? -1 : openat(folder, name, flags | O_CLOEXEC);
@@ -85,27 +100,27 @@ static bool read_and_close(int opened, struct buffer *out)
     return complete;
 }
 
-bool proc_read_file(const struct proc_process *process, const char *name, struct buffer *out)
+bool proc_read_file(const struct target *process, const char *name, struct buffer *out)
 {
     return read_and_close(proc_open(process, name, O_RDONLY), out);
 }
 
-bool proc_read_thread_file(const struct proc_process *process, pid_t tid, const char *name,
+bool proc_read_thread_file(const struct target *process, pid_t tid, const char *name,
                            struct buffer *out)
 {
     return read_and_close(open_in_thread(process, tid, name, O_RDONLY), out);
 }
 
-int proc_open_thread_file(const struct proc_process *process, pid_t tid, const char *name)
+int proc_open_thread_file(const struct target *process, pid_t tid, const char *name)
 {
     return open_in_thread(process, tid, name, O_RDONLY);
 }
 
-bool proc_read_link(const struct proc_process *process, const char *name, struct buffer *out)
+bool proc_read_link(const struct target *process, const char *name, struct buffer *out)
 {
     out->length = 0;
     char *target = buffer_reserve(out, PATH_MAX);
-    ssize_t length = readlinkat(process->directory, name, target, PATH_MAX);
+    ssize_t length = readlinkat(proc_directory(process), name, target, PATH_MAX);
     if (length < 0) {
         CLEANUP_FD int folder = open_live_folder(process);
         length = folder < 0 ? -1 : readlinkat(folder, name, target, PATH_MAX);
@@ -115,7 +130,7 @@ bool proc_read_link(const struct proc_process *process, const char *name, struct
     return length >= 0;
 }
 
-char *proc_read_command_line(const struct proc_process *process)
+char *proc_read_command_line(const struct target *process)
 {
     enum { KEPT = 4096 };
     char text[KEPT];
@@ -132,59 +147,23 @@ char *proc_read_command_line(const struct proc_process *process)
 
 /* The width of the auxiliary vector tells the machine without touching a file system that may be
  * hung. It is empty only in the middle of exec. */
-static enum machine find_machine(const struct proc_process *process)
+static enum machine find_machine(const struct target *process)
 {
     uint32_t words[2] = {0};
     CLEANUP_FD int vector = proc_open(process, "auxv", O_RDONLY);
     if (read(vector, words, sizeof words) == sizeof words && words[0])
         return arch_machine_of_width(words[1] ? 4 : 8);
     Elf32_Ehdr header;
-    CLEANUP_FD int executable = guarded_open(file_place_at(process->directory, "exe"), 0, NULL);
+    CLEANUP_FD int executable =
+        guarded_open(file_place_at(proc_directory(process), "exe"), 0, NULL);
     if (read(executable, &header, sizeof header) == sizeof header)
         return machine_from_elf(header.e_machine);
     return arch_machine_of_width(sizeof(void *));
 }
 
-struct error *proc_process_open(pid_t pid, struct proc_process **out)
+static size_t read_memory(const struct target *process, uint64_t address, void *out, size_t size)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    DESTROY(proc_process) struct proc_process *process = mem_alloc(sizeof *process);
-    *process = (struct proc_process){.pid = pid, .memory = -1, .references = 1};
-    process->directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-    struct thread_stat stat;
-    if (process->directory >= 0 && proc_read_stat(process, pid, &stat)) {
-        process->awaits_exec = stat.forked_without_exec;
-        process->memory = proc_open(process, "mem", O_RDONLY);
-    }
-    if (process->memory < 0)
-        return error_from_errno(errno == ENOENT ? ESRCH : errno, "cannot read process %d", pid);
-    process->machine = find_machine(process);
-    *out = TAKE(process);
-    return NULL;
-}
-
-struct proc_process *proc_process_share(struct proc_process *process)
-{
-    if (process)
-        atomic_fetch_add(&process->references, 1);
-    return process;
-}
-
-void proc_process_destroy(struct proc_process *process)
-{
-    if (!process || atomic_fetch_sub(&process->references, 1) > 1)
-        return;
-    cleanup_fd(&process->directory);
-    cleanup_fd(&process->memory);
-    free(process);
-}
-
-size_t proc_read_memory(const struct proc_process *process, uint64_t address, void *out,
-                        size_t size)
-{
-    ssize_t got = pread(process->memory, out, size, (off_t)address);
+    ssize_t got = pread(live_of(process)->memory, out, size, (off_t)address);
     return got < 0 ? 0 : (size_t)got;
 }
 
@@ -196,26 +175,66 @@ bool proc_page_is_resident(int page_map, uint64_t address)
            entry >> PRESENT_BIT;
 }
 
-bool proc_process_is_current(const struct proc_process *process)
+static bool is_current(const struct target *process)
 {
     /* A live address space fails at address 0, and a dead one reads as empty. */
     char byte;
-    if (pread(process->memory, &byte, 1, 0) == 0)
+    if (pread(live_of(process)->memory, &byte, 1, 0) == 0)
         return false;
     /* After vfork and exec, the old address space lives on in the parent. */
     struct thread_stat stat;
-    return !process->awaits_exec ||
-           (proc_read_stat(process, process->pid, &stat) && stat.forked_without_exec);
+    return !live_of(process)->awaits_exec ||
+           (target_read_stat(process, process->pid, &stat) && stat.forked_without_exec);
 }
 
-bool proc_process_has_ended(const struct proc_process *process)
+bool proc_process_has_ended(const struct target *process)
 {
     /* A thread that takes over as the leader makes one reading fail. */
     for (int attempt = 0; attempt < 3; attempt++) {
         struct thread_stat stat;
-        if (proc_read_stat(process, process->pid, &stat) &&
+        if (target_read_stat(process, process->pid, &stat) &&
             (!thread_state_is_dead(stat.state) || stat.thread_count > 1))
             return false;
     }
     return true;
+}
+
+static void destroy(struct target *process)
+{
+    struct live_target *live = (struct live_target *)process;
+    cleanup_fd(&live->directory);
+    cleanup_fd(&live->memory);
+    free(live);
+}
+
+struct error *live_target_open(pid_t pid, struct target **out)
+{
+    static const struct target_ops ops = {
+        .read_memory = read_memory,
+        .is_current = is_current,
+        .list_threads = proc_list_threads,
+        .read_position = proc_read_position,
+        .read_stat = proc_read_stat,
+        .read_status = proc_read_status,
+        .read_run_mark = proc_read_run_mark,
+        .destroy = destroy,
+    };
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    struct live_target *live = mem_alloc(sizeof *live);
+    *live = (struct live_target){.target = {.ops = &ops, .pid = pid, .references = 1},
+                                 .directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                                 .memory = -1};
+    DESTROY(target) struct target *process = &live->target;
+
+    struct thread_stat stat;
+    if (live->directory >= 0 && proc_read_stat(process, pid, &stat)) {
+        live->awaits_exec = stat.forked_without_exec;
+        live->memory = proc_open(process, "mem", O_RDONLY);
+    }
+    if (live->memory < 0)
+        return error_from_errno(errno == ENOENT ? ESRCH : errno, "cannot read process %d", pid);
+    process->machine = find_machine(process);
+    *out = TAKE(process);
+    return NULL;
 }

@@ -8,40 +8,39 @@
 
 enum { STATUS_LIMIT = 1 << 20 };
 
-bool proc_read_position(const struct proc_process *process, pid_t tid,
-                        struct thread_position *position)
+bool proc_read_position(const struct target *process, pid_t tid, struct thread_position *position)
 {
     struct kept_files files = kept_files_none(process, tid);
     return kept_files_position(&files, position);
 }
 
-bool proc_read_stat(const struct proc_process *process, pid_t tid, struct thread_stat *stat)
+bool proc_read_stat(const struct target *process, pid_t tid, struct thread_stat *stat)
 {
     struct kept_files files = kept_files_none(process, tid);
     return kept_files_stat(&files, stat);
 }
 
-bool proc_read_run_mark(const struct proc_process *process, pid_t tid, struct run_mark *mark)
+bool proc_read_run_mark(const struct target *process, pid_t tid, struct run_mark *mark)
 {
     struct kept_files files = kept_files_none(process, tid);
     return kept_files_run_mark(&files, mark);
 }
 
-bool proc_read_status(const struct proc_process *process, pid_t tid, struct thread_status *status)
+bool proc_read_status(const struct target *process, pid_t tid, struct thread_status *status)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     return proc_read_thread_file(process, tid, "status", &text) &&
            thread_status_parse(text.data, status);
 }
 
-enum kernel_position proc_read_kernel_position(const struct proc_process *process, pid_t tid)
+enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     proc_read_thread_file(process, tid, "stack", &text);
     return kernel_position_parse(buffer_string(&text));
 }
 
-uint64_t proc_count_transfers(const struct proc_process *process, pid_t tid)
+uint64_t proc_count_transfers(const struct target *process, pid_t tid)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     proc_read_thread_file(process, tid, "io", &text);
@@ -90,9 +89,9 @@ static bool list_numbers(int parent, const char *path, struct id_array *ids)
     return ids->count > before;
 }
 
-bool proc_list_threads(const struct proc_process *process, struct id_array *tids)
+bool proc_list_threads(const struct target *process, struct id_array *tids)
 {
-    return list_numbers(process->directory, "task", tids);
+    return list_numbers(proc_directory(process), "task", tids);
 }
 
 bool proc_list_processes(struct id_array *pids)
@@ -112,7 +111,7 @@ static void search_for_children(pid_t parent, struct id_array *pids)
     }
 }
 
-bool proc_list_children(const struct proc_process *process, pid_t tid, struct id_array *pids)
+bool proc_list_children(const struct target *process, pid_t tid, struct id_array *pids)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     if (!proc_read_thread_file(process, tid, "children", &text)) {

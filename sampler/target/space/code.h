@@ -26,4 +26,4 @@ void space_disown_address(struct space *space, uint64_t address);
 bool space_wants_listings(const struct space *space);
 
 /* NULL if there is none. */
-const struct proc_process *space_process(const struct space *space);
+const struct target *space_process(const struct space *space);

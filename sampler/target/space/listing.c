@@ -67,14 +67,13 @@ static struct mapping mapping_of_answer(const struct map_query *answer, char *pa
 }
 
 /* A maps file that was opened after an exec describes the next program. */
-static enum listing_outcome done_if_current(const struct proc_process *process)
+static enum listing_outcome done_if_current(const struct target *process)
 {
-    return proc_process_is_current(process) ? LISTING_DONE : LISTING_GONE;
+    return target_is_current(process) ? LISTING_DONE : LISTING_GONE;
 }
 
-static enum listing_outcome query_up_to(const struct proc_process *process, uint64_t start,
-                                        uint64_t end, uint64_t flags, size_t count,
-                                        struct listing *listing)
+static enum listing_outcome query_up_to(const struct target *process, uint64_t start, uint64_t end,
+                                        uint64_t flags, size_t count, struct listing *listing)
 {
     CLEANUP_FD int maps = proc_open(process, "maps", O_RDONLY);
     if (maps < 0)
@@ -103,7 +102,7 @@ static enum listing_outcome query_up_to(const struct proc_process *process, uint
     return done_if_current(process);
 }
 
-enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,
+enum listing_outcome listing_query(const struct target *process, uint64_t start, uint64_t end,
                                    struct listing *listing)
 {
     /* Looking for the next executable mapping walks all those in between. */
@@ -111,14 +110,14 @@ enum listing_outcome listing_query(const struct proc_process *process, uint64_t 
     return query_up_to(process, start, end, flags, SIZE_MAX, listing);
 }
 
-enum listing_outcome listing_query_next_file(const struct proc_process *process, uint64_t address,
+enum listing_outcome listing_query_next_file(const struct target *process, uint64_t address,
                                              struct listing *listing)
 {
     return query_up_to(process, address, UINT64_MAX,
                        QUERY_READABLE | QUERY_HAS_FILE | QUERY_COVERING_OR_NEXT, 1, listing);
 }
 
-enum listing_outcome listing_read_next_file(const struct proc_process *process, uint64_t address,
+enum listing_outcome listing_read_next_file(const struct target *process, uint64_t address,
                                             struct listing *listing)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
@@ -137,7 +136,7 @@ enum listing_outcome listing_read_next_file(const struct proc_process *process, 
     return done_if_current(process);
 }
 
-enum listing_outcome listing_read(const struct proc_process *process, struct listing *listing)
+enum listing_outcome listing_read(const struct target *process, struct listing *listing)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     if (!proc_read_file(process, "maps", &text) || !text.length)
@@ -174,7 +173,7 @@ bool listing_names_our_file_so(const void *mapped_at, const struct mapping *thei
     return false;
 }
 
-struct listing *listing_create(const struct proc_process *process)
+struct listing *listing_create(const struct target *process)
 {
     DESTROY(listing) struct listing *listing = mem_zalloc(1, sizeof *listing);
     listing->time = clock_unix();
@@ -205,12 +204,12 @@ void listing_map_file_name(const struct mapping *mapping, char name[MAP_FILE_NAM
              mapping->end);
 }
 
-bool listing_still_has(const struct proc_process *process, const struct mapping *mapping)
+bool listing_still_has(const struct target *process, const struct mapping *mapping)
 {
     /* Its owner may read this link, though not follow it. */
     char name[MAP_FILE_NAME_SIZE], path[PATH_MAX];
     listing_map_file_name(mapping, name);
-    ssize_t length = readlinkat(process->directory, name, path, sizeof path - 1);
+    ssize_t length = readlinkat(proc_directory(process), name, path, sizeof path - 1);
     if (length < 0)
         return false;
     path[length] = '\0';

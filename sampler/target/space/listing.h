@@ -22,24 +22,24 @@ enum listing_outcome {
 void listing_deinit(struct listing *listing);
 
 /* All of them, in whichever way the kernel offers. NULL if the process is gone. For any thread. */
-struct listing *listing_create(const struct proc_process *process);
+struct listing *listing_create(const struct target *process);
 void listing_destroy(struct listing *listing);
 DEFINE_DESTROY(listing)
 
 /* Those that overlap [start, end), by PROCMAP_QUERY. */
-enum listing_outcome listing_query(const struct proc_process *process, uint64_t start, uint64_t end,
+enum listing_outcome listing_query(const struct target *process, uint64_t start, uint64_t end,
                                    struct listing *listing);
 /* All of them, from the text of the maps file, at a cost that grows with every mapping. */
-enum listing_outcome listing_read(const struct proc_process *process, struct listing *listing);
+enum listing_outcome listing_read(const struct target *process, struct listing *listing);
 
 /* The first readable mapping of a file from an address on, if there is one. */
-enum listing_outcome listing_query_next_file(const struct proc_process *process, uint64_t address,
+enum listing_outcome listing_query_next_file(const struct target *process, uint64_t address,
                                              struct listing *listing);
-enum listing_outcome listing_read_next_file(const struct proc_process *process, uint64_t address,
+enum listing_outcome listing_read_next_file(const struct target *process, uint64_t address,
                                             struct listing *listing);
 
 /* Whether a mapping of a file is still there, on any kernel and without reading the maps file. */
-bool listing_still_has(const struct proc_process *process, const struct mapping *mapping);
+bool listing_still_has(const struct target *process, const struct mapping *mapping);
 
 /* Whether a file that we have mapped has the same device and inode in our maps file. */
 bool listing_names_our_file_so(const void *mapped_at, const struct mapping *theirs);

@@ -11,9 +11,9 @@ enum { COMPARED_SIZE = 4096, VDSO_SIZE_LIMIT = 1 << 20 };
 /* How far into an archive's member its code may start. */
 enum { PAGE = 4096, MEMBER_SEARCH_SIZE = 256 << 20 };
 
-struct search {
+struct file_search {
     struct module_cache *cache;
-    const struct proc_process *process, *ancestor;
+    const struct target *process, *ancestor;
     const struct mapping *mapping;
     struct bytes build_id;
     uint64_t bias;
@@ -21,7 +21,7 @@ struct search {
     bool met_remote, met_hung; /* file systems on the ways that were tried */
 };
 
-static struct module *with_bias(struct search *search, struct module *module)
+static struct module *with_bias(struct file_search *search, struct module *module)
 {
     const struct mapping *mapping = search->mapping;
     if (module &&
@@ -38,20 +38,21 @@ static bool is_same_inode(const struct module_key *key, const struct mapping *ma
            key->device == makedev(mapping->device_major, mapping->device_minor);
 }
 
-static bool starts_with_same_code(const struct search *search, const struct module *module)
+static bool starts_with_same_code(const struct file_search *search, const struct module *module)
 {
     uint8_t loaded[COMPARED_SIZE];
     uint64_t offset = search->mapping->offset - module->key.elf_offset;
     uint64_t file_size = image_info(module->image)->file_size;
     if (!search->process || offset >= file_size)
         return false;
-    size_t size = proc_read_memory(search->process, search->mapping->start, loaded, sizeof loaded);
+    size_t size =
+        target_read_memory(search->process, search->mapping->start, loaded, sizeof loaded);
     if (size > file_size - offset)
         size = file_size - offset;
     return size && memcmp(loaded, image_contents(module->image) + offset, size) == 0;
 }
 
-static bool is_the_mapped_file(const struct search *search, const struct module *module)
+static bool is_the_mapped_file(const struct file_search *search, const struct module *module)
 {
     if (search->build_id.size) {
         return search->build_id.size == module->build_id_size &&
@@ -68,7 +69,7 @@ static bool is_the_mapped_file(const struct search *search, const struct module 
     return module->key.inode == search->mapping->inode && starts_with_same_code(search, module);
 }
 
-static struct module *if_mapped(struct search *search, struct module *module)
+static struct module *if_mapped(struct file_search *search, struct module *module)
 {
     module = with_bias(search, module);
     if (module && is_the_mapped_file(search, module))
@@ -79,7 +80,7 @@ static struct module *if_mapped(struct search *search, struct module *module)
 
 /* A loader can map a library straight from an archive that holds it uncompressed. Generated code is
  * mapped shared, if from a file at all, and is not worth this search. */
-static struct module *open_member(struct search *search, int fd, const struct file_facts *file)
+static struct module *open_member(struct file_search *search, int fd, const struct file_facts *file)
 {
     const struct mapping *mapping = search->mapping;
     for (uint64_t back = 0; !mapping->shared && back < mapping->offset && back < MEMBER_SEARCH_SIZE;
@@ -98,7 +99,7 @@ static struct module *open_member(struct search *search, int fd, const struct fi
     return NULL;
 }
 
-static int open_file(struct search *search, struct file_place place, uint64_t copy_from,
+static int open_file(struct file_search *search, struct file_place place, uint64_t copy_from,
                      struct file_facts *file)
 {
     int fd = guarded_open(place, copy_from, file);
@@ -107,7 +108,7 @@ static int open_file(struct search *search, struct file_place place, uint64_t co
     return fd;
 }
 
-static struct module *open_module(struct search *search, struct file_place place)
+static struct module *open_module(struct file_search *search, struct file_place place)
 {
     struct file_facts file;
     CLEANUP_FD int fd = open_file(search, place, COPY_NOTHING, &file);
@@ -134,7 +135,7 @@ static struct module *open_module(struct search *search, struct file_place place
 }
 
 /* Between the listing and now, another file may have taken the place. */
-static struct module *if_still_mapped(struct search *search, struct module *module)
+static struct module *if_still_mapped(struct file_search *search, struct module *module)
 {
     if (!module || is_same_inode(&module->key, search->mapping) ||
         listing_still_has(search->process, search->mapping))
@@ -143,17 +144,17 @@ static struct module *if_still_mapped(struct search *search, struct module *modu
     return NULL;
 }
 
-static struct module *by_map_files(struct search *search)
+static struct module *by_map_files(struct file_search *search)
 {
     if (!search->process)
         return NULL;
     char name[MAP_FILE_NAME_SIZE];
     listing_map_file_name(search->mapping, name);
-    return if_still_mapped(search,
-                           open_module(search, file_place_at(search->process->directory, name)));
+    return if_still_mapped(
+        search, open_module(search, file_place_at(proc_directory(search->process), name)));
 }
 
-static struct module *by_root_of(struct search *search, const struct proc_process *process)
+static struct module *by_root_of(struct file_search *search, const struct target *process)
 {
     if (!process || search->mapping->deleted)
         return NULL;
@@ -163,40 +164,40 @@ static struct module *by_root_of(struct search *search, const struct proc_proces
     return if_mapped(search, open_module(search, file_place_in_root(root, search->mapping->path)));
 }
 
-static struct module *by_own_root(struct search *search)
+static struct module *by_own_root(struct file_search *search)
 {
     return by_root_of(search, search->process);
 }
 
-static struct module *by_ancestor_root(struct search *search)
+static struct module *by_ancestor_root(struct file_search *search)
 {
     return by_root_of(search, search->ancestor);
 }
 
 /* For a process that has ended, and under chroot, where the kernel gives the path as we see it. */
-static struct module *by_our_path(struct search *search)
+static struct module *by_our_path(struct file_search *search)
 {
     return if_mapped(search, open_module(search, file_place_at(AT_FDCWD, search->mapping->path)));
 }
 
-static struct module *by_executable_link(struct search *search)
+static struct module *by_executable_link(struct file_search *search)
 {
     CLEANUP_FD int folder = search->process ? proc_open(search->process, ".", O_PATH) : -1;
     if (folder < 0)
         return NULL;
     /* It may well be another file, whose troubles are not this one's. */
-    struct search trial = *search;
+    struct file_search trial = *search;
     struct module *module = open_module(&trial, file_place_at(folder, "exe"));
     search->found_other_format = trial.found_other_format;
     return if_mapped(search, module);
 }
 
-static struct module *among_open_files(struct search *search)
+static struct module *among_open_files(struct file_search *search)
 {
     return if_mapped(search, module_find_open(search->cache, search->mapping, NULL));
 }
 
-static struct module *from_memory(struct search *search)
+static struct module *from_memory(struct file_search *search)
 {
     if (!search->process)
         return NULL;
@@ -227,14 +228,14 @@ static struct module *own_vdso(struct module_cache *cache, enum machine machine)
     return module_from_bytes(cache, header, size, "[vdso]");
 }
 
-static struct module *find_vdso(struct search *search, enum machine machine)
+static struct module *find_vdso(struct file_search *search, enum machine machine)
 {
     struct module *module = own_vdso(search->cache, machine);
     const struct mapping *mapping = search->mapping;
     size_t size = mapping->end - mapping->start;
     if (!module && search->process && size <= VDSO_SIZE_LIMIT) {
         CLEANUP_FREE uint8_t *bytes = mem_alloc(size);
-        if (proc_read_memory(search->process, mapping->start, bytes, size) == size)
+        if (target_read_memory(search->process, mapping->start, bytes, size) == size)
             module = module_from_bytes(search->cache, bytes, size, mapping->path);
     }
     return with_bias(search, module);
@@ -243,11 +244,11 @@ static struct module *find_vdso(struct search *search, enum machine machine)
 struct module *locate_module(struct module_cache *cache, const struct mapper *mapper,
                              const struct mapping *mapping, struct bytes build_id, uint64_t *bias)
 {
-    static struct module *(*const ways[])(struct search *) = {
+    static struct module *(*const ways[])(struct file_search *) = {
         by_map_files,       by_own_root,      by_our_path, by_ancestor_root,
         by_executable_link, among_open_files, from_memory};
-    struct search search = {cache, mapper->process, mapper->ancestor, mapping,
-                            .build_id = build_id};
+    struct file_search search = {cache, mapper->process, mapper->ancestor, mapping,
+                                 .build_id = build_id};
     struct module *module = NULL;
     if (strcmp(mapping->path, "[vdso]") == 0) {
         module = find_vdso(&search, mapper->machine);

@@ -6,8 +6,8 @@
 /* The process that made a mapping. */
 struct mapper {
     enum machine machine;
-    struct proc_process *process;  /* NULL if it was gone too soon */
-    struct proc_process *ancestor; /* likely to have the same root; may be NULL */
+    struct target *process;  /* NULL if it was gone too soon */
+    struct target *ancestor; /* likely to have the same root; may be NULL */
 };
 
 /* A new reference, and its load bias. NULL for what is not ELF, and where no file can be shown to

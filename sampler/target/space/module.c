@@ -236,8 +236,7 @@ struct module *module_find_open(struct module_cache *cache, const struct mapping
     return found ? module_share(cache, found) : NULL;
 }
 
-bool module_is_loaded_at(const struct module *module, const struct proc_process *process,
-                         uint64_t bias)
+bool module_is_loaded_at(const struct module *module, const struct target *process, uint64_t bias)
 {
     uint8_t loaded[BUILD_ID_LIMIT];
     size_t size = module->build_id_size;
@@ -246,6 +245,6 @@ bool module_is_loaded_at(const struct module *module, const struct proc_process 
     CLEANUP_FD int page_map = module->is_remote ? proc_open(process, "pagemap", O_RDONLY) : -1;
     return (!module->is_remote ||
             proc_page_is_resident(page_map, bias + module->build_id_address)) &&
-           proc_read_memory(process, bias + module->build_id_address, loaded, size) == size &&
+           target_read_memory(process, bias + module->build_id_address, loaded, size) == size &&
            memcmp(loaded, module->build_id, size) == 0;
 }

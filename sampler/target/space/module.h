@@ -75,8 +75,7 @@ struct module *module_share(struct module_cache *cache, struct module *module);
 void module_release(struct module_cache *cache, struct module *module);
 
 /* Whether the process has this module's build-id where it would be under this bias. */
-bool module_is_loaded_at(const struct module *module, const struct proc_process *process,
-                         uint64_t bias);
+bool module_is_loaded_at(const struct module *module, const struct target *process, uint64_t bias);
 
 /* Says, once, that a file's file system does not answer. */
 void module_cache_note_unanswered(struct module_cache *cache, const char *path);

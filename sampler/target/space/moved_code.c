@@ -16,18 +16,17 @@ static uint64_t page_end(uint64_t address)
 }
 
 /* The range lies within one page. */
-static bool has_bytes_of(const struct region *file, const struct proc_process *process,
-                         uint64_t start, uint64_t end)
+static bool has_bytes_of(const struct region *file, const struct target *process, uint64_t start,
+                         uint64_t end)
 {
     uint8_t loaded[PAGE];
     size_t size = end - start, available;
     const uint8_t *bytes = image_bytes_at(file->module->image, start - file->bias, &available);
-    return bytes && available >= size && proc_read_memory(process, start, loaded, size) == size &&
+    return bytes && available >= size && target_read_memory(process, start, loaded, size) == size &&
            memcmp(loaded, bytes, size) == 0;
 }
 
-bool moved_code_is_at(const struct region *region, const struct proc_process *process,
-                      uint64_t address)
+bool moved_code_is_at(const struct region *region, const struct target *process, uint64_t address)
 {
     return has_bytes_of(region, process, MAX(region->mapping.start, page_end(address) - PAGE),
                         MIN(region->mapping.end, page_end(address)));
@@ -35,7 +34,7 @@ bool moved_code_is_at(const struct region *region, const struct proc_process *pr
 
 struct split {
     struct module_cache *cache;
-    const struct proc_process *process;
+    const struct target *process;
     const struct region *whole, *file;
     region_list *parts;
     uint64_t covered; /* the parts reach up to here */

@@ -23,5 +23,4 @@ enum moved_code_outcome moved_code_split(struct module_cache *cache, const struc
                                          region_list *parts);
 
 /* Whether a moved region still has the file's bytes in the page around an address. */
-bool moved_code_is_at(const struct region *region, const struct proc_process *process,
-                      uint64_t address);
+bool moved_code_is_at(const struct region *region, const struct target *process, uint64_t address);

@@ -25,13 +25,13 @@ void perf_map_rewind(struct perf_map *map)
         .place = map->place, .fd = map->fd, .is_remote = map->is_remote, .refused = map->refused};
 }
 
-static void update_place(struct perf_map_place *place, const struct proc_process *process)
+static void update_place(struct perf_map_place *place, const struct target *process)
 {
     struct thread_status status;
     struct thread_stat leader;
     CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
-    if (root < 0 || !proc_read_status(process, process->pid, &status) ||
-        !proc_read_stat(process, process->pid, &leader))
+    if (root < 0 || !target_read_status(process, process->pid, &status) ||
+        !target_read_stat(process, process->pid, &leader))
         return;
     cleanup_fd(&place->root);
     *place = (struct perf_map_place){take_fd(&root), process->pid,
@@ -71,8 +71,7 @@ static void open_map(struct perf_map *map, struct module_cache *cache)
     map->is_remote = file.is_remote;
 }
 
-void perf_map_find(struct perf_map *map, const struct proc_process *process,
-                   struct module_cache *cache)
+void perf_map_find(struct perf_map *map, const struct target *process, struct module_cache *cache)
 {
     struct stat file;
     if (map->refused ||

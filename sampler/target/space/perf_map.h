@@ -28,8 +28,7 @@ void perf_map_init(struct perf_map *map);
 void perf_map_deinit(struct perf_map *map);
 
 /* Opens the file, as the process sees and names it, unless it is open. */
-void perf_map_find(struct perf_map *map, const struct proc_process *process,
-                   struct module_cache *cache);
+void perf_map_find(struct perf_map *map, const struct target *process, struct module_cache *cache);
 /* Sends the whole lines that are new. Malformed ones are skipped. */
 void perf_map_send(struct perf_map *map, pid_t pid, struct module_cache *cache);
 void perf_map_rewind(struct perf_map *map);

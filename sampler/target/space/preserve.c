@@ -65,7 +65,7 @@ static struct error *save(struct module_cache *cache, const char *folder_path, c
 
 /* NULL unless only the process can see it. */
 static struct image *find_hidden_debug_file(const struct module *module, const char *path,
-                                            const struct proc_process *process)
+                                            const struct target *process)
 {
     CLEANUP_FD int root = process ? proc_open(process, "root", O_PATH | O_DIRECTORY) : -1;
     if (root < 0 || image_has_debug_section(module->image, ".debug_info"))
@@ -98,7 +98,7 @@ static char *choose_folder(const struct module_cache *cache, const struct module
 }
 
 static struct error *save_module(struct module_cache *cache, const struct module *module,
-                                 const char *path, const struct proc_process *process)
+                                 const char *path, const struct target *process)
 {
     if (!guarded_answers(file_place_at(AT_FDCWD, cache->store)))
         return error_create("%s: %s", cache->store, guarded_error_text(ETIMEDOUT));
@@ -109,7 +109,7 @@ static struct error *save_module(struct module_cache *cache, const struct module
 }
 
 bool preserve_module(struct module_cache *cache, struct module *module, const char *path,
-                     const struct proc_process *process)
+                     const struct target *process)
 {
     if (!cache->store || module->store_refused)
         return true;

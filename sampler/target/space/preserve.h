@@ -6,4 +6,4 @@
 /* Does nothing while `path`, as we see it, is the module's file. Returns whether the matter is
  * settled, so that there is no need to ask again. `process` may be NULL. */
 bool preserve_module(struct module_cache *cache, struct module *module, const char *path,
-                     const struct proc_process *process);
+                     const struct target *process);

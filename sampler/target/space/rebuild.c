@@ -16,7 +16,7 @@ enum {
 };
 
 struct source {
-    const struct proc_process *process;
+    const struct target *process;
     bool resident_only;
     int page_map;
 };
@@ -45,7 +45,7 @@ static bool may_read(const struct source *source, uint64_t address, uint64_t siz
 static bool read_all(const struct source *source, uint64_t address, void *out, size_t size)
 {
     return may_read(source, address, size) &&
-           proc_read_memory(source->process, address, out, size) == size;
+           target_read_memory(source->process, address, out, size) == size;
 }
 
 static Elf64_Phdr widen(const uint8_t *bytes, bool is_64_bit)
@@ -204,7 +204,7 @@ static enum rebuild_outcome copy_segment(const struct source *source, uint64_t a
         size = MIN(PAGE - (address + done) % PAGE, segment->p_filesz - done);
         if (!may_read(source, address + done, size))
             continue;
-        if (proc_read_memory(source->process, address + done, page, size) != size)
+        if (target_read_memory(source->process, address + done, page, size) != size)
             return REBUILD_FAILED;
         if (memcmp(page, zeros, size) == 0)
             continue;
@@ -271,9 +271,8 @@ static void drop_tables_with_holes(const struct source *source, const struct lay
     }
 }
 
-enum rebuild_outcome rebuild_image(const struct proc_process *process,
-                                   const struct mapping *mapping, struct rebuild_limits limits,
-                                   struct rebuilt_image *out)
+enum rebuild_outcome rebuild_image(const struct target *process, const struct mapping *mapping,
+                                   struct rebuild_limits limits, struct rebuilt_image *out)
 {
     CLEANUP_FD int page_map = limits.resident_only ? proc_open(process, "pagemap", O_RDONLY) : -1;
     const struct source source = {process, limits.resident_only, page_map};

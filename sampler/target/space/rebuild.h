@@ -20,6 +20,5 @@ enum rebuild_outcome { REBUILD_DONE, REBUILD_FAILED, REBUILD_TOO_LARGE };
 
 /* Makes an ELF image that has the code, unwind tables and dynamic symbols of the file behind a
  * mapping. It has no sections, and none of the process's data. */
-enum rebuild_outcome rebuild_image(const struct proc_process *process,
-                                   const struct mapping *mapping, struct rebuild_limits limits,
-                                   struct rebuilt_image *out);
+enum rebuild_outcome rebuild_image(const struct target *process, const struct mapping *mapping,
+                                   struct rebuild_limits limits, struct rebuilt_image *out);

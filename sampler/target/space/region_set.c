@@ -112,7 +112,7 @@ static bool is_unchanged(const struct region_set *set, const struct region *regi
 {
     return listing_same_mapping(&region->listed, mapping) &&
            (!region->has_witness || region->is_moved || is_witnessed(set, region) ||
-            !proc_process_is_current(set->mapper.process));
+            !target_is_current(set->mapper.process));
 }
 
 static bool overlaps_posted(const struct region_set *set, const struct mapping *mapping)
@@ -176,7 +176,7 @@ static bool query(struct region_set *set, uint64_t start, uint64_t end, struct l
 static bool can_ask(struct region_set *set)
 {
     if (set->mapper.process && !set->is_gone)
-        set->is_gone = !proc_process_is_current(set->mapper.process);
+        set->is_gone = !target_is_current(set->mapper.process);
     return set->mapper.process && !set->is_gone;
 }
 

@@ -18,13 +18,13 @@ struct space {
 };
 
 struct space *space_create(struct module_cache *cache, pid_t pid, enum machine machine,
-                           struct proc_process *process)
+                           struct target *process)
 {
     struct space *space = mem_zalloc(1, sizeof *space);
-    space->regions = (struct region_set){
-        .cache = cache,
-        .pid = pid,
-        .mapper = {machine, process ? proc_process_share(process) : NULL, NULL}};
+    space->regions =
+        (struct region_set){.cache = cache,
+                            .pid = pid,
+                            .mapper = {machine, process ? target_share(process) : NULL, NULL}};
     perf_map_init(&space->perf_map);
     return space;
 }
@@ -33,9 +33,9 @@ void space_destroy(struct space *space)
 {
     region_set_deinit(&space->regions);
     if (space->regions.mapper.process)
-        proc_process_destroy(space->regions.mapper.process);
+        target_destroy(space->regions.mapper.process);
     if (space->regions.mapper.ancestor)
-        proc_process_destroy(space->regions.mapper.ancestor);
+        target_destroy(space->regions.mapper.ancestor);
     perf_map_deinit(&space->perf_map);
     free(space);
 }
@@ -46,7 +46,7 @@ bool space_wants_listings(const struct space *space)
            space->regions.listing_cost <= CHEAP_LISTING_COST;
 }
 
-const struct proc_process *space_process(const struct space *space)
+const struct target *space_process(const struct space *space)
 {
     return space->regions.mapper.process;
 }
@@ -55,10 +55,10 @@ void space_inherit_root(struct space *next, const struct space *previous)
 {
     const struct mapper *from = &previous->regions.mapper;
     struct mapper *to = &next->regions.mapper;
-    bool prefers_own = from->process && (!from->ancestor || proc_process_is_current(from->process));
-    struct proc_process *ancestor = prefers_own ? from->process : from->ancestor;
+    bool prefers_own = from->process && (!from->ancestor || target_is_current(from->process));
+    struct target *ancestor = prefers_own ? from->process : from->ancestor;
     if (ancestor && !to->ancestor)
-        to->ancestor = proc_process_share(ancestor);
+        to->ancestor = target_share(ancestor);
 }
 
 void space_inherit(struct space *child, struct space *parent)

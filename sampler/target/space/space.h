@@ -21,7 +21,7 @@ struct space;
 /* Shares `process`, and reads its mappings when it needs to. With NULL it knows only what
  * space_inherit and space_add_mapping give it. */
 struct space *space_create(struct module_cache *cache, pid_t pid, enum machine machine,
-                           struct proc_process *process);
+                           struct target *process);
 void space_destroy(struct space *space);
 DEFINE_DESTROY(space)
 

@@ -6,7 +6,7 @@
 enum { SLOTS_PER_FILE = 8 };
 
 struct error *breakpoints_init(struct breakpoints *breakpoints, uint8_t opcode,
-                               const struct proc_process *process)
+                               const struct target *process)
 {
     *breakpoints =
         (struct breakpoints){.memory = proc_open(process, "mem", O_RDWR), .opcode = opcode};
@@ -141,14 +141,14 @@ static struct error *place_due(const struct breakpoints *breakpoints,
 }
 
 /* The loader turns it on, and the processor then checks each return against it. */
-static bool has_shadow_stack(const struct proc_process *process)
+static bool has_shadow_stack(const struct target *process)
 {
     CLEANUP(buffer_deinit) struct buffer status = {0};
     return proc_read_file(process, "status", &status) &&
            strstr(status.data, "\nx86_Thread_features:\tshstk");
 }
 
-struct error *breakpoints_place(struct breakpoints *breakpoints, const struct proc_process *process,
+struct error *breakpoints_place(struct breakpoints *breakpoints, const struct target *process,
                                 struct loaded_files *loaded, bool inherited)
 {
     breakpoints->shadow_stack = has_shadow_stack(process);

@@ -31,7 +31,7 @@ struct breakpoint_hit {
 };
 
 MUST_CHECK struct error *breakpoints_init(struct breakpoints *breakpoints, uint8_t opcode,
-                                          const struct proc_process *process);
+                                          const struct target *process);
 /* Gives the slots their own bytes back. */
 void breakpoints_deinit(struct breakpoints *breakpoints);
 /* For the memory that a fork has copied. */
@@ -40,7 +40,7 @@ void breakpoints_inherit(struct breakpoints *child, const struct breakpoints *pa
 /* Places those that are due, and forgets the slots of files that are gone. With `inherited`, one
  * may be there already. */
 MUST_CHECK struct error *breakpoints_place(struct breakpoints *breakpoints,
-                                           const struct proc_process *process,
+                                           const struct target *process,
                                            struct loaded_files *loaded, bool inherited);
 void breakpoints_remove(const struct breakpoints *breakpoints, const struct loaded_files *loaded);
 

@@ -55,21 +55,20 @@ static int keep_if_mapped(int fd, const struct mapping *mapping)
 }
 
 /* Only root may open map_files. */
-static int open_mapped_file(const struct proc_process *process, int root,
-                            const struct mapping *mapping)
+static int open_mapped_file(const struct target *process, int root, const struct mapping *mapping)
 {
     char name[MAP_FILE_NAME_SIZE];
     listing_map_file_name(mapping, name);
-    if (!guarded_answers(file_place_at(process->directory, name)) ||
+    if (!guarded_answers(file_place_at(proc_directory(process), name)) ||
         !guarded_answers(file_place_in_root(root, mapping->path)))
         return -1;
-    int fd = file_open_regular(process->directory, name);
+    int fd = file_open_regular(proc_directory(process), name);
     if (fd < 0)
         fd = keep_if_mapped(file_open_in_root(root, mapping->path), mapping);
     return fd >= 0 ? fd : keep_if_mapped(proc_open(process, "exe", O_RDONLY), mapping);
 }
 
-static bool read_file(struct code_file *file, const struct proc_process *process,
+static bool read_file(struct code_file *file, const struct target *process,
                       const struct mapping *mapping)
 {
     CLEANUP_FD int root = proc_open(process, "root", O_PATH);
@@ -141,7 +140,7 @@ static void choose_functions(struct catalog *catalog, struct code_file *file)
     catalog->function_count += file->functions.count;
 }
 
-static struct code_file *find_file(struct catalog *catalog, const struct proc_process *process,
+static struct code_file *find_file(struct catalog *catalog, const struct target *process,
                                    const struct mapping *mapping)
 {
     ARRAY_FOR_EACH(known, &catalog->files)
@@ -175,7 +174,7 @@ static void add_mapping(struct loaded_files *loaded, struct code_file *file,
         ARRAY_PUSH(loaded, (struct loaded_file){file, bias, mapping->start, mapping->end, 0});
 }
 
-struct error *catalog_scan(struct catalog *catalog, const struct proc_process *process,
+struct error *catalog_scan(struct catalog *catalog, const struct target *process,
                            struct loaded_files *loaded)
 {
     CLEANUP(listing_deinit) struct listing listing = {0};

@@ -86,7 +86,7 @@ void catalog_init(struct catalog *catalog, const struct trace_settings *settings
 void catalog_deinit(struct catalog *catalog);
 
 /* Appends what the process has loaded now. Leaves `loaded` empty if the process is gone. */
-MUST_CHECK struct error *catalog_scan(struct catalog *catalog, const struct proc_process *process,
+MUST_CHECK struct error *catalog_scan(struct catalog *catalog, const struct target *process,
                                       struct loaded_files *loaded);
 /* By runtime address. NULL for none. Valid until the next scan. */
 const struct probe_site *loaded_files_find_site(const struct loaded_files *loaded,

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "sampler/engine/trace/function/uprobe_thread.h"
-#include "sampler/engine/trace/waiter.h"
+#include "sampler/engine/trace/stop_queue.h"
 #include "sampler/target/space/listing.h"
 
 #include <fcntl.h>
@@ -73,16 +73,16 @@ static int64_t subject_finish(struct subject *subject, bool released)
 /* With the same calls into the kernel as a real hit takes. */
 static bool serve_traps(pid_t pid, const struct breakpoint_kind *kind)
 {
-    CLEANUP(waiter_deinit) struct waiter waiter = {0};
+    CLEANUP(stop_queue_deinit) struct stop_queue queue = {0};
     int64_t deadline = clock_monotonic() + 10 * NS_PER_SECOND;
     while (clock_monotonic() < deadline) {
         siginfo_t info;
         struct trap_frame frame;
-        waiter.woken = false;
-        waiter_wait(&waiter, deadline, false);
-        if (!waiter.stops.count || waiter.stops.items[0].tid != pid)
+        queue.woken = false;
+        stop_queue_wait(&queue, deadline, false);
+        if (!queue.stops.count || queue.stops.items[0].tid != pid)
             continue;
-        if (waiter.stops.items[0].kind == STOP_GONE)
+        if (queue.stops.items[0].kind == STOP_GONE)
             return true;
         if (ptrace(PTRACE_GETSIGINFO, pid, 0, &info) == 0 && arch_read_trap_frame(pid, &frame)) {
             if (info.si_signo == SIGILL ||
@@ -109,9 +109,9 @@ int64_t probe_cost_of_breakpoints(const struct breakpoint_kind *kind)
 
 bool probe_cost_places(struct uprobe_place places[COST_PLACE_COUNT])
 {
-    DESTROY(proc_process) struct proc_process *self = NULL;
+    DESTROY(target) struct target *self = NULL;
     CLEANUP(listing_deinit) struct listing listing = {0};
-    DESTROY(error) struct error *error = proc_process_open(getpid(), &self);
+    DESTROY(error) struct error *error = live_target_open(getpid(), &self);
     if (!error)
         listing_read(self, &listing);
     uint64_t entry = (uintptr_t)arch_empty_function, exit = (uintptr_t)arch_empty_function_return;

@@ -25,10 +25,9 @@ MUST_CHECK struct error *function_tracer_check(struct function_tracer *tracer, b
 void function_tracer_withdraw(struct function_tracer *tracer);
 
 /* Places probes in a process whose threads are all traced. */
-struct probed_space *probed_space_create(struct function_tracer *tracer,
-                                         struct proc_process *process);
+struct probed_space *probed_space_create(struct function_tracer *tracer, struct target *process);
 /* For a child that has not run yet. NULL when it is not followed and can be let go, clean. */
-struct probed_space *probed_space_inherit(struct probed_space *parent, struct proc_process *child,
+struct probed_space *probed_space_inherit(struct probed_space *parent, struct target *child,
                                           bool shares_memory, bool followed);
 void probed_space_destroy(struct probed_space *space);
 

@@ -29,7 +29,7 @@ struct function_tracer {
 struct probed_space {
     struct function_tracer *tracer;
     unsigned references;
-    struct proc_process *process;
+    struct target *process;
     struct loaded_files loaded;
     struct breakpoints breakpoints; /* unless the tracer uses uprobes */
     struct probed_thread *threads;

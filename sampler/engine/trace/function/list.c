@@ -12,9 +12,9 @@
 
 static struct error *scan_process(struct catalog *catalog, pid_t pid)
 {
-    DESTROY(proc_process) struct proc_process *process = NULL;
+    DESTROY(target) struct target *process = NULL;
     CLEANUP_ARRAY struct loaded_files loaded = {0};
-    TRY(proc_process_open(pid, &process));
+    TRY(live_target_open(pid, &process));
     return catalog_scan(catalog, process, &loaded);
 }
 
@@ -30,8 +30,8 @@ static _Noreturn void load_command(char **command)
 
 static bool has_loader(pid_t pid)
 {
-    DESTROY(proc_process) struct proc_process *process = NULL;
-    DESTROY(error) struct error *error = proc_process_open(pid, &process);
+    DESTROY(target) struct target *process = NULL;
+    DESTROY(error) struct error *error = live_target_open(pid, &process);
     return !error && auxv_read(process, AT_BASE);
 }
 

@@ -2,13 +2,12 @@
 #include "sampler/engine/trace/function/cost.h"
 #include "sampler/engine/trace/function/internal.h"
 
-static struct probed_space *create_empty(struct function_tracer *tracer,
-                                         struct proc_process *process)
+static struct probed_space *create_empty(struct function_tracer *tracer, struct target *process)
 {
     struct probed_space *space = mem_zalloc(1, sizeof *space);
     space->tracer = tracer;
     space->references = 1;
-    space->process = proc_process_share(process);
+    space->process = target_share(process);
     space->breakpoints.memory = -1;
     if (!tracer->uses_uprobes)
         function_tracer_fail(
@@ -24,7 +23,7 @@ void probed_space_destroy(struct probed_space *space)
     LL_DELETE(space->tracer->spaces, space);
     breakpoints_deinit(&space->breakpoints);
     ARRAY_DEINIT(&space->loaded);
-    proc_process_destroy(space->process);
+    target_destroy(space->process);
     free(space);
 }
 
@@ -94,8 +93,7 @@ void probed_space_refresh(struct probed_space *space)
         function_tracer_libraries_loaded(tracer);
 }
 
-struct probed_space *probed_space_create(struct function_tracer *tracer,
-                                         struct proc_process *process)
+struct probed_space *probed_space_create(struct function_tracer *tracer, struct target *process)
 {
     struct probed_space *space = create_empty(tracer, process);
     space->stale = true;
@@ -118,7 +116,7 @@ static void settle_copied_breakpoints(struct probed_space *space, const struct p
                                                           &space->loaded, true));
 }
 
-struct probed_space *probed_space_inherit(struct probed_space *parent, struct proc_process *child,
+struct probed_space *probed_space_inherit(struct probed_space *parent, struct target *child,
                                           bool shares_memory, bool followed)
 {
     struct function_tracer *tracer = parent->tracer;

@@ -13,7 +13,7 @@ enum { WORD_READ_LIMIT = 8, STRING_CHUNK = 256, EXEC_ARGUMENT_LIMIT = 256 };
 bool argument_read(const struct argument *argument, uint64_t address, void *out, size_t size)
 {
     return address && argument->process &&
-           proc_read_memory(argument->process, address, out, size) == size;
+           target_read_memory(argument->process, address, out, size) == size;
 }
 
 bool argument_read_words(const struct argument *argument, uint64_t address, uint64_t *words,
@@ -92,7 +92,7 @@ bool argument_read_string(const struct argument *argument, uint64_t address, str
     while (address && argument->process && out->length < PATH_MAX) {
         char *chunk = buffer_reserve(out, STRING_CHUNK);
         size_t got =
-            proc_read_memory(argument->process, address + out->length, chunk, STRING_CHUNK);
+            target_read_memory(argument->process, address + out->length, chunk, STRING_CHUNK);
         size_t length = strnlen(chunk, got);
         out->length += length;
         if (length < STRING_CHUNK)

@@ -10,7 +10,7 @@
 
 /* One argument of one call, and where its text goes. */
 struct argument {
-    const struct proc_process *process; /* NULL when its memory cannot be read */
+    const struct target *process; /* NULL when its memory cannot be read */
     pid_t tid;
     unsigned word_size;
     struct descriptor_cache *descriptors;

@@ -1,4 +1,4 @@
-#include "sampler/engine/trace/waiter.h"
+#include "sampler/engine/trace/stop_queue.h"
 
 #include "base/clock.h"
 #include "sampler/engine/engine.h"
@@ -12,9 +12,9 @@ static const int64_t longest_sleep = 100 * NS_PER_MS;
 
 enum { POLL_BACKOFF_LIMIT = 256, BATCHES_BETWEEN_WAKE_CHECKS = 256 };
 
-void waiter_deinit(struct waiter *waiter)
+void stop_queue_deinit(struct stop_queue *queue)
 {
-    ARRAY_DEINIT(&waiter->stops);
+    ARRAY_DEINIT(&queue->stops);
 }
 
 static bool ask_kernel(pid_t tid, int flags, struct stop *stop)
@@ -30,7 +30,7 @@ static bool ask_kernel(pid_t tid, int flags, struct stop *stop)
     return true;
 }
 
-bool waiter_is_pending(pid_t tid)
+bool stop_queue_is_pending(pid_t tid)
 {
     struct stop stop;
     return ask_kernel(tid, WNOWAIT, &stop);
@@ -38,41 +38,41 @@ bool waiter_is_pending(pid_t tid)
 
 /* A signal whose stop has been taken is lost if we are killed, so such a stop is only peeked at.
  * Resuming the thread clears it. So it does a lone thread's syscall stop, which saves a call. */
-static bool gather(struct waiter *waiter, bool several)
+static bool gather(struct stop_queue *queue, bool several)
 {
     struct stop stop;
     while (ask_kernel(0, WNOWAIT, &stop)) {
         bool leave = (stop.kind == STOP_SIGNAL && stop.signal != SIGTRAP) ||
                      (stop.kind == STOP_SYSCALL && !several);
         if (leave || ask_kernel(stop.tid, 0, &stop))
-            ARRAY_PUSH(&waiter->stops, stop);
+            ARRAY_PUSH(&queue->stops, stop);
         if (leave || !several)
             break;
     }
-    return waiter->stops.count > 0;
+    return queue->stops.count > 0;
 }
 
 /* Polling only delays a thread that needs our processor, so it backs off while it fails. */
-static bool poll_briefly(struct waiter *waiter, bool several)
+static bool poll_briefly(struct stop_queue *queue, bool several)
 {
-    if (waiter->polls_to_skip) {
-        waiter->polls_to_skip--;
+    if (queue->polls_to_skip) {
+        queue->polls_to_skip--;
         return false;
     }
     for (int64_t end = clock_monotonic() + poll_time; clock_monotonic() < end;) {
-        if (gather(waiter, several)) {
-            waiter->poll_backoff /= 2;
+        if (gather(queue, several)) {
+            queue->poll_backoff /= 2;
             return true;
         }
     }
-    if (waiter->poll_backoff < POLL_BACKOFF_LIMIT)
-        waiter->poll_backoff = waiter->poll_backoff * 2 + 1;
-    waiter->polls_to_skip = waiter->poll_backoff;
+    if (queue->poll_backoff < POLL_BACKOFF_LIMIT)
+        queue->poll_backoff = queue->poll_backoff * 2 + 1;
+    queue->polls_to_skip = queue->poll_backoff;
     return false;
 }
 
 /* Both signals are blocked, so neither can slip in between the last look and the sleep. */
-static void sleep_for(struct waiter *waiter, int64_t time)
+static void sleep_for(struct stop_queue *queue, int64_t time)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -80,21 +80,21 @@ static void sleep_for(struct waiter *waiter, int64_t time)
     sigaddset(&signals, ENGINE_WAKE_SIGNAL);
     struct timespec timeout = timespec_from_ns(time < longest_sleep ? time : longest_sleep);
     if (sigtimedwait(&signals, NULL, &timeout) == ENGINE_WAKE_SIGNAL)
-        waiter->woken = true;
+        queue->woken = true;
 }
 
-void waiter_wait(struct waiter *waiter, int64_t deadline, bool several)
+void stop_queue_wait(struct stop_queue *queue, int64_t deadline, bool several)
 {
-    bool was_busy = waiter->stops.count > 0;
-    waiter->stops.count = 0;
-    if (++waiter->batches % BATCHES_BETWEEN_WAKE_CHECKS == 0)
-        sleep_for(waiter, 0);
-    if (was_busy && poll_briefly(waiter, several))
+    bool was_busy = queue->stops.count > 0;
+    queue->stops.count = 0;
+    if (++queue->batches % BATCHES_BETWEEN_WAKE_CHECKS == 0)
+        sleep_for(queue, 0);
+    if (was_busy && poll_briefly(queue, several))
         return;
-    while (!gather(waiter, several)) {
+    while (!gather(queue, several)) {
         int64_t left = deadline - clock_monotonic();
-        if (left <= 0 || waiter->woken)
+        if (left <= 0 || queue->woken)
             return;
-        sleep_for(waiter, left);
+        sleep_for(queue, left);
     }
 }
