@@ -4,9 +4,11 @@
 #include <string.h>
 
 static const struct machine_info machines[MACHINE_COUNT] = {
-    [MACHINE_UNKNOWN] = {.name = "unknown", .word_size = 8},
+    [MACHINE_UNKNOWN] = {.name = "unknown", .word_size = 8, .page_size = SMALLEST_PAGE},
     [MACHINE_X86_64] = {.name = "x86_64",
                         .word_size = 8,
+                        .elf_machine = EM_X86_64,
+                        .page_size = 4096,
                         .register_count = 19,
                         .pc = 16,
                         .sp = 7,
@@ -20,6 +22,8 @@ static const struct machine_info machines[MACHINE_COUNT] = {
                                            "rip", "eflags", "orig_rax"}},
     [MACHINE_I386] = {.name = "i386",
                       .word_size = 4,
+                      .elf_machine = EM_386,
+                      .page_size = 4096,
                       .register_count = 11,
                       .pc = 8,
                       .sp = 4,
@@ -48,7 +52,9 @@ enum machine machine_from_name(const char *name)
 
 enum machine machine_from_elf(unsigned elf_machine)
 {
-    return elf_machine == EM_X86_64 ? MACHINE_X86_64
-           : elf_machine == EM_386  ? MACHINE_I386
-                                    : MACHINE_UNKNOWN;
+    for (enum machine machine = 0; machine < MACHINE_COUNT; machine++) {
+        if (machines[machine].elf_machine == elf_machine)
+            return machine;
+    }
+    return MACHINE_UNKNOWN;
 }

@@ -6,6 +6,9 @@
 
 enum machine { MACHINE_UNKNOWN, MACHINE_X86_64, MACHINE_I386, MACHINE_COUNT };
 
+/* No machine has smaller pages, so a block of this size is mapped as a whole or not at all. */
+enum { SMALLEST_PAGE = 4096 };
+
 enum { REGISTER_LIMIT = 36, SYSCALL_ARGUMENT_COUNT = 6, NO_SYSCALL = -1 };
 
 /* Indexed by DWARF register number. Flags and the syscall number follow the general registers. */
@@ -17,6 +20,8 @@ struct registers {
 struct machine_info {
     const char *name;
     unsigned word_size;
+    unsigned elf_machine; /* as in an ELF header */
+    unsigned page_size;
     unsigned register_count;
     unsigned pc, sp, fp, flags;
     unsigned syscall_number, syscall_result, syscall_arguments[SYSCALL_ARGUMENT_COUNT];

@@ -2,7 +2,7 @@
 
 #include "resolve/image/cursor.h"
 
-enum { PAGE = 4096, HEADER_WORDS = 7 };
+enum { HEADER_WORDS = 7 };
 
 /* A segment is whole pages, and starts with a header. */
 static bool read_segment(const struct target *process, enum machine machine, uint64_t start,
@@ -10,7 +10,8 @@ static bool read_segment(const struct target *process, enum machine machine, uin
 {
     uint8_t bytes[HEADER_WORDS * sizeof(uint64_t)];
     size_t word = machine_info(machine)->word_size, header_size = HEADER_WORDS * word;
-    if (!start || start % PAGE)
+    uint64_t page = machine_info(machine)->page_size;
+    if (!start || start % page)
         return false;
     struct cursor header = {.next = bytes,
                             .left = target_read_memory(process, start, bytes, header_size)};
@@ -19,7 +20,7 @@ static bool read_segment(const struct target *process, enum machine machine, uin
     segment->next = cursor_unsigned(&header, word);
     segment->end = start + header_size + cursor_unsigned(&header, word);
     segment->outer_sp = cursor_unsigned(&header, word);
-    return !header.failed && segment->end > start && segment->end % PAGE == 0;
+    return !header.failed && segment->end > start && segment->end % page == 0;
 }
 
 static bool holds(const struct stack_segment *segment, uint64_t sp)
@@ -30,7 +31,7 @@ static bool holds(const struct stack_segment *segment, uint64_t sp)
 bool split_stack_find(const struct target *process, enum machine machine, uint64_t limit,
                       uint64_t sp, struct stack_segment *segment)
 {
-    if (!read_segment(process, machine, limit - limit % PAGE, segment))
+    if (!read_segment(process, machine, limit - limit % machine_info(machine)->page_size, segment))
         return false;
     /* For a few instructions of each switch, the limit is that of the outer segment. */
     return holds(segment, sp) ||

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 enum {
-    PAGE = 4096,
     /* A blocked thread's unwinding can read on from the live stack. */
     BLOCKED_WINDOW = 4 << 10,
     FIRST_WINDOW = 32 << 10,
@@ -24,7 +23,7 @@ enum {
     PIECE_MARGIN = 512,
     PIECE_LIFETIME = 250,
     SWITCH_LIMIT = 4, /* from a signal stack or a split stack to another */
-    SEGMENT_LIMIT = LARGEST_COPY / PAGE,
+    SEGMENT_LIMIT = LARGEST_COPY / SMALLEST_PAGE,
 };
 
 static bool within_below(uint64_t address, uint64_t top, uint64_t depth)
@@ -39,7 +38,7 @@ static uint64_t own_depth(const struct stack_plan *plan)
 
 static bool is_stack_address(uint64_t address)
 {
-    return address >= PAGE && address <= UINT64_MAX / 2;
+    return address >= SMALLEST_PAGE && address <= UINT64_MAX / 2;
 }
 
 static struct stack_piece piece_around(uint64_t address)
@@ -136,7 +135,7 @@ static uint64_t copy_range(const struct target *process, struct snapshot *snapsh
     struct stack_copy *copy = snapshot_add_copy(snapshot, start, end - start);
     copy->size = target_read_memory(process, start, copy->bytes, end - start);
     /* The page below a stack pointer need not be mapped. */
-    uint64_t next_page = (start | (PAGE - 1)) + 1;
+    uint64_t next_page = (start | (SMALLEST_PAGE - 1)) + 1;
     if (!copy->size && next_page < end && next_page > start) {
         copy->address = next_page;
         copy->size = target_read_memory(process, next_page, copy->bytes, end - next_page);
@@ -224,8 +223,9 @@ static void copy_remembered(const struct target *process, struct snapshot *snaps
     }
     /* Stacks that lie close together make one piece, with what is unmapped between them. */
     uint64_t end = MIN(piece.end, piece.start + LARGEST_COPY);
-    for (uint64_t at = piece.start, holes = 0; at < end && holes <= PIECE_GAP / PAGE; holes++)
-        at = (copy_range(process, snapshot, at, end) | (PAGE - 1)) + 1;
+    for (uint64_t at = piece.start, holes = 0; at < end && holes <= PIECE_GAP / SMALLEST_PAGE;
+         holes++)
+        at = (copy_range(process, snapshot, at, end) | (SMALLEST_PAGE - 1)) + 1;
 }
 
 void stack_plan_copy(const struct stack_plan *plan, const struct target *process,

@@ -2,8 +2,6 @@
 
 #include "sampler/unwind/expression.h"
 
-enum { PAGE = 4096 };
-
 static bool read_copy(const struct stack_copy *copy, uint64_t address, size_t size, uint64_t *value)
 {
     uint64_t offset = address - copy->address;
@@ -38,7 +36,7 @@ size_t walk_read_process(const struct walk *walk, uint64_t address, void *out, s
 static enum stack_end read_beyond_copies(struct walk *walk, uint64_t address, size_t size,
                                          uint64_t *value)
 {
-    if (address < PAGE)
+    if (address < SMALLEST_PAGE)
         return STACK_END_CORRUPT;
     if (!walk->use.missing_address)
         walk->use.missing_address = address;
@@ -48,7 +46,7 @@ static enum stack_end read_beyond_copies(struct walk *walk, uint64_t address, si
     if (read_copy(&walk->live, address, size, value))
         return STACK_GOES_ON;
     /* A frame's slots are not read in order, so start a little lower. */
-    walk->live.address = address & ~(uint64_t)(PAGE - 1);
+    walk->live.address = address & ~(uint64_t)(SMALLEST_PAGE - 1);
     walk->live.size =
         walk_read_process(walk, walk->live.address, walk->live.bytes, LIVE_BLOCK_SIZE);
     return read_copy(&walk->live, address, size, value) ? STACK_GOES_ON : STACK_END_UNREADABLE;
