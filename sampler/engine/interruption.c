@@ -1,11 +1,9 @@
 #include "sampler/engine/interruption.h"
 
-#include "format/syscalls.h"
-#include "sampler/engine/interruption_rules.h"
+#include "sampler/common/syscall_row.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/futex.h>
 #include <linux/io_uring.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -20,7 +18,7 @@ enum { MEMORY_DEVICES = 1 };
 
 struct call {
     const struct target *process;
-    const struct interruption_rule *rule;
+    const struct syscall_row *row;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
 };
 
@@ -39,10 +37,10 @@ static void read_words(const struct target *process, uint64_t address, uint64_t 
 
 static struct call call_at(const struct target *process, int32_t syscall, const uint64_t *arguments)
 {
-    struct call call = {process, interruption_rule_of(process->machine, syscall), {0}};
+    struct call call = {process, syscall_row_of(process->machine, syscall), {0}};
     memcpy(call.arguments, arguments, sizeof call.arguments);
-    if (call.rule->reaction == MULTIPLEXES) {
-        call.rule = interruption_rule_of_socketcall(arguments[0]);
+    if (call.row->reaction == MULTIPLEXES) {
+        call.row = syscall_row_named(socket_call_of(arguments[0]).name);
         read_words(process, arguments[1], call.arguments, 4);
     }
     return call;
@@ -62,10 +60,10 @@ static uint64_t vector_size(const struct target *process, uint64_t address, uint
 
 static uint64_t requested_size(const struct call *call)
 {
-    const uint64_t *argument = &call->arguments[call->rule->size_argument];
-    if (call->rule->form == SIZE_PLAIN)
+    const uint64_t *argument = &call->arguments[call->row->size_argument];
+    if (call->row->size_form == SIZE_PLAIN)
         return argument[0];
-    if (call->rule->form == SIZE_VECTOR)
+    if (call->row->size_form == SIZE_VECTOR)
         return vector_size(call->process, argument[0], argument[1]);
     uint64_t header[4] = {0};
     read_words(call->process, argument[0], header, COUNT_OF(header));
@@ -74,7 +72,7 @@ static uint64_t requested_size(const struct call *call)
 
 static bool has_flag(const struct call *call, uint64_t flag)
 {
-    return call->rule->flags_argument && (call->arguments[call->rule->flags_argument] & flag);
+    return call->row->flags_argument && (call->arguments[call->row->flags_argument] & flag);
 }
 
 /* AT_STATX_DONT_SYNC keeps a hung network file system out of it. */
@@ -127,8 +125,8 @@ static bool can_split(const struct call *call, uint64_t part)
 static enum interruption_risk risk_to(const struct call *call, uint64_t smallest_part)
 {
     bool cuts = false;
-    switch (call->rule->reaction) {
-    case UNKNOWN_REACTION:
+    switch (call->row->reaction) {
+    case UNVOUCHED:
     case MULTIPLEXES:
     case VARIES:
         return RISK_UNKNOWN;
@@ -159,6 +157,7 @@ static enum interruption_risk risk_to(const struct call *call, uint64_t smallest
         cuts = has_flag(call, IORING_ENTER_GETEVENTS) && (uint32_t)requested_size(call);
         break;
     case UNHARMED:
+    case FAILS:
     case CLOSES:
     case RESTARTS:
     case SLEEPS:
@@ -179,14 +178,14 @@ bool interruption_meets_filter(pid_t tid, const struct stopped_registers *stoppe
 {
     /* A thread that is in restart_syscall already is allowed to be. */
     return stopped->syscall != NO_SYSCALL && stopped->result == -ERESTART_RESTARTBLOCK &&
-           interruption_rule_of(stopped->machine, stopped->syscall)->reaction != RESTARTS &&
+           syscall_row_of(stopped->machine, stopped->syscall)->reaction != RESTARTS &&
            has_filter(tid);
 }
 
 bool interruption_hide(pid_t tid, const struct stopped_registers *stopped)
 {
     bool has_failed = stopped->syscall != NO_SYSCALL && stopped->result == -EINTR &&
-                      interruption_rule_of(stopped->machine, stopped->syscall)->reaction != CLOSES;
+                      syscall_row_of(stopped->machine, stopped->syscall)->reaction != CLOSES;
     return (has_failed || interruption_meets_filter(tid, stopped)) &&
            arch_set_syscall_result(tid, -ERESTARTNOHAND);
 }
@@ -194,14 +193,13 @@ bool interruption_hide(pid_t tid, const struct stopped_registers *stopped)
 /* Whether a signal could be why the call has returned this. */
 static bool may_be_partial(const struct call *call, int64_t result)
 {
-    enum reaction reaction = call->rule->reaction;
+    enum reaction reaction = call->row->reaction;
     /* Its result is what it has submitted, and says nothing of the wait. */
     if (reaction == SUBMITS_AND_WAITS)
         return result >= 0;
     if (result <= 0)
         return false;
-    return reaction == UNKNOWN_REACTION || reaction == VARIES ||
-           (uint64_t)result < requested_size(call);
+    return reaction == UNVOUCHED || reaction == VARIES || (uint64_t)result < requested_size(call);
 }
 
 enum interruption_effect interruption_judge(const struct target *process,
@@ -217,7 +215,7 @@ enum interruption_effect interruption_judge(const struct target *process,
     if (may_be_partial(&call, stopped->result))
         return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_MAY_HAVE_CUT;
     /* These are too common to hold against a thread that is not seen to block in them. */
-    enum reaction reaction = call.rule->reaction;
+    enum reaction reaction = call.row->reaction;
     if (reaction == SENDS || reaction == RECEIVES || reaction == VARIES)
         return EFFECT_NONE;
     return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_NONE_THIS_TIME;
@@ -230,43 +228,34 @@ enum interruption_risk interruption_assess(const struct target *process,
         return RISK_NONE;
     struct call call = call_at(process, position->syscall, position->arguments);
     /* A small message is sent, and so arrives, in one piece. */
-    return call.rule->reaction == VARIES ? RISK_NONE : risk_to(&call, PIPE_BUF);
+    return call.row->reaction == VARIES ? RISK_NONE : risk_to(&call, PIPE_BUF);
 }
 
 static bool uses_restart_syscall(const struct call *call)
 {
-    switch (call->rule->reaction) {
+    switch (call->row->reaction) {
     case SLEEPS:
         return !has_flag(call, TIMER_ABSTIME);
     case WAITS_ON_FUTEX:
-        return call->arguments[3] != 0;
+        return call->arguments[call->row->timeout_argument] != 0;
     default:
-        return call->rule->reaction == POLLS;
+        return call->row->reaction == POLLS;
     }
-}
-
-static bool has_relative_timeout(const struct call *call)
-{
-    const uint64_t *time = &call->arguments[call->rule->size_argument];
-    if (call->rule->reaction == SLEEPS) /* what remains may be written over what was asked */
-        return time[0] != time[1];
-    if (call->rule->reaction == POLLS)
-        return (int32_t)time[0] >= 0;
-    return ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
 }
 
 bool interruption_would_prolong(const struct target *process, pid_t tid,
                                 const struct thread_position *position)
 {
     struct call call = call_at(process, position->syscall, position->arguments);
-    return uses_restart_syscall(&call) && has_relative_timeout(&call) && has_filter(tid);
+    return uses_restart_syscall(&call) && syscall_timeout_starts_over(call.row, call.arguments) &&
+           has_filter(tid);
 }
 
 bool interruption_is_unseen(const struct target *process, pid_t tid,
                             const struct thread_position *position)
 {
     struct call call = call_at(process, position->syscall, position->arguments);
-    switch (call.rule->reaction) {
+    switch (call.row->reaction) {
     case RESTARTS:
         return true;
     case SLEEPS:

@@ -1,7 +1,5 @@
 /* The parts of the sampler that need no process. */
 #include "base/random.h"
-#include "format/syscalls.h"
-#include "sampler/engine/interruption_rules.h"
 #include "sampler/rounds/cpu_account.h"
 #include "sampler/rounds/schedule.h"
 #include "sampler/target/live/attach.h"
@@ -73,24 +71,6 @@ static void the_charge_time_is_exact(void **state UNUSED)
         "a (7, #threads: 1)\n---\nse.exec_start        :   588395.029547\n", &time));
     assert_int_equal(time, 588395029547);
     assert_false(charge_time_parse("\nse.exec_start: (7, #threads: 1)\n", &time));
-}
-
-static void every_interruption_rule_names_real_calls(void **state UNUSED)
-{
-    for (enum machine machine = MACHINE_X86_64; machine < MACHINE_COUNT; machine++) {
-        for (int32_t number = 0; number < syscall_limit(machine); number++) {
-            char *names = test_format("%s", interruption_rule_of(machine, number)->names ?: "");
-            for (char *name; (name = strsep(&names, " ")) && *name;) {
-                if (syscall_number(MACHINE_X86_64, name) < 0 &&
-                    syscall_number(MACHINE_I386, name) < 0)
-                    test_fail("no syscall is named %s", name);
-            }
-        }
-        assert_int_equal(interruption_rule_of(machine, syscall_number(machine, "bpf"))->reaction,
-                         UNKNOWN_REACTION);
-        assert_int_equal(interruption_rule_of(machine, syscall_number(machine, "poll"))->reaction,
-                         POLLS);
-    }
 }
 
 /* A thread is on a CPU, waits for one or is blocked for a millisecond at a time, and is looked at
@@ -175,7 +155,6 @@ int main(void)
         TEST(status_gives_the_innermost_ids),
         TEST(kernel_stacks_tell_whether_a_call_is_under_way),
         TEST(the_charge_time_is_exact),
-        TEST(every_interruption_rule_names_real_calls),
         TEST(samples_on_a_cpu_add_up_to_the_cpu_time),
         TEST(each_refusal_has_its_remedy),
         TEST(a_lowered_rate_keeps_proportions),

@@ -5,7 +5,6 @@
 #include "sampler/engine/trace/function/pairing.h"
 #include "sampler/engine/trace/function/pattern.h"
 #include "sampler/engine/trace/stop.h"
-#include "sampler/engine/trace/syscall/signatures.h"
 #include "sampler/engine/trace/syscall/text.h"
 #include "tests/support/test.h"
 
@@ -37,17 +36,22 @@ static void test_stops_are_classified(UNUSED void **state)
     }
 }
 
-static void test_every_signature_names_a_syscall(UNUSED void **state)
+static void test_every_row_names_syscalls_of_its_own(UNUSED void **state)
 {
-    size_t count;
-    const struct signature *signatures = signatures_all(&count);
-    for (size_t i = 0; i < count; i++) {
-        char *rest = test_format("%s", signatures[i].names);
-        for (char *name; (name = strsep(&rest, " "));)
+    for (const struct syscall_row *row = syscall_rows; row < syscall_rows + syscall_row_count;
+         row++) {
+        char *rest = test_format("%s", row->names);
+        for (char *name; (name = strsep(&rest, " "));) {
             if (syscall_number(MACHINE_X86_64, name) == NO_SYSCALL &&
                 syscall_number(MACHINE_I386, name) == NO_SYSCALL)
                 test_fail("%s is no syscall", name);
+            if (syscall_row_named(name) != row)
+                test_fail("%s has two rows", name);
+        }
     }
+    assert_int_equal(syscall_row_named("bpf")->reaction, UNVOUCHED);
+    assert_int_equal(syscall_row_named("no_such_call")->reaction, UNVOUCHED);
+    assert_int_equal(syscall_row_of(MACHINE_I386, 168)->reaction, POLLS);
 }
 
 static void test_lists_select_by_name_and_class(UNUSED void **state)
@@ -244,7 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_stops_are_classified),
-        TEST(test_every_signature_names_a_syscall),
+        TEST(test_every_row_names_syscalls_of_its_own),
         TEST(test_lists_select_by_name_and_class),
         TEST(test_bytes_are_quoted),
         TEST(test_patterns),

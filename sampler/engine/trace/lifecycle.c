@@ -7,19 +7,11 @@
 #include <sched.h>
 #include <sys/ptrace.h>
 
-static bool is_named(enum machine machine, int32_t number, const char *name)
-{
-    const char *actual = syscall_name(machine, number);
-    return actual && strcmp(actual, name) == 0;
-}
-
 bool syscall_spawns(enum machine machine, int32_t number)
 {
-    return is_named(machine, number, "clone") || is_named(machine, number, "clone3") ||
-           is_named(machine, number, "fork") || is_named(machine, number, "vfork");
+    return syscall_row_of(machine, number)->classes & CLASS_SPAWNS;
 }
 
-/* An engine that replaces the rounds announces threads and processes by itself. */
 static bool is_announced_by_us(const struct tracer *tracer, const struct traced_process *process)
 {
     return process->is_target && !tracer->engine.ops->replaces_rounds;
@@ -31,13 +23,13 @@ static bool child_shares_memory(const struct tracee *parent)
     if (!arch_read_registers(parent->tid, &stopped))
         return false;
     uint64_t flags = stopped.registers.value[machine_info(stopped.machine)->syscall_arguments[0]];
-    if (is_named(stopped.machine, stopped.syscall, "clone3"))
+    if (stopped.syscall == syscall_number(stopped.machine, "clone3"))
         return parent->process->proc &&
                target_read_memory(parent->process->proc, flags, &flags, sizeof flags) &&
                flags & CLONE_VM;
-    if (is_named(stopped.machine, stopped.syscall, "clone"))
+    if (stopped.syscall == syscall_number(stopped.machine, "clone"))
         return flags & CLONE_VM;
-    return is_named(stopped.machine, stopped.syscall, "vfork");
+    return stopped.syscall == syscall_number(stopped.machine, "vfork");
 }
 
 static struct traced_process *add_child_process(struct tracer *tracer, const struct tracee *parent,
@@ -161,7 +153,7 @@ struct tracee *lifecycle_exiting(struct tracer *tracer, struct tracee *tracee, i
     struct tracee *child = syscall_spawns(stopped.machine, stopped.syscall)
                                ? add_unreported_child(tracer, tracee, time)
                                : NULL;
-    bool ends_alone = is_named(stopped.machine, stopped.syscall, "exit");
+    bool ends_alone = stopped.syscall == syscall_number(stopped.machine, "exit");
     tracer_finish_thread(tracer, tracee, ends_alone ? CALL_UNWOUND : CALL_UNFINISHED);
     tracee->exiting = true;
     return child;

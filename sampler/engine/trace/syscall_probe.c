@@ -5,7 +5,6 @@
 #include "sampler/engine/interruption.h"
 #include "sampler/engine/trace/sample_probe.h"
 #include "sampler/engine/trace/syscall/text.h"
-#include "sampler/engine/trace/syscall/timeouts.h"
 #include "sampler/engine/trace/syscall_record.h"
 
 #include <sys/ptrace.h>
@@ -113,14 +112,36 @@ static void leave(struct tracer *tracer, struct tracee *tracee, int64_t result, 
         finish(tracer, tracee, true);
 }
 
+/* False unless the call has a timeout that starts over, and that follows the time of day. */
+static bool read_timeout(const struct syscall_row *row, struct argument call, int64_t *timeout)
+{
+    uint64_t value = call.values[row->timeout_argument], time[2];
+    clockid_t clock = row->shape == SHAPE_SLEEP && row->flags_argument ? (clockid_t)call.values[0]
+                                                                       : CLOCK_MONOTONIC;
+    if (!syscall_timeout_starts_over(row, call.values) ||
+        (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC && clock != CLOCK_BOOTTIME))
+        return false;
+    if (row->timeout_form == TIMEOUT_MILLISECONDS) {
+        *timeout = (int32_t)value * NS_PER_MS;
+        return true;
+    }
+    if (row->timeout_form == TIMEOUT_TIMESPEC64)
+        call.word_size = sizeof *time;
+    if (row->timeout_form == TIMEOUT_HIDDEN || !argument_read_words(&call, value, time, 2) ||
+        time[0] > INT32_MAX)
+        return false;
+    *timeout = (int64_t)time[0] * NS_PER_SECOND +
+               (uint32_t)time[1] * (row->timeout_form == TIMEOUT_TIMEVAL ? NS_PER_US : 1);
+    return true;
+}
+
 /* A restarted wait would begin its timeout afresh, so we keep the time and end it ourselves. */
 static void keep_timeout(struct tracer *tracer, struct tracee *tracee, int64_t time)
 {
     struct traced_syscall *call = &tracee->call;
-    int64_t timeout, result;
+    int64_t timeout, result = -call->kind->row->timeout_errno;
     call->result = -ERESTARTNOHAND;
-    if (!syscall_read_timeout(call->kind, syscall_record_arguments(tracer, tracee), &timeout,
-                              &result))
+    if (!read_timeout(call->kind->row, syscall_record_arguments(tracer, tracee), &timeout))
         return;
     call->timeout_at = call->began + timeout;
     if (time < call->timeout_at)
@@ -155,7 +176,7 @@ static void handle_exit(struct tracer *tracer, struct tracee *tracee, int64_t re
     /* A call can be restarted only from a stop on the kernel's signal path, so we ask for one. An
      * ignored signal that woke this thread may be taken by another, and give us none. */
     if (call->phase == PHASE_BROKEN_OFF && result == -EINTR &&
-        (disturbed || syscall_is_fragile_wait(call->kind)))
+        (disturbed || call->kind->row->reaction == FAILS || call->kind->row->reaction == COLLECTS))
         tracee->trap_follows = ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) == 0;
 }
 

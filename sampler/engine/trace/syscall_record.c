@@ -1,7 +1,6 @@
 #include "sampler/engine/trace/syscall_record.h"
 
 #include "format/syscalls.h"
-#include "sampler/engine/trace/syscall/signatures.h"
 #include "sampler/engine/trace/syscall/text.h"
 
 struct argument syscall_record_arguments(struct tracer *tracer, struct tracee *tracee)
@@ -16,39 +15,30 @@ struct argument syscall_record_arguments(struct tracer *tracer, struct tracee *t
                              .out = &tracee->call.text};
 }
 
-/* i386 programs reach the socket calls through one, with their arguments in memory. */
 static void unwrap_socketcall(struct tracer *tracer, struct tracee *tracee)
 {
-    static const struct {
-        const char *name;
-        unsigned argument_count;
-    } calls[] = {{NULL, 0},         {"socket", 3},   {"bind", 3},        {"connect", 3},
-                 {"listen", 2},     {"accept4", 3},  {"getsockname", 3}, {"getpeername", 3},
-                 {"socketpair", 4}, {"sendto", 4},   {"recvfrom", 4},    {"sendto", 6},
-                 {"recvfrom", 6},   {"shutdown", 2}, {"setsockopt", 5},  {"getsockopt", 5},
-                 {"sendmsg", 3},    {"recvmsg", 3},  {"accept4", 4},     {"recvmmsg", 5},
-                 {"sendmmsg", 4}};
     struct traced_syscall *call = &tracee->call;
     struct argument argument = syscall_record_arguments(tracer, tracee);
-    uint64_t which = call->arguments[0], arguments[SYSCALL_ARGUMENT_COUNT] = {0};
-    if (which == 0 || which >= COUNT_OF(calls) ||
-        !argument_read_words(&argument, call->arguments[1], arguments, calls[which].argument_count))
+    struct socket_call carried = socket_call_of(call->arguments[0]);
+    uint64_t arguments[SYSCALL_ARGUMENT_COUNT] = {0};
+    if (!carried.name ||
+        !argument_read_words(&argument, call->arguments[1], arguments, carried.argument_count))
         return;
     memcpy(call->arguments, arguments, sizeof arguments);
     call->kind = syscall_table_find(tracer->syscalls, call->machine,
-                                    syscall_number(call->machine, calls[which].name));
+                                    syscall_number(call->machine, carried.name));
 }
 
 static void forget_renamed_descriptors(struct tracer *tracer, const struct traced_syscall *call)
 {
-    if (call->kind->classes & CLASS_RENAMES_DESCRIPTORS)
+    if (call->kind->row->classes & CLASS_RENAMES_DESCRIPTORS)
         descriptor_cache_forget(&tracer->descriptors);
 }
 
 void syscall_record_begin(struct tracer *tracer, struct tracee *tracee)
 {
     struct traced_syscall *call = &tracee->call;
-    if (call->machine == MACHINE_I386 && syscall_kind_is(call->kind, "socketcall"))
+    if (call->kind->row->reaction == MULTIPLEXES)
         unwrap_socketcall(tracer, tracee);
     call->unwritten =
         tracer_traces_syscalls(tracer) && tracee->process->is_target && call->kind->wanted;

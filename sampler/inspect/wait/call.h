@@ -1,28 +1,8 @@
 /* What the syscall of a blocked thread and its arguments say, before anything else is read. */
 #pragma once
 
-#include "format/record_wait.h"
+#include "sampler/common/syscall_row.h"
 #include "sampler/target/snapshot.h"
-
-enum call_shape {
-    SHAPE_OTHER,
-    SHAPE_FUTEX,
-    SHAPE_DESCRIPTOR,
-    SHAPE_SPLICE, /* between two descriptors, either of which may be what blocks */
-    SHAPE_PATH,
-    SHAPE_POLL,
-    SHAPE_SELECT,
-    SHAPE_EPOLL,
-    SHAPE_FLOCK,
-    SHAPE_FCNTL,
-    SHAPE_WAIT4,
-    SHAPE_WAITID,
-    SHAPE_CLONE,
-    SHAPE_SLEEP,
-    SHAPE_SIGNAL,
-    SHAPE_SYSV_SEMAPHORE,
-    SHAPE_RESTART,
-};
 
 /* Reads the target's memory, or a copy of it. False unless all the bytes are there. */
 struct memory_source {
@@ -32,7 +12,7 @@ struct memory_source {
 
 struct wait_call {
     enum machine machine;
-    const struct call_rule *rule;
+    const struct syscall_row *row;
     enum call_shape shape;
     enum wait_access access;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];

@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "format/syscalls.h"
-#include "sampler/engine/trace/syscall/signatures.h"
 
 #include <assert.h>
 
@@ -22,10 +21,12 @@ static const struct {
     {"creds", CLASS_CREDENTIALS}, {"stat", CLASS_STAT},       {"statfs", CLASS_STATFS},
 };
 
-static struct syscall_kind compile(const char *types, unsigned class_bits)
+static struct syscall_kind compile(const struct syscall_row *row, enum machine machine)
 {
-    struct syscall_kind kind = {.classes = class_bits};
-    CLEANUP_FREE char *words = mem_strdup(types);
+    struct syscall_kind kind = {.row = row};
+    const char *types =
+        machine == MACHINE_I386 && row->types_on_i386 ? row->types_on_i386 : row->types;
+    CLEANUP_FREE char *words = mem_strdup(types ? types : "hex hex hex hex hex hex");
     char *rest;
     for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         if (word[0] == '=') {
@@ -39,22 +40,6 @@ static struct syscall_kind compile(const char *types, unsigned class_bits)
         kind.arguments[kind.argument_count++] = argument;
     }
     return kind;
-}
-
-static void add_signature(struct syscall_table *table, const struct signature *signature)
-{
-    struct syscall_kind kind = compile(signature->types, signature->classes);
-    CLEANUP_FREE char *names = mem_strdup(signature->names);
-    char *rest;
-    for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
-        for (enum machine machine = MACHINE_UNKNOWN + 1; machine < MACHINE_COUNT; machine++) {
-            int32_t number = syscall_number(machine, name);
-            if (number == NO_SYSCALL || (signature->only && signature->only != machine))
-                continue;
-            kind.name = syscall_name(machine, number);
-            table->kinds[machine].items[number] = kind;
-        }
-    }
 }
 
 static unsigned class_named(const char *word)
@@ -72,7 +57,7 @@ static bool mark_matching(struct syscall_table *table, const char *name, unsigne
     bool found = false;
     for (enum machine machine = 0; machine < MACHINE_COUNT; machine++) {
         ARRAY_FOR_EACH(kind, &table->kinds[machine]) {
-            if (kind->classes & class_bits || (name && syscall_kind_is(kind, name))) {
+            if (kind->row->classes & class_bits || (name && syscall_kind_is(kind, name))) {
                 kind->wanted = wanted;
                 found = true;
             }
@@ -122,17 +107,13 @@ static struct error *apply_list(struct syscall_table *table, const char *list)
 struct error *syscall_table_create(const char *list, struct syscall_table **out)
 {
     DESTROY(syscall_table) struct syscall_table *table = mem_zalloc(1, sizeof *table);
-    table->unknown = compile("hex hex hex hex hex hex", 0);
+    table->unknown = compile(syscall_row_named(NULL), MACHINE_UNKNOWN);
     for (enum machine machine = MACHINE_UNKNOWN + 1; machine < MACHINE_COUNT; machine++) {
         for (int32_t number = 0; number < syscall_limit(machine); number++) {
-            ARRAY_PUSH(&table->kinds[machine], table->unknown);
+            ARRAY_PUSH(&table->kinds[machine], compile(syscall_row_of(machine, number), machine));
             table->kinds[machine].items[number].name = syscall_name(machine, number);
         }
     }
-    size_t count;
-    const struct signature *signatures = signatures_all(&count);
-    for (size_t i = 0; i < count; i++)
-        add_signature(table, &signatures[i]);
     TRY(apply_list(table, list ? list : "all"));
     *out = TAKE(table);
     return NULL;

@@ -1,7 +1,8 @@
-/* The signatures and the user's list, compiled for lookup by number. */
+/* The rows' types and the user's list, compiled for lookup by number. */
 #pragma once
 
 #include "base/error.h"
+#include "sampler/common/syscall_row.h"
 #include "sampler/engine/trace/syscall/arguments.h"
 
 struct syscall_argument {
@@ -11,7 +12,7 @@ struct syscall_argument {
 
 struct syscall_kind {
     const char *name; /* NULL for an unknown number */
-    unsigned classes;
+    const struct syscall_row *row;
     bool wanted;
     unsigned argument_count;
     struct syscall_argument arguments[SYSCALL_ARGUMENT_COUNT];
