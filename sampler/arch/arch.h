@@ -1,4 +1,5 @@
-/* What unwinding needs to know of a processor and its calling convention. */
+/* What unwinding needs to know of a machine and its calling convention: one table for each. All are
+ * compiled on every host. Registers and the page size are in format/machine.h. */
 #pragma once
 
 #include "resolve/image/decoder.h"
@@ -18,51 +19,50 @@ struct code_view {
     uint64_t address;
 };
 
-/* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
-unsigned arch_red_zone(enum machine machine);
-
-/* The machine that a process with words of this many bytes runs as here. */
-enum machine arch_machine_of_width(unsigned word_size);
-
-/* A bit for each register that a call preserves. */
-uint64_t arch_callee_saved(enum machine machine);
-unsigned arch_elf_machine(enum machine machine);
-
-/* The rule at a function's first instruction. */
-void arch_entry_rule(enum machine machine, struct rule *rule);
-/* The rule in a function that has set up its frame pointer. */
-void arch_frame_chain_rule(enum machine machine, struct rule *rule);
-
-/* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
- * stack pointer that the first signal on it interrupted. Quick enough for a stopped thread. */
-bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
-                         uint64_t *interrupted);
-
-/* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack. */
-unsigned arch_stack_limit_slot(enum machine machine);
-
-/* Each of the following looks at the code around `pc`, and is false if it cannot tell. */
-enum { ARCH_PATTERN_REACH = 16 };
-
-/* For a thread that was interrupted just where a frame pointer is set up or taken down. */
-bool arch_frame_edge_rule(const struct code_view *code, uint64_t pc, struct rule *rule);
-/* For the code that a signal handler returns to. */
-bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_return,
-                             struct rule *rule);
-/* Whether a return address is where a C library ends a thread or a context. */
-bool arch_is_stack_base(const struct code_view *code, uint64_t pc, bool *was_called);
-/* Whether these are the registers of a new thread that has yet to run an instruction. */
-bool arch_is_newborn(enum machine machine, const struct registers *registers);
-
-/* For code that has no rules: follows it from `pc` to a return. */
-bool arch_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
-                     bool is_return, struct rule *rule);
-
 /* How far the stack pointer is below the frame pointer. */
 struct frame_depth {
     uint32_t bytes;
     bool is_exact; /* else it is at least that far, as after alloca */
 };
 
-/* `function` starts at the function's first instruction and ends where the depth is wanted. */
-struct frame_depth arch_frame_depth(struct decoder *decoder, const struct code_view *function);
+enum { ARCH_PATTERN_REACH = 16 };
+
+struct arch {
+    uint64_t callee_saved; /* a bit for each register that a call preserves */
+    /* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
+    unsigned red_zone;
+    /* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack.
+     */
+    unsigned stack_limit_slot;
+
+    /* The rule at a function's first instruction. */
+    void (*entry_rule)(enum machine machine, struct rule *rule);
+    /* The rule in a function that has set up its frame pointer. */
+    void (*frame_chain_rule)(enum machine machine, struct rule *rule);
+    /* Whether these are the registers of a new thread that has yet to run an instruction. */
+    bool (*is_newborn)(enum machine machine, const struct registers *registers);
+    /* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
+     * stack pointer that the first signal on it interrupted. Quick enough for a stopped thread. */
+    bool (*interrupted_sp)(enum machine machine, const struct stack_copy *copy, uint64_t sp,
+                           uint64_t *interrupted);
+
+    /* Each of the next three looks within ARCH_PATTERN_REACH of `pc`, and is false if it cannot
+     * tell. For a thread that was interrupted just where a frame pointer is set up or taken down:
+     */
+    bool (*frame_edge_rule)(const struct code_view *code, uint64_t pc, struct rule *rule);
+    /* For the code that a signal handler returns to. */
+    bool (*signal_return_rule)(const struct code_view *code, uint64_t pc, bool is_return,
+                               struct rule *rule);
+    /* Whether a return address is where a C library ends a thread or a context. */
+    bool (*is_stack_base)(const struct code_view *code, uint64_t pc, bool *was_called);
+
+    /* For code that has no rules: follows it from `pc` to a return. */
+    bool (*infer_rule)(struct decoder *decoder, const struct code_view *code, uint64_t pc,
+                       bool is_return, struct rule *rule);
+    /* `function` starts at the function's first instruction and ends where the depth is wanted. */
+    struct frame_depth (*frame_depth)(struct decoder *decoder, const struct code_view *function);
+};
+
+const struct arch *arch_of(enum machine machine);
+/* The machine that a process with words of this many bytes runs as on this host. */
+enum machine arch_machine_of_width(unsigned word_size);

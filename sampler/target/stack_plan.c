@@ -161,14 +161,15 @@ static void copy_stack_at(const struct stack_plan *plan, const struct target *pr
         end = plan->anchor + MARGIN;
     else if (snapshot->blocked && within_below(sp, plan->last_reach, FIRST_WINDOW))
         end = MAX(end, plan->last_reach + MARGIN);
-    copy_range(process, snapshot, sp - arch_red_zone(snapshot->machine), end);
+    copy_range(process, snapshot, sp - arch_of(snapshot->machine)->red_zone, end);
 }
 
 /* Returns 0 for none. A thread on its own stack is spared a read for it. */
 static uint64_t split_stack_limit(const struct target *process, const struct snapshot *snapshot,
                                   bool is_elsewhere)
 {
-    uint64_t limit = 0, slot = snapshot->thread_pointer + arch_stack_limit_slot(snapshot->machine);
+    uint64_t limit = 0,
+             slot = snapshot->thread_pointer + arch_of(snapshot->machine)->stack_limit_slot;
     size_t word = machine_info(snapshot->machine)->word_size;
     if (snapshot->thread_pointer && !snapshot_read(snapshot, slot, &limit, word) && is_elsewhere)
         target_read_memory(process, slot, &limit, word);
@@ -208,8 +209,9 @@ static uint64_t follow_outwards(const struct stack_plan *plan, const struct targ
                          split_stack_limit(process, snapshot, is_elsewhere), sp, &segment))
         return copy_segments(process, snapshot, segment, sp);
     if (is_elsewhere &&
-        arch_interrupted_sp(snapshot->machine, &snapshot->copies[snapshot->copy_count - 1], sp,
-                            &interrupted_sp))
+        arch_of(snapshot->machine)
+            ->interrupted_sp(snapshot->machine, &snapshot->copies[snapshot->copy_count - 1], sp,
+                             &interrupted_sp))
         return interrupted_sp;
     return 0;
 }

@@ -73,7 +73,7 @@ static bool convert(Dwarf_Frame *frame, enum machine machine, struct rule *rule)
         if (count == 0 && number == info->pc)
             rule->kind = RULE_OUTERMOST;
         else if (count == 0) /* libdw's own idea of the ABI leaves out rbx */
-            rule->kept |= arch_callee_saved(machine) & UINT64_C(1) << number;
+            rule->kept |= arch_of(machine)->callee_saved & UINT64_C(1) << number;
         else if (convert_register(ops, count, ops == plain, &value))
             rule->saved[rule->saved_count++] = value;
     }

@@ -137,7 +137,7 @@ void libunwind_state_destroy(struct libunwind_state *state)
 static void copy_registers(unw_cursor_t *from, struct walk *walk, struct walk_frame *caller)
 {
     uint64_t missing = walk->use.missing_address;
-    uint64_t wanted = caller->is_return ? arch_callee_saved(MACHINE_X86_64) : UINT64_MAX;
+    uint64_t wanted = caller->is_return ? arch_of(MACHINE_X86_64)->callee_saved : UINT64_MAX;
     for (unsigned number = 0; number <= UNW_REG_IP; number++) {
         unw_word_t value;
         if ((number == UNW_REG_IP || number == UNW_REG_SP || (wanted >> number & 1)) &&

@@ -150,7 +150,7 @@ static void work_out_rule(struct rule_table *table, uint64_t address, bool is_re
         *rule = (struct rule){.kind = RULE_NONE};
         return;
     }
-    if (is_return && arch_is_stack_base(&code, address, &was_called)) {
+    if (is_return && arch_of(code.machine)->is_stack_base(&code, address, &was_called)) {
         *rule = (struct rule){.kind = RULE_OUTERMOST, .flags = was_called ? 0 : RULE_IS_TRAMPOLINE};
         return;
     }
@@ -158,12 +158,12 @@ static void work_out_rule(struct rule_table *table, uint64_t address, bool is_re
     if (is_in_tables && (rule->flags & RULE_IS_TRAMPOLINE))
         return;
     /* The byte before a trampoline with no rules of its own may belong to another function. */
-    if (arch_signal_return_rule(&code, address, is_return, rule) || is_in_tables)
+    if (arch_of(code.machine)->signal_return_rule(&code, address, is_return, rule) || is_in_tables)
         return;
     if (is_entry_code(table, address - is_return) &&
         (is_return || address == image_info(table->image)->entry))
         *rule = (struct rule){.kind = RULE_OUTERMOST};
-    else if (!arch_infer_rule(table->decoder, &code, address, is_return, rule))
+    else if (!arch_of(code.machine)->infer_rule(table->decoder, &code, address, is_return, rule))
         *rule = (struct rule){.kind = RULE_NONE};
 }
 
@@ -183,7 +183,7 @@ bool rule_table_infer(struct rule_table *table, uint64_t address, struct rule *r
 {
     struct code_view code;
     return code_around(table, address, &code) &&
-           arch_infer_rule(table->decoder, &code, address, false, rule);
+           arch_of(code.machine)->infer_rule(table->decoder, &code, address, false, rule);
 }
 
 const struct function_frame *rule_table_frame(struct rule_table *table, uint64_t address,
@@ -201,7 +201,7 @@ const struct function_frame *rule_table_frame(struct rule_table *table, uint64_t
     if (code.bytes && address - frame.start <= code.size &&
         address - frame.start <= FUNCTION_SIZE_LIMIT) {
         code.size = address - frame.start;
-        frame.depth = arch_frame_depth(table->decoder, &code);
+        frame.depth = arch_of(code.machine)->frame_depth(table->decoder, &code);
     }
     return site->frame = arena_copy(&table->storage, &frame, sizeof frame);
 }

@@ -76,7 +76,7 @@ static bool has_call_in_memory(struct walk *walk, const struct walk_frame *frame
     uint8_t code[INSTRUCTION_SIZE_LIMIT];
     uint64_t pc = frame_pc(walk, frame);
     DESTROY(decoder)
-    struct decoder *decoder = decoder_create(arch_elf_machine(walk->snapshot->machine));
+    struct decoder *decoder = decoder_create(machine_info(walk->snapshot->machine)->elf_machine);
     struct instruction call;
     return decoder && walk_read_process(walk, pc - sizeof code, code, sizeof code) == sizeof code &&
            decoder_call_before(decoder, code, sizeof code, pc, &call);
@@ -164,7 +164,7 @@ static void plan(struct caller_search *search, enum stack_end why, struct rule *
         search->from += walk->machine->word_size;
         search->to = search->from + FRAME_SEARCH_SIZE;
     } else if (lacks_fp && (!callee->table || rule->cfa.base == walk->machine->fp)) {
-        arch_frame_chain_rule(walk->snapshot->machine, chain);
+        arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, chain);
         search->rule = chain;
     }
 }

@@ -66,7 +66,7 @@ static bool is_at_frame_edge(struct walk *walk, const struct walk_frame *frame, 
     struct code_view code = {.machine = walk->snapshot->machine, .bytes = bytes, .address = pc};
     code.address -= pc > frame->region->mapping.start;
     code.size = walk_read_process(walk, code.address, bytes, sizeof bytes);
-    return arch_frame_edge_rule(&code, pc, rule);
+    return arch_of(code.machine)->frame_edge_rule(&code, pc, rule);
 }
 
 static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame *callee,
@@ -83,7 +83,7 @@ static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame 
     uint64_t distance = callee->registers.value[walk->machine->fp] - frame_sp(walk, callee);
     if (distance > FRAME_SIZE_LIMIT)
         return STACK_END_NO_RULES;
-    arch_frame_chain_rule(walk->snapshot->machine, &rule);
+    arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, &rule);
     enum stack_end end = attempt(walk, &rule, callee, caller);
     /* Generated frames are small: far past the copy, the register holds something else. */
     bool is_cut = end == STACK_END_COPY_CUT && (callee->table || distance < GENERATED_FRAME_LIMIT);
@@ -96,7 +96,8 @@ static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame 
 static enum stack_end without_table(struct walk *walk, const struct rule *rule,
                                     const struct walk_frame *callee, struct walk_frame *caller)
 {
-    if (!callee->is_return && arch_is_newborn(walk->snapshot->machine, &callee->registers))
+    if (!callee->is_return &&
+        arch_of(walk->snapshot->machine)->is_newborn(walk->snapshot->machine, &callee->registers))
         return STACK_WHOLE;
     if (rule->kind == RULE_INFERRED) {
         enum stack_end end = attempt(walk, rule, callee, caller);
@@ -122,7 +123,7 @@ static enum stack_end across_switch(struct walk *walk, const struct rule *rule,
         return STACK_WHOLE;
     struct stack_use before = walk->use;
     struct rule chain;
-    arch_frame_chain_rule(walk->snapshot->machine, &chain);
+    arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, &chain);
     if (walk_apply(walk, &chain, callee, caller) == STACK_GOES_ON) {
         walk_locate(walk, caller, false);
         caller->is_guess = caller->follows_guess = true;
@@ -138,7 +139,7 @@ static enum stack_end from_nowhere(struct walk *walk, const struct walk_frame *c
                                    struct walk_frame *caller)
 {
     struct rule rule;
-    arch_entry_rule(walk->snapshot->machine, &rule);
+    arch_of(walk->snapshot->machine)->entry_rule(walk->snapshot->machine, &rule);
     if (attempt(walk, &rule, callee, caller) != STACK_GOES_ON)
         return STACK_END_NO_MAPPING;
     caller->is_guess = caller->follows_guess = true;

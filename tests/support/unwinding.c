@@ -40,7 +40,7 @@ static struct snapshot *capture(const struct unwind_rig *rig, pid_t tid,
     enum machine machine = rig->process->machine;
     struct snapshot *snapshot = snapshot_create(rig->process->pid, tid, machine);
     snapshot->registers = *registers;
-    uint64_t start = registers->value[machine_info(machine)->sp] - arch_red_zone(machine);
+    uint64_t start = registers->value[machine_info(machine)->sp] - arch_of(machine)->red_zone;
     struct stack_copy *copy = snapshot_add_copy(snapshot, start, COPY_SIZE);
     copy->size = target_read_memory(rig->process, start, copy->bytes, COPY_SIZE);
     snapshot->time = clock_unix();

@@ -1,37 +1,19 @@
 /* The x86 calling conventions, and the code that C libraries write by hand with no unwind rules. */
+#include "sampler/arch/x86.h"
 #include "base/array.h"
-#include "sampler/arch/arch.h"
-
-#include <elf.h>
 
 #define BIT(number) (UINT64_C(1) << (number))
 #define PATTERN(text) text, sizeof(text) - 1
 
 enum { I386_CLONE = 120, X86_64_CLONE = 56, CLONE3 = 435 };
 
-uint64_t arch_callee_saved(enum machine machine)
-{
-    return machine == MACHINE_I386 ? BIT(3) | BIT(5) | BIT(6) | BIT(7)
-                                   : BIT(3) | BIT(6) | BIT(12) | BIT(13) | BIT(14) | BIT(15);
-}
-
-unsigned arch_elf_machine(enum machine machine)
-{
-    return machine == MACHINE_I386 ? EM_386 : EM_X86_64;
-}
-
-unsigned arch_stack_limit_slot(enum machine machine)
-{
-    return machine == MACHINE_I386 ? 0x30 : 0x70;
-}
-
-void arch_entry_rule(enum machine machine, struct rule *rule)
+static void entry_rule(enum machine machine, struct rule *rule)
 {
     rule_init(rule, RULE_INFERRED, machine, machine_info(machine)->sp, 0);
-    rule->kept = arch_callee_saved(machine);
+    rule->kept = arch_of(machine)->callee_saved;
 }
 
-void arch_frame_chain_rule(enum machine machine, struct rule *rule)
+static void frame_chain_rule(enum machine machine, struct rule *rule)
 {
     const struct machine_info *info = machine_info(machine);
     rule_init(rule, RULE_INFERRED, machine, info->fp, info->word_size);
@@ -54,10 +36,10 @@ static bool sets_frame_pointer(const struct code_view *code, uint64_t pc)
     return has_bytes(code, pc, PATTERN("\x89\xe5")) || has_bytes(code, pc, PATTERN("\x8b\xec"));
 }
 
-bool arch_frame_edge_rule(const struct code_view *code, uint64_t pc, struct rule *rule)
+static bool frame_edge_rule(const struct code_view *code, uint64_t pc, struct rule *rule)
 {
     const struct machine_info *info = machine_info(code->machine);
-    arch_entry_rule(code->machine, rule);
+    entry_rule(code->machine, rule);
     if (sets_frame_pointer(code, pc) && has_bytes(code, pc - 1, PATTERN("\x55"))) {
         rule->cfa.offset += (int32_t)info->word_size;
         return true;
@@ -109,8 +91,8 @@ static void describe_signal_context(enum machine machine, int64_t offset, struct
     rule->cfa = rule->saved[info->sp];
 }
 
-bool arch_signal_return_rule(const struct code_view *code, uint64_t pc, bool is_return,
-                             struct rule *rule)
+static bool signal_return_rule(const struct code_view *code, uint64_t pc, bool is_return,
+                               struct rule *rule)
 {
     for (const struct signal_return *form = signal_returns;
          form < signal_returns + COUNT_OF(signal_returns); form++) {
@@ -147,8 +129,8 @@ static bool describes_own_stack(const uint8_t *bytes, uint64_t address, size_t w
            word_at(bytes, UC_FLAGS, word) <= KNOWN_FLAGS && !word_at(bytes, UC_LINK, word);
 }
 
-bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
-                         uint64_t *interrupted)
+static bool interrupted_sp(enum machine machine, const struct stack_copy *copy, uint64_t sp,
+                           uint64_t *interrupted)
 {
     const struct machine_info *info = machine_info(machine);
     size_t word = info->word_size, sp_index = UC_REGISTERS + context_slots(machine)[info->sp];
@@ -169,7 +151,7 @@ bool arch_interrupted_sp(enum machine machine, const struct stack_copy *copy, ui
     return false;
 }
 
-bool arch_is_stack_base(const struct code_view *code, uint64_t pc, bool *was_called)
+static bool is_stack_base(const struct code_view *code, uint64_t pc, bool *was_called)
 {
     /* musl's clone makes the exit syscall with the thread's result. */
     *was_called = has_bytes(code, pc, PATTERN("\x89\xc7\x31\xc0\xb0\x3c\x0f\x05")) ||
@@ -181,7 +163,7 @@ bool arch_is_stack_base(const struct code_view *code, uint64_t pc, bool *was_cal
            has_bytes(code, pc, PATTERN("\x8d\x24\x9c"));
 }
 
-bool arch_is_newborn(enum machine machine, const struct registers *registers)
+static bool is_newborn(enum machine machine, const struct registers *registers)
 {
     const struct machine_info *info = machine_info(machine);
     if (!registers_has(registers, info->syscall_number) ||
@@ -193,12 +175,21 @@ bool arch_is_newborn(enum machine machine, const struct registers *registers)
            has_own_stack;
 }
 
-enum machine arch_machine_of_width(unsigned word_size)
-{
-    return word_size == 4 ? MACHINE_I386 : MACHINE_X86_64;
-}
+#define X86_RULES                                                                             \
+    .entry_rule = entry_rule, .frame_chain_rule = frame_chain_rule, .is_newborn = is_newborn, \
+    .interrupted_sp = interrupted_sp, .frame_edge_rule = frame_edge_rule,                     \
+    .signal_return_rule = signal_return_rule, .is_stack_base = is_stack_base,                 \
+    .infer_rule = x86_infer_rule, .frame_depth = x86_frame_depth
 
-unsigned arch_red_zone(enum machine machine)
-{
-    return machine == MACHINE_X86_64 ? 128 : 0;
-}
+const struct arch x86_64_arch = {
+    .callee_saved = BIT(3) | BIT(6) | BIT(12) | BIT(13) | BIT(14) | BIT(15),
+    .red_zone = 128,
+    .stack_limit_slot = 0x70,
+    X86_RULES,
+};
+
+const struct arch i386_arch = {
+    .callee_saved = BIT(3) | BIT(5) | BIT(6) | BIT(7),
+    .stack_limit_slot = 0x30,
+    X86_RULES,
+};

@@ -1,7 +1,7 @@
 /* Follows what x86 instructions do to the stack and frame pointers. */
 #include "base/array.h"
 #include "base/text.h"
-#include "sampler/arch/arch.h"
+#include "sampler/arch/x86.h"
 
 enum {
     PATH_LIMIT = 128,
@@ -204,8 +204,8 @@ static bool follow(struct exploration *exploration, struct path path, struct rul
     return false;
 }
 
-bool arch_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
-                     bool is_return, struct rule *rule)
+bool x86_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
+                    bool is_return, struct rule *rule)
 {
     struct exploration exploration = {.decoder = decoder, .code = code};
     struct path first = {.pointers = first_pointers};
@@ -217,7 +217,7 @@ bool arch_infer_rule(struct decoder *decoder, const struct code_view *code, uint
             return true;
     }
     /* V8's functions go on to pop a varying number of arguments. */
-    arch_frame_chain_rule(code->machine, rule);
+    arch_of(code->machine)->frame_chain_rule(code->machine, rule);
     return exploration.leaves_frame;
 }
 
@@ -236,7 +236,7 @@ static bool depth_of(const struct pointers *pointers, uint32_t *depth)
     return true;
 }
 
-struct frame_depth arch_frame_depth(struct decoder *decoder, const struct code_view *function)
+struct frame_depth x86_frame_depth(struct decoder *decoder, const struct code_view *function)
 {
     struct pointers pointers = first_pointers, at_branch = first_pointers;
     struct instruction instruction;

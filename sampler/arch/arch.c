@@ -1,0 +1,16 @@
+#include "sampler/arch/arch.h"
+
+#include "sampler/arch/x86.h"
+
+const struct arch *arch_of(enum machine machine)
+{
+    static const struct arch *const tables[MACHINE_COUNT] = {[MACHINE_UNKNOWN] = &x86_64_arch,
+                                                             [MACHINE_X86_64] = &x86_64_arch,
+                                                             [MACHINE_I386] = &i386_arch};
+    return tables[machine];
+}
+
+enum machine arch_machine_of_width(unsigned word_size)
+{
+    return word_size == 4 ? MACHINE_I386 : MACHINE_X86_64;
+}
