@@ -288,7 +288,7 @@ void targets_deinit(struct targets *targets)
     interner_deinit(&targets->unreadable);
 }
 
-void targets_notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid)
+static void notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid)
 {
     struct targets *targets = targets_of(sink);
     struct target_process *process = targets_open_process(targets, pid, false);
@@ -296,7 +296,7 @@ void targets_notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid)
         add_thread(targets, process, tid);
 }
 
-void targets_notice_exec(struct engine_sink *sink, pid_t pid)
+static void notice_exec(struct engine_sink *sink, pid_t pid)
 {
     struct targets *targets = targets_of(sink);
     struct target_process *process = targets_process(targets, pid);
@@ -306,7 +306,7 @@ void targets_notice_exec(struct engine_sink *sink, pid_t pid)
         targets_reopen_process(targets, process);
 }
 
-void targets_notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status)
+static void notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status)
 {
     struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, tid);
@@ -322,7 +322,7 @@ void targets_notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int sta
         targets_remove_process(targets, process);
 }
 
-void targets_notice_reaped(struct engine_sink *sink, pid_t pid, int status)
+static void notice_reaped(struct engine_sink *sink, pid_t pid, int status)
 {
     struct targets *targets = targets_of(sink);
     if (pid != targets->launched)
@@ -339,8 +339,8 @@ const struct engine_sink_ops targets_sink_ops = {
     .retry_with_stop = targets_retry_with_stop,
     .retry_without_perf = targets_retry_without_perf,
     .notice_effect = targets_notice_effect,
-    .notice_thread = targets_notice_thread,
-    .notice_exec = targets_notice_exec,
-    .notice_exit = targets_notice_exit,
-    .notice_reaped = targets_notice_reaped,
+    .notice_thread = notice_thread,
+    .notice_exec = notice_exec,
+    .notice_exit = notice_exit,
+    .notice_reaped = notice_reaped,
 };

@@ -109,7 +109,7 @@ static inline struct targets *targets_of(struct engine_sink *sink)
 }
 
 extern const struct engine_sink_ops targets_sink_ops;
-/* Its operations. */
+/* Those of its operations that are not in targets.c. */
 void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot);
 void targets_deliver_nothing(struct engine_sink *sink, pid_t tid, enum stack_end why);
 struct snapshot *targets_snapshot_stopped(struct engine_sink *sink, pid_t tid,
@@ -120,10 +120,6 @@ bool targets_retry_with_stop(struct engine_sink *sink, const struct snapshot *sn
 bool targets_retry_without_perf(struct engine_sink *sink, pid_t tid);
 void targets_notice_effect(struct engine_sink *sink, pid_t tid, int32_t syscall,
                            enum interruption_effect effect);
-void targets_notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid);
-void targets_notice_exec(struct engine_sink *sink, pid_t pid);
-void targets_notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status);
-void targets_notice_reaped(struct engine_sink *sink, pid_t pid, int status);
 
 void targets_deinit(struct targets *targets);
 

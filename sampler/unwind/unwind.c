@@ -5,7 +5,8 @@
 /* What one walk found. */
 struct trace {
     ARRAY(struct stack_frame) frames;
-    ARRAY(struct region *) regions; /* by frame */
+    ARRAY(struct region *) regions;    /* by frame */
+    ARRAY(struct registers) registers; /* the same, on request */
     enum stack_end end;
     struct stack_use use;
     struct stack_pieces pieces;
@@ -16,6 +17,7 @@ struct trace {
 struct unwinder {
     step_function *step;
     size_t max_frames;
+    bool keeps_registers;
     uint64_t walk_count;
     struct trace traces[3]; /* with the present code, with the former, and past a cut */
     uint8_t live_block[LIVE_BLOCK_SIZE];
@@ -36,8 +38,14 @@ void unwinder_destroy(struct unwinder *unwinder)
     for (size_t i = 0; i < COUNT_OF(unwinder->traces); i++) {
         ARRAY_DEINIT(&unwinder->traces[i].frames);
         ARRAY_DEINIT(&unwinder->traces[i].regions);
+        ARRAY_DEINIT(&unwinder->traces[i].registers);
     }
     free(unwinder);
+}
+
+void unwinder_keep_registers(struct unwinder *unwinder, bool keeps)
+{
+    unwinder->keeps_registers = keeps;
 }
 
 static void add_frame(struct trace *trace, const struct walk *walk, const struct walk_frame *frame,
@@ -88,6 +96,8 @@ static enum stack_end climb(const struct unwinder *unwinder, struct walk *walk, 
         bool is_planted = lacks_call && callee->table && !callee->follows_guess &&
                           rule_table_is_planted(callee->table, callee->address);
         add_frame(trace, walk, callee, is_planted);
+        if (unwinder->keeps_registers)
+            ARRAY_PUSH(&trace->registers, callee->registers);
         trace->doubts += trace->first_contested != SIZE_MAX && (lacks_call || callee->is_guess);
         enum stack_end end = is_planted ? STACK_WHOLE : unwinder->step(walk, callee, caller);
         if (end != STACK_GOES_ON)
@@ -103,7 +113,7 @@ static enum stack_end climb(const struct unwinder *unwinder, struct walk *walk, 
 
 static void trace_stack(const struct unwinder *unwinder, struct walk *walk, struct trace *trace)
 {
-    trace->frames.count = trace->regions.count = trace->pieces.count = 0;
+    trace->frames.count = trace->regions.count = trace->registers.count = trace->pieces.count = 0;
     trace->first_contested = SIZE_MAX;
     trace->doubts = 0;
     walk->use = (struct stack_use){0};
@@ -122,7 +132,7 @@ static bool changed_before_snapshot(const struct walk *walk, const struct stack_
 {
     enum { ODDS = 10 };
     struct code_lookup code = space_find_code(walk->space, frame->address, false);
-    int64_t time = walk->snapshot->time;
+    int64_t time = walk->snapshot->time - walk->snapshot->age;
     return !code.present || !code.former || code.present->module == code.former->module ||
            (code.present->first_seen - time) * ODDS <= time - code.former->last_seen;
 }
@@ -191,6 +201,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
     bool can_copy_more = trace->end == STACK_END_COPY_CUT && snapshot->is_planned;
     *result = (struct unwind_result){
         .stack = {trace->frames.items, trace->frames.count, trace->end},
+        .registers = unwinder->keeps_registers ? trace->registers.items : NULL,
         .stack_reach = trace->use.reach,
         .missing_address = trace->use.missing_address,
         .pieces = can_copy_more ? find_pieces_past_cut(unwinder, walk) : trace->pieces,

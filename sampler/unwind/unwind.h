@@ -7,6 +7,9 @@
 
 struct unwind_result {
     struct call_stack stack; /* valid until the next call */
+    /* On request, those that are known in each frame. A frame's CFA is its caller's stack pointer.
+     */
+    const struct registers *registers;
     /* For sizing the thread's next copy: the end of the highest stack slot that was used, and the
      * first address that was needed but not copied (0 for none). */
     uint64_t stack_reach, missing_address;
@@ -24,6 +27,7 @@ struct unwinder;
 struct unwinder *unwinder_create(enum unwinder_kind kind, size_t max_frames);
 void unwinder_destroy(struct unwinder *unwinder);
 DEFINE_DESTROY(unwinder)
+void unwinder_keep_registers(struct unwinder *unwinder, bool keeps);
 
 /* By the time this returns, the space has sent the mappings of all the frames to its sink. */
 void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,

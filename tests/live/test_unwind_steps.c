@@ -151,12 +151,25 @@ static void check_as_blocked(struct stepper *stepper, struct snapshot *snapshot)
     stepper->right_when_blocked += is_right(stepper, result.stack);
 }
 
+/* A caller's stack pointer is just past the slot of the return address. */
+static void check_frame_registers(const struct stepper *stepper, const struct unwind_result *result,
+                                  const struct machine_info *machine)
+{
+    for (size_t i = 1; i < count_sure(result->stack) && i <= stepper->calls.count; i++) {
+        const struct call *call = &stepper->calls.items[stepper->calls.count - i];
+        assert_int_equal(result->registers[i].value[machine->sp], call->slot + machine->word_size);
+        assert_int_equal(result->registers[i].value[machine->pc], call->return_address);
+    }
+}
+
 static void check_instruction(struct stepper *stepper, struct snapshot *snapshot, uint64_t pc)
 {
-    struct call_stack stack = unwind_rig_run(&stepper->rig, UNWINDER_CFI, snapshot).stack;
+    struct unwind_result result = unwind_rig_run(&stepper->rig, UNWINDER_CFI, snapshot);
+    struct call_stack stack = result.stack;
     if (stepper->steps == 0)
         stepper->frames_above_main = stack.frame_count - 1;
     check(stepper, "cfi", stack);
+    check_frame_registers(stepper, &result, machine_info(snapshot->machine));
     check(stepper, "libunwind", unwind_rig_run(&stepper->rig, UNWINDER_LIBUNWIND, snapshot).stack);
     bool in_vdso = is_in_vdso(stepper, pc);
     stepper->vdso_steps += in_vdso;
@@ -191,6 +204,7 @@ static void every_instruction_unwinds(void **state)
     struct stepper stepper = {.variant = *state};
     stepper.pid = start_at_breakpoint(fixture_build("stepped.c", stepper.variant->compiler));
     unwind_rig_init(&stepper.rig, stepper.pid, NULL);
+    unwinder_keep_registers(stepper.rig.unwinders[UNWINDER_CFI], true);
     stepper.stock_space = unw_create_addr_space(&_UPT_accessors, 0);
     unw_set_caching_policy(stepper.stock_space, UNW_CACHE_GLOBAL);
     stepper.stock_context = _UPT_create(stepper.pid);
