@@ -108,3 +108,13 @@ void mapping_format(const struct mapping *mapping, struct buffer *out)
     if (mapping->deleted)
         buffer_append_string(out, deleted_suffix);
 }
+
+bool mapping_parse_next(char **cursor, struct mapping *mapping)
+{
+    const char *cause;
+    for (char *line; (line = strsep(cursor, "\n"));) {
+        if (mapping_parse(line, mapping, &cause))
+            return true;
+    }
+    return false;
+}

@@ -16,6 +16,8 @@ struct mapping {
 /* The line has no newline. It is changed in place, and path points into it. On failure *cause says
  * what is wrong. */
 bool mapping_parse(char *line, struct mapping *mapping, const char **cause);
+/* Parses the next good line of a text in the same way. False after the last. */
+bool mapping_parse_next(char **cursor, struct mapping *mapping);
 /* As the kernel prints it, with no newline. */
 void mapping_format(const struct mapping *mapping, struct buffer *out);
 

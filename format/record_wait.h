@@ -47,6 +47,7 @@ enum wait_unseen {
     UNSEEN_UNREADABLE,
     UNSEEN_HIDDEN,    /* by hidepid */
     UNSEEN_NAMESPACE, /* outside psample's pid namespace */
+    UNSEEN_HOST,      /* all others, and the target's own descriptors: it is a core */
 };
 
 /* The words in a recording and in JSON. NULL for ACCESS_NONE and UNSEEN_NONE. */

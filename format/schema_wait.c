@@ -13,7 +13,8 @@ static const char *const kind_words[WAIT_KIND_COUNT + 1] = {
 static const char *const access_words[] = {"none",    "read", "write", "accept",
                                            "connect", "open", NULL};
 
-static const char *const unseen_words[] = {"none", "unreadable", "hidden", "namespace", NULL};
+static const char *const unseen_words[] = {"none",      "unreadable", "hidden",
+                                           "namespace", "host",       NULL};
 
 const char *wait_kind_name(enum wait_kind kind)
 {

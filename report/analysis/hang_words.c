@@ -221,6 +221,7 @@ const char *hang_describe_unseen(const struct hang *hang)
         [UNSEEN_UNREADABLE] = "processes that psample may not read, such as other users'",
         [UNSEEN_HIDDEN] = "processes that /proc hides (hidepid)",
         [UNSEEN_NAMESPACE] = "processes outside psample's pid namespace",
+        [UNSEEN_HOST] = "descriptors and other processes, which a core file does not hold",
     };
     enum wait_unseen widest = UNSEEN_NONE;
     ARRAY_FOR_EACH(thread, &hang->threads)

@@ -2,6 +2,7 @@
  * process does so through this, and any thread may. What it reads is untrusted. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "sampler/target/thread.h"
 
@@ -25,7 +26,10 @@ struct target_ops {
     bool (*read_status)(const struct target *target, pid_t tid, struct thread_status *status);
     /* See run_mark_unchanged. The threads of a core never move. */
     bool (*read_run_mark)(const struct target *target, pid_t tid, struct run_mark *mark);
+    /* Replaces the text with lines for mapping_parse. */
+    bool (*read_maps)(const struct target *target, struct buffer *text);
     void (*destroy)(struct target *target);
+    const struct host_view *host; /* NULL for a core */
 };
 
 /* Both accept NULL. The second drops one reference. */
@@ -71,4 +75,9 @@ static inline bool target_read_run_mark(const struct target *target, pid_t tid,
                                         struct run_mark *mark)
 {
     return target->ops->read_run_mark(target, tid, mark);
+}
+
+static inline bool target_read_maps(const struct target *target, struct buffer *text)
+{
+    return target->ops->read_maps(target, text);
 }

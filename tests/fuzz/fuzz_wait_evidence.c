@@ -1,7 +1,8 @@
 /* The kernel's tables of locks and sockets, and a futex call with the memory around it. */
 #include "format/syscalls.h"
 #include "sampler/inspect/wait/futex.h"
-#include "sampler/inspect/wait/tables.h"
+#include "sampler/inspect/wait/inquiry.h"
+#include "sampler/target/live/kernel_tables.h"
 
 #include <string.h>
 

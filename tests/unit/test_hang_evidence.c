@@ -3,8 +3,9 @@
 #include "base/array.h"
 #include "base/random.h"
 #include "sampler/inspect/wait/futex.h"
+#include "sampler/inspect/wait/inquiry.h"
 #include "sampler/inspect/wait/spin.h"
-#include "sampler/inspect/wait/tables.h"
+#include "sampler/target/live/kernel_tables.h"
 
 #include <arpa/inet.h>
 

@@ -1,23 +1,9 @@
 /* Waits for a child: to end, or after vfork to call exec. */
 #include "sampler/inspect/wait/inquiry.h"
 
-#include "base/number.h"
-
-#include <linux/kcmp.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { ANY_CHILD = 0, ID_IS_PIDFD = 3 };
-
-/* By the id that psample sees. */
-static pid_t child_of_pidfd(const struct inquiry *inquiry, int32_t fd)
-{
-    CLEANUP(buffer_deinit) struct buffer info = {0};
-    const char *value =
-        inquiry_read_fd_info(inquiry, fd, &info) ? table_value(buffer_string(&info), "Pid:") : NULL;
-    uint64_t pid;
-    return value && scan_unsigned(&value, &pid) ? (pid_t)pid : ANY_CHILD;
-}
 
 /* By the id that the waiter sees. A wait for a group is taken as one for any child. */
 static pid_t named_child(const struct wait_call *call)
@@ -29,19 +15,19 @@ static pid_t named_child(const struct wait_call *call)
 
 static void add_from_children(const struct inquiry *inquiry, pid_t inner)
 {
-    const struct target *process = inquiry->process->proc;
+    const struct target *process = inquiry->process->target;
     CLEANUP_ARRAY struct id_array tids = {0};
     CLEANUP_ARRAY struct id_array children = {0};
     target_list_threads(process, &tids);
     ARRAY_FOR_EACH(tid, &tids)
-        proc_list_children(process, *tid, &children);
+        inquiry->host->list_children(process, *tid, &children);
     /* Another thread could start a new child, whose end would do as well. */
     inquiry->finding->only_holders = inner != ANY_CHILD || tids.count == 1;
     ARRAY_FOR_EACH(child, &children) {
         struct thread_status status;
         if (inner == ANY_CHILD ||
-            (proc_read_status_of(*child, &status) && status.inner_pid == inner))
-            finding_add_process(inquiry->finding, *child);
+            (inquiry->host->read_status_of(*child, &status) && status.inner_pid == inner))
+            inquiry_add_process(inquiry, *child);
     }
 }
 
@@ -50,16 +36,19 @@ void inquire_child(const struct inquiry *inquiry)
     const struct wait_call *call = inquiry->call;
     struct finding *finding = inquiry->finding;
     finding->kind = WAIT_CHILD;
+    if (!inquiry_sees_host(inquiry))
+        return;
     finding->may_change = finding->only_holders = true;
     pid_t inner = named_child(call), child = ANY_CHILD;
     if (call->shape == SHAPE_WAITID && (uint32_t)call->arguments[0] == ID_IS_PIDFD)
-        child = child_of_pidfd(inquiry, (int32_t)call->arguments[1]);
+        child =
+            inquiry->host->process_of_pidfd(inquiry->process->target, (int32_t)call->arguments[1]);
     else if (!inquiry_in_own_namespace(inquiry))
         child = inner;
     if (child == ANY_CHILD)
         add_from_children(inquiry, inner);
     else
-        finding_add_process(finding, child);
+        inquiry_add_process(inquiry, child);
 }
 
 /* A clone that sleeps while a child of that very thread shares its memory is a vfork. */
@@ -67,14 +56,15 @@ void inquire_vfork(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
     CLEANUP_ARRAY struct id_array children = {0};
-    proc_list_children(inquiry->process->proc, inquiry->tid, &children);
+    if (inquiry_sees_host(inquiry))
+        inquiry->host->list_children(inquiry->process->target, inquiry->tid, &children);
     if (!children.count)
         return;
     pid_t youngest = children.items[children.count - 1];
-    long order = syscall(SYS_kcmp, inquiry->tid, youngest, KCMP_VM, 0, 0);
-    if (order > 0)
+    enum answer shared = inquiry->host->share_address_space(inquiry->tid, youngest);
+    if (shared == ANSWER_NO)
         return;
     finding->kind = WAIT_VFORK;
-    finding->only_holders = order == 0;
-    finding_add_process(finding, youngest);
+    finding->only_holders = shared == ANSWER_YES;
+    inquiry_add_process(inquiry, youngest);
 }

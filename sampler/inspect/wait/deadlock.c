@@ -78,14 +78,14 @@ static void count_unseen_threads(const struct wait_observer *observer,
 {
     CLEANUP_ARRAY struct id_array tids = {0};
     size_t members = 0;
-    if (!target_list_threads(process->proc, &tids))
+    if (!target_list_threads(process->target, &tids))
         process->free_threads++;
     ARRAY_FOR_EACH(tid, &tids) {
         const struct waiter *waiter = waiter_find(observer, *tid);
         struct thread_stat stat;
         if (waiter && waiter->in_knot)
             members++;
-        else if (!target_read_stat(process->proc, *tid, &stat) || stat.state != 'Z')
+        else if (!target_read_stat(process->target, *tid, &stat) || stat.state != 'Z')
             process->free_threads++;
     }
     process->free_threads += !members;

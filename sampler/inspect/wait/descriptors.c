@@ -1,15 +1,107 @@
 /* Waits on a descriptor, and on a set of them. */
-#include "sampler/inspect/wait/sockets.h"
+#include "sampler/inspect/wait/inquiry.h"
 
 #include "base/number.h"
 #include "base/text.h"
 
-#include <fcntl.h>
+#include <arpa/inet.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 enum { MEMBERS_LISTED = 16, SET_SIZE_LIMIT = 1 << 20 };
+
+struct socket_facts {
+    const char *protocol;    /* NULL when unknown */
+    struct buffer addresses; /* "10.0.0.1:41000 -> 10.0.0.2:5432"; may be empty */
+    bool has_queues, listening;
+    uint64_t receive_queue, send_queue;
+    uint64_t peer_inode; /* of the other end, if that is on this machine and was asked for */
+};
+
+static void socket_facts_deinit(struct socket_facts *facts)
+{
+    buffer_deinit(&facts->addresses);
+}
+
+static void append_endpoint(struct buffer *out, const struct endpoint *endpoint)
+{
+    char text[INET6_ADDRSTRLEN];
+    if (IN6_IS_ADDR_V4MAPPED(&endpoint->address))
+        buffer_printf(out, "%s:%u",
+                      inet_ntop(AF_INET, &endpoint->address.s6_addr32[3], text, sizeof text),
+                      endpoint->port);
+    else
+        buffer_printf(out, "[%s]:%u", inet_ntop(AF_INET6, &endpoint->address, text, sizeof text),
+                      endpoint->port);
+}
+
+static void describe_inet(struct socket_facts *facts, const struct socket_table *table,
+                          uint64_t inode, bool find_peer)
+{
+    const struct inet_socket *socket = socket_table_find(table, inode);
+    if (!socket)
+        return;
+    facts->has_queues = true;
+    facts->listening = socket->state == TCP_LISTEN;
+    facts->receive_queue = socket->receive_queue;
+    facts->send_queue = socket->state == TCP_LISTEN ? 0 : socket->send_queue;
+    append_endpoint(&facts->addresses, &socket->local);
+    if (socket->state == TCP_LISTEN)
+        buffer_append_string(&facts->addresses, " (listening)");
+    if (!socket->remote.port)
+        return;
+    buffer_append_string(&facts->addresses, " -> ");
+    append_endpoint(&facts->addresses, &socket->remote);
+    if (socket->state == TCP_CLOSE_WAIT)
+        buffer_append_string(&facts->addresses, " (closed by the peer)");
+    if (!find_peer)
+        return;
+    ARRAY_FOR_EACH(other, &table->sockets) {
+        if (memcmp(&other->local, &socket->remote, sizeof other->local) == 0 &&
+            memcmp(&other->remote, &socket->local, sizeof other->remote) == 0)
+            facts->peer_inode = other->inode;
+    }
+}
+
+static void describe_unix(struct socket_facts *facts, const struct target *process, uint64_t inode)
+{
+    const struct host_view *host = process->ops->host;
+    struct unix_socket socket, peer;
+    if (!host->read_unix_socket(process, inode, &socket))
+        return;
+    facts->has_queues = true;
+    facts->receive_queue = socket.receive_queue;
+    facts->send_queue = socket.listening ? 0 : socket.send_queue;
+    facts->listening = socket.listening;
+    facts->peer_inode = socket.peer_inode;
+    if (socket.name[0])
+        buffer_printf(&facts->addresses, "%s%s", socket.name,
+                      socket.listening ? " (listening)" : "");
+    else if (socket.peer_inode && host->read_unix_socket(process, socket.peer_inode, &peer))
+        buffer_append_string(&facts->addresses, peer.name);
+}
+
+static void socket_facts_init(struct socket_facts *facts, const struct inquiry *inquiry, int32_t fd,
+                              uint64_t inode, bool find_peer)
+{
+    const struct target *process = inquiry->process->target;
+    *facts = (struct socket_facts){.protocol =
+                                       inquiry->host->socket_protocol(process, inquiry->tid, fd)};
+    if (!facts->protocol)
+        return;
+    bool datagrams = strcmp(facts->protocol, "udp") == 0;
+    if (datagrams || strcmp(facts->protocol, "tcp") == 0)
+        describe_inet(facts, survey_sockets(inquiry->survey, process, datagrams), inode, find_peer);
+    else if (strcmp(facts->protocol, "unix") == 0)
+        describe_unix(facts, process, inode);
+}
+
+static bool read_name(const struct inquiry *inquiry, int32_t fd, struct buffer *name)
+{
+    return inquiry_sees_host(inquiry) &&
+           inquiry->host->read_descriptor_name(inquiry->process->target, fd, name);
+}
 
 static bool socket_inode(const char *link, uint64_t *inode)
 {
@@ -29,16 +121,15 @@ static void inquire_pipe(const struct inquiry *inquiry, const char *link)
     /* Anyone may open a named pipe at any time. */
     finding->only_holders =
         link[0] != '/' && inquiry->call->shape == SHAPE_DESCRIPTOR && inquiry->state == 'S';
-    unsigned other_end = finding->access == ACCESS_READ ? S_IWUSR : S_IRUSR;
+    enum wait_access other_end = finding->access == ACCESS_READ ? ACCESS_WRITE : ACCESS_READ;
     size_t count;
     const struct open_file *files = inquiry_open_files(inquiry, link, &count);
     for (size_t i = 0; i < count; i++) {
-        /* The permissions of the link itself tell how the descriptor was opened. */
-        struct statx entry;
-        if (!stat_descriptor(files[i].pid, files[i].fd, AT_SYMLINK_NOFOLLOW, &entry))
+        enum answer has_end = inquiry->host->is_open_for(files[i].pid, files[i].fd, other_end);
+        if (has_end == ANSWER_UNKNOWN)
             finding->only_holders = false;
-        else if (entry.stx_mode & other_end)
-            finding_add_process(finding, files[i].pid);
+        else if (has_end == ANSWER_YES)
+            inquiry_add_process(inquiry, files[i].pid);
     }
 }
 
@@ -67,7 +158,7 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
     size_t count;
     const struct open_file *files = inquiry_open_files(inquiry, link, &count);
     for (size_t i = 0; i < count; i++)
-        finding_add_process(finding, files[i].pid);
+        inquiry_add_process(inquiry, files[i].pid);
 }
 
 static void inquire_about(const struct inquiry *inquiry, int32_t fd)
@@ -77,16 +168,16 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
     finding->kind = WAIT_FILE;
     finding->has_fd = true;
     finding->fd = fd;
-    if (!inquiry_read_fd_link(inquiry, finding->fd, &link))
+    if (!read_name(inquiry, finding->fd, &link))
         return;
     const char *name = buffer_string(&link);
     buffer_append_string(&finding->object, name);
     uint64_t inode;
-    struct statx file;
+    struct file_identity file;
     if (socket_inode(name, &inode))
         inquire_socket(inquiry, inode);
-    else if (inquiry->state != 'D' && stat_descriptor(inquiry->tid, finding->fd, 0, &file) &&
-             S_ISFIFO(file.stx_mode))
+    else if (inquiry->state != 'D' &&
+             inquiry->host->identify_file(inquiry->tid, finding->fd, &file) && file.is_pipe)
         inquire_pipe(inquiry, name);
 }
 
@@ -114,7 +205,9 @@ static void add_member(const struct inquiry *inquiry, int32_t fd)
         return;
     CLEANUP(buffer_deinit) struct buffer link = {0};
     CLEANUP(socket_facts_deinit) struct socket_facts facts = {0};
-    const char *name = inquiry_read_fd_link(inquiry, fd, &link) ? buffer_string(&link) : "(closed)";
+    const char *name = read_name(inquiry, fd, &link) ? buffer_string(&link)
+                       : inquiry->host               ? "(closed)"
+                                                     : "(unknown)";
     uint64_t inode;
     if (socket_inode(name, &inode))
         socket_facts_init(&facts, inquiry, fd, inode, false);
@@ -171,16 +264,11 @@ static int compare_descriptors(const void *left, const void *right)
 
 static void list_epoll_set(const struct inquiry *inquiry)
 {
-    CLEANUP(buffer_deinit) struct buffer info = {0};
-    CLEANUP_ARRAY ARRAY(int32_t) fds = {0};
+    CLEANUP_ARRAY struct id_array fds = {0};
     inquiry->finding->has_fd = true;
     inquiry->finding->fd = (int32_t)inquiry->call->subject;
-    if (!inquiry_read_fd_info(inquiry, inquiry->finding->fd, &info))
-        return;
-    uint64_t fd;
-    for (const char *cursor = buffer_string(&info);
-         (cursor = table_value(cursor, "tfd:")) && scan_unsigned(&cursor, &fd);)
-        ARRAY_PUSH(&fds, (int32_t)fd);
+    if (inquiry_sees_host(inquiry))
+        inquiry->host->list_epoll_members(inquiry->process->target, inquiry->finding->fd, &fds);
     ARRAY_SORT(&fds, compare_descriptors);
     ARRAY_FOR_EACH(member, &fds)
         add_member(inquiry, *member);

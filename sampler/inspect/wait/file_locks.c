@@ -1,34 +1,33 @@
 /* Waits in flock and fcntl. */
 #include "sampler/inspect/wait/inquiry.h"
 
-#include "base/file.h"
-
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
-enum { FD_INFO_SIZE_LIMIT = 16 << 20, I386_SETLKW64 = 14 };
+enum { I386_SETLKW64 = 14 };
 
-static bool descriptor_is_of(const struct open_file *file, const struct statx *locked)
+bool file_lock_blocks(const struct file_lock *held, const struct file_lock *wanted)
 {
-    struct statx own;
-    return stat_descriptor(file->pid, file->fd, 0, &own) && own.stx_ino == locked->stx_ino &&
-           own.stx_dev_major == locked->stx_dev_major && own.stx_dev_minor == locked->stx_dev_minor;
+    bool same_owner = held->class == LOCK_CLASS_POSIX && wanted->class == LOCK_CLASS_POSIX &&
+                      held->pid == wanted->pid;
+    return !held->waiting && !same_owner && held->device == wanted->device &&
+           held->inode == wanted->inode &&
+           (held->class == LOCK_CLASS_FLOCK) == (wanted->class == LOCK_CLASS_FLOCK) &&
+           (held->exclusive || wanted->exclusive) && held->start <= wanted->end &&
+           wanted->start <= held->end;
 }
 
-/* The descriptor is known to be of the wanted file. */
-static bool descriptor_holds(const struct open_file *file, const struct file_lock *wanted)
+static bool descriptor_holds(const struct host_view *host, const struct open_file *file,
+                             const struct file_identity *locked, const struct file_lock *wanted)
 {
-    CLEANUP(buffer_deinit) struct buffer info = {0};
-    CLEANUP_FREE char *path = mem_format("/proc/%d/fdinfo/%d", file->pid, file->fd);
-    if (!file_read_at(AT_FDCWD, path, FD_INFO_SIZE_LIMIT, &info))
-        return false;
-    for (const char *cursor = buffer_string(&info); (cursor = table_value(cursor, "lock:"));) {
-        struct file_lock held;
-        if (!file_lock_parse(cursor, &held) || held.class == LOCK_CLASS_POSIX)
-            continue;
-        held.device = wanted->device; /* on btrfs and overlayfs, stat has another number for it */
-        if (file_lock_blocks(&held, wanted))
+    CLEANUP_ARRAY file_lock_array locks = {0};
+    struct file_identity own;
+    if (host->identify_file(file->pid, file->fd, &own) && own.inode == locked->inode &&
+        own.device == locked->device)
+        host->list_descriptor_locks(file->pid, file->fd, &locks);
+    ARRAY_FOR_EACH(held, &locks) {
+        held->device = wanted->device; /* on btrfs and overlayfs, stat has another number for it */
+        if (held->class != LOCK_CLASS_POSIX && file_lock_blocks(held, wanted))
             return true;
     }
     return false;
@@ -36,7 +35,7 @@ static bool descriptor_holds(const struct open_file *file, const struct file_loc
 
 /* Such a lock belongs to an open file, and so to every process that has inherited it. The one that
  * the kernel names only took it, and may be long gone. */
-static bool add_inheritors(const struct inquiry *inquiry, const struct statx *locked,
+static bool add_inheritors(const struct inquiry *inquiry, const struct file_identity *locked,
                            const struct file_lock *wanted)
 {
     struct finding *finding = inquiry->finding;
@@ -46,16 +45,15 @@ static bool add_inheritors(const struct inquiry *inquiry, const struct statx *lo
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         bool is_waiter = files[i].pid == inquiry->process->pid && files[i].fd == finding->fd;
-        if (!is_waiter && descriptor_is_of(&files[i], locked) &&
-            descriptor_holds(&files[i], wanted)) {
-            finding_add_process(finding, files[i].pid);
+        if (!is_waiter && descriptor_holds(inquiry->host, &files[i], locked, wanted)) {
+            inquiry_add_process(inquiry, files[i].pid);
             any = true;
         }
     }
     return any;
 }
 
-static void add_holders(const struct inquiry *inquiry, const struct statx *locked,
+static void add_holders(const struct inquiry *inquiry, const struct file_identity *locked,
                         const struct file_lock *wanted)
 {
     bool searched = false, inherited = false;
@@ -69,19 +67,19 @@ static void add_holders(const struct inquiry *inquiry, const struct statx *locke
         if (held->class != LOCK_CLASS_POSIX && inherited)
             continue;
         if (held->pid > 0)
-            finding_add_process(inquiry->finding, held->pid);
+            inquiry_add_process(inquiry, held->pid);
         if (held->pid <= 0 || held->class != LOCK_CLASS_POSIX)
             inquiry->finding->only_holders = false;
     }
 }
 
 /* In a pid namespace /proc/locks omits a lock whose taker has ended, and its waiters. */
-static void add_unlisted_holders(const struct inquiry *inquiry, const struct statx *locked)
+static void add_unlisted_holders(const struct inquiry *inquiry, const struct file_identity *locked)
 {
     struct file_lock wanted = {
         .class = LOCK_CLASS_FLOCK,
         .exclusive = inquiry->call->arguments[1] & LOCK_EX,
-        .inode = locked->stx_ino,
+        .inode = locked->inode,
         .end = UINT64_MAX,
     };
     inquiry->finding->access = wanted.exclusive ? ACCESS_WRITE : ACCESS_READ;
@@ -110,20 +108,22 @@ void inquire_file_lock(const struct inquiry *inquiry)
     finding->fd = (int32_t)inquiry->call->subject;
     buffer_append_string(&finding->type, class == LOCK_CLASS_OFD ? "ofd" : "");
 
-    struct statx file;
-    if (!inquiry_read_fd_link(inquiry, finding->fd, &finding->object) ||
-        !stat_descriptor(inquiry->tid, finding->fd, 0, &file))
+    struct file_identity file;
+    if (!inquiry_sees_host(inquiry) ||
+        !inquiry->host->read_descriptor_name(inquiry->process->target, finding->fd,
+                                             &finding->object) ||
+        !inquiry->host->identify_file(inquiry->tid, finding->fd, &file))
         return;
-    survey_read_locks(inquiry->survey);
+    survey_read_locks(inquiry->survey, inquiry->host);
     finding->only_holders = true;
     /* The table hides no user's locks, but omits those of other pid namespaces. */
-    if (survey_unlisted() == UNSEEN_NAMESPACE)
+    if (inquiry->host->unlisted_processes() == UNSEEN_NAMESPACE)
         finding_note_unseen(finding, UNSEEN_NAMESPACE);
     /* The kernel lists each request that waits, with its range worked out. Where several fit, the
      * holders of all are taken, which can hide a deadlock but never invent one. */
     const struct file_lock *previous = NULL;
     ARRAY_FOR_EACH(wanted, &inquiry->survey->locks) {
-        if (!wanted->waiting || wanted->class != class || wanted->inode != file.stx_ino ||
+        if (!wanted->waiting || wanted->class != class || wanted->inode != file.inode ||
             (class != LOCK_CLASS_OFD && wanted->pid != inquiry->process->pid))
             continue;
         if (!previous || previous->start != wanted->start || previous->end != wanted->end ||

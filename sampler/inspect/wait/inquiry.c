@@ -1,8 +1,5 @@
 #include "sampler/inspect/wait/inquiry.h"
 
-#include "base/number.h"
-
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 
@@ -26,40 +23,19 @@ static bool read_process(const void *process, uint64_t address, void *out, size_
 
 struct memory_source inquiry_memory(const struct inquiry *inquiry)
 {
-    return (struct memory_source){read_process, inquiry->process->proc};
+    return (struct memory_source){read_process, inquiry->process->target};
 }
 
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size)
 {
-    return read_process(inquiry->process->proc, address, out, size);
-}
-
-bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buffer *out)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", fd);
-    return proc_read_link(inquiry->process->proc, name, out);
-}
-
-bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out)
-{
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MODE | STATX_INO,
-                 out) == 0;
-}
-
-bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fdinfo/%d", fd);
-    return proc_read_file(inquiry->process->proc, name, out);
+    return read_process(inquiry->process->target, address, out, size);
 }
 
 bool inquiry_in_own_namespace(const struct inquiry *inquiry)
 {
     struct thread_status status;
-    return target_read_status(inquiry->process->proc, inquiry->tid, &status) && status.inner_tid &&
+    return target_read_status(inquiry->process->target, inquiry->tid, &status) &&
+           status.inner_tid &&
            (status.inner_tid != inquiry->tid || status.inner_pid != inquiry->process->pid);
 }
 
@@ -69,16 +45,24 @@ void finding_note_unseen(struct finding *finding, enum wait_unseen unseen)
         finding->unseen = unseen;
 }
 
+bool inquiry_sees_host(const struct inquiry *inquiry)
+{
+    if (!inquiry->host)
+        finding_note_unseen(inquiry->finding, UNSEEN_HOST);
+    return inquiry->host;
+}
+
 const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
                                            size_t *count)
 {
-    const struct open_file *files = survey_open_files(inquiry->survey, link, count);
+    const struct open_file *files = survey_open_files(inquiry->survey, inquiry->host, link, count);
     finding_note_unseen(inquiry->finding, inquiry->survey->files_unseen);
     return files;
 }
 
-void finding_add_process(struct finding *finding, pid_t pid)
+void inquiry_add_process(const struct inquiry *inquiry, pid_t pid)
 {
+    struct finding *finding = inquiry->finding;
     ARRAY_FOR_EACH(holder, &finding->holders) {
         if (*holder == pid)
             return;
@@ -88,7 +72,7 @@ void finding_add_process(struct finding *finding, pid_t pid)
         return;
     }
     struct thread_stat stat;
-    if (!proc_read_stat_of(pid, &stat)) {
+    if (!inquiry->host->read_stat_of(pid, &stat)) {
         finding->only_holders = false;
         return;
     }
@@ -101,26 +85,8 @@ void finding_add_process(struct finding *finding, pid_t pid)
 
 static void read_wchan(const struct inquiry *inquiry, struct buffer *wchan)
 {
-    if (!proc_read_thread_file(inquiry->process->proc, inquiry->tid, "wchan", wchan) ||
-        strcmp(buffer_string(wchan), "0") == 0)
+    if (!inquiry->host || !inquiry->host->read_wchan(inquiry->process->target, inquiry->tid, wchan))
         wchan->length = 0;
-}
-
-/* Lines such as "[<0>] pipe_read+0x33e/0x420". Only root may read them. */
-static void read_kernel_stack(const struct inquiry *inquiry)
-{
-    CLEANUP(buffer_deinit) struct buffer text = {0};
-    struct buffer *out = &inquiry->finding->kernel_stack;
-    if (!proc_read_thread_file(inquiry->process->proc, inquiry->tid, "stack", &text))
-        return;
-    for (const char *line = buffer_string(&text); line; line = table_next_line(line)) {
-        const char *name = line + strcspn(line, " \n");
-        if (*name++ != ' ')
-            continue;
-        if (out->length)
-            buffer_append_char(out, '\n');
-        buffer_append(out, name, strcspn(name, "+\n"));
-    }
 }
 
 static void inquire_path(const struct inquiry *inquiry)
@@ -128,7 +94,7 @@ static void inquire_path(const struct inquiry *inquiry)
     struct finding *finding = inquiry->finding;
     char path[PATH_MAX];
     size_t size =
-        target_read_memory(inquiry->process->proc, inquiry->call->subject, path, sizeof path);
+        target_read_memory(inquiry->process->target, inquiry->call->subject, path, sizeof path);
     finding->kind = WAIT_FILE;
     buffer_append(&finding->object, path, strnlen(path, size));
 }
@@ -138,15 +104,10 @@ static void inquire_path(const struct inquiry *inquiry)
 static bool signal_may_end_wait(const struct inquiry *inquiry)
 {
     const struct finding *finding = inquiry->finding;
-    const struct target *process = inquiry->process->proc;
-    CLEANUP(buffer_deinit) struct buffer text = {0};
-    if (proc_read_file(process, "timers", &text) && text.length)
-        return true;
-    const char *mask = proc_read_file(process, "status", &text)
-                           ? table_value(buffer_string(&text), "SigCgt:")
-                           : NULL;
+    const struct target *process = inquiry->process->target;
     uint64_t caught;
-    if (!mask || !scan_hex(&mask, &caught) || (caught >> (SIGALRM - 1) & 1))
+    if (inquiry->host->has_timers(process) ||
+        !inquiry->host->read_caught_signals(process, &caught) || (caught >> (SIGALRM - 1) & 1))
         return true;
     /* libc keeps the first real-time signals for itself. */
     caught &= ~(UINT64_C(7) << 31);
@@ -215,8 +176,9 @@ void inquire(const struct inquiry *inquiry)
     inquire_by_shape(inquiry);
     if (inquiry->state == 'D' || finding->kind == WAIT_OTHER || finding->access == ACCESS_OPEN)
         read_wchan(inquiry, &finding->wchan);
-    if (inquiry->state == 'D')
-        read_kernel_stack(inquiry);
+    if (inquiry->state == 'D' && inquiry->host)
+        inquiry->host->read_kernel_stack(inquiry->process->target, inquiry->tid,
+                                         &finding->kernel_stack);
 
     bool interruptible = call->shape != SHAPE_FUTEX && finding->kind != WAIT_VFORK;
     if (!finding->holders.count || finding->unseen ||

@@ -4,9 +4,6 @@
 #include "base/hash.h"
 #include "sampler/inspect/wait/call.h"
 #include "sampler/inspect/wait/survey.h"
-#include "sampler/target/space/space.h"
-
-#include <sys/stat.h>
 
 struct address_range {
     uint64_t start, end;
@@ -19,7 +16,7 @@ struct thread_alias {
 /* What is kept about a process between looks. */
 struct waiting_process {
     pid_t pid;
-    struct target *proc;
+    struct target *target;
     struct space *space;
     bool knows_libc, has_musl;
     ARRAY(struct address_range) libc_code; /* empty in a static program */
@@ -49,6 +46,7 @@ struct finding {
 };
 
 struct inquiry {
+    const struct host_view *host; /* the target's; NULL for a core */
     struct survey *survey;
     struct waiting_process *process;
     pid_t tid;
@@ -74,17 +72,17 @@ uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
 /* What the parts share. */
 struct memory_source inquiry_memory(const struct inquiry *inquiry);
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
-bool inquiry_read_fd_link(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
-bool inquiry_read_fd_info(const struct inquiry *inquiry, int32_t fd, struct buffer *out);
 /* As survey_open_files, and notes in the finding what the survey could not see. */
 const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
                                            size_t *count);
-/* Asks no server, since the file may be on the very mount that hangs. */
-bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out);
 /* Whether the thread's ids are not the ones that psample sees. */
 bool inquiry_in_own_namespace(const struct inquiry *inquiry);
 /* The id that the thread has in its own pid namespace; 0 when it is gone. */
 pid_t inner_tid_of(const struct target *process, pid_t tid);
 void finding_note_unseen(struct finding *finding, enum wait_unseen unseen);
 /* Adds a process to the holders, once. */
-void finding_add_process(struct finding *finding, pid_t pid);
+void inquiry_add_process(const struct inquiry *inquiry, pid_t pid);
+/* False, and noted in the finding, if there is no host to ask. */
+bool inquiry_sees_host(const struct inquiry *inquiry);
+
+bool file_lock_blocks(const struct file_lock *held, const struct file_lock *wanted);

@@ -84,17 +84,17 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
     waiting_process_destroy(process);
 }
 
-static struct waiter *find_or_add_waiter(struct wait_observer *observer, struct target *proc,
+static struct waiter *find_or_add_waiter(struct wait_observer *observer, struct target *target,
                                          struct space *space, pid_t tid)
 {
     struct waiter *waiter = waiter_find(observer, tid);
-    if (waiter && waiter->process->pid == proc->pid)
+    if (waiter && waiter->process->pid == target->pid)
         return waiter;
     wait_observer_thread_gone(observer, tid);
-    struct waiting_process *process = waiting_process_find(observer, proc->pid);
+    struct waiting_process *process = waiting_process_find(observer, target->pid);
     if (!process) {
         process = mem_alloc(sizeof *process);
-        *process = (struct waiting_process){.pid = proc->pid, .proc = proc, .space = space};
+        *process = (struct waiting_process){.pid = target->pid, .target = target, .space = space};
         HASH_ADD(hh, observer->processes, pid, sizeof process->pid, process);
     }
     waiter = mem_alloc(sizeof *waiter);
@@ -251,7 +251,8 @@ static bool main_thread_awaits_answer(const struct waiter *waiter)
     if (waiter->tid != waiter->process->pid)
         return false;
     if (finding->access == ACCESS_READ && !finding->has_queues && finding->holders.count)
-        return proc_read_stat_of(finding->holders.items[finding->holders.count - 1], &stat) &&
+        return waiter->process->target->ops->host->read_stat_of(
+                   finding->holders.items[finding->holders.count - 1], &stat) &&
                stat.parent == waiter->tid;
     return finding->kind == WAIT_CHILD || (finding->has_queues && finding->access != ACCESS_ACCEPT);
 }

@@ -2,22 +2,18 @@
 #include "sampler/inspect/wait/futex.h"
 #include "sampler/inspect/wait/inquiry.h"
 
-#include "base/file.h"
 #include "base/text.h"
-
-#include <fcntl.h>
-
-enum { MAPS_SIZE_LIMIT = 64 << 20 };
+#include "format/maps.h"
 
 static void find_libc(struct waiting_process *process)
 {
     CLEANUP(buffer_deinit) struct buffer maps = {0};
-    if (!proc_read_file(process->proc, "maps", &maps))
+    if (!target_read_maps(process->target, &maps))
         return;
     process->knows_libc = true;
     struct address_range vdso = {0};
     struct mapping mapping;
-    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
+    for (char *cursor = buffer_string(&maps); mapping_parse_next(&cursor, &mapping);) {
         const char *name = text_base_name(mapping.path);
         struct address_range range = {mapping.start, mapping.end};
         bool musl = text_starts_with(name, "ld-musl-") || text_starts_with(name, "libc.musl-") ||
@@ -58,7 +54,7 @@ pid_t inner_tid_of(const struct target *process, pid_t tid)
 static pid_t find_alias(const struct waiting_process *process, pid_t inner)
 {
     ARRAY_FOR_EACH(alias, &process->aliases) {
-        if (alias->inner == inner && inner_tid_of(process->proc, alias->outer) == inner)
+        if (alias->inner == inner && inner_tid_of(process->target, alias->outer) == inner)
             return alias->outer;
     }
     return 0;
@@ -69,10 +65,10 @@ static void read_aliases(struct waiting_process *process)
     CLEANUP_ARRAY struct id_array tids = {0};
     process->aliases.count = 0;
     process->aliases_time = clock_unix();
-    target_list_threads(process->proc, &tids);
+    target_list_threads(process->target, &tids);
     ARRAY_FOR_EACH(tid, &tids)
         ARRAY_PUSH(&process->aliases,
-                   (struct thread_alias){inner_tid_of(process->proc, *tid), *tid});
+                   (struct thread_alias){inner_tid_of(process->target, *tid), *tid});
 }
 
 /* The live thread of the waiter's process that knows itself by this id: 0 when there is none, and
@@ -89,10 +85,10 @@ static pid_t find_own_thread(const struct inquiry *inquiry, pid_t inner)
         }
     }
     struct thread_stat stat;
-    if (tid && target_read_stat(process->proc, tid, &stat))
+    if (tid && target_read_stat(process->target, tid, &stat))
         return stat.state == 'Z' || stat.state == 'X' ? 0 : tid;
     /* A failure to read, as for want of descriptors, must not pass for the owner's end. */
-    return target_read_stat(process->proc, inquiry->tid, &stat) ? 0 : -1;
+    return target_read_stat(process->target, inquiry->tid, &stat) ? 0 : -1;
 }
 
 struct shared_memory {
@@ -104,10 +100,10 @@ static bool find_shared_memory(const struct inquiry *inquiry, uint64_t address,
                                struct shared_memory *memory)
 {
     CLEANUP(buffer_deinit) struct buffer maps = {0};
-    if (!proc_read_file(inquiry->process->proc, "maps", &maps))
+    if (!target_read_maps(inquiry->process->target, &maps))
         return false;
     struct mapping *mapping = &memory->mapping;
-    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, mapping);) {
+    for (char *cursor = buffer_string(&maps); mapping_parse_next(&cursor, mapping);) {
         if (address >= mapping->start && address < mapping->end) {
             memory->anonymous = text_starts_with(mapping->path, "/dev/zero");
             mapping->path = NULL;
@@ -124,7 +120,7 @@ static bool stays_in_namespace(const struct inquiry *inquiry, const struct share
     enum { FORKS_FOLLOWED = 64 };
     struct thread_stat stat = {.parent = inquiry->process->pid};
     for (int i = 0; memory->anonymous && i < FORKS_FOLLOWED; i++) {
-        if (!proc_read_stat_of(stat.parent, &stat))
+        if (!inquiry->host->read_stat_of(stat.parent, &stat))
             return false;
         if (!stat.forked_without_exec)
             return true;
@@ -132,40 +128,39 @@ static bool stays_in_namespace(const struct inquiry *inquiry, const struct share
     return false;
 }
 
-/* 1 if the thread maps the same shared memory, 0 if not, and -1 if that may not be read. */
-static int maps_the_same(pid_t tid, const struct mapping *shared)
+static enum answer maps_the_same(const struct host_view *host, pid_t tid,
+                                 const struct mapping *shared)
 {
     CLEANUP(buffer_deinit) struct buffer maps = {0};
-    CLEANUP_FREE char *path = mem_format("/proc/%d/maps", tid);
-    if (!file_read_at(AT_FDCWD, path, MAPS_SIZE_LIMIT, &maps))
-        return errno == ENOENT || errno == ESRCH ? 0 : -1;
+    if (!host->read_maps_of(tid, &maps))
+        return ANSWER_UNKNOWN;
     struct mapping mapping;
-    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
+    for (char *cursor = buffer_string(&maps); mapping_parse_next(&cursor, &mapping);) {
         if (mapping.shared && mapping.inode == shared->inode &&
             mapping.device_major == shared->device_major &&
             mapping.device_minor == shared->device_minor)
-            return 1;
+            return ANSWER_YES;
     }
-    return 0;
+    return ANSWER_NO;
 }
 
 /* The owner wrote its id as its own pid namespace has it, and that need not be the waiter's. So it
  * is looked for among all the processes that map the memory. */
-static void search_sharers(struct finding *finding, const struct shared_memory *memory, pid_t inner,
-                           struct id_array *owners)
+static void search_sharers(const struct inquiry *inquiry, const struct shared_memory *memory,
+                           pid_t inner, struct id_array *owners)
 {
+    struct finding *finding = inquiry->finding;
     CLEANUP_ARRAY struct id_array pids = {0};
-    finding_note_unseen(finding, survey_list_processes(&pids));
+    finding_note_unseen(finding, inquiry->host->list_processes(&pids));
     ARRAY_FOR_EACH(pid, &pids) {
-        int sharing = maps_the_same(*pid, &memory->mapping);
-        if (sharing < 0)
+        enum answer sharing = maps_the_same(inquiry->host, *pid, &memory->mapping);
+        if (sharing == ANSWER_UNKNOWN)
             finding_note_unseen(finding, UNSEEN_UNREADABLE);
-        if (sharing <= 0)
+        if (sharing != ANSWER_YES)
             continue;
-        DESTROY(target) struct target *process = NULL;
-        DESTROY(error) struct error *error = live_target_open(*pid, &process);
+        DESTROY(target) struct target *process = inquiry->host->open_process(*pid);
         CLEANUP_ARRAY struct id_array tids = {0};
-        if (error || !target_list_threads(process, &tids))
+        if (!process || !target_list_threads(process, &tids))
             finding_note_unseen(finding, UNSEEN_UNREADABLE);
         ARRAY_FOR_EACH(tid, &tids) {
             if (inner_tid_of(process, *tid) == inner)
@@ -179,18 +174,24 @@ static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct sha
                                  pid_t inner)
 {
     struct finding *finding = inquiry->finding;
+    if (!inquiry_sees_host(inquiry)) {
+        pid_t own = find_own_thread(inquiry, inner);
+        return own ? own : -1;
+    }
     bool same_ids = !inquiry_in_own_namespace(inquiry);
-    int sharing = same_ids ? maps_the_same(inner, &memory->mapping) : 0;
-    if (sharing) {
-        if (sharing < 0)
+    enum answer sharing =
+        same_ids ? maps_the_same(inquiry->host, inner, &memory->mapping) : ANSWER_NO;
+    if (sharing != ANSWER_NO) {
+        if (sharing == ANSWER_UNKNOWN)
             finding_note_unseen(finding, UNSEEN_UNREADABLE);
         /* Two containers that share a file are likely to have the same ids. */
-        if (survey_unlisted() == UNSEEN_NAMESPACE && !stays_in_namespace(inquiry, memory))
+        if (inquiry->host->unlisted_processes() == UNSEEN_NAMESPACE &&
+            !stays_in_namespace(inquiry, memory))
             finding_note_unseen(finding, UNSEEN_NAMESPACE);
         return inner;
     }
     CLEANUP_ARRAY struct id_array owners = {0};
-    search_sharers(finding, memory, inner, &owners);
+    search_sharers(inquiry, memory, inner, &owners);
     if (owners.count == 1)
         return owners.items[0];
     return owners.count || finding->unseen ? -1 : 0;
@@ -202,9 +203,12 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
 {
     struct thread_stat stat;
     struct thread_status status;
-    return inquiry->tid != inquiry->process->pid &&
-           proc_read_stat_of(inquiry->process->pid, &stat) && proc_read_status_of(owner, &status) &&
-           status.pid == stat.parent;
+    if (inquiry->tid == inquiry->process->pid ||
+        !target_read_stat(inquiry->process->target, inquiry->process->pid, &stat))
+        return false;
+    if (!inquiry->host)
+        return stat.forked_without_exec && !inquiry_sees_host(inquiry);
+    return inquiry->host->read_status_of(owner, &status) && status.pid == stat.parent;
 }
 
 static void identify(const struct inquiry *inquiry, struct futex_object *object)
@@ -232,10 +236,14 @@ static void find_owner(const struct inquiry *inquiry, const struct futex_object 
     finding->only_holders = true;
     pid_t tid = shared ? find_sharing_thread(inquiry, &memory, object->owner)
                        : find_own_thread(inquiry, object->owner);
+    /* A core may not say which of its mappings were shared. */
+    if (!tid && object->shared && !inquiry_sees_host(inquiry))
+        return;
     struct thread_status status;
     if (tid > 0) {
         ARRAY_PUSH(&finding->holders, tid);
-        if (shared && proc_read_status_of(tid, &status) && status.pid != inquiry->process->pid)
+        if (shared && inquiry->host && inquiry->host->read_status_of(tid, &status) &&
+            status.pid != inquiry->process->pid)
             finding->holder_process = status.pid;
     } else if (tid == 0 && object->kind != WAIT_JOIN && !object->robust &&
                !may_be_held_across_fork(inquiry, object->owner)) {

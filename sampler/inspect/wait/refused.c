@@ -6,13 +6,11 @@
 #include "sampler/inspect/wait/inquiry.h"
 
 #include "base/text.h"
+#include "format/maps.h"
 #include "format/syscalls.h"
 
-#include <fcntl.h>
-
 enum {
-    PAGE = 4096,
-    PAGES_AT_ONCE = 512,
+    PAGES_AT_ONCE = 4096,
     PAGES_READ_LIMIT = 1 << 16,
     PAGES_CHECKED_LIMIT = 1 << 23,
     CANDIDATE_LIMIT = 256
@@ -33,7 +31,8 @@ struct search {
     const struct inquiry *inquiry;
     ARRAY(struct candidate) candidates;
     ARRAY(struct queued) threads;
-    size_t pages_read, pages_checked;
+    uint32_t *page;
+    size_t page_size, pages_read, pages_checked;
     pid_t self;
 };
 
@@ -41,15 +40,16 @@ static void search_deinit(struct search *search)
 {
     ARRAY_DEINIT(&search->candidates);
     ARRAY_DEINIT(&search->threads);
+    free(search->page);
 }
 
 static void scan_page(struct search *search, uint64_t page)
 {
-    uint32_t words[PAGE / sizeof(uint32_t)];
-    search->pages_read++;
-    if (!inquiry_read(search->inquiry, page, words, sizeof words))
+    uint32_t *words = search->page;
+    if (!inquiry_read(search->inquiry, page, words, search->page_size))
         return;
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
+    search->pages_read++;
+    for (size_t i = 0; i < search->page_size / sizeof *words; i++) {
         uint64_t address = page + i * sizeof *words;
         struct futex_object object;
         if ((futex_word_is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
@@ -60,21 +60,23 @@ static void scan_page(struct search *search, uint64_t page)
 }
 
 /* Reads only pages that are in memory, so the target neither grows nor waits for a disk. */
-static bool scan_mapping(struct search *search, int pagemap, const struct mapping *mapping)
+static bool scan_mapping(struct search *search, const struct mapping *mapping)
 {
-    for (uint64_t start = mapping->start; start < mapping->end; start += PAGES_AT_ONCE * PAGE) {
-        uint64_t entries[PAGES_AT_ONCE];
-        size_t count = (mapping->end - start) / PAGE < PAGES_AT_ONCE ? (mapping->end - start) / PAGE
-                                                                     : PAGES_AT_ONCE;
+    const struct inquiry *inquiry = search->inquiry;
+    uint64_t pages = (mapping->end - mapping->start) / search->page_size;
+    for (uint64_t first = 0; first < pages; first += PAGES_AT_ONCE) {
+        bool resident[PAGES_AT_ONCE];
+        uint64_t start = mapping->start + first * search->page_size;
+        size_t count = pages - first < PAGES_AT_ONCE ? pages - first : PAGES_AT_ONCE;
         search->pages_checked += count;
         if (search->pages_read > PAGES_READ_LIMIT || search->pages_checked > PAGES_CHECKED_LIMIT ||
             search->candidates.count > CANDIDATE_LIMIT ||
-            pread(pagemap, entries, count * sizeof *entries,
-                  (off_t)(start / PAGE * sizeof *entries)) != (ssize_t)(count * sizeof *entries))
+            (inquiry->host &&
+             !inquiry->host->read_residency(inquiry->process->target, start, count, resident)))
             return false;
         for (size_t i = 0; i < count; i++) {
-            if (entries[i] >> 63)
-                scan_page(search, start + i * PAGE);
+            if (!inquiry->host || resident[i])
+                scan_page(search, start + i * search->page_size);
         }
     }
     return true;
@@ -82,15 +84,16 @@ static bool scan_mapping(struct search *search, int pagemap, const struct mappin
 
 static bool scan_memory(struct search *search)
 {
-    const struct target *process = search->inquiry->process->proc;
+    const struct target *process = search->inquiry->process->target;
     CLEANUP(buffer_deinit) struct buffer maps = {0};
-    CLEANUP_FD int pagemap = proc_open(process, "pagemap", O_RDONLY);
-    if (pagemap < 0 || !proc_read_file(process, "maps", &maps))
+    search->page_size = machine_info(process->machine)->page_size;
+    search->page = mem_alloc(search->page_size);
+    if (!target_read_maps(process, &maps))
         return false;
     struct mapping mapping;
-    for (char *cursor = buffer_string(&maps); table_next_mapping(&cursor, &mapping);) {
+    for (char *cursor = buffer_string(&maps); mapping_parse_next(&cursor, &mapping);) {
         if (mapping.writable && !text_starts_with(mapping.path, "/dev/") &&
-            !scan_mapping(search, pagemap, &mapping))
+            !scan_mapping(search, &mapping))
             return false;
     }
     return true;
@@ -98,7 +101,7 @@ static bool scan_memory(struct search *search)
 
 static void list_threads(struct search *search)
 {
-    const struct target *process = search->inquiry->process->proc;
+    const struct target *process = search->inquiry->process->target;
     CLEANUP_ARRAY struct id_array tids = {0};
     target_list_threads(process, &tids);
     ARRAY_FOR_EACH(tid, &tids) {

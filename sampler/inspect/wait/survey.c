@@ -1,16 +1,8 @@
 #include "sampler/inspect/wait/survey.h"
 
-#include "base/file.h"
 #include "base/hash.h"
-#include "base/number.h"
-#include "base/text.h"
-
-#include <fcntl.h>
-#include <limits.h>
-#include <sys/stat.h>
 
 enum {
-    TABLE_SIZE_LIMIT = 256 << 20,
     NETWORK_LIMIT = 16,
     REST_PER_COST = 200, /* half a percent of a core for each table */
 };
@@ -43,82 +35,6 @@ static void end_reading(struct reading *reading)
     reading->cost = clock_unix() - reading->time;
 }
 
-/* Process 2 is the first kernel thread. It is in no other pid namespace than the machine's, and
- * hidepid shows it only to someone from whom it hides nothing. */
-enum wait_unseen survey_unlisted(void)
-{
-    const ino_t machines_namespace = 0xeffffffc; /* the kernel's PROC_PID_INIT_INO */
-    struct thread_stat second;
-    struct stat own;
-    if (proc_read_stat_of(2, &second) && second.is_kernel_thread)
-        return UNSEEN_NONE;
-    return stat("/proc/self/ns/pid", &own) == 0 && own.st_ino == machines_namespace
-               ? UNSEEN_HIDDEN
-               : UNSEEN_NAMESPACE;
-}
-
-enum wait_unseen survey_list_processes(struct id_array *pids)
-{
-    return proc_list_processes(pids) ? survey_unlisted() : UNSEEN_UNREADABLE;
-}
-
-static void note_unreadable(struct survey *survey)
-{
-    if (!survey->files_unseen)
-        survey->files_unseen = UNSEEN_UNREADABLE;
-}
-
-/* Any failure leaves a gap, but for that of a process or a descriptor that has gone. */
-static void note_failure(struct survey *survey)
-{
-    if (errno != ENOENT && errno != ESRCH)
-        note_unreadable(survey);
-}
-
-/* Returns how many descriptors there were. */
-static size_t scan_directory(struct survey *survey, pid_t pid, int directory_fd)
-{
-    CLEANUP_DIR DIR *directory = directory_fd < 0 ? NULL : fdopendir(directory_fd);
-    if (!directory)
-        note_failure(survey);
-    size_t count = 0;
-    for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        int64_t fd;
-        if (!parse_integer(entry->d_name, 0, INT32_MAX, &fd))
-            continue;
-        count++;
-        char link[PATH_MAX];
-        ssize_t length = readlinkat(directory_fd, entry->d_name, link, sizeof link);
-        if (length > 0) {
-            ARRAY_PUSH(&survey->files,
-                       (struct open_file){hash_bytes(link, (size_t)length), pid, (int32_t)fd});
-        } else if (errno != ENAMETOOLONG) { /* no pipe, and no path that a waiter can have */
-            note_failure(survey);
-            if (errno == EACCES)
-                break;
-        }
-    }
-    return count;
-}
-
-static void scan_process(struct survey *survey, pid_t pid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/fd", pid);
-    if (scan_directory(survey, pid, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)))
-        return;
-    /* A leader that has exited shows none of the descriptors that its other threads still have. */
-    struct thread_stat stat;
-    if (!proc_read_stat_of(pid, &stat) || stat.state != 'Z' || stat.thread_count <= 1)
-        return;
-    DESTROY(target) struct target *process = NULL;
-    DESTROY(error) struct error *error = live_target_open(pid, &process);
-    if (error)
-        note_unreadable(survey);
-    else
-        scan_directory(survey, pid, proc_open(process, "fd", O_RDONLY | O_DIRECTORY));
-}
-
 static int compare_open_files(const void *left_pointer, const void *right_pointer)
 {
     const struct open_file *left = left_pointer, *right = right_pointer;
@@ -126,21 +42,15 @@ static int compare_open_files(const void *left_pointer, const void *right_pointe
     return order ? order : COMPARE(left->pid, right->pid);
 }
 
-static void scan_processes(struct survey *survey)
+const struct open_file *survey_open_files(struct survey *survey, const struct host_view *host,
+                                          const char *link, size_t *count)
 {
-    CLEANUP_ARRAY struct id_array pids = {0};
-    survey->files.count = 0;
-    survey->files_unseen = survey_list_processes(&pids);
-    ARRAY_FOR_EACH(pid, &pids)
-        scan_process(survey, *pid);
-    ARRAY_SORT(&survey->files, compare_open_files);
-    end_reading(&survey->files_reading);
-}
-
-const struct open_file *survey_open_files(struct survey *survey, const char *link, size_t *count)
-{
-    if (begin_reading(survey, &survey->files_reading))
-        scan_processes(survey);
+    if (begin_reading(survey, &survey->files_reading)) {
+        survey->files.count = 0;
+        survey->files_unseen = host->list_open_files(&survey->files);
+        ARRAY_SORT(&survey->files, compare_open_files);
+        end_reading(&survey->files_reading);
+    }
     uint64_t hash = hash_bytes(link, strlen(link));
     size_t first = 0;
     for (size_t end = survey->files.count; first < end;) {
@@ -157,19 +67,12 @@ const struct open_file *survey_open_files(struct survey *survey, const char *lin
     return *count ? &survey->files.items[first] : NULL;
 }
 
-void survey_read_locks(struct survey *survey)
+void survey_read_locks(struct survey *survey, const struct host_view *host)
 {
     if (!begin_reading(survey, &survey->locks_reading))
         return;
-    CLEANUP(buffer_deinit) struct buffer text = {0};
     survey->locks.count = 0;
-    if (file_read_at(AT_FDCWD, "/proc/locks", TABLE_SIZE_LIMIT, &text)) {
-        for (const char *line = buffer_string(&text); line; line = table_next_line(line)) {
-            struct file_lock lock;
-            if (file_lock_parse(line, &lock))
-                ARRAY_PUSH(&survey->locks, lock);
-        }
-    }
+    host->list_file_locks(&survey->locks);
     end_reading(&survey->locks_reading);
 }
 
@@ -177,18 +80,6 @@ static int compare_inodes(const void *left, const void *right)
 {
     return COMPARE(((const struct inet_socket *)left)->inode,
                    ((const struct inet_socket *)right)->inode);
-}
-
-static void read_sockets(struct socket_table *table, const struct target *process, const char *name)
-{
-    CLEANUP(buffer_deinit) struct buffer text = {0};
-    if (!proc_read_file(process, name, &text))
-        return;
-    for (const char *line = buffer_string(&text); line; line = table_next_line(line)) {
-        struct inet_socket socket;
-        if (inet_socket_parse(line, &socket) && socket.inode)
-            ARRAY_PUSH(&table->sockets, socket);
-    }
 }
 
 static struct socket_table *find_socket_table(struct survey *survey, uint64_t network,
@@ -214,14 +105,11 @@ static struct socket_table *find_socket_table(struct survey *survey, uint64_t ne
 const struct socket_table *survey_sockets(struct survey *survey, const struct target *process,
                                           bool datagrams)
 {
-    CLEANUP(buffer_deinit) struct buffer link = {0};
-    uint64_t network =
-        proc_read_link(process, "ns/net", &link) ? hash_bytes(link.data, link.length) : 0;
-    struct socket_table *table = find_socket_table(survey, network, datagrams);
+    const struct host_view *host = process->ops->host;
+    struct socket_table *table = find_socket_table(survey, host->network_id(process), datagrams);
     if (begin_reading(survey, &table->reading)) {
         table->sockets.count = 0;
-        read_sockets(table, process, datagrams ? "net/udp" : "net/tcp");
-        read_sockets(table, process, datagrams ? "net/udp6" : "net/tcp6");
+        host->list_inet_sockets(process, datagrams, &table->sockets);
         ARRAY_SORT(&table->sockets, compare_inodes);
         end_reading(&table->reading);
     }

@@ -34,8 +34,8 @@ bool waiter_is_unmoved(const struct waiter *waiter)
 {
     struct thread_position position;
     struct run_mark mark;
-    return target_read_position(waiter->process->proc, waiter->tid, &position) &&
-           !position.running && target_read_run_mark(waiter->process->proc, waiter->tid, &mark) &&
+    return target_read_position(waiter->process->target, waiter->tid, &position) &&
+           !position.running && target_read_run_mark(waiter->process->target, waiter->tid, &mark) &&
            run_mark_unchanged(&waiter->mark, &mark);
 }
 
@@ -129,15 +129,15 @@ static void write_record(struct wait_observer *observer, struct waiter *waiter, 
     observer->host.sink.accept(observer->host.sink.context, &record);
 }
 
-static bool is_psample(pid_t pid)
+static bool is_psample(const struct host_view *host, pid_t pid)
 {
     struct thread_stat stat;
     return pid == getpid() || pid == getppid() ||
-           (proc_read_stat_of(pid, &stat) && stat.parent == getpid() &&
+           (host->read_stat_of(pid, &stat) && stat.parent == getpid() &&
             text_starts_with(stat.name, "psample"));
 }
 
-static void watch_process(struct wait_observer *observer, pid_t pid)
+static void watch_process(struct wait_observer *observer, const struct host_view *host, pid_t pid)
 {
     if (waiting_process_find(observer, pid) || observer->watched.count >= WATCHED_LIMIT)
         return;
@@ -145,9 +145,8 @@ static void watch_process(struct wait_observer *observer, pid_t pid)
         if (watched->pid == pid)
             return;
     }
-    DESTROY(target) struct target *process = NULL;
-    DESTROY(error) struct error *refusal = live_target_open(pid, &process);
-    bool wanted = !refusal && !is_psample(pid);
+    DESTROY(target) struct target *process = host->open_process(pid);
+    bool wanted = process && !is_psample(host, pid);
     ARRAY_PUSH(&observer->watched, (struct watched_process){pid, wanted});
     if (wanted)
         observer->host.watch_process(observer->host.context, pid);
@@ -160,10 +159,10 @@ static void follow_holders(struct wait_observer *observer, const struct waiter *
         now - waiter->since < WATCH_AFTER)
         return;
     if (finding->holder_process)
-        watch_process(observer, finding->holder_process);
+        watch_process(observer, waiter->process->target->ops->host, finding->holder_process);
     for (size_t i = 0;
          finding->holders_are_processes && i < finding->holders.count && i < WATCHED_PER_WAIT; i++)
-        watch_process(observer, finding->holders.items[i]);
+        watch_process(observer, waiter->process->target->ops->host, finding->holders.items[i]);
 }
 
 void waiter_examine(struct wait_observer *observer, struct waiter *waiter)
@@ -175,8 +174,9 @@ void waiter_examine(struct wait_observer *observer, struct waiter *waiter)
     finding_deinit(finding);
     *finding = (struct finding){0};
     observer->survey.stale = false;
-    inquire(&(struct inquiry){&observer->survey, waiter->process, waiter->tid, waiter->state,
-                              settled, &waiter->call, finding});
+    inquire(&(struct inquiry){waiter->process->target->ops->host, &observer->survey,
+                              waiter->process, waiter->tid, waiter->state, settled, &waiter->call,
+                              finding});
     finding->may_change |= observer->survey.stale;
     waiter->examined = true;
     waiter->moved = (second_look || finding->holders.count || finding->gone_holder) &&

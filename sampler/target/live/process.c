@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/guarded_file.h"
 #include "sampler/arch/arch.h"
+#include "sampler/target/live/host_view.h"
 #include "sampler/target/live/thread.h"
 
 #include <elf.h>
@@ -199,6 +200,11 @@ bool proc_process_has_ended(const struct target *process)
     return true;
 }
 
+static bool read_maps(const struct target *process, struct buffer *text)
+{
+    return proc_read_file(process, "maps", text);
+}
+
 static void destroy(struct target *process)
 {
     struct live_target *live = (struct live_target *)process;
@@ -217,7 +223,9 @@ struct error *live_target_open(pid_t pid, struct target **out)
         .read_stat = proc_read_stat,
         .read_status = proc_read_status,
         .read_run_mark = proc_read_run_mark,
+        .read_maps = read_maps,
         .destroy = destroy,
+        .host = &live_host_view,
     };
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);

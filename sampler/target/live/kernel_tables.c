@@ -1,4 +1,4 @@
-#include "sampler/inspect/wait/tables.h"
+#include "sampler/target/live/kernel_tables.h"
 
 #include "base/number.h"
 #include "base/text.h"
@@ -7,16 +7,6 @@ const char *table_next_line(const char *line)
 {
     const char *end = strchr(line, '\n');
     return end && end[1] ? end + 1 : NULL;
-}
-
-bool table_next_mapping(char **cursor, struct mapping *mapping)
-{
-    const char *cause;
-    for (char *line; (line = strsep(cursor, "\n"));) {
-        if (mapping_parse(line, mapping, &cause))
-            return true;
-    }
-    return false;
 }
 
 static bool skip_blanks(const char **cursor)
@@ -82,17 +72,6 @@ bool file_lock_parse(const char *line, struct file_lock *lock)
     lock->pid = (pid_t)pid;
     lock->device = major << 32 | minor;
     return skip_text(&line, "EOF") || scan_unsigned(&line, &lock->end);
-}
-
-bool file_lock_blocks(const struct file_lock *held, const struct file_lock *wanted)
-{
-    bool same_owner = held->class == LOCK_CLASS_POSIX && wanted->class == LOCK_CLASS_POSIX &&
-                      held->pid == wanted->pid;
-    return !held->waiting && !same_owner && held->device == wanted->device &&
-           held->inode == wanted->inode &&
-           (held->class == LOCK_CLASS_FLOCK) == (wanted->class == LOCK_CLASS_FLOCK) &&
-           (held->exclusive || wanted->exclusive) && held->start <= wanted->end &&
-           wanted->start <= held->end;
 }
 
 /* The kernel prints each 32 bits of the address as a number of this machine. */
