@@ -69,9 +69,13 @@ struct wait_record {
     pid_t pid, tid;
     enum wait_kind kind;
     enum wait_access access;
-    const char *type;   /* "recursive", "robust shared", "tcp", "unix", "ofd" */
+    /* `type` and `object` are for people: decide nothing by their text. */
+    const char *type;   /* "recursive", "process-shared", "tcp", "unix", "ofd" */
     uint64_t address;   /* of a lock or futex in the target */
     const char *object; /* a path, "pipe:[7]", "10.0.0.1:41000 -> 10.0.0.2:5432" */
+    bool shared;        /* other processes may use the lock or futex */
+    bool read_locked;   /* readers hold the rwlock */
+    bool connected;     /* a TCP or UDP socket has a peer */
     bool has_fd;
     int32_t fd;
     bool has_queues;

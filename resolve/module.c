@@ -96,8 +96,10 @@ const struct module_status *module_status(struct module *module)
                                                                    : status->binary_path;
     status->source =
         table ? resolver_keep(module->resolver, mem_format("%s in %s", table, path)) : "none";
-    if (!table && !status->problem)
+    if (!table && !status->problem) {
+        status->stripped = true;
         module_complain(module, "%s is stripped, and no debug file was found", path);
+    }
     return status;
 }
 

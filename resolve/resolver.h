@@ -67,6 +67,7 @@ struct module_status {
     const char *build_id;                 /* recorded, or else found; NULL for none */
     bool unverified;                      /* the identity had only a path */
     bool mismatched;                      /* a file was refused as another build */
+    bool stripped;       /* a file was found, with no names, and nothing else was wrong with it */
     const char *source;  /* for people: "DWARF in /usr/lib/debug/...", ".dynsym in ...", "none" */
     const char *problem; /* why there are no names, or what is wrong with them; else NULL */
 };

@@ -127,7 +127,7 @@ static bool wants_answer(const struct profile *profile, const struct hang_thread
         return wait->kind == WAIT_CHILD && wait->holders.count == 1;
     if (!wait->has_queues)
         return waits_for_own_child(profile, thread);
-    return wait->holders.count || (thread->object && strstr(thread->object, " -> "));
+    return wait->holders.count || wait->connected;
 }
 
 /* A server's threads wait on sockets and children for a living. When the main thread does, the
@@ -331,7 +331,7 @@ bool hang_is_closed(const struct hang *hang)
     ARRAY_FOR_EACH(thread, &hang->threads) {
         const struct wait_record *wait = &thread->wait;
         if (!wait->time || wait->timed || wait->kind < WAIT_MUTEX || wait->kind > WAIT_FUTEX ||
-            (wait->type && strstr(wait->type, "shared")))
+            wait->shared)
             return false;
     }
     return hang->threads.count > 0;

@@ -86,7 +86,6 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
                           const struct hang_thread *thread, struct buffer *out)
 {
     const struct wait_record *wait = &thread->wait;
-    bool by_readers = wait->kind == WAIT_RWLOCK && wait->type && strstr(wait->type, "read-locked");
     if (wait->kind == WAIT_RWLOCK && wait->access)
         buffer_printf(out, "waits to %s-lock ", wait_access_name(wait->access));
     else
@@ -100,8 +99,8 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
     } else if (wait->unseen) {
         buffer_append_string(out, ", whose holder was not found");
     } else if (thread->verdict == VERDICT_BLOCKED) {
-        buffer_append_string(out, by_readers ? ", held by readers, which are not recorded"
-                                             : ", whose owner is not recorded");
+        buffer_append_string(out, wait->read_locked ? ", held by readers, which are not recorded"
+                                                    : ", whose owner is not recorded");
     }
 }
 

@@ -306,9 +306,8 @@ char *binaries_data_name(struct binaries *binaries, uint32_t placement_id, uint6
 /* That a file is stripped shows in its frames, and is no fault of the search for it. */
 static char *describe_problem(const struct module_status *status)
 {
-    bool merely_stripped =
-        status->detail == DETAIL_NONE && status->binary_path && !status->mismatched;
-    if (status->problem && !(merely_stripped && strstr(status->problem, " is stripped")))
+    bool merely_stripped = status->stripped && status->binary_path && !status->mismatched;
+    if (status->problem && !merely_stripped)
         return mem_strdup(status->problem);
     if (status->unverified && status->binary_path)
         return mem_format("%s was taken on trust, as the recording has no build-id for it",

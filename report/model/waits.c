@@ -32,6 +32,14 @@ static struct wait_record *copy_wait(const struct wait_record *wait)
     return block;
 }
 
+/* Older recordings say these things only in words. */
+static void set_flags_from_text(struct wait_record *wait)
+{
+    wait->shared |= wait->type && strstr(wait->type, "process-shared");
+    wait->read_locked |= wait->type && strstr(wait->type, "read-locked");
+    wait->connected |= wait->has_queues && wait->object && strstr(wait->object, " -> ");
+}
+
 static struct error *add_wait(struct builder *builder, const struct wait_record *wait,
                               struct record_place *place)
 {
@@ -39,6 +47,7 @@ static struct error *add_wait(struct builder *builder, const struct wait_record 
     struct profile_thread *thread = &builder->profile->threads.items[place->thread];
     free(thread->wait);
     thread->wait = copy_wait(wait);
+    set_flags_from_text(thread->wait);
     builder->profile->waits++;
     if (wait->address && !builder->next_wait_is_named) {
         CLEANUP_FREE char *name = code_space_data_name(

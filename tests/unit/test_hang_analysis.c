@@ -67,6 +67,32 @@ static void a_filter_keeps_the_threads_that_are_waited_for(UNUSED void **state)
                       "t1", "t2");
 }
 
+static const char *headline_of_lone(const char *wait)
+{
+    char *records =
+        test_format(HEADER "%s#: round t=100\n%s#: wait t=100.5 since=100 pid=1 tid=1 %s\n"
+                           "#: round t=110\n#: totals t=110\n",
+                    thread(1), asleep(1, "100.000000"), wait);
+    json_object *report = judge(records, "");
+    return test_format("%s: %s", report_text(report, "verdict"), report_text(report, "headline"));
+}
+
+static void flags_decide_and_older_words_stand_for_them(UNUSED void **state)
+{
+#define SOCKET "kind=socket access=read has_queues=1 "
+    assert_matches(headline_of_lone(SOCKET "object=a"), "^idle");
+    assert_matches(headline_of_lone(SOCKET "object=a connected=1"), "^blocked");
+    assert_matches(headline_of_lone(SOCKET "object=a%20->%20b"), "^blocked");
+
+    assert_matches(headline_of_lone("kind=semaphore"), "may well be a hang$");
+    assert_matches(headline_of_lone("kind=semaphore shared=1"), "semaphore$");
+    assert_matches(headline_of_lone("kind=semaphore type=process-shared"), "semaphore$");
+
+    assert_contains(headline_of_lone("kind=rwlock"), "whose owner is not recorded");
+    assert_contains(headline_of_lone("kind=rwlock read_locked=1"), "held by readers");
+    assert_contains(headline_of_lone("kind=rwlock type=read-locked"), "held by readers");
+}
+
 static void a_classic_recording_is_judged_by_its_stacks(UNUSED void **state)
 {
     write_text("old.smp", "T: 7\nE: t=100.000000;p=7;r_eax=fffffdfc;r_oeax=a2\tb7fe1424 08048512\n"
@@ -157,6 +183,7 @@ int main(void)
         HANG_TEST(a_proof_ends_when_a_thread_moves),
         HANG_TEST(a_lock_that_changes_hands_is_progress),
         HANG_TEST(a_filter_keeps_the_threads_that_are_waited_for),
+        HANG_TEST(flags_decide_and_older_words_stand_for_them),
         HANG_TEST(a_classic_recording_is_judged_by_its_stacks),
         HANG_TEST(a_recording_with_no_samples_gets_no_verdict),
         HANG_TEST(cycles_are_exactly_the_threads_that_reach_themselves),

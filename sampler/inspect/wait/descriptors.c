@@ -14,7 +14,7 @@ enum { MEMBERS_LISTED = 16, SET_SIZE_LIMIT = 1 << 20 };
 struct socket_facts {
     const char *protocol;    /* NULL when unknown */
     struct buffer addresses; /* "10.0.0.1:41000 -> 10.0.0.2:5432"; may be empty */
-    bool has_queues, listening;
+    bool has_queues, listening, connected;
     uint64_t receive_queue, send_queue;
     uint64_t peer_inode; /* of the other end, if that is on this machine and was asked for */
 };
@@ -51,6 +51,7 @@ static void describe_inet(struct socket_facts *facts, const struct socket_table 
         buffer_append_string(&facts->addresses, " (listening)");
     if (!socket->remote.port)
         return;
+    facts->connected = true;
     buffer_append_string(&facts->addresses, " -> ");
     append_endpoint(&facts->addresses, &socket->remote);
     if (socket->state == TCP_CLOSE_WAIT)
@@ -148,6 +149,7 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
     }
     if (facts.listening)
         finding->access = ACCESS_ACCEPT;
+    finding->connected = facts.connected;
     finding->has_queues = facts.has_queues;
     finding->receive_queue = facts.receive_queue;
     finding->send_queue = facts.send_queue;

@@ -189,7 +189,7 @@ static bool glibc_rwlock_at(const struct probe *probe, unsigned word)
     if (lock[READERS] & WRITE_PHASE)
         set_owner(probe, writer);
     else
-        probe->object->type = "read-locked";
+        probe->object->read_locked = true;
     return found(probe, WAIT_RWLOCK, address);
 }
 

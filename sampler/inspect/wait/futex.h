@@ -18,7 +18,7 @@ struct futex_object {
     enum wait_access access;
     uint64_t address;
     const char *type; /* "recursive"; NULL for a plain one */
-    bool robust, inherits_priority, shared;
+    bool robust, inherits_priority, shared, read_locked;
     bool refused; /* the kernel would not queue the thread, and the address is lost */
     pid_t owner;  /* in the owner's pid namespace; 0 when none is recorded */
 };

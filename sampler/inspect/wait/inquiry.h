@@ -31,7 +31,7 @@ struct finding {
     enum wait_access access;
     uint64_t address;
     struct buffer type, object, members, holder_names, wchan, kernel_stack;
-    bool has_fd, has_queues;
+    bool shared, read_locked, connected, has_fd, has_queues;
     int32_t fd;
     uint64_t receive_queue, send_queue;
     uint32_t member_count;

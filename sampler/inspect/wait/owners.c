@@ -272,9 +272,12 @@ void inquire_futex(const struct inquiry *inquiry)
     finding->may_change = wait_kind_is_lock(object.kind) || object.kind == WAIT_JOIN ||
                           (object.kind == WAIT_FUTEX && futex_may_be_lock(inquiry->call));
     /* A robust mutex is marked as shared whether it is or not. */
-    append_word(&finding->type, object.shared && !object.robust, "process-shared");
+    finding->shared = object.shared && !object.robust;
+    finding->read_locked = object.read_locked;
+    append_word(&finding->type, finding->shared, "process-shared");
     append_word(&finding->type, object.robust, "robust");
     append_word(&finding->type, object.inherits_priority, "priority-inheriting");
+    append_word(&finding->type, object.read_locked, "read-locked");
     append_word(&finding->type, object.type, object.type);
     if (object.owner)
         find_owner(inquiry, &object);
