@@ -20,11 +20,10 @@ QUIET := $(if $(V),,@)
 sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-MAINS := $(wildcard sampler/cli/main.c report/main.c resolve/main.c)
+MAINS := $(wildcard sampler/cli/main.c report/cli/main.c resolve/main.c)
 SOURCES := $(call sources_in,base format resolve sampler report)
 LIBRARY := $(BUILD)/libpsample.a
-PROGRAMS := $(patsubst sampler/cli/main.c,$(BUILD)/psample,$(filter sampler/%,$(MAINS))) \
-	$(patsubst %/main.c,$(BUILD)/psample-%,$(filter-out sampler/%,$(MAINS)))
+PROGRAMS := $(addprefix $(BUILD)/,psample psample-report psample-resolve)
 
 include $(sort $(wildcard mk/parts/*.mk))
 include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk mk/demo.mk
@@ -49,7 +48,10 @@ $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/objects.list
 $(BUILD)/psample: $(BUILD)/obj/sampler/cli/main.o $(LIBRARY)
 	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
 
-$(BUILD)/psample-%: $(BUILD)/obj/%/main.o $(LIBRARY)
+$(BUILD)/psample-report: $(BUILD)/obj/report/cli/main.o $(LIBRARY)
+	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/psample-resolve: $(BUILD)/obj/resolve/main.o $(LIBRARY)
 	$(QUIET)$(LINK) $^ $(LIBRARIES) -o $@
 
 clean:

@@ -12,7 +12,7 @@ GENERATED := $(BUILD)/generated
 GENERATED_HEADERS += $(GENERATED)/pprof.pb-c.h
 GENERATED_OBJECTS += $(GENERATED)/pprof.pb-c.o
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: report/view/%.proto | $(BUILD)/.libraries-found
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: report/view/export/%.proto | $(BUILD)/.libraries-found
 	@command -v protoc-c >/dev/null || \
 		{ echo "protoc-c is missing: run 'make deps', or install protobuf-c-compiler" >&2; false; }
 	@mkdir -p $(@D)
@@ -23,7 +23,7 @@ $(GENERATED)/pprof.pb-c.o: $(GENERATED)/pprof.pb-c.c
 
 # Each .inc is its files joined in this order, as the bytes of a C string. The scripts of the page
 # share one scope, and main.js starts them.
-WEB := report/view/web
+WEB := report/view/html/web
 PAGE_SCRIPTS := $(WEB)/match.js $(filter-out %/main.js,$(sort $(wildcard $(WEB)/page/*.js))) \
 	$(WEB)/page/main.js
 PAGE_STYLES := $(addprefix $(WEB)/page/,theme.css layout.css panels.css)

@@ -364,9 +364,6 @@ void hang_init(struct hang *hang, const struct profile *profile)
                 profile, profile->threads.items[thread->thread].last.activity.stack);
     }
     group_threads(hang, profile);
-    CLEANUP(buffer_deinit) struct buffer headline = {0};
-    hang_write_headline(hang, profile, &headline);
-    hang->headline = buffer_take(&headline);
 }
 
 void hang_deinit(struct hang *hang)
@@ -382,5 +379,4 @@ void hang_deinit(struct hang *hang)
     ARRAY_DEINIT(&hang->groups);
     ARRAY_DEINIT(&hang->roots);
     arena_deinit(&hang->storage);
-    free(hang->headline);
 }

@@ -54,7 +54,6 @@ struct hang_group {
 
 struct hang {
     enum verdict verdict;
-    char *headline; /* one sentence with no full stop; not yet safe for a terminal */
     ARRAY(struct hang_thread) threads;
     ARRAY(struct hang_list)
     cycles;                 /* proven; each thread waits for the next, the last for the first */
@@ -67,21 +66,6 @@ struct hang {
 
 void hang_init(struct hang *hang, const struct profile *profile);
 void hang_deinit(struct hang *hang);
-
-/* Appends "waits for mutex ledger_lock, held by thread 102 (audit)", "sleeps for 5 s", "runs". Not
- * yet safe for a terminal. */
-void hang_describe_wait(const struct hang *hang, const struct profile *profile,
-                        const struct hang_thread *thread, struct buffer *out);
-
-/* Appends `thread 102 (audit)`, or `process 7 (sort)` for the main thread of one that is no target.
- */
-void hang_name_thread(const struct profile *profile, const struct hang_thread *thread,
-                      struct buffer *out);
-/* Appends what it waits for, with no verb and no holder: "recursive mutex ledger_lock". */
-void hang_name_object(const struct hang_thread *thread, struct buffer *out);
-
-/* The processes that a search for holders could not cover; NULL if there are none. */
-const char *hang_describe_unseen(const struct hang *hang);
 
 /* Whether every thread waits with no timeout for another of its process. With no owners to go by,
  * that is all that shows a deadlock on semaphores or a lost wake-up. */

@@ -25,6 +25,3 @@ struct tie {
 
 /* Links threads to their holders, and settles their verdicts, roots and cycles. */
 void hang_follow_chains(struct hang *hang, const struct profile *profile, struct tie *ties);
-/* Appends the headline. */
-void hang_write_headline(const struct hang *hang, const struct profile *profile,
-                         struct buffer *out);

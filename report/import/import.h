@@ -6,7 +6,7 @@
 
 #include "format/lines.h"
 #include "format/record.h"
-#include "report/settings.h"
+#include "report/common/settings.h"
 
 struct import_source {
     const struct report_settings *settings;

@@ -2,8 +2,8 @@
  * in the rounds for which it is held. */
 #pragma once
 
+#include "report/common/settings.h"
 #include "report/model/profile.h"
-#include "report/settings.h"
 
 /* The hooks are those of struct view, and may be NULL. */
 struct builder_options {

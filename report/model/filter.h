@@ -1,8 +1,8 @@
 /* The command line's filters, applied to a growing profile. */
 #pragma once
 
+#include "report/common/settings.h"
 #include "report/model/profile.h"
-#include "report/settings.h"
 
 /* Start with the first two set and the rest zero. */
 struct filter {

@@ -1,7 +1,7 @@
 #include "report/view/listing.h"
 
 #include "base/text.h"
-#include "report/view/print.h"
+#include "report/view/view.h"
 
 #include <inttypes.h>
 

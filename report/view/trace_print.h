@@ -3,8 +3,8 @@
 
 #include "report/analysis/durations.h"
 #include "report/analysis/slowest.h"
-#include "report/view/json.h"
-#include "report/view/print.h"
+#include "report/text/json.h"
+#include "report/view/view.h"
 
 /* The log or trace that was imported, or else the file. */
 const char *trace_name(const struct profile_recording *recording);

@@ -1,8 +1,9 @@
-/* A way to show a profile: one file that defines a struct view, and one row in view/table.c. */
+/* A way to show a profile: one file that defines a struct view, and one row in cli/views.c. */
 #pragma once
 
+#include "report/common/settings.h"
 #include "report/model/builder.h"
-#include "report/settings.h"
+#include "report/text/values.h"
 
 struct view_context {
     const struct report_settings *settings;
@@ -57,10 +58,10 @@ extern const struct view summary_view, events_view, folded_view, tree_view, hang
 /* For a builder that feeds the hooks of the settings' view. */
 struct builder_options view_builder_options(struct view_context *context);
 
-/* NULL when there is none. */
-const struct view *view_by_name(const char *name);
-/* The view with the longest suffix that ends the path. */
-const struct view *view_by_suffix(const char *path);
-/* "summary, folded": the views that have all these flags. The caller frees it. */
-char *view_names(unsigned flags);
-void view_print_list(FILE *out);
+enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_RED, STYLE_YELLOW, STYLE_GREEN, STYLE_CYAN };
+
+/* The escape code, or "" without colour. STYLE_PLAIN ends a style. */
+const char *view_style(const struct view_context *context, enum style style);
+
+/* A line for each frame, innermost first, after `indent` spaces. Guessed frames are marked. */
+void print_stack(const struct view_context *context, uint32_t index, unsigned indent);

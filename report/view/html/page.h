@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/analysis/line_hits.h"
-#include "report/view/json.h"
+#include "report/text/json.h"
 #include "report/view/view.h"
 
 /* Which of the page's stacks a sample has. A zeroed one is empty. */

@@ -2,7 +2,7 @@
 #include "base/message.h"
 #include "report/view/html/page.h"
 #include "report/view/listing.h"
-#include "report/view/print.h"
+#include "report/view/view.h"
 
 enum { DEFAULT_CONTEXT = 6, LINE_LENGTH_LIMIT = 400 };
 

@@ -1,7 +1,7 @@
 /* The verdict and the wait graph. Threads that queue alike are one node. */
-#include "report/analysis/hang.h"
+#include "report/text/hang.h"
 #include "report/view/html/page.h"
-#include "report/view/print.h"
+#include "report/view/view.h"
 
 enum { NODE_LIMIT = 60 };
 
@@ -165,7 +165,8 @@ void page_write_verdict(struct json *json, const struct profile *profile,
     add_nodes(&graph);
     json_begin_object(json, "verdict");
     json_string(json, "name", verdict_name(graph.hang.verdict));
-    page_write_text(json, "text", graph.hang.headline);
+    CLEANUP_FREE char *headline = hang_headline(&graph.hang, profile);
+    page_write_text(json, "text", headline);
     json_bool(json, "alarming", verdict_is_hang(graph.hang.verdict));
     write_graph(json, &graph, thread_index);
     json_end_object(json);

@@ -1,0 +1,22 @@
+/* The sentences of the hang analysis. None is yet safe for a terminal. */
+#pragma once
+
+#include "base/buffer.h"
+#include "report/analysis/hang.h"
+
+/* One sentence with no full stop. The caller frees it. */
+char *hang_headline(const struct hang *hang, const struct profile *profile);
+
+/* Appends "waits for mutex ledger_lock, held by thread 102 (audit)", "sleeps for 5 s", "runs". */
+void hang_describe_wait(const struct hang *hang, const struct profile *profile,
+                        const struct hang_thread *thread, struct buffer *out);
+
+/* Appends `thread 102 (audit)`, or `process 7 (sort)` for the main thread of one that is no target.
+ */
+void hang_name_thread(const struct profile *profile, const struct hang_thread *thread,
+                      struct buffer *out);
+/* Appends what it waits for, with no verb and no holder: "recursive mutex ledger_lock". */
+void hang_name_object(const struct hang_thread *thread, struct buffer *out);
+
+/* The processes that a search for holders could not cover; NULL if there are none. */
+const char *hang_describe_unseen(const struct hang *hang);

@@ -1,0 +1,202 @@
+/* --format hang: the verdict, then every thread, grouped by stack. */
+#include "report/view/hang/json.h"
+#include "report/view/hang/verdict.h"
+
+enum { THREADS_NAMED = 6, WAITS_SHOWN = 3, STACK_INDENT = 4, COMMAND_WIDTH = 88 };
+
+static const struct hang_thread *member(const struct hang *hang, const struct hang_group *group,
+                                        size_t index)
+{
+    return &hang->threads.items[group->threads.items[index]];
+}
+
+/* Returns how many processes there are. */
+static size_t print_scope(const struct view_context *context, const struct hang *hang)
+{
+    const struct profile *profile = context->profile;
+    CLEANUP(interner_deinit) struct interner processes = {0};
+    const struct profile_process *first = NULL;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+        intern(&processes, &sampled->process, sizeof sampled->process, NULL);
+        if (!first && sampled->selected)
+            first = profile_process_of(profile, thread->thread);
+    }
+    fprintf(context->out, "\n%s%zu thread%s", view_style(context, STYLE_DIM), hang->threads.count,
+            plural(hang->threads.count));
+    if (first && first->pid) {
+        size_t others = processes.entries.count - 1;
+        fputs(" of ", context->out);
+        print_text(context->out, first->name);
+        fprintf(context->out, " (pid %d)", first->pid);
+        if (others)
+            fprintf(context->out, " and %zu more process%s", others, others == 1 ? "" : "es");
+    }
+    fprintf(context->out, ", watched for %s until %s%s\n",
+            format_duration(profile->end - profile->begin).text, format_date(profile->end).text,
+            view_style(context, STYLE_PLAIN));
+    return processes.entries.count;
+}
+
+static void print_names(const struct view_context *context, const struct hang *hang,
+                        const struct hang_group *group)
+{
+    static const char *const states[] = {
+        [VERDICT_DEADLOCK] = "deadlocked", [VERDICT_ABANDONED_LOCK] = "behind an abandoned lock",
+        [VERDICT_STOPPED] = "stopped",     [VERDICT_UNINTERRUPTIBLE] = "uninterruptible",
+        [VERDICT_BLOCKED] = "blocked",     [VERDICT_SPINNING] = "spinning",
+        [VERDICT_PROGRESS] = "active",     [VERDICT_IDLE] = "idle",
+    };
+    size_t count = group->threads.count;
+    bool holds_up = member(hang, group, 0)->behind && !verdict_is_hang(group->verdict);
+    fprintf(context->out, "\n%s%zu thread%s %s%s%s:", view_style(context, STYLE_BOLD), count,
+            plural(count),
+            view_style(context, verdict_style(holds_up ? VERDICT_BLOCKED : group->verdict)),
+            holds_up ? "holding up others" : states[group->verdict],
+            view_style(context, STYLE_PLAIN));
+    for (size_t i = 0; i < count && i < THREADS_NAMED; i++) {
+        const struct profile_thread *thread =
+            &context->profile->threads.items[member(hang, group, i)->thread];
+        fprintf(context->out, "%s %d%s", i ? "," : "", thread->tid, thread->name[0] ? " (" : "");
+        print_text(context->out, thread->name);
+        fputs(thread->name[0] ? ")" : "", context->out);
+    }
+    if (count > THREADS_NAMED)
+        fprintf(context->out, " and %zu more", count - THREADS_NAMED);
+    fputc('\n', context->out);
+}
+
+/* Servers such as PostgreSQL and nginx write what a process is doing into its command line. */
+static void print_command(const struct view_context *context, const struct hang *hang,
+                          const struct hang_group *group)
+{
+    const struct profile *profile = context->profile;
+    const char *command = profile_process_of(profile, member(hang, group, 0)->thread)->command_line;
+    for (size_t i = 1; command && i < group->threads.count; i++) {
+        const char *other =
+            profile_process_of(profile, member(hang, group, i)->thread)->command_line;
+        if (!other || strcmp(other, command) != 0)
+            return;
+    }
+    if (!command || !*command)
+        return;
+    fputs("  command: ", context->out);
+    print_clipped(context->out, command, COMMAND_WIDTH);
+    fputc('\n', context->out);
+}
+
+static void print_state(const struct view_context *context, const struct hang *hang,
+                        const struct hang_group *group)
+{
+    const struct profile_activity *activity =
+        &context->profile->threads.items[member(hang, group, 0)->thread].last.activity;
+    int64_t least = INT64_MAX, most = 0;
+    for (size_t i = 0; i < group->threads.count; i++) {
+        int64_t still = member(hang, group, i)->still;
+        least = still < least ? still : least;
+        most = still > most ? still : most;
+    }
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    buffer_printf(&text, "  state %c%s%s", activity->state, activity->syscall ? " in " : "",
+                  activity->syscall ? activity->syscall : "");
+    if (!activity_is_running(activity) || group->verdict == VERDICT_SPINNING) {
+        buffer_printf(&text, ", %s for %s",
+                      activity_is_running(activity) ? "in this loop" : "not seen to move",
+                      format_duration(least).text);
+        if (most / 2 > least)
+            buffer_printf(&text, " to %s", format_duration(most).text);
+    }
+    print_text(context->out, buffer_string(&text));
+    fputc('\n', context->out);
+}
+
+static void print_list(FILE *out, const char *prefix, const char *lines)
+{
+    CLEANUP_FREE char *copy = lines ? mem_strdup(lines) : NULL;
+    for (char *rest = copy; rest;) {
+        fputs(prefix, out);
+        print_text(out, strsep(&rest, "\n"));
+        fputc('\n', out);
+    }
+}
+
+static void print_details(FILE *out, const struct wait_record *wait)
+{
+    if (wait->has_queues && wait->access == ACCESS_ACCEPT)
+        fprintf(out, "  - connections not yet accepted: %s\n",
+                format_count(wait->receive_queue).text);
+    else if (wait->has_queues)
+        fprintf(out, "  - queues: %s bytes to read, %s bytes sent and not yet taken\n",
+                format_count(wait->receive_queue).text, format_count(wait->send_queue).text);
+    if (!wait->object)
+        print_list(out, "  - fd ", wait->members);
+}
+
+/* Threads with one stack may still wait for different things. */
+static void print_waits(const struct view_context *context, const struct hang *hang,
+                        const struct hang_group *group)
+{
+    CLEANUP(interner_deinit) struct interner distinct = {0};
+    CLEANUP_ARRAY ARRAY(const struct hang_thread *) examples = {0};
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    for (size_t i = 0; i < group->threads.count; i++) {
+        bool added;
+        text.length = 0;
+        hang_describe_wait(hang, context->profile, member(hang, group, i), &text);
+        intern(&distinct, text.data, text.length, &added);
+        if (added)
+            ARRAY_PUSH(&examples, member(hang, group, i));
+    }
+    for (size_t i = 0; i < examples.count && i < WAITS_SHOWN; i++) {
+        fputs("  ", context->out);
+        if (examples.count > 1)
+            fprintf(context->out, "%d ",
+                    context->profile->threads.items[examples.items[i]->thread].tid);
+        print_text(context->out, distinct.entries.items[i].bytes);
+        fputc('\n', context->out);
+        print_details(context->out, &examples.items[i]->wait);
+    }
+    if (examples.count > WAITS_SHOWN)
+        fprintf(context->out, "  and %zu more such waits, which --json lists\n",
+                examples.count - WAITS_SHOWN);
+}
+
+static void print_group(const struct view_context *context, const struct hang *hang,
+                        const struct hang_group *group, bool with_command)
+{
+    const struct hang_thread *first = member(hang, group, 0);
+    print_names(context, hang, group);
+    if (with_command)
+        print_command(context, hang, group);
+    print_state(context, hang, group);
+    if (first->waits)
+        print_waits(context, hang, group);
+    if (context->profile->threads.items[first->thread].last.activity.state == 'D')
+        print_list(context->out, "    [kernel] ",
+                   first->wait.kernel_stack ? first->wait.kernel_stack : first->wait.wchan);
+    print_stack(context, group->stack, STACK_INDENT);
+}
+
+static struct error *render(struct view_context *context)
+{
+    CLEANUP(hang_deinit) struct hang hang;
+    hang_init(&hang, context->profile);
+    if (!hang.threads.count)
+        return error_create("no thread was sampled, so there is nothing to judge");
+    if (context->settings->json) {
+        hang_print_json(context->out, &hang, context->profile);
+        return NULL;
+    }
+    hang_print_verdict(context, &hang);
+    size_t processes = print_scope(context, &hang);
+    ARRAY_FOR_EACH(group, &hang.groups)
+        print_group(context, &hang, group, processes > 1);
+    return NULL;
+}
+
+const struct view hang_view = {
+    .name = "hang",
+    .help = "who waits for whom, and the threads grouped by stack",
+    .flags = VIEW_JSON,
+    .render = render,
+};

@@ -1,0 +1,135 @@
+#include "report/view/hang/json.h"
+
+#include "base/clock.h"
+#include "report/text/json.h"
+#include "report/view/view.h"
+
+#include <inttypes.h>
+
+struct writer {
+    struct json json;
+    const struct hang *hang;
+    const struct profile *profile;
+};
+
+static pid_t tid_of(const struct writer *writer, uint32_t index)
+{
+    return writer->profile->threads.items[writer->hang->threads.items[index].thread].tid;
+}
+
+static void write_tids(struct writer *writer, const char *key, const struct hang_list *list)
+{
+    json_begin_array(&writer->json, key);
+    ARRAY_FOR_EACH(index, list)
+        json_integer(&writer->json, NULL, tid_of(writer, *index));
+    json_end_array(&writer->json);
+}
+
+static void write_if_known(struct json *json, const char *key, const char *text)
+{
+    if (text)
+        json_string(json, key, text);
+}
+
+static void write_lines(struct json *json, const char *key, const char *lines)
+{
+    if (!lines)
+        return;
+    CLEANUP_FREE char *copy = mem_strdup(lines);
+    json_begin_array(json, key);
+    for (char *rest = copy; rest;)
+        json_string(json, NULL, strsep(&rest, "\n"));
+    json_end_array(json);
+}
+
+static void write_wait(struct json *json, const struct hang_thread *thread)
+{
+    const struct wait_record *wait = &thread->wait;
+    json_begin_object(json, "waits_for");
+    json_string(json, "kind", wait_kind_name(wait->kind));
+    json_string(json, "object", thread->object);
+    json_begin_array(json, "holders");
+    for (size_t i = 0; i < wait->holders.count; i++)
+        json_integer(json, NULL, wait->holders.ids[i]);
+    json_end_array(json);
+    if (wait->gone_holder)
+        json_integer(json, "gone_holder", wait->gone_holder);
+    write_if_known(json, "unseen", wait_unseen_name(wait->unseen));
+    write_if_known(json, "type", wait->type);
+    write_if_known(json, "access", wait_access_name(wait->access));
+    if (wait->address) {
+        CLEANUP_FREE char *address = mem_format("0x%" PRIx64, wait->address);
+        json_string(json, "address", address);
+    }
+    if (wait->has_fd)
+        json_integer(json, "fd", wait->fd);
+    if (wait->has_queues) {
+        json_unsigned(json, "receive_queue", wait->receive_queue);
+        json_unsigned(json, "send_queue", wait->send_queue);
+    }
+    if (wait->member_count)
+        json_unsigned(json, "descriptor_count", wait->member_count);
+    write_lines(json, "descriptors", wait->members);
+    if (wait->time)
+        json_bool(json, "timed", wait->timed);
+    if (wait->timeout)
+        json_time(json, "timeout_seconds", wait->timeout, NS_PER_SECOND);
+    write_if_known(json, "wchan", wait->wchan);
+    write_lines(json, "kernel_stack", wait->kernel_stack);
+    json_end_object(json);
+}
+
+static void write_thread(struct writer *writer, const struct hang_thread *thread)
+{
+    struct json *json = &writer->json;
+    const struct profile_thread *sampled = &writer->profile->threads.items[thread->thread];
+    const struct profile_process *process = profile_process_of(writer->profile, thread->thread);
+    const struct profile_activity *activity = &sampled->last.activity;
+    json_newline(json);
+    json_begin_object(json, NULL);
+    json_integer(json, "pid", process->pid);
+    json_integer(json, "tid", sampled->tid);
+    json_string(json, "name", sampled->name);
+    json_string(json, "state", (char[]){activity->state, '\0'});
+    json_string(json, "syscall", activity->syscall);
+    json_string(json, "verdict", verdict_name(thread->verdict));
+    json_bool(json, "related", process->related);
+    json_time(json, "still_seconds", thread->still, NS_PER_SECOND);
+    if (thread->waits)
+        write_wait(json, thread);
+    else
+        json_null(json, "waits_for");
+    json_stack(json, "frames", writer->profile, activity->stack);
+    json_string(json, "stack_end",
+                stack_end_name(writer->profile->stacks.items[activity->stack].end));
+    json_end_object(json);
+}
+
+void hang_print_json(FILE *out, const struct hang *hang, const struct profile *profile)
+{
+    struct writer writer = {{.out = out}, hang, profile};
+    struct json *json = &writer.json;
+    json_begin_object(json, NULL);
+    json_string(json, "verdict", verdict_name(hang->verdict));
+    CLEANUP_FREE char *headline = hang_headline(hang, profile);
+    json_string(json, "headline", headline);
+    json_begin_array(json, "cycles");
+    ARRAY_FOR_EACH(cycle, &hang->cycles)
+        write_tids(&writer, NULL, cycle);
+    json_end_array(json);
+    json_begin_array(json, "roots");
+    ARRAY_FOR_EACH(root, &hang->roots) {
+        json_begin_object(json, NULL);
+        json_integer(json, "tid", tid_of(&writer, *root));
+        json_unsigned(json, "behind", hang->threads.items[*root].behind);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_begin_array(json, "threads");
+    ARRAY_FOR_EACH(group, &hang->groups) {
+        ARRAY_FOR_EACH(index, &group->threads)
+            write_thread(&writer, &hang->threads.items[*index]);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}

@@ -1,0 +1,271 @@
+#include "report/view/hang/verdict.h"
+
+#include "base/text.h"
+#include "report/view/source_text.h"
+
+enum { CYCLES_SHOWN = 5, MEMBERS_SHOWN = 12, ROOTS_SHOWN = 3, OTHERS_SHOWN = 3, QUEUES_SHOWN = 4 };
+enum { SOURCE_WIDTH = 100 };
+
+struct printer {
+    const struct view_context *context;
+    const struct profile *profile;
+    const struct hang *hang;
+    FILE *out;
+};
+
+enum style verdict_style(enum verdict verdict)
+{
+    return verdict < VERDICT_STOPPED  ? STYLE_RED
+           : verdict_is_hang(verdict) ? STYLE_YELLOW
+                                      : STYLE_GREEN;
+}
+
+/* Prints the text as a line, and empties it. */
+static void print_line(const struct printer *printer, int indent, enum style style,
+                       struct buffer *text)
+{
+    bool styled = style != STYLE_PLAIN;
+    fprintf(printer->out, "%*s%s", indent, "", styled ? view_style(printer->context, style) : "");
+    print_text(printer->out, buffer_string(text));
+    fprintf(printer->out, "%s\n", styled ? view_style(printer->context, STYLE_PLAIN) : "");
+    text->length = 0;
+}
+
+/* The target's debug information chooses the file, and a dump is made to be passed on. */
+static void print_source_line(const struct printer *printer, const struct profile_frame *frame)
+{
+    if (!frame->file || !frame->line)
+        return;
+    CLEANUP(source_text_deinit) struct source_text source;
+    source_text_init(&source, printer->context,
+                     printer->profile->locations.items[frame->location].module, frame->file,
+                     SOURCE_FOR_OTHERS);
+    if (frame->line > source.lines.count)
+        return;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    source_text_append_line(&source, frame->line, &text);
+    char *line = buffer_string(&text);
+    line += strspn(line, " \t");
+    for (char *tab = line; (tab = strchr(tab, '\t'));)
+        *tab = ' ';
+    fprintf(printer->out, "      %s%5u | ", view_style(printer->context, STYLE_CYAN), frame->line);
+    print_clipped(printer->out, line, SOURCE_WIDTH);
+    fprintf(printer->out, "%s\n", view_style(printer->context, STYLE_PLAIN));
+}
+
+static bool same_object(const struct hang_thread *left, const struct hang_thread *right)
+{
+    return left->wait.kind == right->wait.kind &&
+           strcmp(left->object ? left->object : "", right->object ? right->object : "") == 0;
+}
+
+/* Only the locks that someone waits for can be known. */
+static void print_held_locks(const struct printer *printer, uint32_t index)
+{
+    const struct hang_thread *seen[QUEUES_SHOWN];
+    size_t count = 0;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    ARRAY_FOR_EACH(waiter, &printer->hang->threads) {
+        bool is_new =
+            waiter->next == index && wait_kind_is_lock(waiter->wait.kind) && count < QUEUES_SHOWN;
+        for (size_t i = 0; is_new && i < count; i++)
+            is_new = !same_object(seen[i], waiter);
+        if (!is_new)
+            continue;
+        buffer_append_string(&text, count ? ", " : "holds ");
+        hang_name_object(waiter, &text);
+        seen[count++] = waiter;
+    }
+    if (count)
+        print_line(printer, 6, STYLE_PLAIN, &text);
+}
+
+static void print_thread(const struct printer *printer, uint32_t index)
+{
+    const struct profile *profile = printer->profile;
+    const struct hang_thread *thread = &printer->hang->threads.items[index];
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    hang_name_thread(profile, thread, &text);
+    print_line(printer, 2, STYLE_BOLD, &text);
+    print_held_locks(printer, index);
+    hang_describe_wait(printer->hang, profile, thread, &text);
+    if (thread->verdict == VERDICT_SPINNING && profile->threads.items[thread->thread].spin.since)
+        buffer_append_string(
+            &text,
+            profile->threads.items[thread->thread].spin.repeats
+                ? ", and its registers keep taking the same values"
+                : " in one small loop; its registers change, so it may be a long computation");
+    if (thread->verdict == VERDICT_UNINTERRUPTIBLE && thread->wait.wchan)
+        buffer_printf(&text, " (kernel: %s)", thread->wait.wchan);
+    print_line(printer, 6, STYLE_PLAIN, &text);
+    const struct profile_frame *frame =
+        hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack);
+    if (!frame)
+        return;
+    buffer_append_string(&text, "in ");
+    frame_label(profile, frame, &text);
+    print_line(printer, 6, STYLE_PLAIN, &text);
+    print_source_line(printer, frame);
+}
+
+static void print_circle(const struct printer *printer, uint32_t first)
+{
+    size_t count = 0;
+    uint32_t index = first;
+    do {
+        if (count++ < MEMBERS_SHOWN)
+            print_thread(printer, index);
+        index = printer->hang->threads.items[index].next;
+    } while (index != first);
+    if (count > MEMBERS_SHOWN)
+        fprintf(printer->out, "  and %zu more in this cycle\n", count - MEMBERS_SHOWN);
+}
+
+static void explain_doubt(const struct printer *printer, uint32_t first)
+{
+    const char *reason =
+        "another thread, another process or a signal could still end one of the waits";
+    uint32_t index = first;
+    do {
+        const struct hang_thread *thread = &printer->hang->threads.items[index];
+        if (thread->wait.timed) {
+            reason = "one of the waits has a timeout";
+            break;
+        }
+        if (thread->wait.kind == WAIT_SOCKET)
+            reason = "a socket may have a timeout, which cannot be seen from outside";
+        else if (thread->wait.unseen)
+            reason = "a process that was not seen could still end one of the waits";
+        index = thread->next;
+    } while (index != first);
+    fprintf(printer->out, "  Not called a deadlock: %s.\n", reason);
+}
+
+struct queue {
+    const struct hang_thread *first;
+    size_t count;
+};
+
+/* The threads whose chains end at the root, by what each waits for. */
+static void print_queues(const struct printer *printer, uint32_t root)
+{
+    struct queue queues[QUEUES_SHOWN];
+    size_t count = 0, others = 0;
+    ARRAY_FOR_EACH(thread, &printer->hang->threads) {
+        if (thread->root != root || thread == &printer->hang->threads.items[root])
+            continue;
+        size_t i = 0;
+        while (i < count &&
+               !(same_object(queues[i].first, thread) && queues[i].first->next == thread->next &&
+                 queues[i].first->wait.access == thread->wait.access))
+            i++;
+        if (i == count && count < QUEUES_SHOWN)
+            queues[count++] = (struct queue){thread, 0};
+        if (i < count)
+            queues[i].count++;
+        else
+            others++;
+    }
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_append_string(&text, "<- ");
+        if (queues[i].count == 1)
+            hang_name_thread(printer->profile, queues[i].first, &text);
+        else
+            buffer_printf(&text, "%zu threads: each", queues[i].count);
+        buffer_append_char(&text, ' ');
+        hang_describe_wait(printer->hang, printer->profile, queues[i].first, &text);
+        print_line(printer, 2, STYLE_PLAIN, &text);
+    }
+    if (others)
+        fprintf(printer->out, "  <- and %zu more\n", others);
+}
+
+static void print_root(const struct printer *printer, uint32_t index)
+{
+    const struct hang_thread *root = &printer->hang->threads.items[index];
+    fputc('\n', printer->out);
+    if (root->root == index && root->next != PROFILE_NONE) {
+        print_circle(printer, index);
+        explain_doubt(printer, index);
+        return;
+    }
+    print_thread(printer, index);
+    print_queues(printer, index);
+}
+
+static void print_remarks(const struct printer *printer)
+{
+    const struct hang *hang = printer->hang;
+    if (hang->verdict == VERDICT_STOPPED)
+        fputs("\nA process stopped by a signal goes on after: kill -CONT PID\n", printer->out);
+    if ((hang->verdict == VERDICT_IDLE || hang->verdict == VERDICT_BLOCKED) && hang_is_closed(hang))
+        fputs("\nNo thread is left to wake the others, so only a signal can wake this process. If "
+              "it\n"
+              "has work to do, this is a lost wake-up, or a deadlock on locks that record no "
+              "owner.\n",
+              printer->out);
+    bool any_waits = false, any_busy = false;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        any_waits |= thread->waits;
+        any_busy |= hang_never_paused(printer->profile, thread);
+    }
+    if (hang->verdict == VERDICT_PROGRESS && any_busy)
+        fputs("\nIf that should have finished by now, it may be an endless loop on changing data.\n"
+              "A profile shows the whole loop: psample -d 10 -p PID && psample-report\n",
+              printer->out);
+    ARRAY_FOR_EACH(note, &printer->profile->notes) {
+        if (!verdict_is_hang(hang->verdict) && strcmp(note->topic, NOTE_CHILDREN_LEFT_OUT) == 0)
+            fputs("\nIt has child processes, which may be where the trouble is. Add -f to look at "
+                  "them too.\n",
+                  printer->out);
+    }
+    if (hang_describe_unseen(hang))
+        fprintf(printer->out,
+                "\nNot seen: %s.\nOne of them may also hold a pipe, socket or lock named here.\n",
+                hang_describe_unseen(hang));
+    if (!hang->has_evidence && any_waits)
+        fputs(
+            "\nThis recording does not say who holds what, so the verdict rests on stacks alone.\n"
+            "For owners and deadlocks, run: psample --dump -p PID\n",
+            printer->out);
+    if (hang->ended)
+        fputs("\nThe process ended during the recording. This is how it was last seen.\n",
+              printer->out);
+}
+
+void hang_print_verdict(const struct view_context *context, const struct hang *hang)
+{
+    static const char *const titles[] = {
+        [VERDICT_DEADLOCK] = "Deadlock",        [VERDICT_ABANDONED_LOCK] = "Abandoned lock",
+        [VERDICT_STOPPED] = "Stopped",          [VERDICT_UNINTERRUPTIBLE] = "Uninterruptible wait",
+        [VERDICT_BLOCKED] = "Blocked",          [VERDICT_SPINNING] = "Spinning",
+        [VERDICT_PROGRESS] = "Making progress", [VERDICT_IDLE] = "Idle",
+    };
+    const struct printer printer = {context, context->profile, hang, context->out};
+    fprintf(printer.out, "%s%s%s:%s ", view_style(context, STYLE_BOLD),
+            view_style(context, verdict_style(hang->verdict)), titles[hang->verdict],
+            view_style(context, STYLE_PLAIN));
+    CLEANUP_FREE char *headline = hang_headline(hang, context->profile);
+    print_text(printer.out, headline);
+    fputs(".\n", printer.out);
+
+    for (size_t i = 0; i < hang->cycles.count && i < CYCLES_SHOWN; i++) {
+        fputc('\n', printer.out);
+        print_circle(&printer, hang->cycles.items[i].items[0]);
+    }
+    size_t shown = 0;
+    for (uint32_t i = 0; i < hang->threads.count && shown < OTHERS_SHOWN; i++) {
+        const struct hang_thread *thread = &hang->threads.items[i];
+        bool alone =
+            thread->verdict == VERDICT_SPINNING || thread->verdict == VERDICT_UNINTERRUPTIBLE ||
+            (hang->verdict == VERDICT_PROGRESS && hang_never_paused(printer.profile, thread));
+        if (alone && !thread->behind) {
+            print_root(&printer, i);
+            shown++;
+        }
+    }
+    for (size_t i = 0; i < hang->roots.count && i < ROOTS_SHOWN; i++)
+        print_root(&printer, hang->roots.items[i]);
+    print_remarks(&printer);
+}

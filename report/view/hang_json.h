@@ -1,8 +1,0 @@
-/* The hang report as JSON. */
-#pragma once
-
-#include "report/analysis/hang.h"
-
-#include <stdio.h>
-
-void hang_print_json(FILE *out, const struct hang *hang, const struct profile *profile);
