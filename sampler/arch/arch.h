@@ -27,6 +27,13 @@ struct frame_depth {
 
 enum { ARCH_PATTERN_REACH = 16 };
 
+/* The last instructions of libc's syscall() before it enters the kernel. They end at the pc, or, if
+ * it goes through the vdso, at the return address that is `return_slot` bytes up the stack. */
+struct syscall_wrapper {
+    uint8_t code[16];
+    unsigned size, return_slot;
+};
+
 struct arch {
     uint64_t callee_saved; /* a bit for each register that a call preserves */
     /* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
@@ -34,6 +41,7 @@ struct arch {
     /* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack.
      */
     unsigned stack_limit_slot;
+    struct syscall_wrapper syscall_wrapper;
 
     /* The rule at a function's first instruction. */
     void (*entry_rule)(enum machine machine, struct rule *rule);

@@ -185,11 +185,13 @@ const struct arch x86_64_arch = {
     .callee_saved = BIT(3) | BIT(6) | BIT(12) | BIT(13) | BIT(14) | BIT(15),
     .red_zone = 128,
     .stack_limit_slot = 0x70,
+    .syscall_wrapper = {"\x4c\x8b\x4c\x24\x08\x0f\x05", 7, 0},
     X86_RULES,
 };
 
 const struct arch i386_arch = {
     .callee_saved = BIT(3) | BIT(5) | BIT(6) | BIT(7),
     .stack_limit_slot = 0x30,
+    .syscall_wrapper = {"\x8b\x44\x24\x14\x65\xff\x15\x10\x00\x00\x00", 11, 12},
     X86_RULES,
 };

@@ -1,9 +1,9 @@
 /* The kernel's tables of locks and sockets, and a futex call with the memory around it. */
 #include "format/syscalls.h"
-#include "sampler/inspect/wait/futex.h"
 #include "sampler/inspect/wait/inquiry.h"
 #include "sampler/target/live/kernel_tables.h"
 
+#include <linux/futex.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -22,9 +22,15 @@ static void parse_tables(const uint8_t *data, size_t size)
     table_value(text.data, "lock:");
 }
 
-static bool read_input(const void *snapshot, uint64_t address, void *out, size_t size)
+struct snapshot_target {
+    struct target target;
+    const struct snapshot *snapshot;
+};
+
+static size_t read_input(const struct target *target, uint64_t address, void *out, size_t size)
 {
-    return snapshot_read(snapshot, address, out, size);
+    const struct snapshot *snapshot = ((const struct snapshot_target *)target)->snapshot;
+    return snapshot_read(snapshot, address, out, size) ? size : 0;
 }
 
 static void identify_futex(const uint8_t *data, size_t size, enum machine machine)
@@ -50,8 +56,19 @@ static void identify_futex(const uint8_t *data, size_t size, enum machine machin
     struct wait_call call;
     struct futex_object object;
     wait_call_init(&call, snapshot);
-    futex_identify(&call, input.caller % (CALLER_OTHER + 1),
-                   (struct memory_source){read_input, snapshot}, &object);
+    static const struct target_ops ops = {.read_memory = read_input};
+    static const struct lock_library *const libraries[] = {NULL, &glibc_locks, &musl_locks};
+    struct snapshot_target target = {{.ops = &ops, .machine = machine}, snapshot};
+    struct libc_code libc = {true,
+                             libraries[input.caller % COUNT_OF(libraries)],
+                             {&(struct address_range){0, input.caller & 4}, 1, 1}};
+    struct futex_wait wait = {.target = &target.target,
+                              .address = call.subject,
+                              .expected = input.expected,
+                              .command = wait_call_futex_command(&call),
+                              .private = input.operation & FUTEX_PRIVATE_FLAG,
+                              .timed = call.timed};
+    futex_identify(&wait, &libc, &object);
     if (object.owner < 0 || call.timeout < 0 ||
         (object.owner && !wait_kind_is_lock(object.kind) && object.kind != WAIT_JOIN))
         abort();

@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/random.h"
-#include "sampler/inspect/wait/futex.h"
 #include "sampler/inspect/wait/inquiry.h"
 #include "sampler/inspect/wait/spin.h"
 #include "sampler/target/live/kernel_tables.h"
@@ -63,17 +62,23 @@ static void socket_lines_give_addresses_and_queues(UNUSED void **state)
 
 enum { IMAGE_BASE = 0x10000, IMAGE_WORDS = 24, OBJECT_WORD = 8 };
 
-static bool read_image(const void *words, uint64_t address, void *out, size_t size)
+struct image_target {
+    struct target target;
+    const uint32_t *words;
+};
+
+static size_t read_image(const struct target *target, uint64_t address, void *out, size_t size)
 {
     if (address < IMAGE_BASE || address + size > IMAGE_BASE + IMAGE_WORDS * sizeof(uint32_t))
-        return false;
-    memcpy(out, (const char *)words + (address - IMAGE_BASE), size);
-    return true;
+        return 0;
+    memcpy(out, (const char *)((const struct image_target *)target)->words + (address - IMAGE_BASE),
+           size);
+    return size;
 }
 
 static void objects_are_told_apart_by_their_memory(UNUSED void **state)
 {
-    enum { PLAIN = 128, BITSET = 393 };
+    enum { PLAIN = 0, BITSET = 9 };
     static const struct {
         enum wait_kind kind;
         uint32_t operation, futex_word, words[12];
@@ -90,12 +95,15 @@ static void objects_are_told_apart_by_their_memory(UNUSED void **state)
         uint32_t image[IMAGE_WORDS] = {0};
         memcpy(image + OBJECT_WORD, cases[i].words, sizeof cases[i].words);
         uint64_t address = IMAGE_BASE + OBJECT_WORD * sizeof *image;
-        struct wait_call call = {
-            .machine = MACHINE_X86_64,
-            .subject = address + cases[i].futex_word * sizeof *image,
-            .arguments = {0, cases[i].operation, cases[i].words[cases[i].futex_word]}};
-        struct futex_object object;
-        futex_identify(&call, CALLER_GLIBC, (struct memory_source){read_image, image}, &object);
+        static const struct target_ops ops = {.read_memory = read_image};
+        struct image_target target = {{.ops = &ops, .machine = MACHINE_X86_64}, image};
+        struct futex_wait wait = {.target = &target.target,
+                                  .address = address + cases[i].futex_word * sizeof *image,
+                                  .expected = cases[i].words[cases[i].futex_word],
+                                  .command = cases[i].operation,
+                                  .private = true};
+        struct futex_object object = {.kind = WAIT_FUTEX, .address = wait.address};
+        assert_int_equal(glibc_locks.identify(&wait, false, &object), cases[i].kind != WAIT_FUTEX);
         assert_string_equal(wait_kind_name(object.kind), wait_kind_name(cases[i].kind));
         assert_int_equal(object.address, address);
         assert_int_equal(object.owner, cases[i].kind == WAIT_MUTEX ? 77 : 0);

@@ -21,11 +21,6 @@ static bool read_process(const void *process, uint64_t address, void *out, size_
     return target_read_memory(process, address, out, size) == size;
 }
 
-struct memory_source inquiry_memory(const struct inquiry *inquiry)
-{
-    return (struct memory_source){read_process, inquiry->process->target};
-}
-
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size)
 {
     return read_process(inquiry->process->target, address, out, size);
@@ -171,7 +166,7 @@ void inquire(const struct inquiry *inquiry)
         read_wchan(inquiry, &wchan);
         wait_call_resolve_restart(call, buffer_string(&wchan));
     }
-    wait_call_read_timeout(call, inquiry_memory(inquiry));
+    wait_call_read_timeout(call, (struct memory_source){read_process, inquiry->process->target});
     finding->access = call->access;
     inquire_by_shape(inquiry);
     if (inquiry->state == 'D' || finding->kind == WAIT_OTHER || finding->access == ACCESS_OPEN)

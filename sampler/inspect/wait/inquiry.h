@@ -2,12 +2,9 @@
 #pragma once
 
 #include "base/hash.h"
+#include "sampler/inspect/locks/futex.h"
 #include "sampler/inspect/wait/call.h"
 #include "sampler/inspect/wait/survey.h"
-
-struct address_range {
-    uint64_t start, end;
-};
 
 struct thread_alias {
     pid_t inner, outer;
@@ -18,9 +15,8 @@ struct waiting_process {
     pid_t pid;
     struct target *target;
     struct space *space;
-    bool knows_libc, has_musl;
-    ARRAY(struct address_range) libc_code; /* empty in a static program */
-    ARRAY(struct thread_alias) aliases;    /* of its threads, if it has its own pid namespace */
+    struct libc_code libc;
+    ARRAY(struct thread_alias) aliases; /* of its threads, if it has its own pid namespace */
     int64_t aliases_time;
     size_t free_threads; /* for the search for deadlocks */
     UT_hash_handle hh;
@@ -58,6 +54,8 @@ struct inquiry {
 
 void finding_deinit(struct finding *finding);
 void inquire(const struct inquiry *inquiry);
+/* Whether it is a futex call of the kind that a contended lock makes. */
+bool call_may_be_lock(const struct wait_call *call);
 
 /* The parts of an inquiry, one for each kind of call. */
 void inquire_futex(const struct inquiry *inquiry);
@@ -70,7 +68,6 @@ void inquire_vfork(const struct inquiry *inquiry);
 uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
 
 /* What the parts share. */
-struct memory_source inquiry_memory(const struct inquiry *inquiry);
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
 /* As survey_open_files, and notes in the finding what the survey could not see. */
 const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,

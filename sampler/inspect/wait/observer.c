@@ -2,8 +2,6 @@
  * put is examined, and looked at again less often the longer it stays. */
 #include "sampler/inspect/wait/waiter.h"
 
-#include "sampler/inspect/wait/futex.h"
-
 #define SETTLE_FOR_DUMP (5 * NS_PER_MS)
 #define SETTLE (100 * NS_PER_MS)
 #define LASTING NS_PER_SECOND
@@ -37,7 +35,7 @@ static void waiter_destroy(struct waiter *waiter)
 
 static void waiting_process_destroy(struct waiting_process *process)
 {
-    ARRAY_DEINIT(&process->libc_code);
+    ARRAY_DEINIT(&process->libc.ranges);
     ARRAY_DEINIT(&process->aliases);
     free(process);
 }
@@ -152,7 +150,7 @@ void wait_observer_sample(struct wait_observer *observer, struct target *process
     struct waiter *waiter = find_or_add_waiter(observer, process, space, snapshot->tid);
     /* A new segment brings the same sample again. */
     bool has_run = !snapshot->blocked || !run_mark_unchanged(&waiter->mark, &snapshot->mark);
-    if (has_run && waiter->blocked && !waiter->call.timed && futex_may_be_lock(&waiter->call))
+    if (has_run && waiter->blocked && !waiter->call.timed && call_may_be_lock(&waiter->call))
         *waiter_departure_slot(observer, waiter) =
             (struct departure){process->pid, waiter->call.subject, snapshot->time};
     if (has_run)
@@ -182,7 +180,7 @@ static bool is_due(const struct wait_observer *observer, const struct waiter *wa
         return waiter->finding.may_change &&
                (last || (affordable && observer->now >= waiter->next_look));
     int64_t age = observer->now -
-                  (futex_may_be_lock(&waiter->call) ? waiter->trying_since : waiter->still_since);
+                  (call_may_be_lock(&waiter->call) ? waiter->trying_since : waiter->still_since);
     return last || observer->now - waiter->still_since >= LASTING ||
            (affordable && age >= (dump ? SETTLE_FOR_DUMP : SETTLE));
 }
@@ -276,7 +274,7 @@ static bool is_undecided(const struct wait_observer *observer, const struct wait
         return false;
 
     if (!waiter->examined)
-        return futex_may_be_lock(&waiter->call) &&
+        return call_may_be_lock(&waiter->call) &&
                (observer->now - waiter->trying_since) * 3 > look && waiter->call.timed;
     const struct finding *finding = &waiter->finding;
     bool suspicious = waiter_wants_lock(waiter) || waiter->state == 'D' ||

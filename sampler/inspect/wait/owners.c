@@ -1,46 +1,15 @@
 /* From a futex to the thread that holds it. */
-#include "sampler/inspect/wait/futex.h"
 #include "sampler/inspect/wait/inquiry.h"
 
 #include "base/text.h"
 #include "format/maps.h"
 
-static void find_libc(struct waiting_process *process)
-{
-    CLEANUP(buffer_deinit) struct buffer maps = {0};
-    if (!target_read_maps(process->target, &maps))
-        return;
-    process->knows_libc = true;
-    struct address_range vdso = {0};
-    struct mapping mapping;
-    for (char *cursor = buffer_string(&maps); mapping_parse_next(&cursor, &mapping);) {
-        const char *name = text_base_name(mapping.path);
-        struct address_range range = {mapping.start, mapping.end};
-        bool musl = text_starts_with(name, "ld-musl-") || text_starts_with(name, "libc.musl-") ||
-                    strcmp(name, "libc.so") == 0;
-        if (strcmp(name, "[vdso]") == 0)
-            vdso = range;
-        if (mapping.executable &&
-            (musl || text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2.") ||
-             text_starts_with(name, "libpthread"))) {
-            ARRAY_PUSH(&process->libc_code, range);
-            process->has_musl |= musl;
-        }
-    }
-    /* On i386, libc enters the kernel through the vdso. */
-    if (process->libc_code.count)
-        ARRAY_PUSH(&process->libc_code, vdso);
-}
+#include <linux/futex.h>
 
-static enum futex_caller find_caller(struct waiting_process *process, uint64_t pc)
+bool call_may_be_lock(const struct wait_call *call)
 {
-    if (!process->knows_libc)
-        find_libc(process);
-    ARRAY_FOR_EACH(range, &process->libc_code) {
-        if (pc >= range->start && pc < range->end)
-            return process->has_musl ? CALLER_MUSL : CALLER_GLIBC;
-    }
-    return process->libc_code.count || !process->knows_libc ? CALLER_OTHER : CALLER_STATIC;
+    return call->shape == SHAPE_FUTEX &&
+           futex_may_be_lock(call->arguments[1], (uint32_t)call->arguments[2]);
 }
 
 pid_t inner_tid_of(const struct target *process, pid_t tid)
@@ -214,7 +183,17 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
 static void identify(const struct inquiry *inquiry, struct futex_object *object)
 {
     struct wait_call *call = inquiry->call;
-    futex_identify(call, find_caller(inquiry->process, call->pc), inquiry_memory(inquiry), object);
+    const struct futex_wait wait = {
+        .target = inquiry->process->target,
+        .address = call->subject,
+        .sp = call->sp,
+        .pc = call->pc,
+        .expected = (uint32_t)call->arguments[2],
+        .command = wait_call_futex_command(call),
+        .private = call->arguments[1] & FUTEX_PRIVATE_FLAG,
+        .timed = call->timed,
+    };
+    futex_identify(&wait, &inquiry->process->libc, object);
     if (!object->refused)
         return;
     /* A thread that has moved on leaves anything on its stack. */
@@ -225,7 +204,7 @@ static void identify(const struct inquiry *inquiry, struct futex_object *object)
     if (!call->searched)
         call->refused_mutex = inquiry_find_refused_mutex(inquiry);
     call->searched = true;
-    futex_read_refused(call, call->refused_mutex, inquiry_memory(inquiry), object);
+    glibc_read_refused_mutex(wait.target, call->refused_mutex, object);
 }
 
 static void find_owner(const struct inquiry *inquiry, const struct futex_object *object)
@@ -270,7 +249,7 @@ void inquire_futex(const struct inquiry *inquiry)
     finding->access = object.access;
     finding->address = object.address;
     finding->may_change = wait_kind_is_lock(object.kind) || object.kind == WAIT_JOIN ||
-                          (object.kind == WAIT_FUTEX && futex_may_be_lock(inquiry->call));
+                          (object.kind == WAIT_FUTEX && call_may_be_lock(inquiry->call));
     /* A robust mutex is marked as shared whether it is or not. */
     finding->shared = object.shared && !object.robust;
     finding->read_locked = object.read_locked;

@@ -2,7 +2,6 @@
  * gone, glibc sleeps for ever on a zero on its stack, and the mutex's address is lost. The kernel
  * has by then marked the mutex as contended, unless it is the thread's own, so it can be found
  * again in the process's memory. */
-#include "sampler/inspect/wait/futex.h"
 #include "sampler/inspect/wait/inquiry.h"
 
 #include "base/text.h"
@@ -27,7 +26,7 @@ struct queued {
     uint64_t mutex; /* 0 for a thread that does something else */
 };
 
-struct search {
+struct mutex_search {
     const struct inquiry *inquiry;
     ARRAY(struct candidate) candidates;
     ARRAY(struct queued) threads;
@@ -36,14 +35,20 @@ struct search {
     pid_t self;
 };
 
-static void search_deinit(struct search *search)
+static void mutex_search_deinit(struct mutex_search *search)
 {
     ARRAY_DEINIT(&search->candidates);
     ARRAY_DEINIT(&search->threads);
     free(search->page);
 }
 
-static void scan_page(struct search *search, uint64_t page)
+/* FUTEX_WAITERS, and what can be a thread's id. */
+static bool is_contended(uint32_t word)
+{
+    return word >> 23 == 0x100;
+}
+
+static void scan_page(struct mutex_search *search, uint64_t page)
 {
     uint32_t *words = search->page;
     if (!inquiry_read(search->inquiry, page, words, search->page_size))
@@ -52,15 +57,14 @@ static void scan_page(struct search *search, uint64_t page)
     for (size_t i = 0; i < search->page_size / sizeof *words; i++) {
         uint64_t address = page + i * sizeof *words;
         struct futex_object object;
-        if ((futex_word_is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
-            futex_read_refused(search->inquiry->call, address, inquiry_memory(search->inquiry),
-                               &object))
+        if ((is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
+            glibc_read_refused_mutex(search->inquiry->process->target, address, &object))
             ARRAY_PUSH(&search->candidates, (struct candidate){address, object.owner});
     }
 }
 
 /* Reads only pages that are in memory, so the target neither grows nor waits for a disk. */
-static bool scan_mapping(struct search *search, const struct mapping *mapping)
+static bool scan_mapping(struct mutex_search *search, const struct mapping *mapping)
 {
     const struct inquiry *inquiry = search->inquiry;
     uint64_t pages = (mapping->end - mapping->start) / search->page_size;
@@ -82,7 +86,7 @@ static bool scan_mapping(struct search *search, const struct mapping *mapping)
     return true;
 }
 
-static bool scan_memory(struct search *search)
+static bool scan_memory(struct mutex_search *search)
 {
     const struct target *process = search->inquiry->process->target;
     CLEANUP(buffer_deinit) struct buffer maps = {0};
@@ -99,7 +103,7 @@ static bool scan_memory(struct search *search)
     return true;
 }
 
-static void list_threads(struct search *search)
+static void list_threads(struct mutex_search *search)
 {
     const struct target *process = search->inquiry->process->target;
     CLEANUP_ARRAY struct id_array tids = {0};
@@ -117,7 +121,7 @@ static void list_threads(struct search *search)
     search->self = inner_tid_of(process, search->inquiry->tid);
 }
 
-static const struct queued *find_thread(const struct search *search, pid_t tid)
+static const struct queued *find_thread(const struct mutex_search *search, pid_t tid)
 {
     ARRAY_FOR_EACH(thread, &search->threads) {
         if (thread->tid == tid)
@@ -126,7 +130,7 @@ static const struct queued *find_thread(const struct search *search, pid_t tid)
     return NULL;
 }
 
-static bool leads_back(const struct search *search, pid_t owner)
+static bool leads_back(const struct mutex_search *search, pid_t owner)
 {
     for (size_t steps = 0; owner != search->self && steps < search->candidates.count; steps++) {
         const struct queued *thread = find_thread(search, owner);
@@ -139,7 +143,7 @@ static bool leads_back(const struct search *search, pid_t owner)
 }
 
 /* 0 if the kernel had no reason to refuse it. One that nobody is queued on was marked for us. */
-static unsigned likelihood(const struct search *search, const struct candidate *candidate)
+static unsigned likelihood(const struct mutex_search *search, const struct candidate *candidate)
 {
     if (find_thread(search, candidate->owner) && !leads_back(search, candidate->owner))
         return 0;
@@ -153,7 +157,7 @@ static unsigned likelihood(const struct search *search, const struct candidate *
 
 uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry)
 {
-    CLEANUP(search_deinit) struct search search = {.inquiry = inquiry};
+    CLEANUP(mutex_search_deinit) struct mutex_search search = {.inquiry = inquiry};
     list_threads(&search);
     if (!search.self || !scan_memory(&search))
         return 0;

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "format/writer.h"
-#include "sampler/inspect/wait/futex.h"
 
 enum { WATCHED_LIMIT = 64, WATCHED_PER_WAIT = 16, ON_OWN_STACK = 256 };
 
@@ -43,7 +42,7 @@ bool waiter_wants_lock(const struct waiter *waiter)
 {
     if (waiter->examined && waiter->finding.kind != WAIT_FUTEX)
         return wait_kind_is_lock(waiter->finding.kind);
-    return futex_may_be_lock(&waiter->call);
+    return call_may_be_lock(&waiter->call);
 }
 
 static int64_t later(int64_t left, int64_t right)

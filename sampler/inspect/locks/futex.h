@@ -1,0 +1,71 @@
+/* Tells which pthread object a futex is part of, from the memory around it. No debug info is
+ * needed, since these layouts are part of each C library's ABI. What fits none of them stays
+ * WAIT_FUTEX. A library has one file here, and one row in the table in futex.c. */
+#pragma once
+
+#include "format/record_wait.h"
+#include "sampler/target/target.h"
+
+/* A thread's futex call. */
+struct futex_wait {
+    const struct target *target;
+    uint64_t address, sp, pc;
+    uint32_t expected; /* the value that it sleeps on */
+    unsigned command;  /* with no flags */
+    bool private, timed;
+};
+
+struct futex_object {
+    enum wait_kind kind;
+    enum wait_access access;
+    uint64_t address;
+    const char *type; /* "recursive"; NULL for a plain one */
+    bool robust, inherits_priority, shared, read_locked;
+    bool refused; /* the kernel would not queue the thread, and the address is lost */
+    pid_t owner;  /* in the owner's pid namespace; 0 when none is recorded */
+};
+
+struct lock_library {
+    /* By the base name of a mapped file. */
+    bool (*has_file)(const char *name);
+    /* `object` starts as a plain futex, and is changed only if the result is true. In a static
+     * program there is nothing but the layout to say that the caller is this library. */
+    bool (*identify)(const struct futex_wait *wait, bool is_static, struct futex_object *object);
+};
+
+extern const struct lock_library glibc_locks, musl_locks;
+
+struct address_range {
+    uint64_t start, end;
+};
+
+/* Only libc's own futexes are known to be pthread objects. A zeroed one is read at first use. */
+struct libc_code {
+    bool known;
+    const struct lock_library *library; /* NULL in a static program */
+    ARRAY(struct address_range) ranges;
+};
+
+void futex_identify(const struct futex_wait *wait, struct libc_code *libc,
+                    struct futex_object *object);
+bool futex_inherits_priority(uint64_t operation);
+/* Whether the call is of the kind that a contended lock makes, in any library or language. */
+bool futex_may_be_lock(uint64_t operation, uint32_t expected);
+
+/* For finding a refused mutex again, which only glibc loses. */
+bool glibc_read_refused_mutex(const struct target *target, uint64_t address,
+                              struct futex_object *object);
+
+/* What the libraries share. */
+enum { TID_LIMIT = 1 << 22, LOCKED_WITH_WAITERS = 2 };
+
+/* 0 unless the value can be a thread's id. */
+static inline pid_t as_tid(uint32_t value)
+{
+    return value <= TID_LIMIT ? (pid_t)value : 0;
+}
+
+/* False unless the address is aligned as a pthread object is, and all the bytes are there. */
+bool read_lock_object(const struct target *target, uint64_t address, void *out, size_t size);
+/* 0 when it cannot be read. */
+uint64_t read_pointer(const struct target *target, uint64_t address);
