@@ -6,11 +6,32 @@
 #include "base/cleanup.h"
 #include "sampler/target/thread.h"
 
+struct listing;
+struct mapping;
+struct module;
+struct module_search;
+
+enum listing_outcome {
+    LISTING_DONE,
+    LISTING_GONE,        /* the process has ended or called exec, or cannot be read just now */
+    LISTING_UNSUPPORTED, /* no PROCMAP_QUERY before Linux 6.11 */
+};
+
+enum mapping_filter { MAPPINGS_OF_CODE, MAPPINGS_OF_READABLE_FILES };
+
+/* The first `limit` mappings of a kind that overlap [start, end). */
+struct mapping_query {
+    enum mapping_filter filter;
+    uint64_t start, end;
+    size_t limit;
+};
+
 /* An implementation starts with this. */
 struct target {
     const struct target_ops *ops;
     pid_t pid;
     enum machine machine;
+    bool is_one_instant; /* a core: nothing in it moves, and it has no clock */
     _Atomic unsigned references;
 };
 
@@ -28,6 +49,17 @@ struct target_ops {
     bool (*read_run_mark)(const struct target *target, pid_t tid, struct run_mark *mark);
     /* Replaces the text with lines for mapping_parse. */
     bool (*read_maps)(const struct target *target, struct buffer *text);
+
+    /* These are for space/. The first appends, at a cost that follows the answer. */
+    enum listing_outcome (*query_mappings)(const struct target *target, struct mapping_query query,
+                                           struct listing *listing);
+    /* Whether a mapping of a file is still there, without reading them all. */
+    bool (*still_maps)(const struct target *target, const struct mapping *mapping);
+    /* A new reference to the very file that is behind a mapping, or NULL; see space/locate.h. */
+    struct module *(*open_module)(const struct target *target, struct module_search *search);
+    /* The directory that is "/" to it, as O_PATH; -1 when there is none to be had. */
+    int (*open_root)(const struct target *target);
+
     void (*destroy)(struct target *target);
     const struct host_view *host; /* NULL for a core */
 };
@@ -81,3 +113,17 @@ static inline bool target_read_maps(const struct target *target, struct buffer *
 {
     return target->ops->read_maps(target, text);
 }
+
+static inline bool target_still_maps(const struct target *target, const struct mapping *mapping)
+{
+    return target->ops->still_maps(target, mapping);
+}
+
+static inline int target_open_root(const struct target *target)
+{
+    return target->ops->open_root(target);
+}
+
+/* Whether these bytes can be read without waiting for a file. Such a wait holds a lock that the
+ * process needs. */
+bool target_is_resident(const struct target *target, uint64_t address, uint64_t size);

@@ -4,6 +4,7 @@
  * pointer, then the stack. So that they often mean something, a word's top byte can make it an
  * address in the stack or in one of the executable mappings. */
 #include "base/clock.h"
+#include "sampler/target/live/process.h"
 #include "sampler/target/space/code.h"
 #include "sampler/target/space/listing.h"
 #include "sampler/unwind/unwind.h"

@@ -4,6 +4,7 @@
 #include "base/guarded_file.h"
 #include "sampler/arch/arch.h"
 #include "sampler/target/live/host_view.h"
+#include "sampler/target/live/mappings.h"
 #include "sampler/target/live/thread.h"
 
 #include <elf.h>
@@ -168,14 +169,6 @@ static size_t read_memory(const struct target *process, uint64_t address, void *
     return got < 0 ? 0 : (size_t)got;
 }
 
-bool proc_page_is_resident(int page_map, uint64_t address)
-{
-    enum { PRESENT_BIT = 63 };
-    uint64_t entry, page = address / (uint64_t)getpagesize();
-    return pread(page_map, &entry, sizeof entry, (off_t)(page * sizeof entry)) == sizeof entry &&
-           entry >> PRESENT_BIT;
-}
-
 static bool is_current(const struct target *process)
 {
     /* A live address space fails at address 0, and a dead one reads as empty. */
@@ -224,6 +217,10 @@ struct error *live_target_open(pid_t pid, struct target **out)
         .read_status = proc_read_status,
         .read_run_mark = proc_read_run_mark,
         .read_maps = read_maps,
+        .query_mappings = proc_query_mappings,
+        .still_maps = proc_still_maps,
+        .open_module = proc_open_module,
+        .open_root = proc_open_root,
         .destroy = destroy,
         .host = &live_host_view,
     };

@@ -14,10 +14,6 @@ MUST_CHECK struct error *live_target_open(pid_t pid, struct target **process);
 /* /proc/PID */
 int proc_directory(const struct target *process);
 
-/* Whether the page is in memory. Reading one that is not waits for its file, and meanwhile holds a
- * lock that the process needs. `page_map` is from proc_open(process, "pagemap", O_RDONLY). */
-bool proc_page_is_resident(int page_map, uint64_t address);
-
 /* False in the middle of an exec, when for a moment no thread can be read. */
 bool proc_process_has_ended(const struct target *process);
 

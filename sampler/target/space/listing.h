@@ -1,10 +1,10 @@
-/* Asks the kernel for a process's executable mappings. */
+/* Asks a target for its mappings: the executable ones, unless a function says otherwise. */
 #pragma once
 
 #include "base/arena.h"
 #include "base/array.h"
 #include "format/maps.h"
-#include "sampler/target/live/process.h"
+#include "sampler/target/target.h"
 
 /* A zeroed one is empty. */
 struct listing {
@@ -13,13 +13,10 @@ struct listing {
     int64_t time; /* Unix; set by listing_create */
 };
 
-enum listing_outcome {
-    LISTING_DONE,
-    LISTING_GONE,        /* the process has ended or called exec, or cannot be read just now */
-    LISTING_UNSUPPORTED, /* no PROCMAP_QUERY before Linux 6.11 */
-};
-
 void listing_deinit(struct listing *listing);
+/* For the targets. The first copies the path. */
+void listing_add(struct listing *listing, struct mapping mapping);
+bool mapping_query_selects(struct mapping_query query, const struct mapping *mapping);
 
 /* All of them, in whichever way the kernel offers. NULL if the process is gone. For any thread. */
 struct listing *listing_create(const struct target *process);
@@ -38,15 +35,8 @@ enum listing_outcome listing_query_next_file(const struct target *process, uint6
 enum listing_outcome listing_read_next_file(const struct target *process, uint64_t address,
                                             struct listing *listing);
 
-/* Whether a mapping of a file is still there, on any kernel and without reading the maps file. */
-bool listing_still_has(const struct target *process, const struct mapping *mapping);
-
 /* Whether a file that we have mapped has the same device and inode in our maps file. */
 bool listing_names_our_file_so(const void *mapped_at, const struct mapping *theirs);
 
 /* Whether both show the same part of the same file at the same place. */
 bool listing_same_mapping(const struct mapping *a, const struct mapping *b);
-
-enum { MAP_FILE_NAME_SIZE = 48 };
-/* "map_files/START-END" */
-void listing_map_file_name(const struct mapping *mapping, char name[MAP_FILE_NAME_SIZE]);

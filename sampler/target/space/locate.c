@@ -11,17 +11,7 @@ enum { COMPARED_SIZE = 4096, VDSO_SIZE_LIMIT = 1 << 20 };
 /* How far into an archive's member its code may start. */
 enum { PAGE = 4096, MEMBER_SEARCH_SIZE = 256 << 20 };
 
-struct file_search {
-    struct module_cache *cache;
-    const struct target *process, *ancestor;
-    const struct mapping *mapping;
-    struct bytes build_id;
-    uint64_t bias;
-    bool found_other_format;   /* the mapped file is at hand, but is not ELF */
-    bool met_remote, met_hung; /* file systems on the ways that were tried */
-};
-
-static struct module *with_bias(struct file_search *search, struct module *module)
+struct module *locate_with_bias(struct module_search *search, struct module *module)
 {
     const struct mapping *mapping = search->mapping;
     if (module &&
@@ -38,7 +28,7 @@ static bool is_same_inode(const struct module_key *key, const struct mapping *ma
            key->device == makedev(mapping->device_major, mapping->device_minor);
 }
 
-static bool starts_with_same_code(const struct file_search *search, const struct module *module)
+static bool starts_with_same_code(const struct module_search *search, const struct module *module)
 {
     uint8_t loaded[COMPARED_SIZE];
     uint64_t offset = search->mapping->offset - module->key.elf_offset;
@@ -52,7 +42,7 @@ static bool starts_with_same_code(const struct file_search *search, const struct
     return size && memcmp(loaded, image_contents(module->image) + offset, size) == 0;
 }
 
-static bool is_the_mapped_file(const struct file_search *search, const struct module *module)
+static bool is_the_mapped_file(const struct module_search *search, const struct module *module)
 {
     if (search->build_id.size) {
         return search->build_id.size == module->build_id_size &&
@@ -61,7 +51,7 @@ static bool is_the_mapped_file(const struct file_search *search, const struct mo
     if (is_same_inode(&module->key, search->mapping))
         return true;
     /* On overlayfs and btrfs, stat and the maps file can name one file differently. */
-    if (!search->process || proc_process_has_ended(search->process))
+    if (!search->process || !target_is_current(search->process))
         return module->key.inode == search->mapping->inode &&
                listing_names_our_file_so(image_contents(module->image), search->mapping);
     if (module->build_id_address)
@@ -69,9 +59,9 @@ static bool is_the_mapped_file(const struct file_search *search, const struct mo
     return module->key.inode == search->mapping->inode && starts_with_same_code(search, module);
 }
 
-static struct module *if_mapped(struct file_search *search, struct module *module)
+struct module *locate_if_mapped(struct module_search *search, struct module *module)
 {
-    module = with_bias(search, module);
+    module = locate_with_bias(search, module);
     if (module && is_the_mapped_file(search, module))
         return module;
     module_release(search->cache, module);
@@ -80,7 +70,8 @@ static struct module *if_mapped(struct file_search *search, struct module *modul
 
 /* A loader can map a library straight from an archive that holds it uncompressed. Generated code is
  * mapped shared, if from a file at all, and is not worth this search. */
-static struct module *open_member(struct file_search *search, int fd, const struct file_facts *file)
+static struct module *open_member(struct module_search *search, int fd,
+                                  const struct file_facts *file)
 {
     const struct mapping *mapping = search->mapping;
     for (uint64_t back = 0; !mapping->shared && back < mapping->offset && back < MEMBER_SEARCH_SIZE;
@@ -99,7 +90,7 @@ static struct module *open_member(struct file_search *search, int fd, const stru
     return NULL;
 }
 
-static int open_file(struct file_search *search, struct file_place place, uint64_t copy_from,
+static int open_file(struct module_search *search, struct file_place place, uint64_t copy_from,
                      struct file_facts *file)
 {
     int fd = guarded_open(place, copy_from, file);
@@ -108,7 +99,7 @@ static int open_file(struct file_search *search, struct file_place place, uint64
     return fd;
 }
 
-static struct module *open_module(struct file_search *search, struct file_place place)
+struct module *locate_open(struct module_search *search, struct file_place place)
 {
     struct file_facts file;
     CLEANUP_FD int fd = open_file(search, place, COPY_NOTHING, &file);
@@ -135,69 +126,51 @@ static struct module *open_module(struct file_search *search, struct file_place 
 }
 
 /* Between the listing and now, another file may have taken the place. */
-static struct module *if_still_mapped(struct file_search *search, struct module *module)
+struct module *locate_if_still_mapped(struct module_search *search, struct module *module)
 {
     if (!module || is_same_inode(&module->key, search->mapping) ||
-        listing_still_has(search->process, search->mapping))
-        return with_bias(search, module);
+        target_still_maps(search->process, search->mapping))
+        return locate_with_bias(search, module);
     module_release(search->cache, module);
     return NULL;
 }
 
-static struct module *by_map_files(struct file_search *search)
-{
-    if (!search->process)
-        return NULL;
-    char name[MAP_FILE_NAME_SIZE];
-    listing_map_file_name(search->mapping, name);
-    return if_still_mapped(
-        search, open_module(search, file_place_at(proc_directory(search->process), name)));
-}
-
-static struct module *by_root_of(struct file_search *search, const struct target *process)
+static struct module *by_root_of(struct module_search *search, const struct target *process)
 {
     if (!process || search->mapping->deleted)
         return NULL;
-    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
+    CLEANUP_FD int root = target_open_root(process);
     if (root < 0)
         return NULL;
-    return if_mapped(search, open_module(search, file_place_in_root(root, search->mapping->path)));
+    return locate_if_mapped(search,
+                            locate_open(search, file_place_in_root(root, search->mapping->path)));
 }
 
-static struct module *by_own_root(struct file_search *search)
+struct module *locate_by_path(struct module_search *search)
 {
-    return by_root_of(search, search->process);
+    struct module *module = by_root_of(search, search->process);
+    /* For a process that has ended, and under chroot, where the kernel gives the path as we see it.
+     */
+    if (!module && !search->found_other_format)
+        module = locate_if_mapped(
+            search, locate_open(search, file_place_at(AT_FDCWD, search->mapping->path)));
+    if (!module && !search->found_other_format)
+        module = by_root_of(search, search->ancestor);
+    return module;
 }
 
-static struct module *by_ancestor_root(struct file_search *search)
+static struct module *by_target(struct module_search *search)
 {
-    return by_root_of(search, search->ancestor);
+    const struct target *process = search->process;
+    return process ? process->ops->open_module(process, search) : locate_by_path(search);
 }
 
-/* For a process that has ended, and under chroot, where the kernel gives the path as we see it. */
-static struct module *by_our_path(struct file_search *search)
+static struct module *among_open_files(struct module_search *search)
 {
-    return if_mapped(search, open_module(search, file_place_at(AT_FDCWD, search->mapping->path)));
+    return locate_if_mapped(search, module_find_open(search->cache, search->mapping, NULL));
 }
 
-static struct module *by_executable_link(struct file_search *search)
-{
-    CLEANUP_FD int folder = search->process ? proc_open(search->process, ".", O_PATH) : -1;
-    if (folder < 0)
-        return NULL;
-    /* It may well be another file, whose troubles are not this one's. */
-    struct file_search trial = *search;
-    struct module *module = open_module(&trial, file_place_at(folder, "exe"));
-    search->found_other_format = trial.found_other_format;
-    return if_mapped(search, module);
-}
-
-static struct module *among_open_files(struct file_search *search)
-{
-    return if_mapped(search, module_find_open(search->cache, search->mapping, NULL));
-}
-
-static struct module *from_memory(struct file_search *search)
+static struct module *from_memory(struct module_search *search)
 {
     if (!search->process)
         return NULL;
@@ -215,7 +188,7 @@ static struct module *from_memory(struct file_search *search)
     struct module *module = module_from_rebuilt(cache, &rebuilt, path);
     if (module)
         module->is_remote |= search->met_remote;
-    return if_still_mapped(search, module);
+    return locate_if_still_mapped(search, module);
 }
 
 /* One kernel gives the same vdso to every process of a kind. */
@@ -228,9 +201,10 @@ static struct module *own_vdso(struct module_cache *cache, enum machine machine)
     return module_from_bytes(cache, header, size, "[vdso]");
 }
 
-static struct module *find_vdso(struct file_search *search, enum machine machine)
+static struct module *find_vdso(struct module_search *search, enum machine machine)
 {
-    struct module *module = own_vdso(search->cache, machine);
+    bool is_from_this_kernel = !search->process || !search->process->is_one_instant;
+    struct module *module = is_from_this_kernel ? own_vdso(search->cache, machine) : NULL;
     const struct mapping *mapping = search->mapping;
     size_t size = mapping->end - mapping->start;
     if (!module && search->process && size <= VDSO_SIZE_LIMIT) {
@@ -238,17 +212,16 @@ static struct module *find_vdso(struct file_search *search, enum machine machine
         if (target_read_memory(search->process, mapping->start, bytes, size) == size)
             module = module_from_bytes(search->cache, bytes, size, mapping->path);
     }
-    return with_bias(search, module);
+    return locate_with_bias(search, module);
 }
 
 struct module *locate_module(struct module_cache *cache, const struct mapper *mapper,
                              const struct mapping *mapping, struct bytes build_id, uint64_t *bias)
 {
-    static struct module *(*const ways[])(struct file_search *) = {
-        by_map_files,       by_own_root,      by_our_path, by_ancestor_root,
-        by_executable_link, among_open_files, from_memory};
-    struct file_search search = {cache, mapper->process, mapper->ancestor, mapping,
-                                 .build_id = build_id};
+    static struct module *(*const ways[])(struct module_search *) = {by_target, among_open_files,
+                                                                     from_memory};
+    struct module_search search = {cache, mapper->process, mapper->ancestor, mapping,
+                                   .build_id = build_id};
     struct module *module = NULL;
     if (strcmp(mapping->path, "[vdso]") == 0) {
         module = find_vdso(&search, mapper->machine);

@@ -242,9 +242,8 @@ bool module_is_loaded_at(const struct module *module, const struct target *proce
     size_t size = module->build_id_size;
     if (!process || !module->build_id_address)
         return false;
-    CLEANUP_FD int page_map = module->is_remote ? proc_open(process, "pagemap", O_RDONLY) : -1;
     return (!module->is_remote ||
-            proc_page_is_resident(page_map, bias + module->build_id_address)) &&
+            target_is_resident(process, bias + module->build_id_address, size)) &&
            target_read_memory(process, bias + module->build_id_address, loaded, size) == size &&
            memcmp(loaded, module->build_id, size) == 0;
 }

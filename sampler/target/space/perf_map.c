@@ -1,7 +1,5 @@
 #include "sampler/target/space/perf_map.h"
 
-#include "sampler/target/live/thread.h"
-
 #include <fcntl.h>
 
 enum { SEAL_SIZE = 256 };
@@ -29,7 +27,7 @@ static void update_place(struct perf_map_place *place, const struct target *proc
 {
     struct thread_status status;
     struct thread_stat leader;
-    CLEANUP_FD int root = proc_open(process, "root", O_PATH | O_DIRECTORY);
+    CLEANUP_FD int root = target_open_root(process);
     if (root < 0 || !target_read_status(process, process->pid, &status) ||
         !target_read_stat(process, process->pid, &leader))
         return;

@@ -67,7 +67,7 @@ static struct error *save(struct module_cache *cache, const char *folder_path, c
 static struct image *find_hidden_debug_file(const struct module *module, const char *path,
                                             const struct target *process)
 {
-    CLEANUP_FD int root = process ? proc_open(process, "root", O_PATH | O_DIRECTORY) : -1;
+    CLEANUP_FD int root = process ? target_open_root(process) : -1;
     if (root < 0 || image_has_debug_section(module->image, ".debug_info"))
         return NULL;
     DESTROY(image)

@@ -1,7 +1,6 @@
 #include "sampler/target/space/rebuild.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/param.h>
@@ -18,7 +17,6 @@ enum {
 struct source {
     const struct target *process;
     bool resident_only;
-    int page_map;
 };
 
 struct layout {
@@ -35,11 +33,7 @@ static uint64_t page_of(uint64_t address)
 
 static bool may_read(const struct source *source, uint64_t address, uint64_t size)
 {
-    for (uint64_t done = 0; source->resident_only && done < size + address % PAGE; done += PAGE) {
-        if (!proc_page_is_resident(source->page_map, page_of(address) + done))
-            return false;
-    }
-    return true;
+    return !source->resident_only || target_is_resident(source->process, address, size);
 }
 
 static bool read_all(const struct source *source, uint64_t address, void *out, size_t size)
@@ -274,8 +268,7 @@ static void drop_tables_with_holes(const struct source *source, const struct lay
 enum rebuild_outcome rebuild_image(const struct target *process, const struct mapping *mapping,
                                    struct rebuild_limits limits, struct rebuilt_image *out)
 {
-    CLEANUP_FD int page_map = limits.resident_only ? proc_open(process, "pagemap", O_RDONLY) : -1;
-    const struct source source = {process, limits.resident_only, page_map};
+    const struct source source = {process, limits.resident_only};
     struct layout layout;
     if (!find_layout(&source, mapping, &layout))
         return REBUILD_FAILED;

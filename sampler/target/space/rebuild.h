@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/maps.h"
-#include "sampler/target/live/process.h"
+#include "sampler/target/target.h"
 
 struct rebuild_limits {
     size_t memory;

@@ -235,7 +235,7 @@ static bool is_cheaply_confirmed(const struct region_set *set, const struct regi
     if (region->has_witness)
         return is_witnessed(set, region);
     return set->cache->lacks_map_query && mapping_has_file(&region->mapping) &&
-           listing_still_has(set->mapper.process, &region->mapping);
+           target_still_maps(set->mapper.process, &region->mapping);
 }
 
 static void confirm(struct region_set *set, struct region *region, uint64_t address)

@@ -4,7 +4,7 @@
 
 #include "format/record.h"
 #include "sampler/common/settings.h"
-#include "sampler/target/live/process.h"
+#include "sampler/target/target.h"
 
 /* The files that spaces have open, shared among them, with their unwind rules. */
 struct module_cache;

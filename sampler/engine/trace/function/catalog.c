@@ -5,7 +5,7 @@
 #include "base/message.h"
 #include "resolve/image/debug_file.h"
 #include "sampler/engine/trace/function/plan.h"
-#include "sampler/target/space/listing.h"
+#include "sampler/target/live/mappings.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -58,7 +58,7 @@ static int keep_if_mapped(int fd, const struct mapping *mapping)
 static int open_mapped_file(const struct target *process, int root, const struct mapping *mapping)
 {
     char name[MAP_FILE_NAME_SIZE];
-    listing_map_file_name(mapping, name);
+    proc_map_file_name(mapping, name);
     if (!guarded_answers(file_place_at(proc_directory(process), name)) ||
         !guarded_answers(file_place_in_root(root, mapping->path)))
         return -1;

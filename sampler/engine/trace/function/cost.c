@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "sampler/engine/trace/function/uprobe_thread.h"
 #include "sampler/engine/trace/stop_queue.h"
+#include "sampler/target/live/process.h"
 #include "sampler/target/space/listing.h"
 
 #include <fcntl.h>
