@@ -22,7 +22,8 @@ void builder_destroy(struct builder *builder)
         tasks_end_recording(builder);
     ARRAY_DEINIT(&builder->processes);
     ARRAY_DEINIT(&builder->threads);
-    bucket_table_deinit(&builder->buckets);
+    interner_deinit(&builder->bucket_keys);
+    ARRAY_DEINIT(&builder->bucket_slots);
     interner_deinit(&builder->note_topics);
     filter_deinit(&builder->filter);
     code_shared_deinit(&builder->code);
@@ -60,7 +61,8 @@ static void forget_threads(struct builder *builder)
     builder->threads.count = builder->processes.count = 0;
     profile->buckets.count = 0;
     profile->data_names.count = 0;
-    bucket_table_deinit(&builder->buckets);
+    interner_deinit(&builder->bucket_keys);
+    ARRAY_DEINIT(&builder->bucket_slots);
     interner_deinit(&profile->data_keys);
 }
 

@@ -3,7 +3,6 @@
  * evidence of hangs. */
 #pragma once
 
-#include "report/model/bucket_table.h"
 #include "report/model/builder.h"
 #include "report/model/code_space.h"
 #include "report/model/filter.h"
@@ -58,6 +57,14 @@ struct recording_state {
     int64_t round_time, previous_round_time;
 };
 
+/* What holds for all samples that found the same. */
+struct bucket_slot {
+    const char *syscall_name;
+    uint32_t bucket; /* PROFILE_NONE until a sample passes every filter */
+    char state;
+    bool passes; /* the filters on state and names */
+};
+
 struct builder {
     struct profile *profile;
     struct builder_options options;
@@ -71,8 +78,9 @@ struct builder {
     ARRAY(struct process_state) processes;
     ARRAY(struct thread_state) threads;
     struct interner note_topics;
-    struct bucket_table buckets;
-    uint64_t first_unit; /* of the first recording with samples */
+    struct interner bucket_keys;
+    ARRAY(struct bucket_slot) bucket_slots; /* by bucket_keys */
+    uint64_t first_unit;                    /* of the first recording with samples */
     bool units_differ;
     bool next_wait_is_named;
 };

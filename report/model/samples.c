@@ -224,18 +224,25 @@ static struct bucket_slot *find_slot(struct builder *builder, const struct sampl
                                : builder->profile->processes.items[place->process].machine;
     bool in_syscall = sample->syscall >= 0;
     char state = (char)(sample->state ? sample->state : in_syscall ? 'S' : 'R');
-    const struct bucket_key key = {
-        place->thread,  place->stack,      sample->syscall,
-        (uint8_t)state, sample->in_kernel, (uint16_t)(in_syscall ? machine : MACHINE_UNKNOWN)};
+    const struct {
+        uint32_t thread, stack;
+        int32_t syscall;
+        uint8_t state, in_kernel;
+        uint16_t machine;
+    } key = {place->thread,  place->stack,      sample->syscall,
+             (uint8_t)state, sample->in_kernel, (uint16_t)(in_syscall ? machine : MACHINE_UNKNOWN)};
     bool added;
-    struct bucket_slot *slot = bucket_table_find(&builder->buckets, &key, &added);
-    if (added) {
-        slot->syscall_name = name_syscall(builder, machine, sample->syscall);
-        slot->bucket = PROFILE_NONE;
-        slot->passes = filter_passes_state(&builder->filter, state) &&
-                       filter_passes_names(&builder->filter, place->stack, NULL);
-    }
-    return slot;
+    uint32_t id = intern(&builder->bucket_keys, &key, sizeof key, &added);
+    if (added)
+        ARRAY_PUSH(&builder->bucket_slots,
+                   (struct bucket_slot){
+                       .syscall_name = name_syscall(builder, machine, sample->syscall),
+                       .bucket = PROFILE_NONE,
+                       .state = state,
+                       .passes = filter_passes_state(&builder->filter, state) &&
+                                 filter_passes_names(&builder->filter, place->stack, NULL),
+                   });
+    return &builder->bucket_slots.items[id];
 }
 
 static void remember_last(struct profile_last_sample *last, const struct sample_record *sample,
@@ -269,7 +276,7 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
     struct thread_state *thread = &builder->threads.items[place->thread];
     struct bucket_slot *slot = find_slot(builder, sample, place);
     const struct profile_activity activity = {place->thread, place->stack, slot->syscall_name,
-                                              (char)slot->key.state, sample->in_kernel};
+                                              slot->state, sample->in_kernel};
     remember_last(&profile->threads.items[place->thread].last, sample, &activity);
     if (thread->ended_wait && !activity_is_running(&activity))
         waits_forget_ended(builder, place->thread);
