@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "format/byte_stream.h"
-#include "format/utf16.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <inttypes.h>
 
 enum { READ_SIZE = 128 << 10, PROMPT_LENGTH_LIMIT = 200, NUL_SUBSTITUTE = 0x1a };
@@ -15,7 +15,7 @@ struct lines {
     char *name;
     struct byte_stream *stream;
     bool started, ended, tolerates_nul;
-    enum utf16_order utf16;
+    iconv_t utf16; /* NULL for other text */
     struct buffer undecoded;
     struct buffer text; /* always followed by a NUL */
     size_t start;       /* of what has not been handed over */
@@ -51,6 +51,8 @@ struct lines *lines_from_memory(const char *name, const void *bytes, size_t size
 void lines_destroy(struct lines *lines)
 {
     byte_stream_destroy(lines->stream);
+    if (lines->utf16)
+        iconv_close(lines->utf16);
     buffer_deinit(&lines->undecoded);
     buffer_deinit(&lines->text);
     free(lines->name);
@@ -78,11 +80,36 @@ static struct error *read_into(struct lines *lines, struct buffer *out)
     return NULL;
 }
 
+/* UTF-16, as a Windows redirect writes it, shows in a byte order mark or in the zeros of the first
+ * two characters. */
+static const char *detect_utf16(const char *bytes, size_t size)
+{
+    if (size < 2)
+        return NULL;
+    if (memcmp(bytes, "\xff\xfe", 2) == 0 ||
+        (size >= 4 && bytes[0] && !bytes[1] && bytes[2] && !bytes[3]))
+        return "UTF-16LE";
+    if (memcmp(bytes, "\xfe\xff", 2) == 0 ||
+        (size >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3]))
+        return "UTF-16BE";
+    return NULL;
+}
+
+/* Leaves an incomplete character for the next call, and replaces an unpaired surrogate. */
 static void decode(struct lines *lines)
 {
-    struct buffer *undecoded = &lines->undecoded;
-    drop_front(undecoded,
-               utf16_decode(lines->utf16, undecoded->data, undecoded->length, &lines->text));
+    char *in = lines->undecoded.data;
+    size_t left = lines->undecoded.length;
+    for (;; in += 2, left -= 2) {
+        size_t room = 2 * left;
+        char *out = buffer_reserve(&lines->text, room);
+        size_t result = iconv(lines->utf16, &in, &left, &out, &room);
+        lines->text.length = (size_t)(out - lines->text.data);
+        if (result != (size_t)-1 || errno != EILSEQ)
+            break;
+        buffer_append_string(&lines->text, "\xef\xbf\xbd");
+    }
+    drop_front(&lines->undecoded, lines->undecoded.length - left);
 }
 
 /* The first bytes decide the encoding and the line ending. */
@@ -92,8 +119,13 @@ static struct error *read_start(struct lines *lines)
     while (!lines->ended && text->length < 4 && !memchr(text->data, '\n', text->length))
         TRY(read_into(lines, text));
     lines->started = true;
-    lines->utf16 = utf16_detect(text->data, text->length);
-    if (lines->utf16) {
+    const char *encoding = detect_utf16(text->data, text->length);
+    if (encoding) {
+        iconv_t converter = iconv_open("UTF-8", encoding);
+        if ((intptr_t)converter == -1)
+            return error_from_errno(errno, "%s: the C library cannot convert from %s", lines->name,
+                                    encoding);
+        lines->utf16 = converter;
         lines->undecoded = *text;
         *text = (struct buffer){0};
         decode(lines);

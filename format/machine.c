@@ -41,15 +41,6 @@ const struct machine_info *machine_info(enum machine machine)
     return &machines[machine];
 }
 
-enum machine machine_from_name(const char *name)
-{
-    for (enum machine machine = 0; machine < MACHINE_COUNT; machine++) {
-        if (strcmp(name, machines[machine].name) == 0)
-            return machine;
-    }
-    return MACHINE_UNKNOWN;
-}
-
 enum machine machine_from_elf(unsigned elf_machine)
 {
     for (enum machine machine = 0; machine < MACHINE_COUNT; machine++) {

@@ -30,7 +30,6 @@ struct machine_info {
 
 /* MACHINE_UNKNOWN has no registers. */
 const struct machine_info *machine_info(enum machine machine);
-enum machine machine_from_name(const char *name);
 /* From an ELF header's e_machine. */
 enum machine machine_from_elf(unsigned elf_machine);
 

@@ -21,7 +21,7 @@ static size_t length_without_clone_suffix(const char *name)
     return strlen(name);
 }
 
-const char *module_readable_symbol(struct module *module, const char *name)
+const char *module_readable_symbol(struct resolved_module *module, const char *name)
 {
     bool added;
     uint32_t id = intern(&module->symbol_ids, &name, sizeof name, &added);
@@ -43,7 +43,8 @@ static const char *present(const char *text)
     return text && text[0] ? text : NULL;
 }
 
-const char *module_readable_function(struct module *module, struct declared_function *function)
+const char *module_readable_function(struct resolved_module *module,
+                                     struct declared_function *function)
 {
     if (function->readable_name)
         return function->readable_name;
@@ -58,7 +59,8 @@ const char *module_readable_function(struct module *module, struct declared_func
     return function->readable_name = present(function->name);
 }
 
-static struct source_frame frame_from_dwarf(struct module *module, const struct debug_frame *found)
+static struct source_frame frame_from_dwarf(struct resolved_module *module,
+                                            const struct debug_frame *found)
 {
     struct source_frame frame = {.file = found->position.file,
                                  .line = found->position.line,
@@ -78,8 +80,9 @@ static struct source_frame frame_from_dwarf(struct module *module, const struct 
 }
 
 /* The source calls a function __libc_read, and its users know it by the alias read. */
-static void prefer_known_alias(struct module *module, const struct declared_function *function,
-                               uint64_t entry, struct source_frame *frame)
+static void prefer_known_alias(struct resolved_module *module,
+                               const struct declared_function *function, uint64_t entry,
+                               struct source_frame *frame)
 {
     if (!function->is_assembly && (function->is_mangled_language || frame->function[0] != '_'))
         return;
@@ -99,8 +102,9 @@ static bool has_scope(const char *name)
 }
 
 /* With -gmlt or -g1, DWARF has a C++ function's bare name, and none of the scopes around it. */
-static void prefer_qualified_symbol(struct module *module, const struct declared_function *function,
-                                    uint64_t address, struct source_frame *frame)
+static void prefer_qualified_symbol(struct resolved_module *module,
+                                    const struct declared_function *function, uint64_t address,
+                                    struct source_frame *frame)
 {
     if (!function->is_mangled_language || present(function->linkage_name) ||
         has_scope(frame->function))
@@ -110,7 +114,7 @@ static void prefer_qualified_symbol(struct module *module, const struct declared
         frame->function = module_readable_symbol(module, symbol->name);
 }
 
-static bool has_alias(struct module *module, const struct symbol *symbol, const char *name)
+static bool has_alias(struct resolved_module *module, const struct symbol *symbol, const char *name)
 {
     size_t count;
     const struct symbol *symbols = symbol_table_functions(module_symbols(module), &count);
@@ -121,7 +125,7 @@ static bool has_alias(struct module *module, const struct symbol *symbol, const 
     return false;
 }
 
-static void name_from_symbol(struct module *module, const struct symbol *symbol,
+static void name_from_symbol(struct resolved_module *module, const struct symbol *symbol,
                              struct source_frame *frame)
 {
     if (!frame->linkage_name || !has_alias(module, symbol, frame->linkage_name))
@@ -130,8 +134,8 @@ static void name_from_symbol(struct module *module, const struct symbol *symbol,
         frame->function = module_readable_symbol(module, symbol->name);
 }
 
-static void find_bounds(struct module *module, const struct symbol *symbol, uint64_t address,
-                        struct resolution *resolution)
+static void find_bounds(struct resolved_module *module, const struct symbol *symbol,
+                        uint64_t address, struct resolution *resolution)
 {
     if (symbol && symbol->size) {
         resolution->function_start = symbol->address;
@@ -142,7 +146,7 @@ static void find_bounds(struct module *module, const struct symbol *symbol, uint
     }
 }
 
-static bool calls_its_rest(struct module *module, uint64_t address,
+static bool calls_its_rest(struct resolved_module *module, uint64_t address,
                            struct declared_function *function)
 {
     uint64_t target;
@@ -166,8 +170,8 @@ static bool has_its_rest_inlined(const struct debug_frame *frame,
 
 /* gcc splits a function into a head and the rest, which the head calls or has inlined again. Where
  * the head only leads to the rest, its frame would show the function twice. */
-static bool is_head_of_split(struct module *module, const struct debug_frames *found, size_t index,
-                             uint64_t address)
+static bool is_head_of_split(struct resolved_module *module, const struct debug_frames *found,
+                             size_t index, uint64_t address)
 {
     const struct debug_frame *frame = &found->frames[index];
     if (module->resolver->settings.verbatim || found->count == 1)
@@ -176,7 +180,7 @@ static bool is_head_of_split(struct module *module, const struct debug_frames *f
                  : calls_its_rest(module, address, frame->function);
 }
 
-static void add_dwarf_frames(struct module *module, const struct debug_frames *found,
+static void add_dwarf_frames(struct resolved_module *module, const struct debug_frames *found,
                              uint64_t address)
 {
     module->frames.count = 0;
@@ -190,7 +194,7 @@ static void add_dwarf_frames(struct module *module, const struct debug_frames *f
 }
 
 /* The inlined frames and the line are those of just one of the functions. */
-static void name_shared_code(struct module *module, uint64_t address,
+static void name_shared_code(struct resolved_module *module, uint64_t address,
                              const struct debug_frames *found, struct resolution *resolution)
 {
     struct shared_function shared = module_shared_function(module, address, found);
@@ -204,7 +208,7 @@ static void name_shared_code(struct module *module, uint64_t address,
     resolution->frame_count = 1;
 }
 
-void module_resolve(struct module *module, uint64_t address, struct resolution *resolution)
+void module_resolve(struct resolved_module *module, uint64_t address, struct resolution *resolution)
 {
     static const struct source_frame unknown;
     *resolution = (struct resolution){.frames = &unknown, .frame_count = 1};
@@ -243,7 +247,7 @@ void module_resolve(struct module *module, uint64_t address, struct resolution *
         find_bounds(module, symbol, address, resolution);
 }
 
-const char *module_data_symbol(struct module *module, uint64_t address, uint64_t *offset)
+const char *module_data_symbol(struct resolved_module *module, uint64_t address, uint64_t *offset)
 {
     const struct symbol *symbol =
         module_is_intact(module) ? symbol_table_object_at(module_symbols(module), address) : NULL;
@@ -254,7 +258,7 @@ const char *module_data_symbol(struct module *module, uint64_t address, uint64_t
                                                : module_readable_symbol(module, symbol->name);
 }
 
-bool module_symbol_address(struct module *module, const char *name, uint64_t *address)
+bool module_symbol_address(struct resolved_module *module, const char *name, uint64_t *address)
 {
     const struct symbol *symbol =
         module_is_intact(module) ? symbol_table_find(module_symbols(module), name) : NULL;

@@ -17,7 +17,7 @@ struct resolver {
     struct build_index builds; /* of the debug directories */
     bool builds_indexed;
     struct interner module_ids;
-    ARRAY(struct module *) modules;
+    ARRAY(struct resolved_module *) modules;
     struct interner strings;
 };
 
@@ -34,7 +34,7 @@ struct shared_code {
     ARRAY(struct shared_function) functions;
 };
 
-struct module {
+struct resolved_module {
     struct resolver *resolver;
     struct module_identity identity;
     struct module_status status;
@@ -58,30 +58,31 @@ struct module {
 const char *resolver_keep(struct resolver *resolver, char *text);
 
 /* search.c: each looks once. NULL for none. */
-struct image *module_binary(struct module *module);
+struct image *module_binary(struct resolved_module *module);
 /* The separate one; NULL too if the binary has its own DWARF. */
-struct image *module_debug_file(struct module *module);
+struct image *module_debug_file(struct resolved_module *module);
 /* As debug_host's open. */
 struct image *module_open_linked(void *context, const char *path, const char *build_id,
                                  unsigned attempt, bool *exhausted);
 
 /* frames.c */
-const char *module_readable_symbol(struct module *module, const char *name);
+const char *module_readable_symbol(struct resolved_module *module, const char *name);
 /* NULL if it has no name. */
-const char *module_readable_function(struct module *module, struct declared_function *function);
+const char *module_readable_function(struct resolved_module *module,
+                                     struct declared_function *function);
 
 /* shared_code.c */
 /* `found` is what DWARF has for the address, and stays valid. */
-struct shared_function module_shared_function(struct module *module, uint64_t address,
+struct shared_function module_shared_function(struct resolved_module *module, uint64_t address,
                                               const struct debug_frames *found);
 void shared_code_deinit(struct shared_code *shared);
 
 /* module.c */
-PRINTF_LIKE(2) void module_complain(struct module *module, const char *format, ...);
-/* False, after a complaint, once one of its open files has been overwritten or cut. */
-bool module_is_intact(struct module *module);
+PRINTF_LIKE(2) void module_add_problem(struct resolved_module *module, const char *format, ...);
+/* False, with a problem added, once one of its open files has been overwritten or cut. */
+bool module_is_intact(struct resolved_module *module);
 /* False unless there is a direct call at the address. */
-bool module_call_target(struct module *module, uint64_t address, uint64_t *target);
-struct symbol_table *module_symbols(struct module *module);
+bool module_call_target(struct resolved_module *module, uint64_t address, uint64_t *target);
+struct symbol_table *module_symbols(struct resolved_module *module);
 /* NULL for none. */
-struct debug_info *module_debug_info(struct module *module);
+struct debug_info *module_debug_info(struct resolved_module *module);

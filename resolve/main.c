@@ -10,11 +10,11 @@
 
 enum { CHUNK_SIZE = 64 << 10, LINE_LENGTH_LIMIT = 1 << 20 };
 
-struct session {
+struct resolve_run {
     const struct resolve_settings *settings;
     struct resolver *resolver;
-    struct module *module;        /* with -e */
-    struct live_process *process; /* with --pid */
+    struct resolved_module *module; /* with -e */
+    struct live_process *process;   /* with --pid */
     unsigned word_size;
     uint64_t section_start, section_size;
     struct answers answers;
@@ -22,7 +22,7 @@ struct session {
     const char *last_problem;
 };
 
-static void session_deinit(struct session *session)
+static void session_deinit(struct resolve_run *session)
 {
     interner_deinit(&session->warned);
     answers_deinit(&session->answers);
@@ -30,7 +30,7 @@ static void session_deinit(struct session *session)
     resolver_destroy(session->resolver);
 }
 
-static struct error *open_file(struct session *session)
+static struct error *open_file(struct resolve_run *session)
 {
     const struct resolve_settings *settings = session->settings;
     const char *path = settings->file ? settings->file : "a.out";
@@ -53,7 +53,7 @@ static struct error *open_file(struct session *session)
 
 /* Programs that drive addr2line send a line that is no address to mark the end of an answer, so
  * such a line is no error: it reads as 0. */
-static uint64_t parse_address(const struct session *session, const char *text)
+static uint64_t parse_address(const struct resolve_run *session, const char *text)
 {
     if (text_starts_with(text, "\xef\xbb\xbf"))
         text += 3;
@@ -71,7 +71,7 @@ static uint64_t parse_address(const struct session *session, const char *text)
     return address - session->section_start + (*plus == '+' ? strtoull(plus + 1, NULL, 0) : 0);
 }
 
-static void warn_once(struct session *session, const struct module *module)
+static void warn_once(struct resolve_run *session, const struct resolved_module *module)
 {
     const char *problem = module_problem(module);
     bool added = false;
@@ -82,13 +82,13 @@ static void warn_once(struct session *session, const struct module *module)
     session->last_problem = problem;
 }
 
-static void answer(struct session *session, const char *text)
+static void answer(struct resolve_run *session, const char *text)
 {
     uint64_t given = parse_address(session, text), bias = 0;
     if (session->word_size == 4)
         given = (uint32_t)given;
     bool is_return = session->settings->call_site && given;
-    struct module *module = session->module;
+    struct resolved_module *module = session->module;
     if (session->process)
         module = live_process_find(session->process, given - is_return, &bias);
     if (session->settings->section) {
@@ -110,7 +110,7 @@ static void answer(struct session *session, const char *text)
         warn_once(session, module);
 }
 
-static struct error *flush_answers(struct session *session)
+static struct error *flush_answers(struct resolve_run *session)
 {
     struct buffer *text = &session->answers.text;
     if (!file_write_all(STDOUT_FILENO, text->data, text->length))
@@ -120,7 +120,8 @@ static struct error *flush_answers(struct session *session)
 }
 
 /* Answers each whole line, and keeps the rest. */
-static struct error *answer_lines(struct session *session, struct buffer *input, size_t *line_count)
+static struct error *answer_lines(struct resolve_run *session, struct buffer *input,
+                                  size_t *line_count)
 {
     char *line = input->data, *limit = input->data + input->length;
     for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
@@ -143,7 +144,7 @@ static struct error *answer_lines(struct session *session, struct buffer *input,
 }
 
 /* Everything is flushed before each wait for input, which suits a coprocess and a batch alike. */
-static struct error *answer_input(struct session *session)
+static struct error *answer_input(struct resolve_run *session)
 {
     CLEANUP(buffer_deinit) struct buffer input = {0};
     size_t line_count = 0;
@@ -169,9 +170,9 @@ static struct error *run(int argc, char **argv)
     CLEANUP(resolve_settings_deinit) struct resolve_settings settings = {0};
     TRY(resolve_settings_parse(&settings, argc, argv));
     CLEANUP(session_deinit)
-    struct session session = {.settings = &settings,
-                              .resolver = resolver_create(&settings.search),
-                              .answers.style = settings.style};
+    struct resolve_run session = {.settings = &settings,
+                                  .resolver = resolver_create(&settings.search),
+                                  .answers.style = settings.style};
     if (settings.pid) {
         TRY(live_process_create(session.resolver, settings.pid, &session.process));
         session.word_size = live_process_word_size(session.process);

@@ -4,7 +4,7 @@
 /* x86 decoding that starts in mid-instruction falls into step within a few instructions. */
 enum { SWEEP_LIMIT = 128 };
 
-void module_complain(struct module *module, const char *format, ...)
+void module_add_problem(struct resolved_module *module, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -16,45 +16,46 @@ void module_complain(struct module *module, const char *format, ...)
             module->resolver, earlier ? mem_format("%s; %s", earlier, problem) : TAKE(problem));
 }
 
-const char *module_problem(const struct module *module)
+const char *module_problem(const struct resolved_module *module)
 {
     return module->status.problem;
 }
 
-static void check_unchanged(struct module *module, const struct image *image, const char *path)
+static void check_unchanged(struct resolved_module *module, const struct image *image,
+                            const char *path)
 {
     if (module->overwritten || !image || !image_has_changed(image))
         return;
     module->overwritten = true;
-    module_complain(module, "%s changed while it was being read", path);
+    module_add_problem(module, "%s changed while it was being read", path);
 }
 
-bool module_is_intact(struct module *module)
+bool module_is_intact(struct resolved_module *module)
 {
     check_unchanged(module, module->binary, module->status.binary_path);
     check_unchanged(module, module->debug_file, module->status.debug_path);
     return !module->overwritten;
 }
 
-struct symbol_table *module_symbols(struct module *module)
+struct symbol_table *module_symbols(struct resolved_module *module)
 {
     if (!module->symbols) {
         struct image *debug_file = module_debug_file(module);
         module->symbols = symbol_table_create(module->binary, debug_file);
         if (module->binary && image_damage(module->binary))
-            module_complain(module, "%s: %s", module->status.binary_path,
-                            image_damage(module->binary));
+            module_add_problem(module, "%s: %s", module->status.binary_path,
+                               image_damage(module->binary));
     }
     return module->symbols;
 }
 
-static void complain_of_dwarf(void *context, const char *problem)
+static void add_dwarf_problem(void *context, const char *problem)
 {
-    struct module *module = context;
-    module_complain(module, "%s: %s", module->status.debug_path, problem);
+    struct resolved_module *module = context;
+    module_add_problem(module, "%s: %s", module->status.debug_path, problem);
 }
 
-struct debug_info *module_debug_info(struct module *module)
+struct debug_info *module_debug_info(struct resolved_module *module)
 {
     if (module->debug_info_opened)
         return module->debug_info;
@@ -65,7 +66,7 @@ struct debug_info *module_debug_info(struct module *module)
     struct debug_host host = {
         .context = module,
         .open = module_open_linked,
-        .complain = complain_of_dwarf,
+        .add_problem = add_dwarf_problem,
         .package_path =
             resolver_keep(module->resolver, mem_format("%s.dwp", module->identity.path)),
         .verbatim_paths = module->resolver->settings.verbatim,
@@ -73,7 +74,7 @@ struct debug_info *module_debug_info(struct module *module)
     return module->debug_info = debug_info_create(image, &host);
 }
 
-const struct module_status *module_status(struct module *module)
+const struct module_status *module_status(struct resolved_module *module)
 {
     static const char *const tables[] = {[SYMBOLS_DYNSYM] = ".dynsym",
                                          [SYMBOLS_MINIDEBUG] = "MiniDebugInfo",
@@ -98,30 +99,30 @@ const struct module_status *module_status(struct module *module)
         table ? resolver_keep(module->resolver, mem_format("%s in %s", table, path)) : "none";
     if (!table && !status->problem) {
         status->stripped = true;
-        module_complain(module, "%s is stripped, and no debug file was found", path);
+        module_add_problem(module, "%s is stripped, and no debug file was found", path);
     }
     return status;
 }
 
-struct image *module_image(struct module *module)
+struct image *module_image(struct resolved_module *module)
 {
     return module_binary(module) ? module->binary : module_debug_file(module);
 }
 
-bool module_load_bias(struct module *module, uint64_t start, uint64_t offset, bool executable,
-                      uint64_t *bias)
+bool module_load_bias(struct resolved_module *module, uint64_t start, uint64_t offset,
+                      bool executable, uint64_t *bias)
 {
     struct image *image = module_image(module);
     *bias = start - offset;
     if (image && image_load_bias(image, start, offset, executable, bias))
         return true;
     if (image)
-        module_complain(module, "%s has no segment where the process had one mapped",
-                        image_info(image)->name);
+        module_add_problem(module, "%s has no segment where the process had one mapped",
+                           image_info(image)->name);
     return false;
 }
 
-const uint8_t *module_code(struct module *module, uint64_t address, size_t *size)
+const uint8_t *module_code(struct resolved_module *module, uint64_t address, size_t *size)
 {
     *size = 0;
     return module_binary(module) && module_is_intact(module)
@@ -130,7 +131,7 @@ const uint8_t *module_code(struct module *module, uint64_t address, size_t *size
 }
 
 /* False if there is no code to decode. */
-static bool open_decoder(struct module *module)
+static bool open_decoder(struct resolved_module *module)
 {
     struct image *binary = module_binary(module);
     if (binary && !module->decoder)
@@ -138,7 +139,7 @@ static bool open_decoder(struct module *module)
     return module->decoder && !image_info(binary)->debug_only && module_is_intact(module);
 }
 
-bool module_call_target(struct module *module, uint64_t address, uint64_t *target)
+bool module_call_target(struct resolved_module *module, uint64_t address, uint64_t *target)
 {
     size_t size;
     const uint8_t *code = open_decoder(module) ? module_code(module, address, &size) : NULL;
@@ -158,7 +159,7 @@ static bool is_code(const struct image *image, uint64_t address)
 
 /* Most calls are direct. One whose target is code is no accident of the bytes, and then only a
  * prefix before it could move its start. */
-static bool is_plain_direct_call(struct module *module, const uint8_t *code, size_t size,
+static bool is_plain_direct_call(struct resolved_module *module, const uint8_t *code, size_t size,
                                  const struct instruction *call)
 {
     if (!call->has_target || !is_code(module->binary, call->target))
@@ -171,7 +172,7 @@ static bool is_plain_direct_call(struct module *module, const uint8_t *code, siz
     return longer.kind != INSTRUCTION_CALL || longer.size != call->size + 1;
 }
 
-static uint64_t function_start(struct module *module, uint64_t address)
+static uint64_t function_start(struct resolved_module *module, uint64_t address)
 {
     uint64_t start, end;
     if (image_function_bounds(module->binary, address, &start, &end))
@@ -180,7 +181,8 @@ static uint64_t function_start(struct module *module, uint64_t address)
     return symbol ? symbol->address : 0;
 }
 
-enum call_site_kind module_call_site(struct module *module, uint64_t return_address, uint64_t *site)
+enum call_site_kind module_call_site(struct resolved_module *module, uint64_t return_address,
+                                     uint64_t *site)
 {
     *site = return_address - 1;
     if (!open_decoder(module))

@@ -31,7 +31,7 @@ struct remote {
     __typeof__(debuginfod_get_url) *get_url;
     __typeof__(debuginfod_set_user_data) *set_user_data;
     __typeof__(debuginfod_set_verbose_fd) *set_verbose_fd;
-    int64_t patience; /* 0 for no limit */
+    int64_t timeout; /* 0 for no limit */
     bool failure_reported, probed;
 #endif
 };
@@ -59,7 +59,7 @@ static const char *file_name(enum remote_file kind)
 
 #define LIBRARY_NAME "libdebuginfod.so.1"
 #define DEFAULT_TIMEOUT_SECONDS "10"
-#define PROBE_PATIENCE (2 * NS_PER_SECOND)
+#define PROBE_TIMEOUT (2 * NS_PER_SECOND)
 
 enum { LOG_SIZE_LIMIT = 1 << 20 };
 
@@ -67,7 +67,7 @@ struct request {
     struct remote *remote;
     enum remote_file kind;
     const char *build_id, *name;
-    int64_t patience, start;
+    int64_t timeout, start;
     bool answered, timed_out;
     char fault[160]; /* the first response that was neither the file nor "not found"; else "" */
 };
@@ -82,8 +82,8 @@ static struct request *request_of(debuginfod_client *client)
 
 static bool is_overdue(const struct request *request, int64_t grace)
 {
-    return !request->answered && request->patience &&
-           clock_monotonic() - request->start >= request->patience + grace;
+    return !request->answered && request->timeout &&
+           clock_monotonic() - request->start >= request->timeout + grace;
 }
 
 /* Returns 1 to cancel. The library's timeout does not cover a connection that is never made. */
@@ -127,7 +127,7 @@ static bool load_library(struct remote *remote)
     const char *timeout = getenv("DEBUGINFOD_TIMEOUT");
     int64_t seconds;
     if (timeout && parse_integer(timeout, 1, INT32_MAX, &seconds))
-        remote->patience = seconds * NS_PER_SECOND;
+        remote->timeout = seconds * NS_PER_SECOND;
     if (!getenv("DEBUGINFOD_PROGRESS"))
         set_progress(remote->client, on_progress);
     return true;
@@ -193,7 +193,7 @@ static int send_request(struct request *request, char **path)
 static bool server_answers(struct remote *remote, const char *server, const char *name)
 {
     CLEANUP_FREE char *id = mem_format("%016" PRIx64, (uint64_t)clock_unix()), *path = NULL;
-    struct request probe = {remote, REMOTE_DEBUG_FILE, id, name, .patience = PROBE_PATIENCE};
+    struct request probe = {remote, REMOTE_DEBUG_FILE, id, name, .timeout = PROBE_TIMEOUT};
     setenv("DEBUGINFOD_URLS", server, true);
     return send_request(&probe, &path) == ENOENT && !probe.timed_out;
 }
@@ -230,7 +230,7 @@ static char *download_file(struct remote *remote, enum remote_file kind, const c
         give_up(remote, LIBRARY_NAME " is not installed");
         return NULL;
     }
-    struct request request = {remote, kind, build_id, name, .patience = remote->patience};
+    struct request request = {remote, kind, build_id, name, .timeout = remote->timeout};
     char *path = NULL;
     int failure = send_request(&request, &path);
     if (!failure && request.answered) {

@@ -36,7 +36,7 @@ struct resolver *resolver_create(const struct resolver_settings *settings)
     return resolver;
 }
 
-static void module_destroy(struct module *module)
+static void module_destroy(struct resolved_module *module)
 {
     debug_info_destroy(module->debug_info);
     symbol_table_destroy(module->symbols);
@@ -78,7 +78,8 @@ static const char *keep_build_id(struct resolver *resolver, const char *build_id
     return resolver_keep(resolver, lower);
 }
 
-struct module *resolver_module(struct resolver *resolver, const struct module_identity *identity)
+struct resolved_module *resolver_module(struct resolver *resolver,
+                                        const struct module_identity *identity)
 {
     struct module_identity kept = *identity;
     kept.path = intern_string(&resolver->strings, identity->path ? identity->path : "");
@@ -102,7 +103,7 @@ struct module *resolver_module(struct resolver *resolver, const struct module_id
     bool added;
     uint32_t id = intern(&resolver->module_ids, key, sizeof key, &added);
     if (added) {
-        struct module *module = mem_zalloc(1, sizeof *module);
+        struct resolved_module *module = mem_zalloc(1, sizeof *module);
         if (kept.contents)
             kept.contents = mem_copy(kept.contents, kept.contents_size);
         module->resolver = resolver;

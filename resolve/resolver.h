@@ -38,10 +38,11 @@ struct module_identity {
     const char *location; /* a sure way to the file, such as /proc/PID/exe; may be NULL */
 };
 
-struct module;
+struct resolved_module;
 
 /* Copies the identity, and opens nothing yet. Equal identities give the same module. */
-struct module *resolver_module(struct resolver *resolver, const struct module_identity *identity);
+struct resolved_module *resolver_module(struct resolver *resolver,
+                                        const struct module_identity *identity);
 
 enum module_detail {
     DETAIL_NONE,
@@ -73,16 +74,16 @@ struct module_status {
 };
 
 /* Looks for the module's files if that has not been done. Lookups can add a problem later. */
-const struct module_status *module_status(struct module *module);
+const struct module_status *module_status(struct resolved_module *module);
 /* What has gone wrong so far, or NULL. Unlike module_status, it looks for no file. */
-const char *module_problem(const struct module *module);
+const char *module_problem(const struct resolved_module *module);
 /* The binary or, failing that, its debug file. NULL if neither was found. */
-struct image *module_image(struct module *module);
+struct image *module_image(struct resolved_module *module);
 
 /* As image_load_bias. With no file it returns false and sets *bias to start - offset, which makes
  * addresses file offsets; the lookups below then find nothing. */
-bool module_load_bias(struct module *module, uint64_t start, uint64_t offset, bool executable,
-                      uint64_t *bias);
+bool module_load_bias(struct resolved_module *module, uint64_t start, uint64_t offset,
+                      bool executable, uint64_t *bias);
 
 enum call_site_kind {
     CALL_SITE_FOUND,
@@ -91,7 +92,7 @@ enum call_site_kind {
 };
 
 /* Sets *site to the call instruction behind a return address, or else to the address minus 1. */
-enum call_site_kind module_call_site(struct module *module, uint64_t return_address,
+enum call_site_kind module_call_site(struct resolved_module *module, uint64_t return_address,
                                      uint64_t *site);
 
 struct source_frame {
@@ -114,19 +115,20 @@ struct resolution {
 
 /* Equal strings need not have equal pointers. Unless verbatim, code that several functions share is
  * one frame, whose function is "first or second". */
-void module_resolve(struct module *module, uint64_t address, struct resolution *resolution);
+void module_resolve(struct resolved_module *module, uint64_t address,
+                    struct resolution *resolution);
 
 /* The name of the variable that covers an address, readable unless verbatim; or NULL. */
-const char *module_data_symbol(struct module *module, uint64_t address, uint64_t *offset);
+const char *module_data_symbol(struct resolved_module *module, uint64_t address, uint64_t *offset);
 
 /* By mangled name, in linear time. */
-bool module_symbol_address(struct module *module, const char *name, uint64_t *address);
+bool module_symbol_address(struct resolved_module *module, const char *name, uint64_t *address);
 
 /* The bytes from an address to the end of its segment, for resolve/image/decoder.h with
  * image_info(module_image())->elf_machine. NULL if the binary is not at hand. */
-const uint8_t *module_code(struct module *module, uint64_t address, size_t *size);
+const uint8_t *module_code(struct resolved_module *module, uint64_t address, size_t *size);
 
 /* Opens a source file named by a frame: under the sysroot, at its own path, then from debuginfod.
  * Returns a descriptor of a regular file, or -1: with ETIMEDOUT, its file system does not answer.
  */
-int module_open_source(struct module *module, const char *file);
+int module_open_source(struct resolved_module *module, const char *file);

@@ -17,7 +17,7 @@ struct place {
 };
 
 struct places {
-    struct module *module;
+    struct resolved_module *module;
     ARRAY(struct place) list;
 };
 
@@ -40,7 +40,7 @@ static void add_place(struct places *places, enum module_origin origin, int root
 /* A path that cannot be verified means one file system only: ours may have another file there. */
 static void add_own_path(struct places *places, const char *path, bool verifiable)
 {
-    const struct module *module = places->module;
+    const struct resolved_module *module = places->module;
     const struct resolver *resolver = module->resolver;
     if (module->root >= 0)
         add_place(places, ORIGIN_PATH, module->root, "%s", path);
@@ -96,7 +96,7 @@ static void add_build_id_trees(struct places *places, const char *build_id, cons
 
 static void add_binary_places(struct places *places, const char *build_id)
 {
-    const struct module *module = places->module;
+    const struct resolved_module *module = places->module;
     const char *path = module->identity.path;
     bool is_file = path[0] && path[0] != '[';
     if (module->identity.location)
@@ -127,7 +127,7 @@ static void add_any_name(struct places *places, const char *build_id, bool needs
 }
 
 /* The path as we can open it, for people. */
-static const char *shown_path(struct module *module, int root, const char *path)
+static const char *shown_path(struct resolved_module *module, int root, const char *path)
 {
     const char *prefix = root < 0               ? ""
                          : root == module->root ? module->identity.root
@@ -137,7 +137,8 @@ static const char *shown_path(struct module *module, int root, const char *path)
         mem_format("%s%s%s", prefix, prefix[0] && path[0] != '/' ? "/" : "", path));
 }
 
-static struct image *download(struct module *module, enum remote_file kind, const char *build_id)
+static struct image *download(struct resolved_module *module, enum remote_file kind,
+                              const char *build_id)
 {
     CLEANUP_FREE char *path =
         remote_fetch(module->resolver->remote, kind, build_id, module->identity.path);
@@ -152,7 +153,7 @@ static bool same_time(int64_t a, int64_t b)
 }
 
 /* A copy of an archive's member that is kept elsewhere is a file of its own. */
-static struct image *open_place(const struct module *module, const struct place *place,
+static struct image *open_place(const struct resolved_module *module, const struct place *place,
                                 const char *build_id, char **rejection)
 {
     bool is_archive = strcmp(place->path, module->identity.path) == 0;
@@ -160,7 +161,7 @@ static struct image *open_place(const struct module *module, const struct place 
                                   is_archive ? module->identity.offset : 0, build_id, rejection);
 }
 
-static struct image *open_binary(struct module *module, const struct place *place)
+static struct image *open_binary(struct resolved_module *module, const struct place *place)
 {
     const struct module_identity *identity = &module->identity;
     DESTROY(image)
@@ -185,12 +186,12 @@ static bool is_whole_binary(const struct image *image)
     return image && !image_info(image)->cut && !image_info(image)->debug_only;
 }
 
-static bool is_settled(const struct module *module)
+static bool is_settled(const struct resolved_module *module)
 {
     return is_whole_binary(module->binary) || (module->binary && module->identity.location);
 }
 
-static void offer_binary(struct module *module, struct image *image, int root,
+static void offer_binary(struct resolved_module *module, struct image *image, int root,
                          enum module_origin origin)
 {
     if (!image || (module->binary && !is_whole_binary(image))) {
@@ -205,7 +206,7 @@ static void offer_binary(struct module *module, struct image *image, int root,
         intern_string(&module->resolver->strings, image_info(image)->build_id);
 }
 
-static void open_recorded_contents(struct module *module)
+static void open_recorded_contents(struct resolved_module *module)
 {
     const struct module_identity *identity = &module->identity;
     struct image *image = NULL;
@@ -227,7 +228,7 @@ static void try_binaries(struct places *places)
     places->list.count = 0;
 }
 
-static void seek_binary(struct module *module)
+static void seek_binary(struct resolved_module *module)
 {
     const char *build_id = module->identity.build_id;
     CLEANUP(places_deinit) struct places places = {.module = module};
@@ -240,7 +241,7 @@ static void seek_binary(struct module *module)
         offer_binary(module, download(module, REMOTE_EXECUTABLE, build_id), -1, ORIGIN_DEBUGINFOD);
 }
 
-struct image *module_binary(struct module *module)
+struct image *module_binary(struct resolved_module *module)
 {
     if (module->binary_sought)
         return module->binary;
@@ -252,10 +253,10 @@ struct image *module_binary(struct module *module)
     if (module->binary) {
         /* The copy that was found instead may have fewer names. */
         if (module->rejection && text_ends_with(module->rejection, guarded_error_text(ETIMEDOUT)))
-            module_complain(module, "%s", module->rejection);
+            module_add_problem(module, "%s", module->rejection);
         free(TAKE(module->rejection));
         if (image_info(module->binary)->cut)
-            module_complain(module, "%s is cut short", module->status.binary_path);
+            module_add_problem(module, "%s is cut short", module->status.binary_path);
     }
     return module->binary;
 }
@@ -266,7 +267,7 @@ static bool has_dwarf(const struct image *image)
 }
 
 /* A file with only a symbol table serves until one with DWARF is found. */
-static void offer_debug_file(struct module *module, struct image *image, int root,
+static void offer_debug_file(struct resolved_module *module, struct image *image, int root,
                              enum module_origin origin)
 {
     if (image && image_info(image)->cut && !module->rejection)
@@ -289,7 +290,7 @@ static char *real_path(const char *path)
     return guarded_answers(file_place_at(AT_FDCWD, path)) ? realpath(path, NULL) : NULL;
 }
 
-static void follow_debug_link(struct module *module, const struct place *place)
+static void follow_debug_link(struct resolved_module *module, const struct place *place)
 {
     const struct resolver_settings *settings = &module->resolver->settings;
     /* The link is relative to the real file, not to a symbolic link that leads to it. */
@@ -313,7 +314,7 @@ static void try_debug_files(struct places *places, const char *build_id, char **
     places->list.count = 0;
 }
 
-static void seek_debug_file(struct module *module)
+static void seek_debug_file(struct resolved_module *module)
 {
     const char *build_id = module->status.build_id;
     CLEANUP(places_deinit) struct places homes = {.module = module}, places = {.module = module};
@@ -343,7 +344,7 @@ static void seek_debug_file(struct module *module)
                          ORIGIN_DEBUGINFOD);
 }
 
-struct image *module_debug_file(struct module *module)
+struct image *module_debug_file(struct resolved_module *module)
 {
     if (module->debug_file_sought)
         return module->debug_file;
@@ -357,9 +358,9 @@ struct image *module_debug_file(struct module *module)
     seek_debug_file(module);
     if (module->rejection && !has_dwarf(module->debug_file)) {
         status->mismatched = strstr(module->rejection, ANOTHER_BUILD);
-        module_complain(module, "%s", module->rejection);
+        module_add_problem(module, "%s", module->rejection);
     } else if (!module->binary && !module->debug_file) {
-        module_complain(module, "%s was not found", module->identity.path);
+        module_add_problem(module, "%s was not found", module->identity.path);
     }
     return module->debug_file;
 }
@@ -375,7 +376,7 @@ static void add_beside(struct places *places, const char *neighbour, const char 
 struct image *module_open_linked(void *context, const char *path, const char *build_id,
                                  unsigned attempt, bool *exhausted)
 {
-    struct module *module = context;
+    struct resolved_module *module = context;
     CLEANUP(places_deinit) struct places places = {.module = module};
     if (path[0] != '/')
         add_beside(&places, module->status.debug_path, path);
@@ -396,7 +397,7 @@ struct image *module_open_linked(void *context, const char *path, const char *bu
     return debug_file_open(place->root, place->path, build_id, NULL);
 }
 
-int module_open_source(struct module *module, const char *file)
+int module_open_source(struct resolved_module *module, const char *file)
 {
     CLEANUP(places_deinit) struct places places = {.module = module};
     add_own_path(&places, file, true);

@@ -9,7 +9,7 @@ enum { NAMES_SHOWN = 4 };
 enum { JUMP_SIZE_LIMIT = 9 }; /* a landing pad for indirect calls, and a jump */
 
 struct name_search {
-    struct module *module;
+    struct resolved_module *module;
     const struct debug_frames *found;
     ARRAY(const char *) names;
 };
@@ -25,14 +25,14 @@ static bool has_comment(struct image *image, const char *part)
     return comment.left && memmem(comment.next, comment.left, part, strlen(part));
 }
 
-static bool is_linked_by_gold(const struct module *module)
+static bool is_linked_by_gold(const struct resolved_module *module)
 {
     return has_section(module->binary, ".note.gnu.gold-version") ||
            has_section(module->debug_file, ".note.gnu.gold-version");
 }
 
 /* GNU ld cannot, and leaves no mark. */
-static bool linker_can_fold(const struct module *module)
+static bool linker_can_fold(const struct resolved_module *module)
 {
     return is_linked_by_gold(module) || has_comment(module->binary, "LLD ") ||
            has_comment(module->debug_file, "LLD ") || has_comment(module->binary, "mold ") ||
@@ -96,8 +96,8 @@ static void add_symbols(struct name_search *search, uint64_t address)
             add_name(search, module_readable_symbol(search->module, symbol->name));
 }
 
-static bool only_jumps(struct module *module, struct decoder *decoder, const struct symbol *symbol,
-                       uint64_t *target)
+static bool only_jumps(struct resolved_module *module, struct decoder *decoder,
+                       const struct symbol *symbol, uint64_t *target)
 {
     size_t size;
     const uint8_t *code = module_code(module, symbol->address, &size);
@@ -110,7 +110,7 @@ static bool only_jumps(struct module *module, struct decoder *decoder, const str
     return instruction.kind == INSTRUCTION_JUMP && instruction.has_target;
 }
 
-static void index_jumps(struct module *module)
+static void index_jumps(struct resolved_module *module)
 {
     struct range_index *jumps = &module->shared_code.jumps;
     DESTROY(decoder)
@@ -131,7 +131,7 @@ static void index_jumps(struct module *module)
  * callers straight there. Unlike a tail call in the source, that jump has no DWARF. */
 static void add_jumps(struct name_search *search, uint64_t entry)
 {
-    struct module *module = search->module;
+    struct resolved_module *module = search->module;
     const struct range_index *jumps = &module->shared_code.jumps;
     size_t count;
     const struct symbol *symbols = symbol_table_functions(module_symbols(module), &count);
@@ -154,11 +154,11 @@ static void add_declared(void *context, struct declared_function *function)
 
 /* gold drops the symbol of a static function that it folds, but points its DWARF at the copy. A
  * weak symbol is that of an inline function, which every unit may claim. */
-static void add_claimants(struct name_search *search, const struct symbol *symbol)
+static void add_functions_at(struct name_search *search, const struct symbol *symbol)
 {
     struct name_search claims = {.module = search->module};
-    debug_info_for_each_claimant(search->module->debug_info, search->found,
-                                 !symbol || symbol->binding != STB_WEAK, add_declared, &claims);
+    debug_info_for_each_function_at(search->module->debug_info, search->found,
+                                    !symbol || symbol->binding != STB_WEAK, add_declared, &claims);
     bool differ = false;
     ARRAY_FOR_EACH(name, &claims.names)
         differ |= strcmp(*name, claims.names.items[0]) != 0;
@@ -210,7 +210,8 @@ static struct shared_function join_names(struct name_search *search)
                                     has_one_source};
 }
 
-static struct shared_function find_names(struct module *module, const struct debug_frames *found,
+static struct shared_function find_names(struct resolved_module *module,
+                                         const struct debug_frames *found,
                                          struct declared_function *function,
                                          const struct symbol *symbol)
 {
@@ -224,14 +225,14 @@ static struct shared_function find_names(struct module *module, const struct deb
         add_symbols(&search, found->entry); /* the address may be in a cold part */
         add_jumps(&search, found->entry);
         if (module->shared_code.linked_by_gold)
-            add_claimants(&search, symbol);
+            add_functions_at(&search, symbol);
     }
     struct shared_function shared = join_names(&search);
     ARRAY_DEINIT(&search.names);
     return shared;
 }
 
-struct shared_function module_shared_function(struct module *module, uint64_t address,
+struct shared_function module_shared_function(struct resolved_module *module, uint64_t address,
                                               const struct debug_frames *found)
 {
     struct declared_function *function =

@@ -2,7 +2,7 @@
 
 #include "resolve/resolver.h"
 
-struct site {
+struct location_hits {
     bool seen;
     uint32_t code;       /* PROFILE_NONE when it is not wanted */
     uint32_t last_stack; /* plus 1 */
@@ -14,7 +14,7 @@ struct gatherer {
     const regex_t *focus;
     const bool *chosen;
     struct code_list *list;
-    struct site *sites; /* by location */
+    struct location_hits *sites; /* by location */
     struct interner keys;
     ARRAY(uint32_t) last_stacks; /* by code; plus 1 */
 };
@@ -36,7 +36,7 @@ static bool is_wanted(const struct gatherer *gatherer, const struct profile_loca
 static uint32_t find_code(struct gatherer *gatherer, const struct profile_location *location)
 {
     const struct profile *profile = gatherer->profile;
-    struct module *resolved = profile->modules.items[location->module].resolved;
+    struct resolved_module *resolved = profile->modules.items[location->module].resolved;
     struct resolution resolution = {0};
     if (resolved)
         module_resolve(resolved, location->address, &resolution);
@@ -57,10 +57,10 @@ static uint32_t find_code(struct gatherer *gatherer, const struct profile_locati
     return index;
 }
 
-static struct site *find_site(struct gatherer *gatherer, uint32_t index)
+static struct location_hits *find_site(struct gatherer *gatherer, uint32_t index)
 {
     const struct profile_location *location = &gatherer->profile->locations.items[index];
-    struct site *site = &gatherer->sites[index];
+    struct location_hits *site = &gatherer->sites[index];
     if (!site->seen)
         site->code = is_wanted(gatherer, location) ? find_code(gatherer, location) : PROFILE_NONE;
     site->seen = true;
@@ -74,7 +74,7 @@ static void add_stack(struct gatherer *gatherer, uint32_t stack, uint64_t count,
     uint32_t end =
         inclusive || gatherer->focus ? profile->stacks.items[stack].frame_count : first + 1;
     for (uint32_t depth = first; depth < end; depth++) {
-        struct site *site =
+        struct location_hits *site =
             find_site(gatherer, profile_stack_frame(profile, stack, depth)->location);
         if (site->code == PROFILE_NONE || (depth > first && !inclusive))
             continue;
@@ -104,7 +104,7 @@ void code_list_init(struct code_list *list, const struct profile *profile,
     *list = (struct code_list){0};
     CLEANUP_FREE uint64_t *counts = stack_counts(profile);
     CLEANUP_FREE bool *chosen = chosen_modules(profile, options);
-    CLEANUP_FREE struct site *sites = mem_zalloc(profile->locations.count, sizeof *sites);
+    CLEANUP_FREE struct location_hits *sites = mem_zalloc(profile->locations.count, sizeof *sites);
     struct gatherer gatherer = {
         .profile = profile, .focus = focus, .chosen = chosen, .list = list, .sites = sites};
     for (uint32_t stack = 0; stack < profile->stacks.count; stack++)

@@ -1,8 +1,29 @@
-#include "report/analysis/hang_graph.h"
+#include "report/analysis/hang.h"
 
+#include "base/clock.h"
 #include "report/analysis/hang_stack.h"
 
 #include <inttypes.h>
+
+/* A wait counts as stuck once it has lasted this long, or for most of a shorter look. */
+#define STUCK_AFTER (900 * NS_PER_MS)
+
+/* How a waiting thread's verdict depends on its holder's. */
+enum dependence {
+    DEPENDENCE_NONE,
+    DEPENDENCE_PASSIVE, /* it may only be waiting for work: blocked if the holder is hung */
+    DEPENDENCE_JOIN,    /* it shares the verdict of the thread that it joins */
+    /* Blocked, unless the holder is at work, and is a target or has not taken long. */
+    DEPENDENCE_WEAK,
+    DEPENDENCE_STRONG, /* blocked */
+};
+
+/* By thread. */
+struct wait_edge {
+    enum dependence dependence;
+    bool is_target;
+    bool proven; /* the recorder proved that it can never go on */
+};
 
 /* Threads that ended this close together ended with their process. */
 #define LAST_MOMENT (250 * NS_PER_MS)
@@ -132,17 +153,18 @@ static bool wants_answer(const struct profile *profile, const struct hang_thread
 
 /* A server's threads wait on sockets and children for a living. When the main thread does, the
  * program is waiting for an answer. */
-static enum bond find_bond(const struct profile *profile, const struct hang_thread *thread)
+static enum dependence find_dependence(const struct profile *profile,
+                                       const struct hang_thread *thread)
 {
     const struct wait_record *wait = &thread->wait;
     bool is_main = profile->threads.items[thread->thread].tid ==
                    profile_process_of(profile, thread->thread)->pid;
     if (wait_kind_is_lock(wait->kind) || wait->access == ACCESS_WRITE ||
         wait->access == ACCESS_CONNECT || wait->access == ACCESS_OPEN || wait->kind == WAIT_VFORK)
-        return BOND_STRONG;
+        return DEPENDENCE_STRONG;
     if (wait->kind == WAIT_JOIN)
-        return BOND_JOIN;
-    return is_main && wants_answer(profile, thread) ? BOND_WEAK : BOND_PASSIVE;
+        return DEPENDENCE_JOIN;
+    return is_main && wants_answer(profile, thread) ? DEPENDENCE_WEAK : DEPENDENCE_PASSIVE;
 }
 
 /* Such a file has no spin records. */
@@ -154,7 +176,7 @@ static bool is_classic(const struct profile *profile, const struct hang_thread *
 
 /* What the thread's own state amounts to, before its holders are looked at. */
 static enum verdict judge_thread(const struct hang *hang, const struct profile *profile,
-                                 const struct hang_thread *thread, struct tie *tie)
+                                 const struct hang_thread *thread, struct wait_edge *edge)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     char state = sampled->last.activity.state;
@@ -170,18 +192,204 @@ static enum verdict judge_thread(const struct hang *hang, const struct profile *
     if (thread->wait.gone_holder)
         return VERDICT_ABANDONED_LOCK;
 
-    enum bond bond = find_bond(profile, thread);
-    if (hang->ended && bond == BOND_WEAK)
-        bond = BOND_PASSIVE;
-    tie->proven = sampled->deadlocked && sampled->wait;
-    if (!stuck && !tie->proven)
-        return bond == BOND_STRONG || state == 'D' || is_working(sampled, thread->still)
+    enum dependence dependence = find_dependence(profile, thread);
+    if (hang->ended && dependence == DEPENDENCE_WEAK)
+        dependence = DEPENDENCE_PASSIVE;
+    edge->proven = sampled->deadlocked && sampled->wait;
+    if (!stuck && !edge->proven)
+        return dependence == DEPENDENCE_STRONG || state == 'D' || is_working(sampled, thread->still)
                    ? VERDICT_PROGRESS
                    : VERDICT_IDLE;
-    tie->bond = tie->proven && bond != BOND_JOIN ? BOND_STRONG : bond;
+    edge->dependence =
+        edge->proven && dependence != DEPENDENCE_JOIN ? DEPENDENCE_STRONG : dependence;
     if (state == 'D')
         return VERDICT_UNINTERRUPTIBLE;
-    return tie->bond >= BOND_WEAK ? VERDICT_BLOCKED : VERDICT_IDLE;
+    return edge->dependence >= DEPENDENCE_WEAK ? VERDICT_BLOCKED : VERDICT_IDLE;
+}
+
+/* From a tid or a pid to a thread. For a process it is the one in the gravest state. */
+struct thread_index {
+    struct interner ids;
+    ARRAY(uint32_t) threads;
+    ARRAY(bool) all_proven;
+};
+
+static void thread_index_deinit(struct thread_index *thread_index)
+{
+    interner_deinit(&thread_index->ids);
+    ARRAY_DEINIT(&thread_index->threads);
+    ARRAY_DEINIT(&thread_index->all_proven);
+}
+
+static void thread_index_add(struct thread_index *thread_index, const struct hang *hang, pid_t id,
+                             uint32_t thread, bool proven)
+{
+    bool added;
+    uint32_t entry = intern(&thread_index->ids, &id, sizeof id, &added);
+    if (added) {
+        ARRAY_PUSH(&thread_index->threads, thread);
+        ARRAY_PUSH(&thread_index->all_proven, true);
+    }
+    thread_index->all_proven.items[entry] &= proven;
+    if (hang->threads.items[thread].verdict <
+        hang->threads.items[thread_index->threads.items[entry]].verdict)
+        thread_index->threads.items[entry] = thread;
+}
+
+/* Which holder the chain goes on to: another thread before itself, and then the gravest. */
+static bool is_better_next(const struct hang *hang, uint32_t self, uint32_t holder)
+{
+    uint32_t next = hang->threads.items[self].next;
+    return next == PROFILE_NONE || next == self ||
+           (holder != self &&
+            hang->threads.items[holder].verdict < hang->threads.items[next].verdict);
+}
+
+static void link_thread(struct hang *hang, uint32_t index, const struct thread_index *thread_index,
+                        struct wait_edge *edge)
+{
+    struct hang_thread *thread = &hang->threads.items[index];
+    for (size_t i = 0; i < thread->wait.holders.count; i++) {
+        uint32_t entry =
+            intern_find(&thread_index->ids, &thread->wait.holders.ids[i], sizeof(pid_t));
+        edge->proven =
+            edge->proven && entry != INTERN_NONE && thread_index->all_proven.items[entry];
+        if (entry == INTERN_NONE)
+            continue;
+        uint32_t holder = thread_index->threads.items[entry];
+        if (holder == index && thread->wait.holders_are_processes && !edge->proven)
+            continue;
+        ARRAY_PUSH(&thread->holders, holder);
+        if (edge->dependence != DEPENDENCE_NONE && is_better_next(hang, index, holder))
+            thread->next = holder;
+    }
+}
+
+static void link_threads(struct hang *hang, const struct profile *profile, struct wait_edge *edges)
+{
+    CLEANUP(thread_index_deinit) struct thread_index by_tid = {0};
+    CLEANUP(thread_index_deinit) struct thread_index by_pid = {0};
+    for (uint32_t i = 0; i < hang->threads.count; i++) {
+        uint32_t thread = hang->threads.items[i].thread;
+        thread_index_add(&by_tid, hang, profile->threads.items[thread].tid, i, edges[i].proven);
+        thread_index_add(&by_pid, hang, profile_process_of(profile, thread)->pid, i,
+                         edges[i].proven);
+    }
+    for (uint32_t i = 0; i < hang->threads.count; i++)
+        link_thread(hang, i, hang->threads.items[i].wait.holders_are_processes ? &by_pid : &by_tid,
+                    &edges[i]);
+}
+
+/* The members are the end of the path, from `first` on. */
+static void settle_cycle(struct hang *hang, const struct wait_edge *edges,
+                         const struct hang_list *path, size_t first)
+{
+    bool proven = true, passive = true;
+    size_t lowest = first;
+    for (size_t i = first; i < path->count; i++) {
+        proven &= edges[path->items[i]].proven;
+        passive &= edges[path->items[i]].dependence == DEPENDENCE_PASSIVE;
+        lowest = path->items[i] < path->items[lowest] ? i : lowest;
+    }
+    struct hang_list cycle = {0};
+    size_t length = path->count - first;
+    for (size_t i = 0; i < length; i++) {
+        uint32_t index = path->items[first + (lowest - first + i) % length];
+        struct hang_thread *thread = &hang->threads.items[index];
+        thread->verdict = proven ? VERDICT_DEADLOCK : passive ? VERDICT_IDLE : VERDICT_BLOCKED;
+        if (proven)
+            ARRAY_PUSH(&cycle, index);
+        else if (passive)
+            thread->next = PROFILE_NONE;
+        else
+            thread->root = path->items[lowest];
+    }
+    if (proven)
+        ARRAY_PUSH(&hang->cycles, cycle);
+}
+
+static enum verdict inherit(enum dependence dependence, bool trusts_work, enum verdict holder,
+                            enum dependence holder_dependence)
+{
+    if (dependence == DEPENDENCE_WEAK && holder == VERDICT_PROGRESS && trusts_work)
+        return VERDICT_PROGRESS;
+    if (dependence == DEPENDENCE_JOIN && !verdict_is_hang(holder))
+        return VERDICT_IDLE;
+    if (dependence == DEPENDENCE_PASSIVE && holder >= VERDICT_BLOCKED &&
+        !(holder == VERDICT_BLOCKED && holder_dependence == DEPENDENCE_STRONG))
+        return VERDICT_IDLE;
+    return VERDICT_BLOCKED;
+}
+
+/* Its holder is already settled. */
+static void settle_thread(struct hang *hang, const struct wait_edge *edges, uint32_t index)
+{
+    struct hang_thread *thread = &hang->threads.items[index];
+    if (thread->next == PROFILE_NONE)
+        return;
+    const struct hang_thread *holder = &hang->threads.items[thread->next];
+    /* A parent that cannot be woken after vfork stays as it is, whatever its child does. */
+    if (thread->verdict != VERDICT_UNINTERRUPTIBLE || holder->verdict == VERDICT_DEADLOCK)
+        thread->verdict = inherit(edges[index].dependence,
+                                  thread->still < STUCK_AFTER || edges[thread->next].is_target,
+                                  holder->verdict, edges[thread->next].dependence);
+    if (thread->verdict == VERDICT_BLOCKED)
+        thread->root = holder->root == PROFILE_NONE ? thread->next : holder->root;
+    else if (thread->verdict == VERDICT_IDLE)
+        thread->next = PROFILE_NONE;
+}
+
+static void settle_chains(struct hang *hang, const struct wait_edge *edges)
+{
+    CLEANUP_FREE bool *seen = mem_zalloc(hang->threads.count + 1, sizeof *seen);
+    CLEANUP_ARRAY struct hang_list path = {0};
+    for (uint32_t start = 0; start < hang->threads.count; start++) {
+        uint32_t index = start;
+        for (path.count = 0; index != PROFILE_NONE && !seen[index];
+             index = hang->threads.items[index].next) {
+            seen[index] = true;
+            ARRAY_PUSH(&path, index);
+        }
+        size_t tail = path.count;
+        for (size_t i = 0; i < path.count; i++)
+            tail = path.items[i] == index ? i : tail;
+        if (tail < path.count)
+            settle_cycle(hang, edges, &path, tail);
+        while (tail--)
+            settle_thread(hang, edges, path.items[tail]);
+    }
+}
+
+/* With no holder to go on to, the first thread that waits for an object stands for it. */
+static void root_holderless_waits(struct hang *hang, const struct profile *profile)
+{
+    CLEANUP(interner_deinit) struct interner objects = {0};
+    CLEANUP_FREE uint32_t *firsts = mem_zalloc(hang->threads.count + 1, sizeof *firsts);
+    CLEANUP(buffer_deinit) struct buffer key = {0};
+    for (uint32_t i = 0; i < hang->threads.count; i++) {
+        struct hang_thread *thread = &hang->threads.items[i];
+        if (thread->next != PROFILE_NONE ||
+            (thread->verdict != VERDICT_BLOCKED && thread->verdict != VERDICT_ABANDONED_LOCK))
+            continue;
+        const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+        key.length = 0;
+        buffer_printf(&key, "%u %u %s", sampled->process,
+                      thread->object ? 0 : sampled->last.activity.stack,
+                      thread->object ? thread->object : "");
+        bool added;
+        uint32_t object = intern(&objects, key.data, key.length, &added);
+        if (added)
+            firsts[object] = i;
+        thread->root = firsts[object];
+    }
+}
+
+/* Links threads to their holders, and settles their verdicts, roots and cycles. */
+static void follow_chains(struct hang *hang, const struct profile *profile, struct wait_edge *edges)
+{
+    link_threads(hang, profile, edges);
+    root_holderless_waits(hang, profile);
+    settle_chains(hang, edges);
 }
 
 static uint32_t renumber(const uint32_t *numbers, uint32_t index)
@@ -200,7 +408,7 @@ static void renumber_list(const uint32_t *numbers, struct hang_list *list)
 }
 
 /* Keeps the selected threads, and those on the chains that start from them. */
-static void drop_bystanders(struct hang *hang, const struct profile *profile)
+static void drop_unrelated_threads(struct hang *hang, const struct profile *profile)
 {
     size_t count = hang->threads.count;
     CLEANUP_FREE bool *kept = mem_zalloc(count + 1, sizeof *kept);
@@ -347,15 +555,15 @@ void hang_init(struct hang *hang, const struct profile *profile)
 {
     *hang = (struct hang){.has_evidence = profile->waits > 0};
     collect_threads(hang, profile);
-    CLEANUP_FREE struct tie *ties = mem_zalloc(hang->threads.count + 1, sizeof *ties);
+    CLEANUP_FREE struct wait_edge *edges = mem_zalloc(hang->threads.count + 1, sizeof *edges);
     for (size_t i = 0; i < hang->threads.count; i++) {
         struct hang_thread *thread = &hang->threads.items[i];
-        ties[i].is_target = profile->threads.items[thread->thread].selected;
+        edges[i].is_target = profile->threads.items[thread->thread].selected;
         describe_thread(hang, profile, thread);
-        thread->verdict = judge_thread(hang, profile, thread, &ties[i]);
+        thread->verdict = judge_thread(hang, profile, thread, &edges[i]);
     }
-    hang_follow_chains(hang, profile, ties);
-    drop_bystanders(hang, profile);
+    follow_chains(hang, profile, edges);
+    drop_unrelated_threads(hang, profile);
     find_roots(hang);
     hang->verdict = judge_all(hang, profile);
     ARRAY_FOR_EACH(thread, &hang->threads) {

@@ -3,14 +3,14 @@
 #include "base/text.h"
 #include "report/analysis/hang.h"
 
-struct clue {
+struct wait_pattern {
     const char *text;
     enum wait_kind kind;
     enum wait_access access;
 };
 
 /* By the start of the name. */
-static const struct clue syscall_clues[] = {
+static const struct wait_pattern syscall_patterns[] = {
     {"futex", WAIT_FUTEX, ACCESS_NONE},       {"restart_syscall", WAIT_OTHER, ACCESS_NONE},
     {"poll", WAIT_POLL, ACCESS_NONE},         {"ppoll", WAIT_POLL, ACCESS_NONE},
     {"select", WAIT_SELECT, ACCESS_NONE},     {"pselect", WAIT_SELECT, ACCESS_NONE},
@@ -27,7 +27,7 @@ static const struct clue syscall_clues[] = {
 };
 
 /* By a part of the name of a library function. */
-static const struct clue function_clues[] = {
+static const struct wait_pattern function_patterns[] = {
     {"pthread_mutex_", WAIT_MUTEX, ACCESS_NONE},  {"lll_lock_wait", WAIT_MUTEX, ACCESS_NONE},
     {"Mutex::lock", WAIT_MUTEX, ACCESS_NONE},     {"Mutex>::lock", WAIT_MUTEX, ACCESS_NONE},
     {"rdlock", WAIT_RWLOCK, ACCESS_READ},         {"wrlock", WAIT_RWLOCK, ACCESS_WRITE},
@@ -113,10 +113,10 @@ static void refine_by_functions(const struct profile *profile, uint32_t stack,
         const char *name = profile_function_of(profile, frame)->name;
         if (depth && !is_library_frame(profile, frame) && !strstr(name, "parking_lot"))
             return;
-        for (size_t i = 0; i < COUNT_OF(function_clues); i++) {
-            if (strstr(name, function_clues[i].text)) {
-                wait->kind = function_clues[i].kind;
-                wait->access = function_clues[i].access;
+        for (size_t i = 0; i < COUNT_OF(function_patterns); i++) {
+            if (strstr(name, function_patterns[i].text)) {
+                wait->kind = function_patterns[i].kind;
+                wait->access = function_patterns[i].access;
             }
         }
     }
@@ -125,10 +125,10 @@ static void refine_by_functions(const struct profile *profile, uint32_t stack,
 void hang_refine_wait(const struct profile *profile, const struct profile_activity *activity,
                       struct wait_record *wait)
 {
-    for (size_t i = 0; !wait->time && activity->syscall && i < COUNT_OF(syscall_clues); i++) {
-        if (text_starts_with(activity->syscall, syscall_clues[i].text)) {
-            wait->kind = syscall_clues[i].kind;
-            wait->access = syscall_clues[i].access;
+    for (size_t i = 0; !wait->time && activity->syscall && i < COUNT_OF(syscall_patterns); i++) {
+        if (text_starts_with(activity->syscall, syscall_patterns[i].text)) {
+            wait->kind = syscall_patterns[i].kind;
+            wait->access = syscall_patterns[i].access;
             break;
         }
     }

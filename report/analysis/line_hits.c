@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 
 /* A sum to which each stack adds at most once. */
-struct tally {
+struct hit_sum {
     uint64_t hits;
     uint32_t last_stack; /* plus 1 */
 };
@@ -12,14 +12,14 @@ struct tally {
 struct line_tally {
     uint32_t file;
     struct line_hit line;
-    struct tally tally;
+    struct hit_sum tally;
 };
 
 struct counter {
     const struct profile *profile;
     struct line_hits *result;
     struct interner file_keys, line_keys;
-    ARRAY(struct tally) files;
+    ARRAY(struct hit_sum) files;
     ARRAY(struct line_tally) lines;
     uint32_t *line_of_frame; /* plus 1 */
 };
@@ -100,10 +100,10 @@ static struct line_tally *find_line(struct counter *counter, const struct profil
     return &counter->lines.items[*known - 1];
 }
 
-static void tally_add(struct tally *tally, uint32_t stack, uint64_t count)
+static void tally_add(struct hit_sum *tally, uint32_t stack, uint64_t count)
 {
     if (tally->last_stack != stack + 1)
-        *tally = (struct tally){tally->hits + count, stack + 1};
+        *tally = (struct hit_sum){tally->hits + count, stack + 1};
 }
 
 static void credit_lines(struct counter *counter, uint32_t stack, uint64_t count, bool inclusive,

@@ -24,25 +24,25 @@ void syscall_stats_deinit(struct syscall_stats *stats)
 }
 
 /* The overall rows are indexed like the names. */
-static struct syscall_row *overall_row(struct syscall_stats *stats, const char *name)
+static struct syscall_total *overall_row(struct syscall_stats *stats, const char *name)
 {
     bool added;
     uint32_t index = intern(&stats->names, name, strlen(name), &added);
     if (added)
         ARRAY_PUSH(&stats->overall,
-                   (struct syscall_row){.name = stats->names.entries.items[index].bytes});
+                   (struct syscall_total){.name = stats->names.entries.items[index].bytes});
     return &stats->overall.items[index];
 }
 
-static struct syscall_row *thread_row(struct syscall_stats *stats, uint32_t thread,
-                                      const char *name)
+static struct syscall_total *thread_row(struct syscall_stats *stats, uint32_t thread,
+                                        const char *name)
 {
-    const struct syscall_row *overall = overall_row(stats, name);
+    const struct syscall_total *overall = overall_row(stats, name);
     uint32_t key[] = {thread, (uint32_t)(overall - stats->overall.items)};
     bool added;
     uint32_t index = intern(&stats->row_keys, key, sizeof key, &added);
     if (added)
-        ARRAY_PUSH(&stats->rows, (struct syscall_row){.name = overall->name, .thread = thread});
+        ARRAY_PUSH(&stats->rows, (struct syscall_total){.name = overall->name, .thread = thread});
     return &stats->rows.items[index];
 }
 
@@ -68,7 +68,7 @@ void syscall_stats_add(struct syscall_stats *stats, const struct profile *profil
         return;
     }
     uint32_t lifetime = lifetimes_use(&stats->lifetimes, profile, thread);
-    struct syscall_row *row = thread_row(stats, lifetime, syscall->name);
+    struct syscall_total *row = thread_row(stats, lifetime, syscall->name);
     stats->count++;
     row->count++;
     if (syscall->error) {
@@ -99,7 +99,7 @@ void syscall_stats_add(struct syscall_stats *stats, const struct profile *profil
 
 static int compare_rows(const void *left_pointer, const void *right_pointer)
 {
-    const struct syscall_row *left = left_pointer, *right = right_pointer;
+    const struct syscall_total *left = left_pointer, *right = right_pointer;
     if (left->thread != right->thread)
         return COMPARE(left->thread, right->thread);
     if (left->times.total != right->times.total)
@@ -121,7 +121,7 @@ void syscall_stats_close_threads(struct syscall_stats *stats)
 {
     ARRAY_FOR_EACH(row, &stats->rows) {
         row->times = durations_summarize(&row->durations);
-        struct syscall_row *overall = overall_row(stats, row->name);
+        struct syscall_total *overall = overall_row(stats, row->name);
         overall->count += row->count;
         overall->errors += row->errors;
         overall->unfinished += row->unfinished;

@@ -10,7 +10,7 @@ static inline bool syscall_is_lone_return(const struct syscall_record *syscall)
     return syscall->under_way && !syscall->unfinished && syscall->duration < 0;
 }
 
-struct syscall_row {
+struct syscall_total {
     const char *name;
     uint32_t thread; /* index of its lifetime; unused in the overall rows */
     uint64_t count, errors, unfinished;
@@ -25,7 +25,7 @@ struct syscall_error_count {
 
 struct syscall_thread {
     const struct lifetime *lifetime;
-    const struct syscall_row *rows;
+    const struct syscall_total *rows;
     size_t row_count;
     uint64_t count;
     int64_t total;
@@ -33,14 +33,14 @@ struct syscall_thread {
 
 struct syscall_stats {
     struct interner names, row_keys, error_keys;
-    ARRAY(struct syscall_row) overall;
+    ARRAY(struct syscall_total) overall;
     ARRAY(struct syscall_error_count) errors;
     uint64_t count, lone_returns, untimed;
     struct slowest slowest;
 
     /* Of the current recording. */
     struct lifetimes lifetimes;
-    ARRAY(struct syscall_row) rows;
+    ARRAY(struct syscall_total) rows;
     ARRAY(struct syscall_thread) threads;
 };
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include <string.h>
 #include <utlist.h>
 
 void tasks_send(struct tasks *tasks, const struct record *record)
@@ -212,17 +213,17 @@ struct task *tasks_take_over(struct tasks *tasks, int64_t time, struct task *tas
 {
     if (task->tid == leader)
         return task;
-    struct task *heir = tasks_find(tasks, leader);
-    if (!heir)
-        heir = tasks_add(tasks, time, leader, leader, 0);
-    tasks_abandon_call(tasks, heir, time);
-    tasks_announce(tasks, heir, time);
-    struct open_call spare = heir->call;
-    heir->call = task->call;
-    heir->exiting = false;
+    struct task *new_leader = tasks_find(tasks, leader);
+    if (!new_leader)
+        new_leader = tasks_add(tasks, time, leader, leader, 0);
+    tasks_abandon_call(tasks, new_leader, time);
+    tasks_announce(tasks, new_leader, time);
+    struct pending_syscall spare = new_leader->call;
+    new_leader->call = task->call;
+    new_leader->exiting = false;
     task->call = spare;
     tasks_end(tasks, time, task, -1);
-    return heir;
+    return new_leader;
 }
 
 void tasks_exec(struct tasks *tasks, int64_t time, struct task *task, const char *path,
@@ -256,4 +257,75 @@ struct error *tasks_finish(struct tasks *tasks, int64_t time)
             tasks_abandon_call(tasks, task, time);
     }
     return TAKE(tasks->error);
+}
+
+bool syscall_spawns(const char *name)
+{
+    return strcmp(name, "clone") == 0 || strcmp(name, "clone3") == 0 || strcmp(name, "fork") == 0 ||
+           strcmp(name, "vfork") == 0 || strcmp(name, "clone2") == 0;
+}
+
+bool syscall_execs(const char *name)
+{
+    return strcmp(name, "execve") == 0 || strcmp(name, "execveat") == 0;
+}
+
+void tasks_open_call(struct tasks *tasks, struct task *task, int64_t time, const char *name,
+                     const char *arguments)
+{
+    tasks_abandon_call(tasks, task, task->last_seen);
+    struct pending_syscall *call = &task->call;
+    *call = (struct pending_syscall){.open = true,
+                                     .spawns = syscall_spawns(name),
+                                     .time = time,
+                                     .name = call->name,
+                                     .arguments = call->arguments,
+                                     .path = call->path};
+    call->name.length = call->arguments.length = call->path.length = 0;
+    buffer_append_string(&call->name, name);
+    buffer_append_string(&call->arguments, arguments);
+    tasks->open_spawns += call->spawns;
+    task->last_seen = time > task->last_seen ? time : task->last_seen;
+}
+
+void tasks_close_call(struct tasks *tasks, struct task *task, struct syscall_record outcome)
+{
+    struct pending_syscall *call = &task->call;
+    call->open = false;
+    tasks->open_spawns -= call->spawns;
+    tasks_announce(tasks, task, call->time);
+    if (outcome.duration > 0 && call->time + outcome.duration > task->last_seen)
+        task->last_seen = call->time + outcome.duration;
+    outcome.time = call->time;
+    outcome.pid = task->group->pid;
+    outcome.tid = task->tid;
+    outcome.name = buffer_string(&call->name);
+    outcome.arguments = buffer_string(&call->arguments);
+    outcome.under_way = call->under_way;
+    tasks_send(tasks, &(struct record){.kind = RECORD_SYSCALL, .syscall = outcome});
+}
+
+void tasks_abandon_call(struct tasks *tasks, struct task *task, int64_t time)
+{
+    if (!task->call.open)
+        return;
+    int64_t duration = time > task->call.time ? time - task->call.time : 0;
+    tasks_close_call(tasks, task,
+                     (struct syscall_record){.duration = tasks->untimed ? -1 : duration,
+                                             .result = "?",
+                                             .unfinished = true});
+}
+
+void tasks_note_exit_call(struct tasks *tasks, struct task *task)
+{
+    const char *name = buffer_string(&task->call.name);
+    bool whole_group = strcmp(name, "exit_group") == 0;
+    if (!whole_group && strcmp(name, "exit") != 0 && strcmp(name, "_exit") != 0)
+        return;
+    task->exiting = true;
+    if (whole_group && !task->group->exiting) {
+        task->group->exiting = true;
+        task->group->exit_time = task->call.time;
+    }
+    tasks_abandon_call(tasks, task, task->call.time);
 }

@@ -10,14 +10,14 @@
 enum { TASK_NAME_SIZE = 16 };
 
 /* A syscall whose return has not been seen yet. */
-struct open_call {
+struct pending_syscall {
     bool open;
     bool under_way;
     bool spawns, makes_thread; /* it is a clone, fork or vfork */
     pid_t child;               /* of that clone, if it has shown itself already */
     bool exec_sent;
     int64_t time;
-    uint64_t epoch, stretch; /* the importer's own */
+    uint64_t epoch, cpu_period; /* the importer's own */
     struct buffer name, arguments;
     struct buffer path; /* of an exec */
 };
@@ -40,7 +40,7 @@ struct task {
     bool exiting; /* it has called exit or exit_group itself */
     int64_t start, last_seen;
     char name[TASK_NAME_SIZE];
-    struct open_call call;
+    struct pending_syscall call;
     struct task *prev, *next; /* in its group */
     UT_hash_handle hh;
 };

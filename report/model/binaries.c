@@ -14,7 +14,7 @@ struct binary {
     const char *archive; /* with an elf_offset, the path of the file that holds it */
     struct bytes contents;
     const char *found_path; /* another recording's path for it, where it really is */
-    struct module *resolved;
+    struct resolved_module *resolved;
     bool asked; /* the resolver has looked for its files */
 };
 
@@ -175,7 +175,7 @@ uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *
 }
 
 /* Opens nothing. NULL for a special mapping that is in no file. */
-static struct module *resolver_handle(struct binaries *binaries, uint32_t index)
+static struct resolved_module *resolver_handle(struct binaries *binaries, uint32_t index)
 {
     const struct profile_module *module = &binaries->catalog->profile->modules.items[index];
     struct binary *binary = binary_of(binaries, index);
@@ -196,7 +196,7 @@ static struct module *resolver_handle(struct binaries *binaries, uint32_t index)
     return binary->resolved;
 }
 
-static uint64_t load_bias(struct binaries *binaries, uint32_t id, struct module *resolved)
+static uint64_t load_bias(struct binaries *binaries, uint32_t id, struct resolved_module *resolved)
 {
     const struct placement *placement = binaries->placement_keys.entries.items[id].bytes;
     if (placement->has_bias)
@@ -214,7 +214,7 @@ static uint64_t load_bias(struct binaries *binaries, uint32_t id, struct module 
 }
 
 static uint32_t resolve_location(struct binaries *binaries, uint32_t module,
-                                 struct module *resolved, uint64_t address)
+                                 struct resolved_module *resolved, uint64_t address)
 {
     uint32_t known = catalog_find_location(binaries->catalog, module, address, 0);
     if (known != INTERN_NONE)
@@ -272,7 +272,7 @@ uint32_t binaries_locate(struct binaries *binaries, uint32_t placement_id, uint6
     if (!added)
         return profile->sites.items[id].location;
 
-    struct module *resolved = resolver_handle(binaries, module);
+    struct resolved_module *resolved = resolver_handle(binaries, module);
     profile->modules.items[module].resolved = resolved;
     struct profile_site site = {.offset = offset, .is_return = is_return};
     if (!fill_carried_site(binaries, module, &site)) {
@@ -292,7 +292,7 @@ uint32_t binaries_locate(struct binaries *binaries, uint32_t placement_id, uint6
 char *binaries_data_name(struct binaries *binaries, uint32_t placement_id, uint64_t address)
 {
     const struct placement *placement = binaries->placement_keys.entries.items[placement_id].bytes;
-    struct module *resolved = resolver_handle(binaries, placement->module);
+    struct resolved_module *resolved = resolver_handle(binaries, placement->module);
     if (!resolved)
         return NULL;
     uint64_t offset = 0;

@@ -5,7 +5,7 @@
 
 /* Start with the first two set and the rest zero. */
 struct binaries {
-    struct catalog *catalog;
+    struct frame_catalog *catalog;
     struct resolver *resolver;
 
     ARRAY(struct binary) by_module;

@@ -68,7 +68,7 @@ struct bucket_slot {
 struct builder {
     struct profile *profile;
     struct builder_options options;
-    struct catalog catalog;
+    struct frame_catalog catalog;
     struct binaries binaries;
     struct code_shared code;
     struct filter filter;

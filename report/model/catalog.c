@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-void catalog_release(struct catalog *catalog)
+void catalog_release(struct frame_catalog *catalog)
 {
     interner_deinit(&catalog->module_keys);
     interner_deinit(&catalog->function_keys);
@@ -13,7 +13,7 @@ void catalog_release(struct catalog *catalog)
     interner_deinit(&catalog->stack_keys);
 }
 
-uint32_t catalog_module(struct catalog *catalog, enum module_kind kind, const char *path,
+uint32_t catalog_module(struct frame_catalog *catalog, enum module_kind kind, const char *path,
                         const char *build_id, uint64_t size, int64_t time)
 {
     struct profile *profile = catalog->profile;
@@ -48,7 +48,8 @@ static const char *function_name(struct profile *profile, const struct profile_m
     return intern_string(&profile->strings, name);
 }
 
-uint32_t catalog_function(struct catalog *catalog, uint32_t module, const struct named_frame *frame)
+uint32_t catalog_function(struct frame_catalog *catalog, uint32_t module,
+                          const struct named_frame *frame)
 {
     struct profile *profile = catalog->profile;
     const char *name = function_name(profile, &profile->modules.items[module], frame);
@@ -74,14 +75,14 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const struct
     return function;
 }
 
-uint32_t catalog_find_location(const struct catalog *catalog, uint32_t module, uint64_t address,
-                               uint64_t variant)
+uint32_t catalog_find_location(const struct frame_catalog *catalog, uint32_t module,
+                               uint64_t address, uint64_t variant)
 {
     const uint64_t key[] = {module, address, variant};
     return intern_find(&catalog->location_keys, key, sizeof key);
 }
 
-uint32_t catalog_location(struct catalog *catalog, uint32_t module, uint64_t address,
+uint32_t catalog_location(struct frame_catalog *catalog, uint32_t module, uint64_t address,
                           uint64_t variant, const struct named_frame *frames, size_t frame_count)
 {
     struct profile *profile = catalog->profile;
@@ -105,7 +106,7 @@ uint32_t catalog_location(struct catalog *catalog, uint32_t module, uint64_t add
     return location;
 }
 
-uint32_t catalog_marker(struct catalog *catalog, const char *name)
+uint32_t catalog_marker(struct frame_catalog *catalog, const char *name)
 {
     uint32_t module = catalog_module(catalog, MODULE_MARKER, "", "", 0, 0);
     name = intern_string(&catalog->profile->strings, name);
@@ -113,7 +114,7 @@ uint32_t catalog_marker(struct catalog *catalog, const char *name)
     return catalog_location(catalog, module, 0, (uintptr_t)name, &frame, 1);
 }
 
-static uint32_t end_marker(struct catalog *catalog, enum stack_end end, bool has_frames)
+static uint32_t end_marker(struct frame_catalog *catalog, enum stack_end end, bool has_frames)
 {
     if (end == STACK_END_IN_KERNEL)
         return catalog_marker(catalog, "[kernel]");
@@ -159,7 +160,7 @@ static bool cut_to_frame_limit(const struct profile *profile, stack_entries *ent
     return false;
 }
 
-uint32_t catalog_stack(struct catalog *catalog, stack_entries *entries, enum stack_end end)
+uint32_t catalog_stack(struct frame_catalog *catalog, stack_entries *entries, enum stack_end end)
 {
     if (cut_to_frame_limit(catalog->profile, entries))
         end = STACK_END_MAX_FRAMES;

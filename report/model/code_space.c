@@ -21,7 +21,7 @@ static const char *find_name(struct range_map *names, const struct code_shared *
 
 void code_space_finish(struct code_space *space, struct code_shared *shared)
 {
-    struct catalog *catalog = shared->binaries->catalog;
+    struct frame_catalog *catalog = shared->binaries->catalog;
     ARRAY_FOR_EACH(index, &space->nameless) {
         const struct profile_location *location = &catalog->profile->locations.items[*index];
         const struct named_frame frame = {.function =
@@ -88,7 +88,7 @@ struct error *code_space_name(struct code_space *space, struct code_shared *shar
 
 static uint32_t locate_in_kernel(struct code_shared *shared, uint64_t address)
 {
-    struct catalog *catalog = shared->binaries->catalog;
+    struct frame_catalog *catalog = shared->binaries->catalog;
     const char *name = find_name(&shared->kernel_names, shared, address);
     const struct named_frame frame = {.function = name ? name : "[kernel]", .unnamed = !name};
     uint32_t module = catalog_module(catalog, MODULE_KERNEL, "[kernel]", "", 0, 0);
@@ -99,7 +99,7 @@ static uint32_t locate_in_kernel(struct code_shared *shared, uint64_t address)
 static uint32_t locate_outside_files(struct code_space *space, struct code_shared *shared,
                                      uint64_t address, const struct named_frame *frame, bool mapped)
 {
-    struct catalog *catalog = shared->binaries->catalog;
+    struct frame_catalog *catalog = shared->binaries->catalog;
     uint32_t module = mapped || frame->function
                           ? catalog_module(catalog, MODULE_JIT, "[jit]", "", 0, 0)
                           : catalog_module(catalog, MODULE_UNKNOWN, "[unknown]", "", 0, 0);
@@ -150,7 +150,7 @@ static bool is_return_address(const struct call_stack *stack, size_t index)
 uint32_t code_space_stack(struct code_space *space, struct code_shared *shared,
                           const struct call_stack *stack)
 {
-    struct catalog *catalog = shared->binaries->catalog;
+    struct frame_catalog *catalog = shared->binaries->catalog;
     shared->entries.count = 0;
     for (size_t i = 0; i < stack->frame_count; i++) {
         const struct stack_frame *frame = &stack->frames[i];

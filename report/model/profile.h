@@ -92,8 +92,8 @@ struct profile_module {
     const char *path, *name; /* as first recorded, and its base name */
     const char *build_id;    /* in hex; "" for none */
     enum machine machine;
-    struct module *resolved; /* the resolver's; NULL unless a frame lies in this file */
-    bool carried;            /* its names came with the recording */
+    struct resolved_module *resolved; /* the resolver's; NULL unless a frame lies in this file */
+    bool carried;                     /* its names came with the recording */
     /* Once the profile is built: where its names came from, and what is wrong; may be NULL. */
     const char *names_source, *problem;
 };

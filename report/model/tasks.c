@@ -178,9 +178,9 @@ static struct error *move_thread(struct builder *builder, uint32_t index, pid_t 
     return NULL;
 }
 
-/* With `is_birth`, an id whose thread has exited is a new thread whatever the time. */
+/* With `is_spawn`, an id whose thread has exited is a new thread whatever the time. */
 static struct error *find_or_add_thread(struct builder *builder, pid_t pid, pid_t tid, int64_t time,
-                                        bool is_birth, struct record_place *place)
+                                        bool is_spawn, struct record_place *place)
 {
     uint32_t index = tasks_find_thread(builder, tid);
     if (index == PROFILE_NONE) {
@@ -189,7 +189,7 @@ static struct error *find_or_add_thread(struct builder *builder, pid_t pid, pid_
         const struct profile_thread *thread = &builder->profile->threads.items[index];
         pid_t old_pid = profile_process_of(builder->profile, index)->pid;
         bool moved = pid && pid != old_pid;
-        bool over = thread->exited ? is_birth || time > thread->last_seen
+        bool over = thread->exited ? is_spawn || time > thread->last_seen
                                    : builder->processes.items[thread->process].superseded;
         if (over || (moved && thread->last.activity.stack != PROFILE_NONE)) {
             TRY(end_thread(builder, index, time));

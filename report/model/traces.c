@@ -21,7 +21,7 @@ static struct error *add_syscall_frame(struct builder *builder,
     stack_entries *entries = &builder->threads.items[place->thread].named_frames;
     if (entries->count >= STACK_FRAME_LIMIT)
         return error_create("more than %d frames in a stack", STACK_FRAME_LIMIT);
-    struct catalog *catalog = &builder->catalog;
+    struct frame_catalog *catalog = &builder->catalog;
     uint32_t module = record->module
                           ? catalog_module(catalog, MODULE_FILE, record->module, "", 0, 0)
                           : catalog_module(catalog, MODULE_UNKNOWN, "[unknown]", "", 0, 0);

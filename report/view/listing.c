@@ -11,7 +11,7 @@ static enum style heat_style(uint64_t hits, uint64_t hottest)
     return heat >= 0.5 ? STYLE_RED : heat >= 0.1 ? STYLE_YELLOW : STYLE_GREEN;
 }
 
-void listing_print_line(const struct listing *listing, uint64_t hits, const char *text)
+void listing_print_line(const struct hit_listing *listing, uint64_t hits, const char *text)
 {
     const struct view_context colors = {.color = listing->color};
     if (hits)
@@ -52,7 +52,7 @@ static void print_region_heading(FILE *out, const struct file_hits *file,
     fprintf(out, " (lines %" PRIu64 "-%" PRIu64 ") @@\n", region->first, region->last);
 }
 
-void listing_print_source(const struct listing *listing, const struct view_context *context,
+void listing_print_source(const struct hit_listing *listing, const struct view_context *context,
                           const struct file_hits *file, const struct source_text *text)
 {
     int64_t context_lines = context->settings->context_lines;

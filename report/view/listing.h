@@ -4,14 +4,14 @@
 #include "report/analysis/line_hits.h"
 #include "report/view/source_text.h"
 
-struct listing {
+struct hit_listing {
     FILE *out;
     bool color;
     uint64_t hottest; /* the hits of the hottest line */
 };
 
 /* `text` is already safe for a terminal. */
-void listing_print_line(const struct listing *listing, uint64_t hits, const char *text);
+void listing_print_line(const struct hit_listing *listing, uint64_t hits, const char *text);
 
 /* The lines first to last, around the file's hit lines from first_hit up to end_hit. */
 struct source_region {
@@ -25,7 +25,7 @@ bool source_region_next(struct source_region *region, const struct file_hits *fi
                         size_t line_count);
 
 /* The file, or its regions, and then each hit line for which there is no text. */
-void listing_print_source(const struct listing *listing, const struct view_context *context,
+void listing_print_source(const struct hit_listing *listing, const struct view_context *context,
                           const struct file_hits *file, const struct source_text *text);
 
 /* "bank (build-id 5fd2...)", made safe for a terminal. */

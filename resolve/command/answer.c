@@ -84,7 +84,7 @@ void answer_name(struct answers *answers, const char *name)
     buffer_append_string(&answers->text, "??:?\n");
 }
 
-void answer_frames(struct answers *answers, struct module *module, uint64_t address)
+void answer_frames(struct answers *answers, struct resolved_module *module, uint64_t address)
 {
     if (!module) {
         append_unknown(answers);

@@ -23,4 +23,4 @@ void answer_address(struct answers *answers, uint64_t address, unsigned word_siz
 /* Ends it, with the name of code that is in no file. */
 void answer_name(struct answers *answers, const char *name);
 /* Ends it, with what is known of an ELF address. The module may be NULL. */
-void answer_frames(struct answers *answers, struct module *module, uint64_t address);
+void answer_frames(struct answers *answers, struct resolved_module *module, uint64_t address);

@@ -19,7 +19,7 @@ struct live_process {
     struct buffer maps;
     ARRAY(struct mapping) mappings;
     struct interner file_ids;
-    ARRAY(struct module *) modules;
+    ARRAY(struct resolved_module *) modules;
     struct jit_names jit;
     bool jit_is_current;
 };
@@ -144,7 +144,8 @@ static char *locate_file(const struct live_process *process, const struct mappin
     return found;
 }
 
-static struct module *open_module(struct live_process *process, const struct mapping *mapping)
+static struct resolved_module *open_module(struct live_process *process,
+                                           const struct mapping *mapping)
 {
     CLEANUP_FREE char *root = mem_format("%s/root", process->directory);
     CLEANUP_FREE char *location = mapping_has_file(mapping) ? locate_file(process, mapping) : NULL;
@@ -169,7 +170,8 @@ static struct module *open_module(struct live_process *process, const struct map
     return NULL;
 }
 
-struct module *live_process_find(struct live_process *process, uint64_t address, uint64_t *bias)
+struct resolved_module *live_process_find(struct live_process *process, uint64_t address,
+                                          uint64_t *bias)
 {
     ARRAY_FOR_EACH(mapping, &process->mappings) {
         if (address < mapping->start || address >= mapping->end)
@@ -189,7 +191,7 @@ struct module *live_process_find(struct live_process *process, uint64_t address,
         while (!mapping->executable && mapping->offset && mapping > process->mappings.items &&
                mapping[-1].inode == mapping->inode)
             mapping--;
-        struct module *module = process->modules.items[id];
+        struct resolved_module *module = process->modules.items[id];
         if (module)
             module_load_bias(module, mapping->start, mapping->offset, mapping->executable, bias);
         return module;

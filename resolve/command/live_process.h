@@ -18,4 +18,5 @@ unsigned live_process_word_size(const struct live_process *process);
 /* From its perf map, valid until the next refresh; or NULL. */
 const char *live_process_jit_name(struct live_process *process, uint64_t address);
 /* NULL if no file is mapped at the address. */
-struct module *live_process_find(struct live_process *process, uint64_t address, uint64_t *bias);
+struct resolved_module *live_process_find(struct live_process *process, uint64_t address,
+                                          uint64_t *bias);

@@ -2,19 +2,19 @@
 
 enum { SPARE_LIST_ENTRIES = 1 << 20, UNITS_AT_ADDRESS_LIMIT = 64 };
 
-void debug_info_complain(struct debug_info *info, const char *format, ...)
+void debug_info_add_problem(struct debug_info *info, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     CLEANUP_FREE char *problem = mem_vformat(format, arguments);
     va_end(arguments);
-    info->host.complain(info->host.context, problem);
+    info->host.add_problem(info->host.context, problem);
 }
 
 void debug_info_damaged(struct debug_info *info, const char *what)
 {
     if (!info->damage_seen)
-        debug_info_complain(info, "damaged DWARF: %s cannot be read", what);
+        debug_info_add_problem(info, "damaged DWARF: %s cannot be read", what);
     info->damage_seen = true;
 }
 
@@ -45,7 +45,7 @@ struct debug_info *debug_info_create(struct image *image, const struct debug_hos
     info->host = *host;
     bool opened = dwarf_file_open(&info->main, image) && info->main.info.left;
     if (image_damage(image))
-        debug_info_complain(info, "damaged DWARF: %s", image_damage(image));
+        debug_info_add_problem(info, "damaged DWARF: %s", image_damage(image));
     else if (!opened)
         debug_info_damaged(info, "its sections");
     info->damage_seen = image_damage(image);
@@ -216,8 +216,8 @@ bool debug_info_has_function_at(struct debug_info *info, uint64_t address)
     return unit && unit_find_scope(unit, address);
 }
 
-static void visit_claimants(struct unit *unit, uint64_t start, function_visitor *visit,
-                            void *context)
+static void visit_functions_at(struct unit *unit, uint64_t start, function_visitor *visit,
+                               void *context)
 {
     if (!unit || !unit_find_scope(unit, start))
         return;
@@ -229,10 +229,10 @@ static void visit_claimants(struct unit *unit, uint64_t start, function_visitor 
     }
 }
 
-void debug_info_for_each_claimant(struct debug_info *info, const struct debug_frames *found,
-                                  bool in_all_units, function_visitor *visit, void *context)
+void debug_info_for_each_function_at(struct debug_info *info, const struct debug_frames *found,
+                                     bool in_all_units, function_visitor *visit, void *context)
 {
-    visit_claimants(found->unit, found->start, visit, context);
+    visit_functions_at(found->unit, found->start, visit, context);
     if (!in_all_units)
         return;
     if (!info->all_units_indexed)
@@ -241,6 +241,6 @@ void debug_info_for_each_claimant(struct debug_info *info, const struct debug_fr
     for (const struct indexed_range *range = range_index_find(&info->unit_ranges, found->start);
          range && tried++ < UNITS_AT_ADDRESS_LIMIT;
          range = range_index_next(&info->unit_ranges, range, found->start))
-        visit_claimants(open_listed(info, &info->listed_units.items[range->value]), found->start,
-                        visit, context);
+        visit_functions_at(open_listed(info, &info->listed_units.items[range->value]), found->start,
+                           visit, context);
 }

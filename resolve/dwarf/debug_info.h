@@ -38,14 +38,14 @@ struct debug_host {
      * from 0; *exhausted is set when there is no such place. build_id may be NULL. */
     struct image *(*open)(void *context, const char *path, const char *build_id, unsigned attempt,
                           bool *exhausted);
-    void (*complain)(void *context, const char *problem);
+    void (*add_problem)(void *context, const char *problem);
     const char *package_path; /* where a .dwp would be */
     bool verbatim_paths;      /* join directories as addr2line does, without tidying */
 };
 
 struct debug_info;
 
-/* NULL, after a complaint, if the DWARF cannot be read. The image must outlive it. */
+/* NULL, with a problem added, if the DWARF cannot be read. The image must outlive it. */
 struct debug_info *debug_info_create(struct image *image, const struct debug_host *host);
 void debug_info_destroy(struct debug_info *info);
 
@@ -59,5 +59,5 @@ bool debug_info_has_function_at(struct debug_info *info, uint64_t address);
 bool debug_unit_defines_without_code(struct unit *unit, const char *linkage_name, const char *name);
 typedef void function_visitor(void *context, struct declared_function *function);
 /* Each function whose code starts where the piece that was found does. */
-void debug_info_for_each_claimant(struct debug_info *info, const struct debug_frames *found,
-                                  bool in_all_units, function_visitor *visit, void *context);
+void debug_info_for_each_function_at(struct debug_info *info, const struct debug_frames *found,
+                                     bool in_all_units, function_visitor *visit, void *context);

@@ -110,8 +110,8 @@ struct debug_info {
 };
 
 /* debug_info.c */
-PRINTF_LIKE(2) void debug_info_complain(struct debug_info *info, const char *format, ...);
-/* Complains the first time only. */
+PRINTF_LIKE(2) void debug_info_add_problem(struct debug_info *info, const char *format, ...);
+/* Adds a problem the first time only. */
 void debug_info_damaged(struct debug_info *info, const char *what);
 void debug_info_bad_range_list(struct debug_info *info);
 /* False for what the linker discarded, which keeps an address near 0. */

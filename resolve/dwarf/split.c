@@ -160,8 +160,8 @@ void unit_open_split(struct unit *unit, struct address_context *context)
         unit->owner->split_unit_missed)
         return;
     unit->owner->split_unit_missed = true;
-    debug_info_complain(unit->owner,
-                        "no matching %s or .dwp file, so inlined functions are not shown", path);
+    debug_info_add_problem(unit->owner,
+                           "no matching %s or .dwp file, so inlined functions are not shown", path);
 }
 
 void split_unit_destroy(struct split_unit *split)

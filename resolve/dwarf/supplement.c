@@ -67,6 +67,6 @@ void debug_info_open_supplement(struct debug_info *info)
         image_destroy(image);
     }
     info->supplement = (struct dwarf_file){0};
-    debug_info_complain(
+    debug_info_add_problem(
         info, "its shared debug file %s was not found, so inlined functions may lack names", path);
 }

@@ -52,7 +52,7 @@ static size_t bracketed_length(const char *text, const char *opening, char closi
 }
 
 /* The length of what nobody writes in source, if the text starts with such a part; else 0. */
-static size_t noise_length(const char *text)
+static size_t droppable_length(const char *text)
 {
     static const char *const defaults[] = {", std::allocator<", ", std::char_traits<",
                                            ", std::default_delete<"};
@@ -85,9 +85,9 @@ void demangle_simplify(char *name)
     replace_by_shorter(name, "std::__1::", "std::");
     char *to = name;
     for (const char *from = name; *from;) {
-        size_t noise = *from == ',' || *from == '[' ? noise_length(from) : 0;
-        from += noise;
-        if (!noise)
+        size_t dropped = *from == ',' || *from == '[' ? droppable_length(from) : 0;
+        from += dropped;
+        if (!dropped)
             *to++ = *from++;
     }
     *to = '\0';

@@ -34,15 +34,15 @@ static void apply_table(struct image *image, Elf_Data *table, Elf_Data *symbols,
     for (int i = 0; processor && image_relocation(table, i, &relocation); i++) {
         size_t width = processor->absolute_relocation_size(GELF_R_TYPE(relocation.r_info));
         GElf_Sym symbol;
-        GElf_Shdr home;
+        GElf_Shdr defining_section;
         if (!width || width > size || relocation.r_offset > size - width ||
             !gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol) ||
-            !gelf_getshdr(elf_getscn(image->elf, symbol.st_shndx), &home))
+            !gelf_getshdr(elf_getscn(image->elf, symbol.st_shndx), &defining_section))
             continue;
         struct cursor place = {.next = bytes + relocation.r_offset, .left = width};
         uint64_t addend = table->d_type == ELF_T_RELA ? (uint64_t)relocation.r_addend
                                                       : cursor_unsigned(&place, width);
-        uint64_t value = htole64(home.sh_addr + symbol.st_value + addend);
+        uint64_t value = htole64(defining_section.sh_addr + symbol.st_value + addend);
         memcpy(bytes + relocation.r_offset, &value, width);
     }
 }

@@ -32,7 +32,8 @@ static bool is_name(const char *name)
     return name[0] && !(name[0] == '.' && (name[1] == 'L' || name[1] == '.'));
 }
 
-static bool kind_of(const GElf_Sym *symbol, const GElf_Shdr *home, enum symbol_kind *kind)
+static bool kind_of(const GElf_Sym *symbol, const GElf_Shdr *defining_section,
+                    enum symbol_kind *kind)
 {
     switch (GELF_ST_TYPE(symbol->st_info)) {
     case STT_FUNC:
@@ -46,28 +47,29 @@ static bool kind_of(const GElf_Sym *symbol, const GElf_Shdr *home, enum symbol_k
         return true;
     case STT_NOTYPE: /* a label in assembly */
         *kind = SYMBOL_FUNCTION;
-        return home->sh_flags & SHF_EXECINSTR;
+        return defining_section->sh_flags & SHF_EXECINSTR;
     default:
         return false;
     }
 }
 
 /* Without sections, the segment stands in for one. */
-static bool find_home(const struct image *image, const struct symbol_section *section,
-                      const GElf_Sym *symbol, GElf_Shdr *home)
+static bool find_defining_section(const struct image *image, const struct symbol_section *section,
+                                  const GElf_Sym *symbol, GElf_Shdr *defining_section)
 {
     if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= SHN_LORESERVE)
         return false;
     /* strip and objcopy renumber sections but leave the numbers in .dynsym as they were. */
     if (section->has_sections &&
         !(section->is_dynamic && (symbol->st_size || GELF_ST_TYPE(symbol->st_info) == STT_FUNC)))
-        return gelf_getshdr(elf_getscn(image->elf, symbol->st_shndx), home) &&
-               (home->sh_flags & SHF_ALLOC);
+        return gelf_getshdr(elf_getscn(image->elf, symbol->st_shndx), defining_section) &&
+               (defining_section->sh_flags & SHF_ALLOC);
     const struct image_segment *segment = image_segment_at(image, symbol->st_value);
     if (segment)
-        *home = (GElf_Shdr){.sh_addr = segment->address,
-                            .sh_size = segment->memory_size,
-                            .sh_flags = segment->executable && symbol->st_size ? SHF_EXECINSTR : 0};
+        *defining_section =
+            (GElf_Shdr){.sh_addr = segment->address,
+                        .sh_size = segment->memory_size,
+                        .sh_flags = segment->executable && symbol->st_size ? SHF_EXECINSTR : 0};
     return segment;
 }
 
@@ -88,13 +90,14 @@ static bool read_table(struct symbol_table *table, struct image *image, unsigned
                                 .size = entry.st_size,
                                 .binding = GELF_ST_BIND(entry.st_info),
                                 .exported = type == SHT_DYNSYM};
-        GElf_Shdr home;
-        if (!is_name(name) || !find_home(image, &section, &entry, &home) ||
-            !kind_of(&entry, &home, &symbol.kind))
+        GElf_Shdr defining_section;
+        if (!is_name(name) || !find_defining_section(image, &section, &entry, &defining_section) ||
+            !kind_of(&entry, &defining_section, &symbol.kind))
             continue;
         if (image->info.elf_type == ET_REL)
-            symbol.address += home.sh_addr;
-        if (symbol.address - home.sh_addr >= home.sh_size) /* such as _etext */
+            symbol.address += defining_section.sh_addr;
+        if (symbol.address - defining_section.sh_addr >=
+            defining_section.sh_size) /* such as _etext */
             continue;
         symbol.name = without_version(table, name);
         symbol.file = symbol.binding == STB_LOCAL ? file : NULL;

@@ -50,7 +50,7 @@ static void binary_debug_file_and_source_are_downloaded(void **state UNUSED)
         call_sites_module(&(struct resolver_settings){.no_debuginfod = true}, identity), printed,
         EXPECT_NOTHING);
 
-    struct module *module = call_sites_module(NULL, identity);
+    struct resolved_module *module = call_sites_module(NULL, identity);
     call_sites_check(module, printed, EXPECT_FRAMES);
     require(module_status(module)->binary_origin == ORIGIN_DEBUGINFOD);
     require(module_status(module)->debug_origin == ORIGIN_DEBUGINFOD);

@@ -16,7 +16,7 @@ static void functions_go_by_the_names_that_people_know(void **state UNUSED)
                                         "clock_nanosleep",
                                         "__libc_start_main"};
     char *path = run_ok("ldd /bin/sh | awk '/libc.so/ { printf \"%%s\", $3 }'");
-    struct module *module = call_sites_module(
+    struct resolved_module *module = call_sites_module(
         NULL, (struct module_identity){.path = path, .build_id = build_id_of(path)});
     if (module_status(module)->detail != DETAIL_LINES) {
         call_sites_release();

@@ -53,7 +53,8 @@ static void a_section_that_claims_to_be_huge_is_refused(void **state UNUSED)
 {
     char *printed = call_sites_build("build 'gcc -O2 -g -gz'");
     fill_section(".debug_info", offsetof(Elf64_Chdr, ch_size));
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = "program"});
     call_sites_check(module, printed, EXPECT_SYMBOLS);
     assert_contains(module_status(module)->problem, ".debug_info claims a size beyond the limit");
     call_sites_release();

@@ -20,7 +20,8 @@ struct folding {
 /* For each line "LABEL RETURN-ADDRESS" that ./program prints, its frames, innermost first. */
 static char *resolve_printed(bool with_lines)
 {
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = "program"});
     char *text = test_format("%s", "");
     for (char *rest = run_ok("./program"); rest && *rest;) {
         text = test_format("%s%s:", text, strsep(&rest, " "));

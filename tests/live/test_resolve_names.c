@@ -10,7 +10,8 @@ static char *build_fixture(void)
 static char *functions_of(const char *label)
 {
     char *program = build_fixture();
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = program});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = program});
     char *addresses = run_ok("%s | sed -n 's/^%s//p'", program, label);
     char *names = test_format("%s", "");
     for (uint64_t address; (address = strtoull(addresses, &addresses, 16));) {
@@ -37,7 +38,7 @@ static void inlined_recursion_keeps_each_frame(void **state UNUSED)
     assert_string_equal(functions_of("recursion"), "descend;descend;descend;main;");
 }
 
-static const char *outermost_at(struct module *module, uint64_t address)
+static const char *outermost_at(struct resolved_module *module, uint64_t address)
 {
     struct resolution resolution;
     module_resolve(module, address, &resolution);
@@ -53,7 +54,8 @@ static void lambdas_of_one_function_differ(void **state UNUSED)
                              "}\n");
     char *addresses =
         run_ok("g++ -g program.cc -o program; nm -n program | awk '/_ZZ4main/ { print $1 }'");
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = "program"});
     for (int line = 2; line <= 3; line++)
         assert_string_equal(outermost_at(module, strtoull(addresses, &addresses, 16)),
                             test_format("main::{lambda:%d}::operator()", line));
@@ -73,7 +75,8 @@ static void minimal_dwarf_does_not_lose_scopes(void **state)
     char *addresses = run_ok("%s -O2 program.cc -o program; nm program | sort -k3 |"
                              "awk '/_ZN4shop/ { print $1 }'",
                              (const char *)*state);
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = "program"});
     assert_string_equal(outermost_at(module, strtoull(addresses, &addresses, 16)),
                         "shop::Cart::fill");
     assert_string_equal(outermost_at(module, strtoull(addresses, &addresses, 16)), "shop::open");

@@ -23,7 +23,7 @@ static const struct module_status *check(const struct resolver_settings *setting
                                          struct module_identity identity, const char *printed,
                                          enum call_sites_detail detail)
 {
-    struct module *module = call_sites_module(settings, identity);
+    struct resolved_module *module = call_sites_module(settings, identity);
     call_sites_check(module, printed, detail);
     return module_status(module);
 }
@@ -146,7 +146,8 @@ static void a_renamed_binary_is_found_by_its_build_id(void **state UNUSED)
 static void a_fifo_is_not_opened(void **state UNUSED)
 {
     run_ok("mkfifo program");
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = "program"});
     assert_contains(module_status(module)->problem, "not a regular file");
     assert_int_equal(module_open_source(module, "program"), -1);
 }
@@ -156,7 +157,7 @@ static void stripped_code_is_grouped_by_function(void **state UNUSED)
     call_sites_build("build 'gcc -O2 -rdynamic'; nm -S program >symbols; strip program");
     char *size, *found = run_ok("grep ' outer$' symbols");
     uint64_t start = strtoull(found, &size, 16), end = start + strtoull(size, NULL, 16);
-    struct module *module = call_sites_module(NULL, identify());
+    struct resolved_module *module = call_sites_module(NULL, identify());
     assert_int_equal(module_status(module)->detail, DETAIL_EXPORTS);
     for (uint64_t address = start; address < end; address++) {
         struct resolution resolution;
@@ -169,7 +170,7 @@ static void stripped_code_is_grouped_by_function(void **state UNUSED)
 static void declarations_variables_and_sources_are_found(void **state UNUSED)
 {
     call_sites_build("build 'gcc -O2 -g -flto'");
-    struct module *module = call_sites_module(NULL, identify());
+    struct resolved_module *module = call_sites_module(NULL, identify());
     uint64_t address, offset;
     struct resolution resolution;
     require(module_symbol_address(module, "outer", &address));

@@ -24,8 +24,8 @@ void call_sites_release(void)
     resolver_destroy(TAKE(current_resolver));
 }
 
-struct module *call_sites_module(const struct resolver_settings *settings,
-                                 struct module_identity identity)
+struct resolved_module *call_sites_module(const struct resolver_settings *settings,
+                                          struct module_identity identity)
 {
     call_sites_release();
     current_resolver = resolver_create(settings ? settings : &(struct resolver_settings){0});
@@ -64,7 +64,7 @@ static char *expected_frames(char *fields, enum call_sites_detail detail)
                : describe(detail == EXPECT_SYMBOLS ? function : NULL, NULL, "0");
 }
 
-static void check_site(struct module *module, char *line, enum call_sites_detail detail)
+static void check_site(struct resolved_module *module, char *line, enum call_sites_detail detail)
 {
     uint64_t return_address = strtoull(strsep(&line, "\t"), NULL, 16), site;
     enum call_site_kind kind = module_call_site(module, return_address, &site);
@@ -86,7 +86,8 @@ static void check_site(struct module *module, char *line, enum call_sites_detail
         assert_in_range(site, resolution.function_start, resolution.function_end - 1);
 }
 
-void call_sites_check(struct module *module, const char *printed, enum call_sites_detail detail)
+void call_sites_check(struct resolved_module *module, const char *printed,
+                      enum call_sites_detail detail)
 {
     require(count_occurrences(printed, "\n") >= 2);
     for (char *rest = test_format("%s", printed); rest && *rest;)
@@ -97,7 +98,8 @@ static void test_variant(void **state)
 {
     const struct build_variant *variant = *state;
     char *printed = call_sites_build(variant->script);
-    struct module *module = call_sites_module(NULL, (struct module_identity){.path = "program"});
+    struct resolved_module *module =
+        call_sites_module(NULL, (struct module_identity){.path = "program"});
     call_sites_check(module, printed, variant->detail);
     const char *problem = module_status(module)->problem;
     if (variant->problem)

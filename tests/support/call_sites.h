@@ -18,12 +18,13 @@ enum call_sites_detail {
 };
 
 /* An expected function may be a glob. */
-void call_sites_check(struct module *module, const char *printed, enum call_sites_detail detail);
+void call_sites_check(struct resolved_module *module, const char *printed,
+                      enum call_sites_detail detail);
 
 /* A module that lasts until the next call, or until call_sites_release. NULL settings are the
  * defaults. */
-struct module *call_sites_module(const struct resolver_settings *settings,
-                                 struct module_identity identity);
+struct resolved_module *call_sites_module(const struct resolver_settings *settings,
+                                          struct module_identity identity);
 void call_sites_release(void);
 
 /* The build-id that readelf shows. */

@@ -9,7 +9,7 @@ struct elf_exercise {
     bool complained;
 };
 
-static inline void exercise_address(struct module *module, uint64_t address,
+static inline void exercise_address(struct resolved_module *module, uint64_t address,
                                     struct elf_exercise *result)
 {
     struct resolution resolution;
@@ -29,7 +29,7 @@ static inline struct elf_exercise exercise_elf(const void *bytes, size_t size)
     enum { ADDRESSES = 100, SEGMENTS = 8 };
     DESTROY(resolver)
     struct resolver *resolver = resolver_create(&(struct resolver_settings){.no_debuginfod = true});
-    struct module *module = resolver_module(
+    struct resolved_module *module = resolver_module(
         resolver,
         &(struct module_identity){.path = "[test]", .contents = bytes, .contents_size = size});
     struct elf_exercise result = {0};

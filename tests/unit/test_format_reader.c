@@ -204,6 +204,16 @@ static void utf16_keeps_characters_beyond_the_first_plane(void **state UNUSED)
     assert_string_equal(reread_file("wide").text, read_text("clean"));
 }
 
+static void unpaired_surrogates_are_replaced(void **state UNUSED)
+{
+    static const char wide[] = "a\0b\0\0\xd8"
+                               "c\0\0\xdc\n\0";
+    DESTROY(lines) struct lines *lines = lines_from_memory("in", wide, sizeof wide - 1);
+    struct line line;
+    require(!lines_next(lines, &line));
+    assert_string_equal(line.text, "ab\ufffdc\ufffd");
+}
+
 static void maps_lines_are_parsed(void **state UNUSED)
 {
     struct mapping mapping;
@@ -292,6 +302,7 @@ int main(void)
         TEST(nul_bytes_can_be_tolerated),
         TEST(other_input_is_not_taken_for_a_recording),
         TEST(utf16_keeps_characters_beyond_the_first_plane),
+        TEST(unpaired_surrogates_are_replaced),
         TEST(maps_lines_are_parsed),
         TEST(numbers_have_their_names),
         TEST(the_manual_specifies_every_kind_key_and_word),

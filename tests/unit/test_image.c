@@ -220,7 +220,7 @@ static void the_vdso_has_names(void **state UNUSED)
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
     if (!header)
         test_skip("no vdso");
-    struct module *module = call_sites_module(
+    struct resolved_module *module = call_sites_module(
         NULL, (struct module_identity){.path = "[vdso]",
                                        .contents = header,
                                        .contents_size =

@@ -20,21 +20,21 @@ static int compare_names(const FTSENT **left, const FTSENT **right)
     return strcmp((*left)->fts_name, (*right)->fts_name);
 }
 
-struct search {
+struct trace_search {
     FTS *tree;
     struct interner entered; /* links may lead to one folder many times */
 };
 
-static void search_init(struct search *search, const char *directory)
+static void search_init(struct trace_search *search, const char *directory)
 {
     CLEANUP_FREE char *root = mem_strdup(directory);
     for (size_t length = strlen(root); length > 1 && root[length - 1] == '/'; length--)
         root[length - 1] = '\0';
-    *search = (struct search){
+    *search = (struct trace_search){
         .tree = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, compare_names)};
 }
 
-static void search_deinit(struct search *search)
+static void search_deinit(struct trace_search *search)
 {
     if (search->tree)
         fts_close(search->tree);
@@ -42,7 +42,7 @@ static void search_deinit(struct search *search)
 }
 
 /* The next trace in order of name, valid until the next call, or NULL. */
-static const char *search_next(struct search *search)
+static const char *search_next(struct trace_search *search)
 {
     for (FTSENT *entry; search->tree && (entry = fts_read(search->tree));) {
         if (entry->fts_info == FTS_DNR)
@@ -74,7 +74,7 @@ static bool recognize(const struct import_source *source)
 {
     if (!source->is_directory)
         return is_metadata(source);
-    CLEANUP(search_deinit) struct search search;
+    CLEANUP(search_deinit) struct trace_search search;
     search_init(&search, source->paths[0]);
     return search_next(&search) != NULL;
 }
@@ -83,7 +83,7 @@ static struct error *run(struct import_source *source, const struct record_sink 
 {
     CLEANUP(arena_deinit) struct arena names = {0};
     CLEANUP_ARRAY ARRAY(char *) directories = {0};
-    CLEANUP(search_deinit) struct search search;
+    CLEANUP(search_deinit) struct trace_search search;
     char *root = arena_strdup(&names, source->paths[0]);
     search_init(&search, source->is_directory ? root : dirname(root));
     for (const char *directory; (directory = search_next(&search));)

@@ -16,7 +16,7 @@ struct running {
     uint64_t latest_threadless;
 };
 
-struct schedule {
+struct cpu_schedule {
     struct ctf_trace *trace;
     ARRAY(struct running) cpus;
     ARRAY(struct waiting_event) waiting; /* events are numbered from 1 */
@@ -25,7 +25,7 @@ struct schedule {
     bool state_known;
 };
 
-static void schedule_deinit(struct schedule *schedule)
+static void schedule_deinit(struct cpu_schedule *schedule)
 {
     for (size_t i = schedule->first; i < schedule->waiting.count; i++)
         free(schedule->waiting.items[i].event);
@@ -34,7 +34,8 @@ static void schedule_deinit(struct schedule *schedule)
 }
 
 /* The CPU's threadless events were this thread's; with a tid of 0, nobody will know. */
-static void settle(struct schedule *schedule, struct running *cpu, const struct ctf_thread *thread)
+static void settle(struct cpu_schedule *schedule, struct running *cpu,
+                   const struct ctf_thread *thread)
 {
     for (uint64_t number = cpu->latest_threadless; number > schedule->dropped + schedule->first;) {
         struct waiting_event *item = &schedule->waiting.items[number - schedule->dropped - 1];
@@ -45,7 +46,8 @@ static void settle(struct schedule *schedule, struct running *cpu, const struct 
     cpu->latest_threadless = 0;
 }
 
-static void observe(struct schedule *schedule, struct running *cpu, const struct ctf_event *event)
+static void observe(struct cpu_schedule *schedule, struct running *cpu,
+                    const struct ctf_event *event)
 {
     switch (event->kind) {
     case CTF_SWITCH:
@@ -71,7 +73,7 @@ static void observe(struct schedule *schedule, struct running *cpu, const struct
     }
 }
 
-static void release(struct schedule *schedule, bool at_end)
+static void release(struct cpu_schedule *schedule, bool at_end)
 {
     for (; schedule->first < schedule->waiting.count; schedule->first++) {
         struct waiting_event *item = &schedule->waiting.items[schedule->first];
@@ -93,7 +95,7 @@ static void release(struct schedule *schedule, bool at_end)
     schedule->first = 0;
 }
 
-static void add(struct schedule *schedule, struct ctf_event *event)
+static void add(struct cpu_schedule *schedule, struct ctf_event *event)
 {
     if (event->kind == CTF_STATE && !schedule->state_known) {
         ctf_trace_add(schedule->trace, event);
@@ -123,7 +125,7 @@ struct error *ctf_read_trace(struct ctf_decoder *decoder, const char *directory,
                              const struct record_sink *sink)
 {
     CLEANUP(ctf_trace_deinit) struct ctf_trace trace = {.tasks = {.sink = sink}, .name = directory};
-    CLEANUP(schedule_deinit) struct schedule schedule = {.trace = &trace};
+    CLEANUP(schedule_deinit) struct cpu_schedule schedule = {.trace = &trace};
     while (!trace.tasks.error) {
         struct ctf_event *event;
         TRY(error_context(ctf_decoder_next(decoder, &event), "%s", directory));

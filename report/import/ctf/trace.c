@@ -40,7 +40,7 @@ static struct ctf_cpu *cpu_of(struct ctf_trace *trace, const struct ctf_event *e
 {
     while (trace->cpus.count <= event->cpu)
         ARRAY_PUSH(&trace->cpus,
-                   (struct ctf_cpu){.stretch = ++trace->stretches, .lossy_until = -1});
+                   (struct ctf_cpu){.cpu_period = ++trace->cpu_periods, .lossy_until = -1});
     return &trace->cpus.items[event->cpu];
 }
 
@@ -81,10 +81,10 @@ static void add_entry(struct ctf_trace *trace, const struct ctf_event *event)
 {
     struct task *task = current_task(trace, event);
     tasks_open_call(&trace->tasks, task, event->time, event->name, ctf_event_text(event));
-    struct open_call *call = &task->call;
+    struct pending_syscall *call = &task->call;
     call->makes_thread = call->spawns && (event->value & CLONE_THREAD);
     call->epoch = trace->epoch;
-    call->stretch = cpu_of(trace, event)->stretch;
+    call->cpu_period = cpu_of(trace, event)->cpu_period;
     buffer_append_string(&call->path, ctf_event_path(event));
     if (task->tid)
         tasks_note_exit_call(&trace->tasks, task);
@@ -95,10 +95,11 @@ static void add_entry(struct ctf_trace *trace, const struct ctf_event *event)
 }
 
 /* While a loss may be happening on any CPU, only a thread that stayed on its own is safe. */
-static bool may_pair(struct ctf_trace *trace, struct open_call *call, const struct ctf_event *event)
+static bool may_pair(struct ctf_trace *trace, struct pending_syscall *call,
+                     const struct ctf_event *event)
 {
     if (!call->open || call->epoch != trace->epoch ||
-        (call->time < trace->lossy_until && call->stretch != cpu_of(trace, event)->stretch))
+        (call->time < trace->lossy_until && call->cpu_period != cpu_of(trace, event)->cpu_period))
         return false;
     return !*event->name || strcmp(event->name, "unknown") == 0 ||
            strcmp(event->name, buffer_string(&call->name)) == 0;
@@ -162,7 +163,7 @@ static struct task *spawn(struct ctf_trace *trace, int64_t time, struct task *pa
 /* For a trace without the scheduler's fork and exec events. */
 static void apply_return(struct ctf_trace *trace, struct task *task, const struct ctf_event *event)
 {
-    struct open_call *call = &task->call;
+    struct pending_syscall *call = &task->call;
     if (call->spawns && !call->child && event->value > 0 && event->value <= INT32_MAX) {
         const struct task *child = tasks_find(&trace->tasks, (pid_t)event->value);
         if (!child || !event->current.pid || child->exiting || child->group->exiting)
@@ -177,7 +178,7 @@ static void add_return(struct ctf_trace *trace, const struct ctf_event *event)
     struct task *task = current_task(trace, event);
     if (event->value == 0 && syscall_execs(event->name))
         task = follow_exec(trace, task, event->time);
-    struct open_call *call = &task->call;
+    struct pending_syscall *call = &task->call;
     struct syscall_record outcome = outcome_of(trace, event->value);
     const char *outputs = strcmp(event->name, "unknown") == 0 ? "" : ctf_event_text(event);
     if (may_pair(trace, call, event)) {
@@ -188,10 +189,10 @@ static void add_return(struct ctf_trace *trace, const struct ctf_event *event)
         }
         apply_return(trace, task, event);
     } else {
-        bool newborn = !call->open && call->spawns && event->value == 0;
-        CLEANUP_FREE char *name = mem_strdup(*event->name ? event->name
-                                             : newborn    ? buffer_string(&call->name)
-                                                          : "unknown");
+        bool is_new_child = !call->open && call->spawns && event->value == 0;
+        CLEANUP_FREE char *name = mem_strdup(*event->name   ? event->name
+                                             : is_new_child ? buffer_string(&call->name)
+                                                            : "unknown");
         tasks_open_call(&trace->tasks, task, event->time, name, outputs);
         call->under_way = true;
     }
@@ -222,7 +223,7 @@ static void add_switch(struct ctf_trace *trace, const struct ctf_event *event)
     struct ctf_cpu *cpu = cpu_of(trace, event);
     /* A packet has no holes, so the CPU that lost events sees all that runs on it meanwhile. */
     if (event->time > cpu->lossy_until)
-        cpu->stretch = ++trace->stretches;
+        cpu->cpu_period = ++trace->cpu_periods;
     update_name(trace, &event->subject);
     update_name(trace, &event->other);
 }

@@ -5,7 +5,7 @@
 #include "report/import/ctf/event.h"
 
 struct ctf_cpu {
-    uint64_t stretch; /* changes whenever its thread may have gone elsewhere */
+    uint64_t cpu_period; /* changes whenever its thread may have gone elsewhere */
     int64_t lossy_until;
 };
 
@@ -17,7 +17,7 @@ struct ctf_trace {
     bool started;
     int64_t begin, end;
     ARRAY(struct ctf_cpu) cpus;
-    uint64_t stretches;
+    uint64_t cpu_periods;
     uint64_t epoch; /* counts the places where events were lost */
     int64_t lossy_until;
     uint64_t syscall_events, threadless_events, losses, lost_events, lost_packets;

@@ -15,8 +15,8 @@ struct member {
     pid_t tid;
     bool has_parent, queued;
     enum strace_clock clock;
-    int64_t time;   /* of its next line */
-    uint64_t birth; /* counts up as files are queued */
+    int64_t time;         /* of its next line */
+    uint64_t queue_order; /* counts up as files are queued */
     struct strace_reader reader;
     struct strace_line line; /* the next, if the reader has lines */
 };
@@ -26,7 +26,7 @@ struct file_set {
     ARRAY(struct member) members;
     struct interner tids;        /* gives the index of a member */
     ARRAY(struct member *) heap; /* the next to read is first */
-    uint64_t births;
+    uint64_t queued_count;
     int64_t time;
 };
 
@@ -50,7 +50,8 @@ static void file_set_deinit(struct file_set *set)
 /* At equal times a child goes first, so that it has ended by the time its parent exits. */
 static bool goes_first(const struct member *left, const struct member *right)
 {
-    return left->time != right->time ? left->time < right->time : left->birth > right->birth;
+    return left->time != right->time ? left->time < right->time
+                                     : left->queue_order > right->queue_order;
 }
 
 static void heap_push(struct file_set *set, struct member *member)
@@ -85,12 +86,12 @@ static struct member *child_of(const struct file_set *set, const struct strace_l
 }
 
 /* Finds when the file starts, and whose parent it is. */
-static struct error *survey(struct file_set *set, struct member *member)
+static struct error *scan_member(struct file_set *set, struct member *member)
 {
     DESTROY(lines) struct lines *lines = NULL;
     TRY(lines_open(member->path, &lines));
     CLEANUP(strace_reader_deinit)
-    struct strace_reader reader = {.lines = lines, .noise = &set->log->noise};
+    struct strace_reader reader = {.lines = lines, .skipped_lines = &set->log->skipped_lines};
     for (bool found, first = true;; first = false) {
         struct strace_line line;
         TRY(strace_reader_next(&reader, &line, &found));
@@ -109,7 +110,7 @@ static struct error *survey(struct file_set *set, struct member *member)
 static void queue_member(struct file_set *set, struct member *member, int64_t time)
 {
     member->queued = true;
-    member->birth = set->births++;
+    member->queue_order = set->queued_count++;
     member->time = time;
     heap_push(set, member);
 }
@@ -134,15 +135,15 @@ static void queue_roots(struct file_set *set)
 
 static struct error *advance(struct file_set *set, struct member *member)
 {
-    struct strace_noise counted_already = {.count = UINT32_MAX};
+    struct strace_skipped_lines counted_already = {.count = UINT32_MAX};
     if (!member->reader.lines) {
         TRY(lines_open(member->path, &member->reader.lines));
         member->reader.time = member->time;
     }
     bool found;
-    member->reader.noise = &counted_already;
+    member->reader.skipped_lines = &counted_already;
     struct error *error = strace_reader_next(&member->reader, &member->line, &found);
-    member->reader.noise = NULL;
+    member->reader.skipped_lines = NULL;
     if (error || !found) {
         close_member(member);
         return error;
@@ -196,7 +197,7 @@ struct error *strace_read_set(struct strace_log *log, char *const *paths, size_t
     if (!set.members.count)
         return NULL;
     ARRAY_FOR_EACH(member, &set.members)
-        TRY(survey(&set, member));
+        TRY(scan_member(&set, member));
     queue_roots(&set);
     TRY(merge(&set));
     /* With reused ids, files can be each other's parents. */

@@ -6,7 +6,7 @@
 /* The program's own output may come first, when strace traced only a few calls. */
 enum { HEAD_SIZE = 256 << 10 };
 
-static bool is_convincing(const char *text, const char *end, struct strace_line *line)
+static bool is_surely_strace(const char *text, const char *end, struct strace_line *line)
 {
     if (!strace_locate_line(&(struct strace_style){0}, text, end, line))
         return false;
@@ -26,7 +26,7 @@ static bool find_strace_line(const char *head, struct strace_prefix *prefix)
          text = strtok_r(NULL, "\r\n", &position)) {
         struct strace_line line;
         char *end = text + strace_clean_text(text, strlen(text));
-        if (is_convincing(text, end, &line)) {
+        if (is_surely_strace(text, end, &line)) {
             *prefix = line.prefix;
             return true;
         }

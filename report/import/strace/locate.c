@@ -89,9 +89,9 @@ static bool line_at_start(const struct strace_style *style, const char *text, co
     if (line->prefix.pid_column && style->known && !style->pid_column &&
         body - text < PID_COLUMN_WIDTH)
         return false;
-    bool vouched_for = line->prefix.clock != STRACE_NO_CLOCK ||
-                       (line->prefix.tid && line->prefix.pid_column == style->pid_column);
-    return line->kind != STRACE_CALL || vouched_for || strace_is_known_call(line->name);
+    bool has_strace_marks = line->prefix.clock != STRACE_NO_CLOCK ||
+                            (line->prefix.tid && line->prefix.pid_column == style->pid_column);
+    return line->kind != STRACE_CALL || has_strace_marks || strace_is_known_call(line->name);
 }
 
 /* The start of a body that begins at `mark` or whose name ends there. */

@@ -9,7 +9,7 @@ enum { PID_LIMIT = 9999999, THREADS_SEARCHED = 64 };
 void strace_log_deinit(struct strace_log *log)
 {
     tasks_deinit(&log->tasks);
-    buffer_deinit(&log->noise.examples);
+    buffer_deinit(&log->skipped_lines.examples);
     buffer_deinit(&log->name_text);
     buffer_deinit(&log->arguments);
     buffer_deinit(&log->result);
@@ -224,11 +224,11 @@ void strace_log_add(struct strace_log *log, const struct strace_line *line, stru
 struct error *strace_log_finish(struct strace_log *log)
 {
     struct tasks *tasks = &log->tasks;
-    uint64_t count = log->noise.count;
+    uint64_t count = log->skipped_lines.count;
     if (!log->started)
         return error_create("%s: no line of it is a syscall, a signal or an exit", log->name);
     if (count)
         tasks_send_note(tasks, "unparsed-lines", count, "%" PRIu64 " line%s not understood: %s",
-                        count, count == 1 ? "" : "s", buffer_string(&log->noise.examples));
+                        count, count == 1 ? "" : "s", buffer_string(&log->skipped_lines.examples));
     return tasks_finish(tasks, log->end);
 }

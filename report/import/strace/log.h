@@ -8,7 +8,7 @@
 struct strace_log {
     struct tasks tasks;
     const char *name;
-    struct strace_noise noise;
+    struct strace_skipped_lines skipped_lines;
     /* strace names no thread while it traces only one. This is the id of the first such thread, or
      * 0 if the log does not tell. */
     pid_t first_tid;

@@ -45,7 +45,7 @@ static bool returns_own_id(const struct strace_line *line)
 }
 
 /* The id of the first thread, if this line gives it away. */
-static pid_t reveal_first_thread(struct lookahead *ahead, const struct strace_line *line)
+static pid_t infer_first_thread(struct lookahead *ahead, const struct strace_line *line)
 {
     pid_t tid = line->prefix.tid, other = strace_spawned_thread(line);
     if (line->kind == STRACE_ATTACHED) {
@@ -69,7 +69,7 @@ static pid_t reveal_first_thread(struct lookahead *ahead, const struct strace_li
 
 static void observe(struct lookahead *ahead, const struct strace_line *line)
 {
-    pid_t first = ahead->log->first_tid ? 0 : reveal_first_thread(ahead, line);
+    pid_t first = ahead->log->first_tid ? 0 : infer_first_thread(ahead, line);
     if (first) {
         ahead->log->first_tid = first;
         ahead->first_settled = true;
@@ -151,7 +151,7 @@ static void release(struct lookahead *ahead, bool at_end)
 struct error *strace_read_file(struct strace_log *log, struct lines *lines, pid_t fallback_tid)
 {
     CLEANUP(strace_reader_deinit)
-    struct strace_reader reader = {.lines = lines, .noise = &log->noise};
+    struct strace_reader reader = {.lines = lines, .skipped_lines = &log->skipped_lines};
     CLEANUP(lookahead_deinit) struct lookahead ahead = {.log = log, .fallback_tid = fallback_tid};
     while (!log->tasks.error) {
         struct strace_line line;

@@ -43,14 +43,15 @@ static const char *take(struct strace_reader *reader, struct buffer *copy)
     return buffer_string(copy);
 }
 
-static void count_noise(struct strace_reader *reader, const char *text, uint64_t number)
+static void count_skipped_line(struct strace_reader *reader, const char *text, uint64_t number)
 {
-    struct strace_noise *noise = reader->noise;
+    struct strace_skipped_lines *skipped_lines = reader->skipped_lines;
     if (!*text || strace_is_commentary(text) || line_is_shell_prompt(text) ||
-        noise->count++ >= EXAMPLE_COUNT)
+        skipped_lines->count++ >= EXAMPLE_COUNT)
         return;
-    buffer_printf(&noise->examples, "%s%s:%" PRIu64 ": \"%.*s%s\"", noise->count > 1 ? ", " : "",
-                  lines_name(reader->lines), number, EXAMPLE_LENGTH, text,
+    buffer_printf(&skipped_lines->examples, "%s%s:%" PRIu64 ": \"%.*s%s\"",
+                  skipped_lines->count > 1 ? ", " : "", lines_name(reader->lines), number,
+                  EXAMPLE_LENGTH, text,
                   strnlen(text, EXAMPLE_LENGTH + 1) > EXAMPLE_LENGTH ? "..." : "");
 }
 
@@ -112,7 +113,7 @@ static struct error *join_rest(struct strace_reader *reader, struct interruption
             return NULL;
         }
         by.unseen -= by.unseen > size ? size : by.unseen;
-        count_noise(reader, text, lines_number(reader->lines));
+        count_skipped_line(reader, text, lines_number(reader->lines));
     }
 }
 
@@ -198,7 +199,7 @@ static struct error *read_line(struct strace_reader *reader, struct strace_line 
         }
     }
     if (!*found) {
-        count_noise(reader, text, number);
+        count_skipped_line(reader, text, number);
         return NULL;
     }
     strace_style_learn(&reader->style, &line->prefix);

@@ -6,7 +6,7 @@
 #include "report/import/strace/locate.h"
 
 /* The lines that were not understood. A zeroed one is empty. */
-struct strace_noise {
+struct strace_skipped_lines {
     uint64_t count;
     struct buffer examples; /* the first few, each with its file and line */
 };
@@ -14,7 +14,7 @@ struct strace_noise {
 /* Start with the first two members, and the rest zero. */
 struct strace_reader {
     struct lines *lines;
-    struct strace_noise *noise;
+    struct strace_skipped_lines *skipped_lines;
     struct strace_style style;
     int64_t time; /* of the latest line; set it at first to place a time of day or a delta */
     struct line next;

@@ -6,34 +6,34 @@
 #include <inttypes.h>
 
 /* Where a cost arises: a frame, or for one that stands above the stack only a function. */
-struct site {
+struct cost_site {
     uint32_t function; /* one past the profile's last for the root */
     uint32_t frame;    /* or PROFILE_NONE */
 };
 
 struct cost {
-    struct site site;
+    struct cost_site site;
     uint32_t callee; /* PROFILE_NONE for the site's own cost */
     uint64_t seen, samples, running;
 };
 
 /* The samples of one stack, in one process if the profile is machine-wide. */
-struct path {
+struct stack_cost {
     uint32_t stack, process; /* the latter is its function, or PROFILE_NONE */
     uint64_t samples, running;
 };
 
-struct exporter {
+struct callgrind_writer {
     const struct profile *profile;
     FILE *out;
     struct interner cost_keys;
     ARRAY(struct cost) costs;
-    const struct path **last_path; /* by function: the last in which it was called */
+    const struct stack_cost **last_path; /* by function: the last in which it was called */
     struct interner objects, files, functions;
 };
 
-static void add_cost(struct exporter *exporter, struct site site, uint32_t callee,
-                     const struct path *path, bool counts)
+static void add_cost(struct callgrind_writer *exporter, struct cost_site site, uint32_t callee,
+                     const struct stack_cost *path, bool counts)
 {
     uint32_t key[] = {site.function, site.frame, callee};
     uint32_t index = intern(&exporter->cost_keys, key, sizeof key, NULL);
@@ -47,18 +47,18 @@ static void add_cost(struct exporter *exporter, struct site site, uint32_t calle
 
 /* Readers take a function's inclusive cost to be that of the calls to it. So only the outermost
  * call of a function in a stack has a cost, and a root calls the outermost frame. */
-static void add_path(struct exporter *exporter, const struct path *path)
+static void add_path(struct callgrind_writer *exporter, const struct stack_cost *path)
 {
     const struct profile *profile = exporter->profile;
     const struct profile_stack *stack = &profile->stacks.items[path->stack];
-    struct site caller = {(uint32_t)profile->functions.count, PROFILE_NONE};
+    struct cost_site caller = {(uint32_t)profile->functions.count, PROFILE_NONE};
     if (path->process != PROFILE_NONE) {
         add_cost(exporter, caller, path->process, path, true);
         caller.function = path->process;
     }
     for (uint32_t depth = stack->frame_count; depth-- > 0;) {
-        struct site callee = {profile->frames.items[stack->frames[depth]].function,
-                              stack->frames[depth]};
+        struct cost_site callee = {profile->frames.items[stack->frames[depth]].function,
+                                   stack->frames[depth]};
         add_cost(exporter, caller, callee.function, path,
                  exporter->last_path[callee.function] != path);
         exporter->last_path[callee.function] = path;
@@ -67,11 +67,11 @@ static void add_path(struct exporter *exporter, const struct path *path)
     add_cost(exporter, caller, PROFILE_NONE, path, true);
 }
 
-static void add_buckets(struct exporter *exporter)
+static void add_buckets(struct callgrind_writer *exporter)
 {
     const struct profile *profile = exporter->profile;
     CLEANUP(interner_deinit) struct interner keys = {0};
-    CLEANUP_ARRAY ARRAY(struct path) paths = {0};
+    CLEANUP_ARRAY ARRAY(struct stack_cost) paths = {0};
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         uint32_t key[] = {bucket->activity.stack,
                           profile->machine_wide
@@ -79,10 +79,10 @@ static void add_buckets(struct exporter *exporter)
                               : PROFILE_NONE};
         size_t index = intern(&keys, key, sizeof key, NULL);
         ARRAY_EXTEND_TO(&paths, index + 1);
-        struct path *path = &paths.items[index];
-        *path = (struct path){key[0], key[1], path->samples + bucket->count,
-                              path->running +
-                                  (activity_is_running(&bucket->activity) ? bucket->count : 0)};
+        struct stack_cost *path = &paths.items[index];
+        *path = (struct stack_cost){
+            key[0], key[1], path->samples + bucket->count,
+            path->running + (activity_is_running(&bucket->activity) ? bucket->count : 0)};
     }
     ARRAY_FOR_EACH(path, &paths)
         add_path(exporter, path);
@@ -102,7 +102,7 @@ static void print_name(FILE *out, const char *key, struct interner *numbers, con
 }
 
 /* Returns the function's file. */
-static const char *print_function(struct exporter *exporter, uint32_t index, bool as_callee)
+static const char *print_function(struct callgrind_writer *exporter, uint32_t index, bool as_callee)
 {
     const struct profile *profile = exporter->profile;
     const struct profile_function *function =
@@ -122,7 +122,7 @@ static int compare_costs(const void *left, const void *right)
     return COMPARE(a->site.function, b->site.function) ?: COMPARE(a->site.frame, b->site.frame) ?: COMPARE(a->callee, b->callee);
 }
 
-static void print_costs(struct exporter *exporter)
+static void print_costs(struct callgrind_writer *exporter)
 {
     const struct profile *profile = exporter->profile;
     const char *own_file = NULL, *file = NULL;
@@ -150,9 +150,10 @@ static void print_costs(struct exporter *exporter)
 static struct error *render_callgrind(struct view_context *context)
 {
     const struct profile *profile = context->profile;
-    CLEANUP_FREE const struct path **last_path =
-        mem_zalloc(profile->functions.count, sizeof(const struct path *));
-    struct exporter exporter = {.profile = profile, .out = context->out, .last_path = last_path};
+    CLEANUP_FREE const struct stack_cost **last_path =
+        mem_zalloc(profile->functions.count, sizeof(const struct stack_cost *));
+    struct callgrind_writer exporter = {
+        .profile = profile, .out = context->out, .last_path = last_path};
     uint64_t running = 0;
     add_buckets(&exporter);
     ARRAY_FOR_EACH(thread, &profile->threads)

@@ -8,7 +8,7 @@
 
 enum { MEASURE_LIMIT = 3, LABEL_LIMIT = 6 };
 
-struct exporter {
+struct pprof_writer {
     const struct profile *profile;
     Pprof__Profile message;
     struct arena arena; /* holds all that the message points to */
@@ -28,14 +28,14 @@ struct exporter {
     ((owner).field[(owner).n_##field++] = arena_copy(&(exporter)->arena, &(item), sizeof(item)))
 
 /* Readers print these strings as they are, and protobuf demands UTF-8. */
-static int64_t add_string(struct exporter *exporter, const char *text)
+static int64_t add_string(struct pprof_writer *exporter, const char *text)
 {
     exporter->text.length = 0;
     text_append_printable(&exporter->text, text ?: "");
     return intern(&exporter->strings, buffer_string(&exporter->text), exporter->text.length, NULL);
 }
 
-static uint64_t add_mapping(struct exporter *exporter, uint32_t index)
+static uint64_t add_mapping(struct pprof_writer *exporter, uint32_t index)
 {
     const struct profile_module *module = &exporter->profile->modules.items[index];
     if (exporter->mapping_ids[index] || module->kind == MODULE_MARKER)
@@ -52,7 +52,7 @@ static uint64_t add_mapping(struct exporter *exporter, uint32_t index)
 }
 
 /* pprof's lines have no file of their own, so a function has an entry for each of its files. */
-static uint64_t add_function(struct exporter *exporter, const struct profile_frame *frame)
+static uint64_t add_function(struct pprof_writer *exporter, const struct profile_frame *frame)
 {
     const struct profile_function *known = profile_function_of(exporter->profile, frame);
     Pprof__Function function = PPROF__FUNCTION__INIT;
@@ -66,7 +66,7 @@ static uint64_t add_function(struct exporter *exporter, const struct profile_fra
     return function.id;
 }
 
-static uint64_t add_location(struct exporter *exporter, uint32_t index)
+static uint64_t add_location(struct pprof_writer *exporter, uint32_t index)
 {
     if (exporter->location_ids[index])
         return exporter->location_ids[index];
@@ -93,7 +93,7 @@ static uint64_t add_location(struct exporter *exporter, uint32_t index)
     return exporter->location_ids[index] = location.id;
 }
 
-static void add_label(struct exporter *exporter, Pprof__Sample *sample, const char *key,
+static void add_label(struct pprof_writer *exporter, Pprof__Sample *sample, const char *key,
                       const char *text)
 {
     if (!text || !*text)
@@ -104,7 +104,7 @@ static void add_label(struct exporter *exporter, Pprof__Sample *sample, const ch
     APPEND(exporter, *sample, labels, label);
 }
 
-static void add_labels(struct exporter *exporter, Pprof__Sample *sample,
+static void add_labels(struct pprof_writer *exporter, Pprof__Sample *sample,
                        const struct profile_activity *activity)
 {
     uintptr_t key[] = {activity->thread, (uintptr_t)activity->syscall,
@@ -130,7 +130,7 @@ static void add_labels(struct exporter *exporter, Pprof__Sample *sample,
     add_label(exporter, sample, "syscall", activity->syscall);
 }
 
-static uint64_t *add_stack(struct exporter *exporter, uint32_t index)
+static uint64_t *add_stack(struct pprof_writer *exporter, uint32_t index)
 {
     const struct profile_stack *stack = &exporter->profile->stacks.items[index];
     if (exporter->stack_locations[index])
@@ -141,7 +141,7 @@ static uint64_t *add_stack(struct exporter *exporter, uint32_t index)
     return exporter->stack_locations[index] = ids;
 }
 
-static void add_sample(struct exporter *exporter, const struct profile_bucket *bucket)
+static void add_sample(struct pprof_writer *exporter, const struct profile_bucket *bucket)
 {
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_ids = add_stack(exporter, bucket->activity.stack);
@@ -153,7 +153,8 @@ static void add_sample(struct exporter *exporter, const struct profile_bucket *b
     add_labels(exporter, APPEND(exporter, exporter->message, samples, sample), &bucket->activity);
 }
 
-static Pprof__Measure *add_measure(struct exporter *exporter, const char *name, const char *unit)
+static Pprof__Measure *add_measure(struct pprof_writer *exporter, const char *name,
+                                   const char *unit)
 {
     Pprof__Measure measure = PPROF__MEASURE__INIT;
     measure.name = add_string(exporter, name);
@@ -162,7 +163,7 @@ static Pprof__Measure *add_measure(struct exporter *exporter, const char *name, 
 }
 
 /* In the order of add_sample's values: the count, the amount, and the amount while running. */
-static void add_measures(struct exporter *exporter)
+static void add_measures(struct pprof_writer *exporter)
 {
     const struct profile *profile = exporter->profile;
     Pprof__Profile *message = &exporter->message;
@@ -181,7 +182,7 @@ static void add_measures(struct exporter *exporter)
 }
 
 /* Readers take the first mapping for the program. */
-static void add_main_mapping(struct exporter *exporter)
+static void add_main_mapping(struct pprof_writer *exporter)
 {
     const struct profile *profile = exporter->profile;
     const char *executable =
@@ -192,7 +193,7 @@ static void add_main_mapping(struct exporter *exporter)
             add_mapping(exporter, i);
 }
 
-static void build_message(struct exporter *exporter)
+static void build_message(struct pprof_writer *exporter)
 {
     const struct profile *profile = exporter->profile;
     Pprof__Profile *message = &exporter->message;
@@ -244,11 +245,11 @@ static struct error *render_pprof(struct view_context *context)
         mem_zalloc(profile->locations.count, sizeof *location_ids);
     CLEANUP_FREE uint64_t **stack_locations =
         mem_zalloc(profile->stacks.count, sizeof *stack_locations);
-    struct exporter exporter = {.profile = profile,
-                                .stack_locations = stack_locations,
-                                .message = PPROF__PROFILE__INIT,
-                                .mapping_ids = mapping_ids,
-                                .location_ids = location_ids};
+    struct pprof_writer exporter = {.profile = profile,
+                                    .stack_locations = stack_locations,
+                                    .message = PPROF__PROFILE__INIT,
+                                    .mapping_ids = mapping_ids,
+                                    .location_ids = location_ids};
     build_message(&exporter);
     CLEANUP_FREE uint8_t *packed = mem_alloc(pprof__profile__get_packed_size(&exporter.message));
     size_t size = pprof__profile__pack(&exporter.message, packed);

@@ -6,18 +6,18 @@
 
 #include <inttypes.h>
 
-struct writer {
+struct hang_writer {
     struct json json;
     const struct hang *hang;
     const struct profile *profile;
 };
 
-static pid_t tid_of(const struct writer *writer, uint32_t index)
+static pid_t tid_of(const struct hang_writer *writer, uint32_t index)
 {
     return writer->profile->threads.items[writer->hang->threads.items[index].thread].tid;
 }
 
-static void write_tids(struct writer *writer, const char *key, const struct hang_list *list)
+static void write_tids(struct hang_writer *writer, const char *key, const struct hang_list *list)
 {
     json_begin_array(&writer->json, key);
     ARRAY_FOR_EACH(index, list)
@@ -79,7 +79,7 @@ static void write_wait(struct json *json, const struct hang_thread *thread)
     json_end_object(json);
 }
 
-static void write_thread(struct writer *writer, const struct hang_thread *thread)
+static void write_thread(struct hang_writer *writer, const struct hang_thread *thread)
 {
     struct json *json = &writer->json;
     const struct profile_thread *sampled = &writer->profile->threads.items[thread->thread];
@@ -107,7 +107,7 @@ static void write_thread(struct writer *writer, const struct hang_thread *thread
 
 void hang_print_json(FILE *out, const struct hang *hang, const struct profile *profile)
 {
-    struct writer writer = {{.out = out}, hang, profile};
+    struct hang_writer writer = {{.out = out}, hang, profile};
     struct json *json = &writer.json;
     json_begin_object(json, NULL);
     json_string(json, "verdict", verdict_name(hang->verdict));

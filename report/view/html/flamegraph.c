@@ -28,25 +28,25 @@ static const struct color warm = {251, 170, 104}, mixed = {238, 180, 210}, cool 
 static const struct color neutral = {222, 225, 231}, grown = {244, 104, 98},
                           shrunk = {96, 156, 240};
 
-struct graph {
+struct flame_graph {
     const struct view_context *context;
     const struct call_node *root;
     uint32_t depth;
     double largest_change;
 };
 
-static double share_now(const struct graph *graph, const struct call_node *node)
+static double share_now(const struct flame_graph *graph, const struct call_node *node)
 {
     return share_of(node->total, graph->root->total);
 }
 
-static double share_before(const struct graph *graph, const struct call_node *node)
+static double share_before(const struct flame_graph *graph, const struct call_node *node)
 {
     return share_of(node->base_total, graph->root->base_total);
 }
 
 /* In a comparison both profiles have half of the width, so code that has gone still shows. */
-static uint64_t weight_of(const struct graph *graph, const struct call_node *node)
+static uint64_t weight_of(const struct flame_graph *graph, const struct call_node *node)
 {
     if (!graph->context->base)
         return node->total;
@@ -54,7 +54,7 @@ static uint64_t weight_of(const struct graph *graph, const struct call_node *nod
            (uint64_t)(share_before(graph, node) * DIFF_SCALE);
 }
 
-static bool is_drawn(const struct graph *graph, const struct call_node *node)
+static bool is_drawn(const struct flame_graph *graph, const struct call_node *node)
 {
     return weight_of(graph, node) > (weight_of(graph, graph->root) - 1) / NARROWEST_SHARE;
 }
@@ -66,7 +66,7 @@ static struct color mix(struct color from, struct color to, double part)
                           from.blue + (to.blue - from.blue) * part};
 }
 
-static struct color color_of(const struct graph *graph, const struct call_node *node)
+static struct color color_of(const struct flame_graph *graph, const struct call_node *node)
 {
     if (node == graph->root)
         return neutral;
@@ -103,7 +103,7 @@ static void print_xml(FILE *out, const char *text, size_t room)
     }
 }
 
-static void print_tooltip(const struct graph *graph, const struct call_node *node)
+static void print_tooltip(const struct flame_graph *graph, const struct call_node *node)
 {
     FILE *out = graph->context->out;
     fputs("<title>", out);
@@ -119,7 +119,8 @@ static void print_tooltip(const struct graph *graph, const struct call_node *nod
     fprintf(out, "%s</title>", node->inlined ? "; inlined" : "");
 }
 
-static void print_frame(const struct graph *graph, const struct call_node *node, uint64_t start)
+static void print_frame(const struct flame_graph *graph, const struct call_node *node,
+                        uint64_t start)
 {
     FILE *out = graph->context->out;
     uint64_t weight = weight_of(graph, node);
@@ -140,7 +141,7 @@ static void print_frame(const struct graph *graph, const struct call_node *node,
     fputs("</text></g>\n", out);
 }
 
-static void print_frames(const struct graph *graph, const struct call_tree *tree)
+static void print_frames(const struct flame_graph *graph, const struct call_tree *tree)
 {
     CLEANUP_FREE uint64_t *next_start = mem_zalloc(graph->depth + 2, sizeof *next_start);
     for (uint32_t index = 0; index != PROFILE_NONE;) {
@@ -153,7 +154,7 @@ static void print_frames(const struct graph *graph, const struct call_tree *tree
     }
 }
 
-static void print_heading(const struct graph *graph, uint32_t height)
+static void print_heading(const struct flame_graph *graph, uint32_t height)
 {
     const struct profile *profile = graph->context->profile;
     FILE *out = graph->context->out;
@@ -184,7 +185,8 @@ static struct error *render_flamegraph(struct view_context *context)
     CLEANUP(call_tree_deinit) struct call_tree tree;
     call_tree_init(&tree, context->profile, context->base);
     /* Changes of a point or two are noise, and stay pale even if there is none larger. */
-    struct graph graph = {.context = context, .root = tree.nodes.items, .largest_change = 0.1};
+    struct flame_graph graph = {
+        .context = context, .root = tree.nodes.items, .largest_change = 0.1};
     ARRAY_FOR_EACH(node, &tree.nodes) {
         double change = __builtin_fabs(share_now(&graph, node) - share_before(&graph, node));
         if (change > graph.largest_change)

@@ -19,7 +19,7 @@ struct run {
     uint32_t stack, state;
 };
 
-struct writer {
+struct thread_writer {
     struct json *json;
     const struct profile *profile;
     struct page_stacks *stacks;
@@ -32,7 +32,7 @@ static int64_t elapsed(const struct profile *profile, int64_t time)
     return time > profile->begin ? time - profile->begin : 0;
 }
 
-static uint32_t find_state(struct writer *writer, const struct profile_activity *activity)
+static uint32_t find_state(struct thread_writer *writer, const struct profile_activity *activity)
 {
     uintptr_t key[] = {activity->stack, (uintptr_t)activity->syscall, (uintptr_t)activity->state};
     uint32_t index = intern(&writer->activities, key, sizeof key, NULL);
@@ -49,7 +49,7 @@ static uint32_t find_state(struct writer *writer, const struct profile_activity 
     return writer->activity_states.items[index];
 }
 
-static struct run run_of(struct writer *writer, const struct profile_span *span)
+static struct run run_of(struct thread_writer *writer, const struct profile_span *span)
 {
     struct run run = {
         .start = elapsed(writer->profile, span->start) / NS_PER_US,
@@ -74,7 +74,8 @@ static bool follows(const struct profile *profile, const struct run *run, const 
     return (double)(next->start - run->end) <= interval * slack;
 }
 
-static void write_runs(struct writer *writer, const struct profile_span *const *spans, size_t count)
+static void write_runs(struct thread_writer *writer, const struct profile_span *const *spans,
+                       size_t count)
 {
     CLEANUP_ARRAY ARRAY(struct run) runs = {0};
     for (size_t i = 0; i < count; i++) {
@@ -109,7 +110,7 @@ static void write_runs(struct writer *writer, const struct profile_span *const *
 }
 
 /* A span's lane is the number of calls that are open around it. */
-static void write_spans(struct writer *writer, const struct page_span *spans, size_t count)
+static void write_spans(struct thread_writer *writer, const struct page_span *spans, size_t count)
 {
     const struct page_span *open[LANE_LIMIT];
     size_t lane = 0;
@@ -156,7 +157,7 @@ static void write_state(struct json *json, const struct page_state *state)
     json_end_object(json);
 }
 
-static void write_tables(struct writer *writer)
+static void write_tables(struct thread_writer *writer)
 {
     json_begin_array(writer->json, "states");
     ARRAY_FOR_EACH(state, &writer->states.entries)
@@ -173,7 +174,7 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
 {
     CLEANUP(thread_spans_deinit) struct thread_spans samples;
     thread_spans_init(&samples, profile);
-    struct writer writer = {.json = json, .profile = profile, .stacks = stacks};
+    struct thread_writer writer = {.json = json, .profile = profile, .stacks = stacks};
     uint32_t *indexes = mem_zalloc(profile->threads.count, sizeof *indexes), written = 0;
     size_t traced_end = 0;
     json_begin_array(json, "threads");

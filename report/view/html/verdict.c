@@ -10,7 +10,7 @@ struct node {
     ARRAY(uint32_t) threads; /* in the profile */
 };
 
-struct graph {
+struct wait_diagram {
     const struct profile *profile;
     struct hang hang;
     ARRAY(struct node) nodes;
@@ -21,7 +21,7 @@ struct graph {
 
 /* A thread that nobody waits for shares a node with those that have its stack, object and holders.
  */
-static void add_node(struct graph *graph, uint32_t index, bool is_awaited)
+static void add_node(struct wait_diagram *graph, uint32_t index, bool is_awaited)
 {
     const struct hang_thread *thread = &graph->hang.threads.items[index];
     CLEANUP(buffer_deinit) struct buffer key = {0};
@@ -45,7 +45,7 @@ static void add_node(struct graph *graph, uint32_t index, bool is_awaited)
     graph->node_of[index] = node + 1;
 }
 
-static void add_nodes(struct graph *graph)
+static void add_nodes(struct wait_diagram *graph)
 {
     const struct hang *hang = &graph->hang;
     CLEANUP_FREE bool *awaited = mem_zalloc(hang->threads.count, sizeof *awaited);
@@ -66,7 +66,7 @@ static void add_nodes(struct graph *graph)
     }
 }
 
-static void write_node(struct json *json, const struct graph *graph, const struct node *node,
+static void write_node(struct json *json, const struct wait_diagram *graph, const struct node *node,
                        const uint32_t *thread_index)
 {
     const struct profile *profile = graph->profile;
@@ -109,7 +109,7 @@ static void write_gone_holder(struct json *json, pid_t tid)
     json_end_object(json);
 }
 
-static void write_edge(struct json *json, const struct graph *graph, size_t from, size_t to)
+static void write_edge(struct json *json, const struct wait_diagram *graph, size_t from, size_t to)
 {
     const struct hang_thread *waiter = graph->nodes.items[from].first;
     const char *kind = wait_kind_name(waiter->wait.kind), *object = waiter->object ?: "";
@@ -126,7 +126,8 @@ static void write_edge(struct json *json, const struct graph *graph, size_t from
     json_end_object(json);
 }
 
-static void write_graph(struct json *json, const struct graph *graph, const uint32_t *thread_index)
+static void write_graph(struct json *json, const struct wait_diagram *graph,
+                        const uint32_t *thread_index)
 {
     CLEANUP(interner_deinit) struct interner gone = {0};
     json_begin_array(json, "edges");
@@ -158,7 +159,7 @@ void page_write_verdict(struct json *json, const struct profile *profile,
         json_null(json, "verdict");
         return;
     }
-    struct graph graph = {.profile = profile};
+    struct wait_diagram graph = {.profile = profile};
     hang_init(&graph.hang, profile);
     CLEANUP_FREE uint32_t *node_of = mem_zalloc(graph.hang.threads.count, sizeof *node_of);
     graph.node_of = node_of;

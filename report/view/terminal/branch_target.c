@@ -16,7 +16,7 @@ static void append_name(struct buffer *out, const char *prefix, const char *name
     buffer_append_char(out, '>');
 }
 
-static void append_code_name(struct module *module, uint64_t address, struct buffer *out)
+static void append_code_name(struct resolved_module *module, uint64_t address, struct buffer *out)
 {
     struct resolution resolution;
     module_resolve(module, address, &resolution);
@@ -25,7 +25,7 @@ static void append_code_name(struct module *module, uint64_t address, struct buf
 }
 
 /* Rust, and C built with -fno-plt, call through pointers that only a relocation names. */
-static void append_relocated_name(struct module *module, uint64_t slot, struct buffer *out)
+static void append_relocated_name(struct resolved_module *module, uint64_t slot, struct buffer *out)
 {
     struct image *image = module_image(module);
     GElf_Shdr names;
@@ -48,7 +48,7 @@ static void append_relocated_name(struct module *module, uint64_t slot, struct b
     }
 }
 
-void branch_target_append(struct module *module, const struct instruction *instruction,
+void branch_target_append(struct resolved_module *module, const struct instruction *instruction,
                           struct buffer *out)
 {
     if (instruction->has_target) {

@@ -7,5 +7,5 @@
 
 /* Appends " <post+0x1c>", safe for a terminal, or nothing if the instruction has no known target.
  */
-void branch_target_append(struct module *module, const struct instruction *instruction,
+void branch_target_append(struct resolved_module *module, const struct instruction *instruction,
                           struct buffer *out);

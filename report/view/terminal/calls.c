@@ -24,15 +24,15 @@ static struct histogram histogram_of(const struct function_row *row)
     return histogram;
 }
 
-/* The dearest, if the recordings differ. NULL when none was measured. */
+/* The costliest, if the recordings differ. NULL when none was measured. */
 static const struct probe_cost_record *probe_cost(const struct profile *profile)
 {
-    const struct probe_cost_record *dearest = NULL;
+    const struct probe_cost_record *costliest = NULL;
     ARRAY_FOR_EACH(recording, &profile->recordings)
         if (recording->probe_cost.engine &&
-            (!dearest || recording->probe_cost.cost > dearest->cost))
-            dearest = &recording->probe_cost;
-    return dearest;
+            (!costliest || recording->probe_cost.cost > costliest->cost))
+            costliest = &recording->probe_cost;
+    return costliest;
 }
 
 static void print_row(FILE *out, const struct function_row *row)

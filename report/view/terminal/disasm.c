@@ -98,8 +98,9 @@ static void choose_steps(step_list *steps, int64_t context)
     }
 }
 
-static void format_instruction(struct module *module, const struct instruction *instruction,
-                               const uint8_t *bytes, struct buffer *out)
+static void format_instruction(struct resolved_module *module,
+                               const struct instruction *instruction, const uint8_t *bytes,
+                               struct buffer *out)
 {
     out->length = 0;
     buffer_printf(out, "%8" PRIx64 ":  ", instruction->address);
@@ -117,9 +118,9 @@ static void format_instruction(struct module *module, const struct instruction *
 
 /* False if the code is not at hand. */
 static bool print_instructions(struct disassembler *state, const struct code_hits *code,
-                               const struct listing *listing)
+                               const struct hit_listing *listing)
 {
-    struct module *module = state->context->profile->modules.items[code->module].resolved;
+    struct resolved_module *module = state->context->profile->modules.items[code->module].resolved;
     size_t size = 0;
     const uint8_t *bytes = code->end > code->start ? module_code(module, code->start, &size) : NULL;
     if (!bytes || size < code->end - code->start)
@@ -156,7 +157,7 @@ static bool print_instructions(struct disassembler *state, const struct code_hit
 }
 
 static void print_addresses(struct disassembler *state, const struct code_hits *code,
-                            const struct listing *listing)
+                            const struct hit_listing *listing)
 {
     const struct profile *profile = state->context->profile;
     listing_print_line(listing, 0, "; its code is not at hand, so only addresses are listed");
@@ -181,7 +182,7 @@ static void print_function(struct disassembler *state, const struct code_hits *c
             code->hits, plural(code->hits), format_percent(code->hits, profile->count).text);
     listing_print_module(context->out, &profile->modules.items[code->module]);
     fputc('\n', context->out);
-    struct listing listing = {context->out, context->color, 0};
+    struct hit_listing listing = {context->out, context->color, 0};
     ARRAY_FOR_EACH(hit, &code->instructions)
         if (hit->hits > listing.hottest)
             listing.hottest = hit->hits;

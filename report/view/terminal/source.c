@@ -36,7 +36,7 @@ static struct error *write_to_tree(struct annotator *annotator, const struct fil
 {
     const struct view_context *context = annotator->context;
     const struct profile_module *module = &context->profile->modules.items[file->module];
-    struct listing listing = {0};
+    struct hit_listing listing = {0};
     const char *relative;
     TRY(source_tree_create_file(&annotator->tree,
                                 *module->build_id ? module->build_id : module->name, file->path,
@@ -66,8 +66,9 @@ static struct error *annotate_file(struct annotator *annotator, const struct fil
     print_file_heading(context, file, &text);
     if (annotator->tree.path)
         return write_to_tree(annotator, file, &text);
-    listing_print_source(&(struct listing){context->out, context->color, annotator->hottest_line},
-                         context, file, &text);
+    listing_print_source(
+        &(struct hit_listing){context->out, context->color, annotator->hottest_line}, context, file,
+        &text);
     fputc('\n', context->out);
     return NULL;
 }

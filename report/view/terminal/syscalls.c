@@ -10,14 +10,14 @@ struct syscalls_state {
     struct json json;
 };
 
-static void print_rows(const struct view_context *context, const struct syscall_row *rows,
+static void print_rows(const struct view_context *context, const struct syscall_total *rows,
                        size_t count)
 {
     FILE *out = context->out;
     fprintf(out, "%s%11s %9s %9s %9s %9s %9s  syscall%s\n", view_style(context, STYLE_DIM), "count",
             "errors", "total", "median", "p99", "max", view_style(context, STYLE_PLAIN));
     for (size_t i = 0; i < count; i++) {
-        const struct syscall_row *row = &rows[i];
+        const struct syscall_total *row = &rows[i];
         fprintf(out, "%11s %9s", format_count(row->count).text, format_count(row->errors).text);
         print_time_cell(out, row->times.count, row->times.total);
         print_time_cell(out, row->times.count, row->times.median);
@@ -91,11 +91,11 @@ static void print_overall(const struct view_context *context, const struct sysca
     print_slowest(context, &stats->slowest);
 }
 
-static void json_rows(struct json *json, const struct syscall_row *rows, size_t count)
+static void json_rows(struct json *json, const struct syscall_total *rows, size_t count)
 {
     json_begin_array(json, "syscalls");
     for (size_t i = 0; i < count; i++) {
-        const struct syscall_row *row = &rows[i];
+        const struct syscall_total *row = &rows[i];
         json_newline(json);
         json_begin_object(json, NULL);
         json_string(json, "name", row->name);
