@@ -30,21 +30,16 @@ void code_space_finish(struct code_space *space, struct code_shared *shared)
             catalog->profile->frames.items[location->first_frame].function =
                 catalog_function(catalog, location->module, &frame);
     }
-    code_space_deinit(space);
+    code_space_forget_stacks(space);
+    range_map_deinit(&space->mappings);
+    range_map_deinit(&space->names);
+    ARRAY_DEINIT(&space->nameless);
 }
 
 void code_space_forget_stacks(struct code_space *space)
 {
     interner_deinit(&space->stack_texts);
     ARRAY_DEINIT(&space->stacks_by_text);
-}
-
-void code_space_deinit(struct code_space *space)
-{
-    code_space_forget_stacks(space);
-    range_map_deinit(&space->mappings);
-    range_map_deinit(&space->names);
-    ARRAY_DEINIT(&space->nameless);
 }
 
 static struct error *set_mapping(struct code_space *space, uint64_t start, uint64_t end,

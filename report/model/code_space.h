@@ -24,9 +24,8 @@ struct code_space {
     ARRAY(uint32_t) stacks_by_text;
 };
 
-/* First gives nameless code the names that came after its samples. */
+/* Gives nameless code the names that came after its samples, and releases the space. */
 void code_space_finish(struct code_space *space, struct code_shared *shared);
-void code_space_deinit(struct code_space *space);
 
 MUST_CHECK struct error *code_space_map(struct code_space *space, struct code_shared *shared,
                                         const struct mapping_record *mapping, enum machine machine);

@@ -18,7 +18,7 @@ struct cost {
 };
 
 /* The samples of one stack, in one process if the profile is machine-wide. */
-struct stack_cost {
+struct stack_samples {
     uint32_t stack, process; /* the latter is its function, or PROFILE_NONE */
     uint64_t samples, running;
 };
@@ -28,12 +28,12 @@ struct callgrind_writer {
     FILE *out;
     struct interner cost_keys;
     ARRAY(struct cost) costs;
-    const struct stack_cost **last_path; /* by function: the last in which it was called */
+    const struct stack_samples **last_path; /* by function: the last in which it was called */
     struct interner objects, files, functions;
 };
 
 static void add_cost(struct callgrind_writer *exporter, struct cost_site site, uint32_t callee,
-                     const struct stack_cost *path, bool counts)
+                     const struct stack_samples *path, bool counts)
 {
     uint32_t key[] = {site.function, site.frame, callee};
     uint32_t index = intern(&exporter->cost_keys, key, sizeof key, NULL);
@@ -47,7 +47,7 @@ static void add_cost(struct callgrind_writer *exporter, struct cost_site site, u
 
 /* Readers take a function's inclusive cost to be that of the calls to it. So only the outermost
  * call of a function in a stack has a cost, and a root calls the outermost frame. */
-static void add_path(struct callgrind_writer *exporter, const struct stack_cost *path)
+static void add_path(struct callgrind_writer *exporter, const struct stack_samples *path)
 {
     const struct profile *profile = exporter->profile;
     const struct profile_stack *stack = &profile->stacks.items[path->stack];
@@ -71,7 +71,7 @@ static void add_buckets(struct callgrind_writer *exporter)
 {
     const struct profile *profile = exporter->profile;
     CLEANUP(interner_deinit) struct interner keys = {0};
-    CLEANUP_ARRAY ARRAY(struct stack_cost) paths = {0};
+    CLEANUP_ARRAY ARRAY(struct stack_samples) paths = {0};
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         uint32_t key[] = {bucket->activity.stack,
                           profile->machine_wide
@@ -79,8 +79,8 @@ static void add_buckets(struct callgrind_writer *exporter)
                               : PROFILE_NONE};
         size_t index = intern(&keys, key, sizeof key, NULL);
         ARRAY_EXTEND_TO(&paths, index + 1);
-        struct stack_cost *path = &paths.items[index];
-        *path = (struct stack_cost){
+        struct stack_samples *path = &paths.items[index];
+        *path = (struct stack_samples){
             key[0], key[1], path->samples + bucket->count,
             path->running + (activity_is_running(&bucket->activity) ? bucket->count : 0)};
     }
@@ -150,8 +150,8 @@ static void print_costs(struct callgrind_writer *exporter)
 static struct error *render_callgrind(struct view_context *context)
 {
     const struct profile *profile = context->profile;
-    CLEANUP_FREE const struct stack_cost **last_path =
-        mem_zalloc(profile->functions.count, sizeof(const struct stack_cost *));
+    CLEANUP_FREE const struct stack_samples **last_path =
+        mem_zalloc(profile->functions.count, sizeof(const struct stack_samples *));
     struct callgrind_writer exporter = {
         .profile = profile, .out = context->out, .last_path = last_path};
     uint64_t running = 0;
