@@ -15,7 +15,7 @@ static pid_t named_child(const struct wait_call *call)
 
 static void add_from_children(const struct inquiry *inquiry, pid_t inner)
 {
-    const struct target *process = inquiry->process->target;
+    const struct target *process = inquiry->target;
     CLEANUP_ARRAY struct id_array tids = {0};
     CLEANUP_ARRAY struct id_array children = {0};
     target_list_threads(process, &tids);
@@ -35,14 +35,13 @@ void inquire_child(const struct inquiry *inquiry)
 {
     const struct wait_call *call = inquiry->call;
     struct finding *finding = inquiry->finding;
-    finding->kind = WAIT_CHILD;
+    finding->wait.kind = WAIT_CHILD;
     if (!inquiry_sees_host(inquiry))
         return;
     finding->may_change = finding->only_holders = true;
     pid_t inner = named_child(call), child = ANY_CHILD;
     if (call->shape == SHAPE_WAITID && (uint32_t)call->arguments[0] == ID_IS_PIDFD)
-        child =
-            inquiry->host->process_of_pidfd(inquiry->process->target, (int32_t)call->arguments[1]);
+        child = inquiry->host->process_of_pidfd(inquiry->target, (int32_t)call->arguments[1]);
     else if (!inquiry_in_own_namespace(inquiry))
         child = inner;
     if (child == ANY_CHILD)
@@ -57,14 +56,14 @@ void inquire_vfork(const struct inquiry *inquiry)
     struct finding *finding = inquiry->finding;
     CLEANUP_ARRAY struct id_array children = {0};
     if (inquiry_sees_host(inquiry))
-        inquiry->host->list_children(inquiry->process->target, inquiry->tid, &children);
+        inquiry->host->list_children(inquiry->target, inquiry->tid, &children);
     if (!children.count)
         return;
     pid_t youngest = children.items[children.count - 1];
     enum answer shared = inquiry->host->share_address_space(inquiry->tid, youngest);
     if (shared == ANSWER_NO)
         return;
-    finding->kind = WAIT_VFORK;
+    finding->wait.kind = WAIT_VFORK;
     finding->only_holders = shared == ANSWER_YES;
     inquiry_add_process(inquiry, youngest);
 }

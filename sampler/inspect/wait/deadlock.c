@@ -1,29 +1,26 @@
 /* A wait may be ended by any one of its holders, and a process acts through any of its threads. So
  * a cycle is not enough: a deadlock is a knot, a set of threads whose every way out lies within it.
  */
-#include "sampler/inspect/wait/waiter.h"
+#include "sampler/inspect/wait/graph.h"
 
-#define RETRY_AFTER (20 * NS_PER_MS)
-enum { REST_PER_COST = 50 };
-
-static void leave_knot(struct waiter *waiter)
+static void leave_knot(struct graph_thread *thread)
 {
-    waiter->process->free_threads += waiter->in_knot;
-    waiter->in_knot = false;
+    thread->process->free_threads += thread->in_knot;
+    thread->in_knot = false;
 }
 
-static bool has_way_out(const struct wait_observer *observer, const struct waiter *waiter)
+static bool has_way_out(const struct wait_graph *graph, const struct graph_thread *thread)
 {
-    const struct finding *finding = &waiter->finding;
-    if (!finding->only_holders || waiter->moved)
+    const struct finding *finding = &thread->finding;
+    if (!finding->only_holders || thread->moved)
         return true;
     ARRAY_FOR_EACH(id, &finding->holders) {
-        if (finding->holders_are_processes) {
-            const struct waiting_process *process = waiting_process_find(observer, *id);
+        if (finding->wait.holders_are_processes) {
+            const struct graph_process *process = wait_graph_find_process(graph, *id);
             if (!process || process->free_threads)
                 return true;
         } else {
-            const struct waiter *holder = waiter_find(observer, *id);
+            const struct graph_thread *holder = wait_graph_find_thread(graph, *id);
             if (!holder || !holder->in_knot)
                 return true;
         }
@@ -32,24 +29,25 @@ static bool has_way_out(const struct wait_observer *observer, const struct waite
 }
 
 /* Returns whether what is left has a thread that is not yet known to be deadlocked. */
-static bool tighten_knot(struct wait_observer *observer)
+static bool drop_threads_with_way_out(struct wait_graph *graph)
 {
-    CLEANUP_ARRAY ARRAY(struct waiter *) members = {0};
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (waiter->in_knot)
-            ARRAY_PUSH(&members, waiter);
+    CLEANUP_ARRAY ARRAY(struct graph_thread *) members = {0};
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        if (thread->in_knot)
+            ARRAY_PUSH(&members, thread);
     }
     /* Each pass turns the order round, so that a long chain comes undone in one of two passes. */
     bool has_news = false;
     for (size_t before = SIZE_MAX; members.count != before;) {
         before = members.count;
-        CLEANUP_FREE struct waiter **order = mem_zalloc(before + 1, sizeof(struct waiter *));
+        CLEANUP_FREE struct graph_thread **order =
+            mem_zalloc(before + 1, sizeof(struct graph_thread *));
         for (size_t i = 0; i < before; i++)
             order[i] = members.items[before - 1 - i];
         members.count = 0;
         has_news = false;
         for (size_t i = 0; i < before; i++) {
-            if (has_way_out(observer, order[i])) {
+            if (has_way_out(graph, order[i])) {
                 leave_knot(order[i]);
                 continue;
             }
@@ -60,30 +58,29 @@ static bool tighten_knot(struct wait_observer *observer)
     return has_news;
 }
 
-static bool find_knot(struct wait_observer *observer)
+static bool find_knot(struct wait_graph *graph)
 {
-    for (struct waiting_process *process = observer->processes; process; process = process->hh.next)
+    for (struct graph_process *process = graph->processes; process; process = process->hh.next)
         process->free_threads = 0;
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        waiter->in_knot = waiter->blocked && waiter->examined && !waiter->call.timed &&
-                          waiter->finding.only_holders;
-        waiter->process->free_threads += !waiter->in_knot && waiter->state != 'Z';
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        thread->in_knot = thread->blocked && thread->examined && !thread->call.timed &&
+                          thread->finding.only_holders;
+        thread->process->free_threads += !thread->in_knot && thread->state != 'Z';
     }
-    return tighten_knot(observer);
+    return drop_threads_with_way_out(graph);
 }
 
 /* A thread that has had no sample yet could be the one that acts. */
-static void count_unseen_threads(const struct wait_observer *observer,
-                                 struct waiting_process *process)
+static void count_unseen_threads(const struct wait_graph *graph, struct graph_process *process)
 {
     CLEANUP_ARRAY struct id_array tids = {0};
     size_t members = 0;
     if (!target_list_threads(process->target, &tids))
         process->free_threads++;
     ARRAY_FOR_EACH(tid, &tids) {
-        const struct waiter *waiter = waiter_find(observer, *tid);
+        const struct graph_thread *thread = wait_graph_find_thread(graph, *tid);
         struct thread_stat stat;
-        if (waiter && waiter->in_knot)
+        if (thread && thread->in_knot)
             members++;
         else if (!target_read_stat(process->target, *tid, &stat) || stat.state != 'Z')
             process->free_threads++;
@@ -93,54 +90,51 @@ static void count_unseen_threads(const struct wait_observer *observer,
 
 /* Each thread's sample has a mark from before any edge is read here, and all the marks are read
  * again after the last edge. */
-static bool prove_knot(struct wait_observer *observer)
+static bool prove_knot(struct wait_graph *graph)
 {
-    observer->survey.needed = observer->survey.wanted = clock_unix();
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (waiter->in_knot)
-            waiter_examine(observer, waiter);
+    graph->host_cache.needed = graph->host_cache.wanted = clock_unix();
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        if (thread->in_knot)
+            wait_graph_examine(graph, thread);
     }
-    for (struct waiting_process *process = observer->processes; process;
-         process = process->hh.next) {
+    for (struct graph_process *process = graph->processes; process; process = process->hh.next) {
         if (!process->free_threads)
-            count_unseen_threads(observer, process);
+            count_unseen_threads(graph, process);
     }
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (waiter->in_knot && !waiter_is_unmoved(waiter))
-            leave_knot(waiter);
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        if (thread->in_knot && !graph_thread_is_unmoved(thread))
+            leave_knot(thread);
     }
-    return tighten_knot(observer);
+    return drop_threads_with_way_out(graph);
 }
 
-static void write_knot(struct wait_observer *observer)
+static void write_knot(struct wait_graph *graph)
 {
     CLEANUP_ARRAY struct id_array tids = {0};
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (waiter->in_knot)
-            ARRAY_PUSH(&tids, waiter->tid);
-        waiter->deadlocked = waiter->in_knot;
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        if (thread->in_knot)
+            ARRAY_PUSH(&tids, thread->tid);
+        thread->deadlocked = thread->in_knot;
     }
     struct record record = {.kind = RECORD_DEADLOCK,
                             .deadlock = {clock_unix(), {tids.items, tids.count}}};
-    observer->host.sink.accept(observer->host.sink.context, &record);
+    graph->sink.accept(graph->sink.context, &record);
 }
 
-void deadlock_search(struct wait_observer *observer)
+enum deadlock_search wait_graph_search_deadlock(struct wait_graph *graph)
 {
-    if (!observer->graph_changed || observer->now < observer->next_proof)
-        return;
-    observer->graph_changed = false;
-    bool has_news = find_knot(observer);
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next)
-        waiter->deadlocked &= waiter->in_knot;
+    if (!graph->changed)
+        return DEADLOCK_NOTHING_NEW;
+    graph->changed = false;
+    bool has_news = find_knot(graph);
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next)
+        thread->deadlocked &= thread->in_knot;
     if (!has_news)
-        return;
-    int64_t start = clock_unix();
-    if (prove_knot(observer)) {
-        write_knot(observer);
-        return;
+        return DEADLOCK_NOTHING_NEW;
+    if (!prove_knot(graph)) {
+        graph->changed = true;
+        return DEADLOCK_NOT_PROVED;
     }
-    observer->graph_changed = true;
-    int64_t rest = observer->host.settings->hang.dump ? 0 : (clock_unix() - start) * REST_PER_COST;
-    observer->next_proof = start + RETRY_AFTER + rest;
+    write_knot(graph);
+    return DEADLOCK_PROVED;
 }

@@ -86,14 +86,15 @@ static void describe_unix(struct socket_facts *facts, const struct target *proce
 static void socket_facts_init(struct socket_facts *facts, const struct inquiry *inquiry, int32_t fd,
                               uint64_t inode, bool find_peer)
 {
-    const struct target *process = inquiry->process->target;
+    const struct target *process = inquiry->target;
     *facts = (struct socket_facts){.protocol =
                                        inquiry->host->socket_protocol(process, inquiry->tid, fd)};
     if (!facts->protocol)
         return;
     bool datagrams = strcmp(facts->protocol, "udp") == 0;
     if (datagrams || strcmp(facts->protocol, "tcp") == 0)
-        describe_inet(facts, survey_sockets(inquiry->survey, process, datagrams), inode, find_peer);
+        describe_inet(facts, host_cache_sockets(inquiry->host_cache, process, datagrams), inode,
+                      find_peer);
     else if (strcmp(facts->protocol, "unix") == 0)
         describe_unix(facts, process, inode);
 }
@@ -101,7 +102,7 @@ static void socket_facts_init(struct socket_facts *facts, const struct inquiry *
 static bool read_name(const struct inquiry *inquiry, int32_t fd, struct buffer *name)
 {
     return inquiry_sees_host(inquiry) &&
-           inquiry->host->read_descriptor_name(inquiry->process->target, fd, name);
+           inquiry->host->read_descriptor_name(inquiry->target, fd, name);
 }
 
 static bool socket_inode(const char *link, uint64_t *inode)
@@ -115,14 +116,14 @@ static bool socket_inode(const char *link, uint64_t *inode)
 static void inquire_pipe(const struct inquiry *inquiry, const char *link)
 {
     struct finding *finding = inquiry->finding;
-    finding->kind = WAIT_PIPE;
+    finding->wait.kind = WAIT_PIPE;
     finding->may_change = true;
-    if (finding->access != ACCESS_READ && finding->access != ACCESS_WRITE)
+    if (finding->wait.access != ACCESS_READ && finding->wait.access != ACCESS_WRITE)
         return;
     /* Anyone may open a named pipe at any time. */
     finding->only_holders =
         link[0] != '/' && inquiry->call->shape == SHAPE_DESCRIPTOR && inquiry->state == 'S';
-    enum wait_access other_end = finding->access == ACCESS_READ ? ACCESS_WRITE : ACCESS_READ;
+    enum wait_access other_end = finding->wait.access == ACCESS_READ ? ACCESS_WRITE : ACCESS_READ;
     size_t count;
     const struct open_file *files = inquiry_open_files(inquiry, link, &count);
     for (size_t i = 0; i < count; i++) {
@@ -139,8 +140,8 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
 {
     struct finding *finding = inquiry->finding;
     CLEANUP(socket_facts_deinit) struct socket_facts facts;
-    socket_facts_init(&facts, inquiry, finding->fd, inode, true);
-    finding->kind = WAIT_SOCKET;
+    socket_facts_init(&facts, inquiry, finding->wait.fd, inode, true);
+    finding->wait.kind = WAIT_SOCKET;
     finding->may_change = true;
     buffer_append_string(&finding->type, facts.protocol ? facts.protocol : "");
     if (facts.addresses.length) {
@@ -148,11 +149,11 @@ static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
         buffer_append_string(&finding->object, buffer_string(&facts.addresses));
     }
     if (facts.listening)
-        finding->access = ACCESS_ACCEPT;
-    finding->connected = facts.connected;
-    finding->has_queues = facts.has_queues;
-    finding->receive_queue = facts.receive_queue;
-    finding->send_queue = facts.send_queue;
+        finding->wait.access = ACCESS_ACCEPT;
+    finding->wait.connected = facts.connected;
+    finding->wait.has_queues = facts.has_queues;
+    finding->wait.receive_queue = facts.receive_queue;
+    finding->wait.send_queue = facts.send_queue;
     if (!facts.peer_inode)
         return;
     char link[48];
@@ -167,10 +168,10 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
 {
     struct finding *finding = inquiry->finding;
     CLEANUP(buffer_deinit) struct buffer link = {0};
-    finding->kind = WAIT_FILE;
-    finding->has_fd = true;
-    finding->fd = fd;
-    if (!read_name(inquiry, finding->fd, &link))
+    finding->wait.kind = WAIT_FILE;
+    finding->wait.has_fd = true;
+    finding->wait.fd = fd;
+    if (!read_name(inquiry, finding->wait.fd, &link))
         return;
     const char *name = buffer_string(&link);
     buffer_append_string(&finding->object, name);
@@ -179,7 +180,7 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
     if (socket_inode(name, &inode))
         inquire_socket(inquiry, inode);
     else if (inquiry->state != 'D' &&
-             inquiry->host->identify_file(inquiry->tid, finding->fd, &file) && file.is_pipe)
+             inquiry->host->identify_file(inquiry->tid, finding->wait.fd, &file) && file.is_pipe)
         inquire_pipe(inquiry, name);
 }
 
@@ -192,18 +193,18 @@ void inquire_descriptor(const struct inquiry *inquiry)
 static void inquire_only_member(const struct inquiry *inquiry, int32_t fd, bool reads)
 {
     struct finding *finding = inquiry->finding;
-    enum wait_kind kind = finding->kind;
-    if (finding->member_count != 1)
+    enum wait_kind kind = finding->wait.kind;
+    if (finding->wait.member_count != 1)
         return;
-    finding->access = reads ? ACCESS_READ : ACCESS_WRITE;
+    finding->wait.access = reads ? ACCESS_READ : ACCESS_WRITE;
     inquire_about(inquiry, fd);
-    finding->kind = kind;
+    finding->wait.kind = kind;
 }
 
 static void add_member(const struct inquiry *inquiry, int32_t fd)
 {
     struct finding *finding = inquiry->finding;
-    if (fd < 0 || finding->member_count++ >= MEMBERS_LISTED)
+    if (fd < 0 || finding->wait.member_count++ >= MEMBERS_LISTED)
         return;
     CLEANUP(buffer_deinit) struct buffer link = {0};
     CLEANUP(socket_facts_deinit) struct socket_facts facts = {0};
@@ -267,10 +268,10 @@ static int compare_descriptors(const void *left, const void *right)
 static void list_epoll_set(const struct inquiry *inquiry)
 {
     CLEANUP_ARRAY struct id_array fds = {0};
-    inquiry->finding->has_fd = true;
-    inquiry->finding->fd = (int32_t)inquiry->call->subject;
+    inquiry->finding->wait.has_fd = true;
+    inquiry->finding->wait.fd = (int32_t)inquiry->call->subject;
     if (inquiry_sees_host(inquiry))
-        inquiry->host->list_epoll_members(inquiry->process->target, inquiry->finding->fd, &fds);
+        inquiry->host->list_epoll_members(inquiry->target, inquiry->finding->wait.fd, &fds);
     ARRAY_SORT(&fds, compare_descriptors);
     ARRAY_FOR_EACH(member, &fds)
         add_member(inquiry, *member);
@@ -279,13 +280,13 @@ static void list_epoll_set(const struct inquiry *inquiry)
 void inquire_descriptor_set(const struct inquiry *inquiry)
 {
     if (inquiry->call->shape == SHAPE_POLL) {
-        inquiry->finding->kind = WAIT_POLL;
+        inquiry->finding->wait.kind = WAIT_POLL;
         list_poll_set(inquiry);
     } else if (inquiry->call->shape == SHAPE_SELECT) {
-        inquiry->finding->kind = WAIT_SELECT;
+        inquiry->finding->wait.kind = WAIT_SELECT;
         list_select_sets(inquiry);
     } else {
-        inquiry->finding->kind = WAIT_EPOLL;
+        inquiry->finding->wait.kind = WAIT_EPOLL;
         list_epoll_set(inquiry);
     }
 }

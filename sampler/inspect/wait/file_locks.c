@@ -44,7 +44,7 @@ static bool add_inheritors(const struct inquiry *inquiry, const struct file_iden
         inquiry_open_files(inquiry, buffer_string(&finding->object), &count);
     bool any = false;
     for (size_t i = 0; i < count; i++) {
-        bool is_waiter = files[i].pid == inquiry->process->pid && files[i].fd == finding->fd;
+        bool is_waiter = files[i].pid == inquiry->target->pid && files[i].fd == finding->wait.fd;
         if (!is_waiter && descriptor_holds(inquiry->host, &files[i], locked, wanted)) {
             inquiry_add_process(inquiry, files[i].pid);
             any = true;
@@ -57,7 +57,7 @@ static void add_holders(const struct inquiry *inquiry, const struct file_identit
                         const struct file_lock *wanted)
 {
     bool searched = false, inherited = false;
-    ARRAY_FOR_EACH(held, &inquiry->survey->locks) {
+    ARRAY_FOR_EACH(held, &inquiry->host_cache->locks) {
         if (!file_lock_blocks(held, wanted))
             continue;
         if (held->class != LOCK_CLASS_POSIX && !searched) {
@@ -82,7 +82,7 @@ static void add_unlisted_holders(const struct inquiry *inquiry, const struct fil
         .inode = locked->inode,
         .end = UINT64_MAX,
     };
-    inquiry->finding->access = wanted.exclusive ? ACCESS_WRITE : ACCESS_READ;
+    inquiry->finding->wait.access = wanted.exclusive ? ACCESS_WRITE : ACCESS_READ;
     add_inheritors(inquiry, locked, &wanted);
 }
 
@@ -103,18 +103,17 @@ void inquire_file_lock(const struct inquiry *inquiry)
         inquire_descriptor(inquiry);
         return;
     }
-    finding->kind = class == LOCK_CLASS_FLOCK ? WAIT_FLOCK : WAIT_FCNTL;
-    finding->has_fd = finding->may_change = true;
-    finding->fd = (int32_t)inquiry->call->subject;
+    finding->wait.kind = class == LOCK_CLASS_FLOCK ? WAIT_FLOCK : WAIT_FCNTL;
+    finding->wait.has_fd = finding->may_change = true;
+    finding->wait.fd = (int32_t)inquiry->call->subject;
     buffer_append_string(&finding->type, class == LOCK_CLASS_OFD ? "ofd" : "");
 
     struct file_identity file;
     if (!inquiry_sees_host(inquiry) ||
-        !inquiry->host->read_descriptor_name(inquiry->process->target, finding->fd,
-                                             &finding->object) ||
-        !inquiry->host->identify_file(inquiry->tid, finding->fd, &file))
+        !inquiry->host->read_descriptor_name(inquiry->target, finding->wait.fd, &finding->object) ||
+        !inquiry->host->identify_file(inquiry->tid, finding->wait.fd, &file))
         return;
-    survey_read_locks(inquiry->survey, inquiry->host);
+    host_cache_read_locks(inquiry->host_cache, inquiry->host);
     finding->only_holders = true;
     /* The table hides no user's locks, but omits those of other pid namespaces. */
     if (inquiry->host->unlisted_processes() == UNSEEN_NAMESPACE)
@@ -122,14 +121,14 @@ void inquire_file_lock(const struct inquiry *inquiry)
     /* The kernel lists each request that waits, with its range worked out. Where several fit, the
      * holders of all are taken, which can hide a deadlock but never invent one. */
     const struct file_lock *previous = NULL;
-    ARRAY_FOR_EACH(wanted, &inquiry->survey->locks) {
+    ARRAY_FOR_EACH(wanted, &inquiry->host_cache->locks) {
         if (!wanted->waiting || wanted->class != class || wanted->inode != file.inode ||
-            (class != LOCK_CLASS_OFD && wanted->pid != inquiry->process->pid))
+            (class != LOCK_CLASS_OFD && wanted->pid != inquiry->target->pid))
             continue;
         if (!previous || previous->start != wanted->start || previous->end != wanted->end ||
             previous->exclusive != wanted->exclusive || previous->device != wanted->device)
             add_holders(inquiry, &file, wanted);
-        finding->access = wanted->exclusive ? ACCESS_WRITE : ACCESS_READ;
+        finding->wait.access = wanted->exclusive ? ACCESS_WRITE : ACCESS_READ;
         previous = wanted;
     }
     if (!previous && class == LOCK_CLASS_FLOCK)

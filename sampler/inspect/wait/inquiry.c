@@ -5,6 +5,12 @@
 
 enum { HOLDER_LIMIT = 256 };
 
+void process_cache_deinit(struct process_cache *cache)
+{
+    ARRAY_DEINIT(&cache->libc.ranges);
+    ARRAY_DEINIT(&cache->aliases);
+}
+
 void finding_deinit(struct finding *finding)
 {
     buffer_deinit(&finding->type);
@@ -23,21 +29,20 @@ static bool read_process(const void *process, uint64_t address, void *out, size_
 
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size)
 {
-    return read_process(inquiry->process->target, address, out, size);
+    return read_process(inquiry->target, address, out, size);
 }
 
 bool inquiry_in_own_namespace(const struct inquiry *inquiry)
 {
     struct thread_status status;
-    return target_read_status(inquiry->process->target, inquiry->tid, &status) &&
-           status.inner_tid &&
-           (status.inner_tid != inquiry->tid || status.inner_pid != inquiry->process->pid);
+    return target_read_status(inquiry->target, inquiry->tid, &status) && status.inner_tid &&
+           (status.inner_tid != inquiry->tid || status.inner_pid != inquiry->target->pid);
 }
 
 void finding_note_unseen(struct finding *finding, enum wait_unseen unseen)
 {
-    if (unseen > finding->unseen)
-        finding->unseen = unseen;
+    if (unseen > finding->wait.unseen)
+        finding->wait.unseen = unseen;
 }
 
 bool inquiry_sees_host(const struct inquiry *inquiry)
@@ -50,8 +55,9 @@ bool inquiry_sees_host(const struct inquiry *inquiry)
 const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
                                            size_t *count)
 {
-    const struct open_file *files = survey_open_files(inquiry->survey, inquiry->host, link, count);
-    finding_note_unseen(inquiry->finding, inquiry->survey->files_unseen);
+    const struct open_file *files =
+        host_cache_open_files(inquiry->host_cache, inquiry->host, link, count);
+    finding_note_unseen(inquiry->finding, inquiry->host_cache->files_unseen);
     return files;
 }
 
@@ -75,12 +81,12 @@ void inquiry_add_process(const struct inquiry *inquiry, pid_t pid)
         *newline = ' ';
     buffer_printf(&finding->holder_names, "%s%s", finding->holders.count ? "\n" : "", stat.name);
     ARRAY_PUSH(&finding->holders, pid);
-    finding->holders_are_processes = true;
+    finding->wait.holders_are_processes = true;
 }
 
 static void read_wchan(const struct inquiry *inquiry, struct buffer *wchan)
 {
-    if (!inquiry->host || !inquiry->host->read_wchan(inquiry->process->target, inquiry->tid, wchan))
+    if (!inquiry->host || !inquiry->host->read_wchan(inquiry->target, inquiry->tid, wchan))
         wchan->length = 0;
 }
 
@@ -88,9 +94,8 @@ static void inquire_path(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
     char path[PATH_MAX];
-    size_t size =
-        target_read_memory(inquiry->process->target, inquiry->call->subject, path, sizeof path);
-    finding->kind = WAIT_FILE;
+    size_t size = target_read_memory(inquiry->target, inquiry->call->subject, path, sizeof path);
+    finding->wait.kind = WAIT_FILE;
     buffer_append(&finding->object, path, strnlen(path, size));
 }
 
@@ -99,14 +104,14 @@ static void inquire_path(const struct inquiry *inquiry)
 static bool signal_may_end_wait(const struct inquiry *inquiry)
 {
     const struct finding *finding = inquiry->finding;
-    const struct target *process = inquiry->process->target;
+    const struct target *process = inquiry->target;
     uint64_t caught;
     if (inquiry->host->has_timers(process) ||
         !inquiry->host->read_caught_signals(process, &caught) || (caught >> (SIGALRM - 1) & 1))
         return true;
     /* libc keeps the first real-time signals for itself. */
     caught &= ~(UINT64_C(7) << 31);
-    return caught && finding->kind == WAIT_PIPE && finding->access == ACCESS_READ &&
+    return caught && finding->wait.kind == WAIT_PIPE && finding->wait.access == ACCESS_READ &&
            finding->holders.count == 1 && finding->holders.items[0] == process->pid;
 }
 
@@ -141,13 +146,13 @@ static void inquire_by_shape(const struct inquiry *inquiry)
         inquire_vfork(inquiry);
         break;
     case SHAPE_SLEEP:
-        finding->kind = WAIT_SLEEP;
+        finding->wait.kind = WAIT_SLEEP;
         break;
     case SHAPE_SIGNAL:
-        finding->kind = WAIT_SIGNAL;
+        finding->wait.kind = WAIT_SIGNAL;
         break;
     case SHAPE_SYSV_SEMAPHORE:
-        finding->kind = WAIT_SEMAPHORE;
+        finding->wait.kind = WAIT_SEMAPHORE;
         buffer_append_string(&finding->type, "System V");
         buffer_printf(&finding->object, "set %d", (int)inquiry->call->subject);
         break;
@@ -157,26 +162,50 @@ static void inquire_by_shape(const struct inquiry *inquiry)
     }
 }
 
+static const char *text_or_null(struct buffer *text)
+{
+    return text->length ? buffer_string(text) : NULL;
+}
+
+static void complete_record(struct finding *finding, const struct wait_call *call)
+{
+    struct wait_record *wait = &finding->wait;
+    wait->timed = call->timed;
+    wait->timeout = call->timeout;
+    wait->holders = (struct id_list){finding->holders.items, finding->holders.count};
+    wait->type = text_or_null(&finding->type);
+    wait->object = text_or_null(&finding->object);
+    wait->members = text_or_null(&finding->members);
+    wait->holder_names = text_or_null(&finding->holder_names);
+    wait->wchan = text_or_null(&finding->wchan);
+    wait->kernel_stack = text_or_null(&finding->kernel_stack);
+}
+
 void inquire(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
     struct wait_call *call = inquiry->call;
+    finding_deinit(finding);
+    *finding = (struct finding){.wait = {.pid = inquiry->target->pid, .tid = inquiry->tid}};
+    inquiry->host_cache->stale = false;
     if (call->shape == SHAPE_RESTART) {
         CLEANUP(buffer_deinit) struct buffer wchan = {0};
         read_wchan(inquiry, &wchan);
         wait_call_resolve_restart(call, buffer_string(&wchan));
     }
-    wait_call_read_timeout(call, (struct memory_source){read_process, inquiry->process->target});
-    finding->access = call->access;
+    wait_call_read_timeout(call, (struct memory_source){read_process, inquiry->target});
+    finding->wait.access = call->access;
     inquire_by_shape(inquiry);
-    if (inquiry->state == 'D' || finding->kind == WAIT_OTHER || finding->access == ACCESS_OPEN)
+    if (inquiry->state == 'D' || finding->wait.kind == WAIT_OTHER ||
+        finding->wait.access == ACCESS_OPEN)
         read_wchan(inquiry, &finding->wchan);
     if (inquiry->state == 'D' && inquiry->host)
-        inquiry->host->read_kernel_stack(inquiry->process->target, inquiry->tid,
-                                         &finding->kernel_stack);
+        inquiry->host->read_kernel_stack(inquiry->target, inquiry->tid, &finding->kernel_stack);
 
-    bool interruptible = call->shape != SHAPE_FUTEX && finding->kind != WAIT_VFORK;
-    if (!finding->holders.count || finding->unseen ||
+    bool interruptible = call->shape != SHAPE_FUTEX && finding->wait.kind != WAIT_VFORK;
+    if (!finding->holders.count || finding->wait.unseen ||
         (finding->only_holders && interruptible && signal_may_end_wait(inquiry)))
         finding->only_holders = false;
+    finding->may_change |= inquiry->host_cache->stale;
+    complete_record(finding, call);
 }

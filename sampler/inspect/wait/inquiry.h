@@ -1,40 +1,26 @@
-/* One look at what a blocked thread waits for. Nothing here stops or changes a process. */
+/* One look at what one blocked thread waits for: a target and a call go in, and a record comes
+ * out. Nothing here stops or changes a process. */
 #pragma once
 
-#include "base/hash.h"
 #include "sampler/inspect/locks/futex.h"
 #include "sampler/inspect/wait/call.h"
-#include "sampler/inspect/wait/survey.h"
+#include "sampler/inspect/wait/host_cache.h"
 
 struct thread_alias {
     pid_t inner, outer;
 };
 
-/* What is kept about a process between looks. */
-struct waiting_process {
-    pid_t pid;
-    struct target *target;
-    struct space *space;
+/* What is kept about a process between looks. A zeroed one is empty. */
+struct process_cache {
     struct libc_code libc;
     ARRAY(struct thread_alias) aliases; /* of its threads, if it has its own pid namespace */
     int64_t aliases_time;
-    size_t free_threads; /* for the search for deadlocks */
-    UT_hash_handle hh;
 };
 
 struct finding {
-    enum wait_kind kind;
-    enum wait_access access;
-    uint64_t address;
+    struct wait_record wait; /* all but `time` and `since`; it borrows from the next two lines */
     struct buffer type, object, members, holder_names, wchan, kernel_stack;
-    bool shared, read_locked, connected, has_fd, has_queues;
-    int32_t fd;
-    uint64_t receive_queue, send_queue;
-    uint32_t member_count;
     struct id_array holders;
-    bool holders_are_processes;
-    pid_t gone_holder;
-    enum wait_unseen unseen; /* rules out only_holders and gone_holder */
 
     pid_t holder_process; /* of a holder that is a thread of another process */
     bool only_holders;    /* nothing but a holder, or a timeout, can end the wait */
@@ -42,16 +28,18 @@ struct finding {
 };
 
 struct inquiry {
+    const struct target *target;
     const struct host_view *host; /* the target's; NULL for a core */
-    struct survey *survey;
-    struct waiting_process *process;
+    struct host_cache *host_cache;
+    struct process_cache *process;
     pid_t tid;
     char state;
-    bool settled; /* false if it waits on its own stack, and has run since its sample */
+    bool stack_is_current; /* false if it waits on its own stack, and has run since its sample */
     struct wait_call *call;
-    struct finding *finding; /* zeroed */
+    struct finding *finding; /* zeroed, or an earlier one, which is replaced */
 };
 
+void process_cache_deinit(struct process_cache *cache);
 void finding_deinit(struct finding *finding);
 void inquire(const struct inquiry *inquiry);
 /* Whether it is a futex call of the kind that a contended lock makes. */
@@ -69,7 +57,7 @@ uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
 
 /* What the parts share. */
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
-/* As survey_open_files, and notes in the finding what the survey could not see. */
+/* As host_cache_open_files, and notes in the finding what the list could not see. */
 const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,
                                            size_t *count);
 /* Whether the thread's ids are not the ones that psample sees. */

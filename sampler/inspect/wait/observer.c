@@ -1,65 +1,110 @@
 /* Decides when to look at each thread. A sample costs next to nothing: only a thread that stays
  * put is examined, and looked at again less often the longer it stays. */
-#include "sampler/inspect/wait/waiter.h"
+#include "sampler/inspect/wait/observer.h"
 
-#define SETTLE_FOR_DUMP (5 * NS_PER_MS)
-#define SETTLE (100 * NS_PER_MS)
-#define LASTING NS_PER_SECOND
-#define ALLOWANCE_MOST (40 * NS_PER_MS)
+#include "base/text.h"
+#include "sampler/inspect/wait/graph.h"
+#include "sampler/inspect/wait/spin.h"
+
+#define FIRST_LOOK_FOR_DUMP (5 * NS_PER_MS)
+#define FIRST_LOOK (100 * NS_PER_MS)
+#define FIRST_LOOK_LATEST NS_PER_SECOND
+#define BUDGET_MOST (40 * NS_PER_MS)
 #define LOOK_AGAIN_LEAST (20 * NS_PER_MS)
 #define LOOK_AGAIN_MOST NS_PER_SECOND
 #define LOOK_AGAIN_AT_DESCRIPTOR_MOST (10 * NS_PER_SECOND)
 /* How long --dump goes on for a verdict. */
 #define DUMP_LONGEST NS_PER_SECOND
+/* A long recording follows a wait into other processes only once it has lasted. */
+#define WATCH_AFTER NS_PER_SECOND
+#define PROVE_AGAIN_LEAST (20 * NS_PER_MS)
 #define SPIN_LEAST (400 * NS_PER_MS)
 #define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
-enum { TIME_PER_ALLOWANCE = 100, SAMPLES_OF_A_STOP = 4 };
-/* A retry of a timed wait may be caught running this often without being a new wait. */
-enum { RUNNING_SAMPLES_OF_A_RETRY = 2 };
+enum { TIME_PER_BUDGET = 100, REST_PER_PROOF_COST = 50, SAMPLES_OF_A_STOP = 4 };
+enum { WATCHED_LIMIT = 64, WATCHED_PER_WAIT = 16 };
+
+/* Every thread of the observer's graph is the start of one of these. */
+struct observed_thread {
+    struct graph_thread thread;
+    struct space *space;
+    uint64_t samples;
+    int64_t next_look;
+    struct spin_watch *spin;
+    struct spin_record spinning; /* as last written */
+};
+
+/* A process that is no target, and holds something that a target waits for. */
+struct watched_process {
+    pid_t pid;
+    bool awaited; /* its samples were asked for */
+};
+
+struct wait_observer {
+    struct wait_observer_host host;
+    struct wait_graph graph;
+    ARRAY(struct watched_process) watched;
+    int64_t first_sample, now, next_proof;
+    int64_t time_budget; /* the time that may be spent on looks that could wait */
+};
+
+static struct observed_thread *observed(const struct graph_thread *thread)
+{
+    return (struct observed_thread *)thread;
+}
+
+/* A reader names a lock by the mapping that it lies in. */
+static struct error *forward_record(void *context, const struct record *record)
+{
+    const struct wait_observer *observer = context;
+    if (record->kind == RECORD_WAIT && record->wait.address)
+        space_announce_address(
+            observed(wait_graph_find_thread(&observer->graph, record->wait.tid))->space,
+            record->wait.address);
+    return observer->host.sink.accept(observer->host.sink.context, record);
+}
 
 struct wait_observer *wait_observer_create(const struct wait_observer_host *host)
 {
     struct wait_observer *observer = mem_zalloc(1, sizeof *observer);
     observer->host = *host;
+    observer->graph.sink = (struct record_sink){forward_record, observer};
     return observer;
 }
 
-static void waiter_destroy(struct waiter *waiter)
+static void remove_thread(struct wait_observer *observer, struct graph_thread *thread)
 {
-    finding_deinit(&waiter->finding);
-    spin_watch_destroy(waiter->spin);
-    free(waiter);
+    wait_graph_remove_thread(&observer->graph, thread);
+    spin_watch_destroy(observed(thread)->spin);
+    free(thread);
 }
 
-static void waiting_process_destroy(struct waiting_process *process)
+/* Those of one process, or with NULL all. */
+static void remove_threads(struct wait_observer *observer, const struct graph_process *process)
 {
-    ARRAY_DEINIT(&process->libc.ranges);
-    ARRAY_DEINIT(&process->aliases);
-    free(process);
+    for (struct graph_thread *thread = observer->graph.threads, *next; thread; thread = next) {
+        next = thread->hh.next;
+        if (!process || thread->process == process)
+            remove_thread(observer, thread);
+    }
 }
 
 void wait_observer_destroy(struct wait_observer *observer)
 {
     if (!observer)
         return;
-    HASH_DESTROY_ALL(observer->waiters, waiter_destroy);
-    HASH_DESTROY_ALL(observer->processes, waiting_process_destroy);
-    survey_deinit(&observer->survey);
+    remove_threads(observer, NULL);
+    wait_graph_deinit(&observer->graph);
     ARRAY_DEINIT(&observer->watched);
     free(observer);
 }
 
 void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid)
 {
-    struct waiter *waiter = waiter_find(observer, tid);
-    if (!waiter)
-        return;
-    observer->graph_changed = true;
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with this item is not empty */
-    HASH_DEL(observer->waiters, waiter);
-    waiter_destroy(waiter);
+    struct graph_thread *thread = wait_graph_find_thread(&observer->graph, tid);
+    if (thread)
+        remove_thread(observer, thread);
 }
 
 void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
@@ -68,74 +113,31 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
         if (observer->watched.items[i].pid == pid)
             observer->watched.items[i] = observer->watched.items[--observer->watched.count];
     }
-    struct waiting_process *process = waiting_process_find(observer, pid);
+    struct graph_process *process = wait_graph_find_process(&observer->graph, pid);
     if (!process)
         return;
-    CLEANUP_ARRAY struct id_array tids = {0};
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (waiter->process == process)
-            ARRAY_PUSH(&tids, waiter->tid);
-    }
-    ARRAY_FOR_EACH(tid, &tids)
-        wait_observer_thread_gone(observer, *tid);
-    HASH_DEL(observer->processes, process);
-    waiting_process_destroy(process);
+    remove_threads(observer, process);
+    wait_graph_remove_process(&observer->graph, process);
 }
 
-static struct waiter *find_or_add_waiter(struct wait_observer *observer, struct target *target,
-                                         struct space *space, pid_t tid)
+static struct observed_thread *find_or_add_thread(struct wait_observer *observer,
+                                                  const struct target *target, pid_t tid)
 {
-    struct waiter *waiter = waiter_find(observer, tid);
-    if (waiter && waiter->process->pid == target->pid)
-        return waiter;
+    struct graph_thread *thread = wait_graph_find_thread(&observer->graph, tid);
+    if (thread && thread->process->pid == target->pid)
+        return observed(thread);
     wait_observer_thread_gone(observer, tid);
-    struct waiting_process *process = waiting_process_find(observer, target->pid);
-    if (!process) {
-        process = mem_alloc(sizeof *process);
-        *process = (struct waiting_process){.pid = target->pid, .target = target, .space = space};
-        HASH_ADD(hh, observer->processes, pid, sizeof process->pid, process);
-    }
-    waiter = mem_alloc(sizeof *waiter);
-    *waiter = (struct waiter){.tid = tid, .process = process};
-    HASH_ADD(hh, observer->waiters, tid, sizeof waiter->tid, waiter);
-    return waiter;
+    struct observed_thread *added = mem_zalloc(1, sizeof *added);
+    wait_graph_add_thread(&observer->graph, &added->thread, target, tid);
+    return added;
 }
 
-static void write_spin(struct wait_observer *observer, struct waiter *waiter, int64_t since,
+static void write_spin(struct wait_observer *observer, struct observed_thread *seen, int64_t since,
                        bool repeats)
 {
-    waiter->spinning =
-        (struct spin_record){clock_unix(), since, waiter->process->pid, waiter->tid, repeats};
-    struct record record = {.kind = RECORD_SPIN, .spin = waiter->spinning};
-    observer->host.sink.accept(observer->host.sink.context, &record);
-}
-
-static void note_running(struct waiter *waiter, const struct snapshot *snapshot,
-                         const struct call_stack *stack)
-{
-    if (++waiter->running_samples <= RUNNING_SAMPLES_OF_A_RETRY)
-        return;
-    waiter->trying_since = 0;
-    if (!waiter->spin)
-        waiter->spin = spin_watch_create();
-    spin_watch_add(waiter->spin, snapshot, stack);
-}
-
-static void note_not_running(struct wait_observer *observer, struct waiter *waiter,
-                             const struct snapshot *snapshot)
-{
-    if (waiter->spinning.since)
-        write_spin(observer, waiter, 0, false);
-    spin_watch_destroy(TAKE(waiter->spin));
-    waiter->running_samples = 0;
-
-    struct wait_call call;
-    wait_call_init(&call, snapshot);
-    if (!waiter->trying_since || !wait_call_same_place(&call, &waiter->call)) {
-        waiter->trying_since = snapshot->time;
-        waiter->last_holder = 0;
-    }
-    waiter->call = call;
+    seen->spinning = (struct spin_record){clock_unix(), since, seen->thread.process->pid,
+                                          seen->thread.tid, repeats};
+    forward_record(observer, &(struct record){.kind = RECORD_SPIN, .spin = seen->spinning});
 }
 
 void wait_observer_sample(struct wait_observer *observer, struct target *process,
@@ -147,139 +149,192 @@ void wait_observer_sample(struct wait_observer *observer, struct target *process
         return;
     if (!observer->first_sample)
         observer->first_sample = snapshot->time;
-    struct waiter *waiter = find_or_add_waiter(observer, process, space, snapshot->tid);
-    /* A new segment brings the same sample again. */
-    bool has_run = !snapshot->blocked || !run_mark_unchanged(&waiter->mark, &snapshot->mark);
-    if (has_run && waiter->blocked && !waiter->call.timed && call_may_be_lock(&waiter->call))
-        *waiter_departure_slot(observer, waiter) =
-            (struct departure){process->pid, waiter->call.subject, snapshot->time};
-    if (has_run)
-        waiter->still_since = snapshot->time;
-    observer->graph_changed |= waiter->deadlocked;
-    waiter->examined = waiter->deadlocked = false;
-    waiter->written = 0;
-    waiter->samples++;
-    waiter->state = snapshot->state;
-    waiter->mark = snapshot->mark;
-    waiter->blocked = snapshot->state == 'S' || snapshot->state == 'D' || snapshot->state == 'I';
-    if (snapshot->state == 'R')
-        note_running(waiter, snapshot, stack);
-    else
-        note_not_running(observer, waiter, snapshot);
+    struct observed_thread *seen = find_or_add_thread(observer, process, snapshot->tid);
+    seen->space = space;
+    seen->samples++;
+    wait_graph_take_sample(&observer->graph, &seen->thread, snapshot);
+    if (seen->thread.running_samples > RUNNING_SAMPLES_OF_A_RETRY) {
+        if (!seen->spin)
+            seen->spin = spin_watch_create();
+        spin_watch_add(seen->spin, snapshot, stack);
+    } else if (!seen->thread.running_samples) {
+        if (seen->spinning.since)
+            write_spin(observer, seen, 0, false);
+        spin_watch_destroy(TAKE(seen->spin));
+    }
+}
+
+static bool is_psample(const struct host_view *host, pid_t pid)
+{
+    struct thread_stat stat;
+    return pid == getpid() || pid == getppid() ||
+           (host->read_stat_of(pid, &stat) && stat.parent == getpid() &&
+            text_starts_with(stat.name, "psample"));
+}
+
+static void watch_process(struct wait_observer *observer, const struct host_view *host, pid_t pid)
+{
+    if (wait_graph_find_process(&observer->graph, pid) || observer->watched.count >= WATCHED_LIMIT)
+        return;
+    ARRAY_FOR_EACH(watched, &observer->watched) {
+        if (watched->pid == pid)
+            return;
+    }
+    DESTROY(target) struct target *process = host->open_process(pid);
+    bool wanted = process && !is_psample(host, pid);
+    ARRAY_PUSH(&observer->watched, (struct watched_process){pid, wanted});
+    if (wanted)
+        observer->host.watch_process(observer->host.context, pid);
+}
+
+static void follow_holders(struct wait_observer *observer, const struct graph_thread *thread)
+{
+    int64_t now = thread->looked;
+    const struct finding *finding = &thread->finding;
+    if (!observer->host.settings->hang.dump && now - observer->first_sample > WATCH_AFTER &&
+        now - finding->wait.since < WATCH_AFTER)
+        return;
+    if (finding->holder_process)
+        watch_process(observer, thread->process->target->ops->host, finding->holder_process);
+    for (size_t i = 0;
+         finding->wait.holders_are_processes && i < finding->holders.count && i < WATCHED_PER_WAIT;
+         i++)
+        watch_process(observer, thread->process->target->ops->host, finding->holders.items[i]);
 }
 
 /* A wait that has lasted is always examined once. Young waits, of which a server has no end, and
  * second looks get only a small share of the time. */
-static bool is_due(const struct wait_observer *observer, const struct waiter *waiter, bool last)
+static bool is_due(const struct wait_observer *observer, const struct graph_thread *thread,
+                   bool last)
 {
     bool dump = observer->host.settings->hang.dump;
-    bool affordable = dump || observer->allowance > 0;
-    if (!waiter->blocked)
+    bool affordable = dump || observer->time_budget > 0;
+    if (!thread->blocked)
         return false;
-    if (waiter->examined)
-        return waiter->finding.may_change &&
-               (last || (affordable && observer->now >= waiter->next_look));
+    if (thread->examined)
+        return thread->finding.may_change &&
+               (last || (affordable && observer->now >= observed(thread)->next_look));
     int64_t age = observer->now -
-                  (call_may_be_lock(&waiter->call) ? waiter->trying_since : waiter->still_since);
-    return last || observer->now - waiter->still_since >= LASTING ||
-           (affordable && age >= (dump ? SETTLE_FOR_DUMP : SETTLE));
+                  (call_may_be_lock(&thread->call) ? thread->trying_since : thread->still_since);
+    return last || observer->now - thread->still_since >= FIRST_LOOK_LATEST ||
+           (affordable && age >= (dump ? FIRST_LOOK_FOR_DUMP : FIRST_LOOK));
 }
 
-static void look_at(struct wait_observer *observer, struct waiter *waiter)
+static void look_at(struct wait_observer *observer, struct graph_thread *thread)
 {
-    bool is_futex = waiter->call.shape == SHAPE_FUTEX;
+    bool is_futex = thread->call.shape == SHAPE_FUTEX;
     int64_t start = clock_unix();
-    observer->survey.wanted = waiter->examined || is_futex ? observer->now : waiter->still_since;
-    waiter_examine(observer, waiter);
-    observer->allowance -= waiter->looked - start;
+    observer->graph.host_cache.wanted =
+        thread->examined || is_futex ? observer->now : thread->still_since;
+    wait_graph_examine(&observer->graph, thread);
+    observer->time_budget -= thread->looked - start;
+    follow_holders(observer, thread);
 
-    int64_t rest = (observer->now - waiter->still_since) / 2;
-    int64_t most = waiter_wants_lock(waiter) ? LOOK_AGAIN_MOST : LOOK_AGAIN_AT_DESCRIPTOR_MOST;
-    waiter->next_look = observer->now + (rest < LOOK_AGAIN_LEAST ? LOOK_AGAIN_LEAST
-                                         : rest > most           ? most
-                                                                 : rest);
+    int64_t rest = (observer->now - thread->still_since) / 2;
+    int64_t most =
+        graph_thread_wants_lock(thread) ? LOOK_AGAIN_MOST : LOOK_AGAIN_AT_DESCRIPTOR_MOST;
+    observed(thread)->next_look = observer->now + (rest < LOOK_AGAIN_LEAST ? LOOK_AGAIN_LEAST
+                                                   : rest > most           ? most
+                                                                           : rest);
 }
 
-static void add_allowance(struct wait_observer *observer, int64_t now)
+static void add_time_budget(struct wait_observer *observer, int64_t now)
 {
-    observer->allowance += (now - observer->now) / TIME_PER_ALLOWANCE;
-    if (observer->allowance > ALLOWANCE_MOST)
-        observer->allowance = ALLOWANCE_MOST;
-    if (observer->allowance < -ALLOWANCE_MOST / 2)
-        observer->allowance = -ALLOWANCE_MOST / 2;
+    observer->time_budget += (now - observer->now) / TIME_PER_BUDGET;
+    if (observer->time_budget > BUDGET_MOST)
+        observer->time_budget = BUDGET_MOST;
+    if (observer->time_budget < -BUDGET_MOST / 2)
+        observer->time_budget = -BUDGET_MOST / 2;
 }
 
-static void judge_spin(struct wait_observer *observer, struct waiter *waiter, bool last)
+static void judge_spin(struct wait_observer *observer, struct observed_thread *seen, bool last)
 {
-    enum spin_state state = spin_watch_judge(waiter->spin);
-    int64_t start = spin_watch_start(waiter->spin);
+    enum spin_state state = spin_watch_judge(seen->spin);
+    int64_t start = spin_watch_start(seen->spin);
     bool spins = state >= SPIN_COUNTING && observer->now - start >= SPIN_LEAST;
-    if (!spins && waiter->spinning.since)
-        write_spin(observer, waiter, 0, false);
-    else if (spins && (!waiter->spinning.since || last))
-        write_spin(observer, waiter, waiter->spinning.since ? waiter->spinning.since : start,
+    if (!spins && seen->spinning.since)
+        write_spin(observer, seen, 0, false);
+    else if (spins && (!seen->spinning.since || last))
+        write_spin(observer, seen, seen->spinning.since ? seen->spinning.since : start,
                    state == SPIN_REPEATING);
+}
+
+static void search_deadlock(struct wait_observer *observer)
+{
+    int64_t start = clock_unix();
+    enum deadlock_search outcome = wait_graph_search_deadlock(&observer->graph);
+    if (outcome == DEADLOCK_NOTHING_NEW)
+        return;
+    for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next) {
+        if (thread->looked >= start)
+            follow_holders(observer, thread);
+    }
+    int64_t cost = observer->host.settings->hang.dump ? 0 : clock_unix() - start;
+    if (outcome == DEADLOCK_NOT_PROVED)
+        observer->next_proof = start + PROVE_AGAIN_LEAST + cost * REST_PER_PROOF_COST;
 }
 
 void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
 {
-    add_allowance(observer, now);
+    add_time_budget(observer, now);
     observer->now = now;
     if (last) {
         observer->next_proof = 0;
         /* What a short look has read is fresh enough. */
-        if (observer->survey.needed < observer->now - LOOK_AGAIN_MOST / 4)
-            observer->survey.needed = observer->now - LOOK_AGAIN_MOST / 4;
+        if (observer->graph.host_cache.needed < observer->now - LOOK_AGAIN_MOST / 4)
+            observer->graph.host_cache.needed = observer->now - LOOK_AGAIN_MOST / 4;
     }
-    for (struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (is_due(observer, waiter, last))
-            look_at(observer, waiter);
-        if (waiter->spin)
-            judge_spin(observer, waiter, last);
+    for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next) {
+        if (is_due(observer, thread, last))
+            look_at(observer, thread);
+        if (observed(thread)->spin)
+            judge_spin(observer, observed(thread), last);
     }
-    deadlock_search(observer);
+    if (now >= observer->next_proof)
+        search_deadlock(observer);
 }
 
 /* A main thread is held up by its child or its server, where any other thread may be waiting for
  * work. */
-static bool main_thread_awaits_answer(const struct waiter *waiter)
+static bool main_thread_awaits_answer(const struct graph_thread *thread)
 {
-    const struct finding *finding = &waiter->finding;
+    const struct finding *finding = &thread->finding;
     struct thread_stat stat;
-    if (waiter->tid != waiter->process->pid)
+    if (thread->tid != thread->process->pid)
         return false;
-    if (finding->access == ACCESS_READ && !finding->has_queues && finding->holders.count)
-        return waiter->process->target->ops->host->read_stat_of(
+    if (finding->wait.access == ACCESS_READ && !finding->wait.has_queues && finding->holders.count)
+        return thread->process->target->ops->host->read_stat_of(
                    finding->holders.items[finding->holders.count - 1], &stat) &&
-               stat.parent == waiter->tid;
-    return finding->kind == WAIT_CHILD || (finding->has_queues && finding->access != ACCESS_ACCEPT);
+               stat.parent == thread->tid;
+    return finding->wait.kind == WAIT_CHILD ||
+           (finding->wait.has_queues && finding->wait.access != ACCESS_ACCEPT);
 }
 
 /* Whether a verdict on the thread depends on how long it goes on like this. */
-static bool is_undecided(const struct wait_observer *observer, const struct waiter *waiter)
+static bool is_undecided(const struct wait_observer *observer, const struct graph_thread *thread)
 {
     int64_t look = observer->now - observer->first_sample;
-    if (waiter->samples > 1 && look < MOVEMENT_SHOWS_IN)
+    if (observed(thread)->samples > 1 && look < MOVEMENT_SHOWS_IN)
         return true;
     /* A thread that was stopped for its registers needs a processor to get back into its wait. */
-    if (waiter->samples <= SAMPLES_OF_A_STOP &&
-        (waiter->running_samples || (waiter->blocked && !waiter->examined)))
+    if (observed(thread)->samples <= SAMPLES_OF_A_STOP &&
+        (thread->running_samples || (thread->blocked && !thread->examined)))
         return true;
-    if (waiter->running_samples && !waiter->spin)
+    if (thread->running_samples && !observed(thread)->spin)
         return false;
-    if (waiter->running_samples)
-        return !waiter->spinning.since &&
-               (look < WORK_SHOWS_IN || spin_watch_judge(waiter->spin) != SPIN_WORKING);
-    if (!waiter->blocked)
+    if (thread->running_samples)
+        return !observed(thread)->spinning.since &&
+               (look < WORK_SHOWS_IN || spin_watch_judge(observed(thread)->spin) != SPIN_WORKING);
+    if (!thread->blocked)
         return false;
 
-    if (!waiter->examined)
-        return call_may_be_lock(&waiter->call) &&
-               (observer->now - waiter->trying_since) * 3 > look && waiter->call.timed;
-    const struct finding *finding = &waiter->finding;
-    bool suspicious = waiter_wants_lock(waiter) || waiter->state == 'D' ||
-                      finding->access == ACCESS_WRITE || main_thread_awaits_answer(waiter);
-    return suspicious && (observer->now - waiter->since) * 3 > look;
+    if (!thread->examined)
+        return call_may_be_lock(&thread->call) &&
+               (observer->now - thread->trying_since) * 3 > look && thread->call.timed;
+    const struct finding *finding = &thread->finding;
+    bool suspicious = graph_thread_wants_lock(thread) || thread->state == 'D' ||
+                      finding->wait.access == ACCESS_WRITE || main_thread_awaits_answer(thread);
+    return suspicious && (observer->now - thread->finding.wait.since) * 3 > look;
 }
 
 bool wait_observer_wants_more(const struct wait_observer *observer)
@@ -289,11 +344,12 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
         return false;
     bool undecided = false;
     ARRAY_FOR_EACH(watched, &observer->watched)
-        undecided |= watched->awaited && !waiting_process_find(observer, watched->pid);
-    for (const struct waiter *waiter = observer->waiters; waiter; waiter = waiter->hh.next) {
-        if (waiter->deadlocked || (waiter->examined && waiter->finding.gone_holder))
+        undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
+    for (const struct graph_thread *thread = observer->graph.threads; thread;
+         thread = thread->hh.next) {
+        if (thread->deadlocked || (thread->examined && thread->finding.wait.gone_holder))
             return false;
-        undecided = undecided || is_undecided(observer, waiter);
+        undecided = undecided || is_undecided(observer, thread);
     }
     return undecided && look < DUMP_LONGEST;
 }
@@ -301,14 +357,14 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
 bool wait_observer_found_hang(const struct wait_observer *observer)
 {
     int64_t limit = observer->host.settings->hang.until_hang;
-    for (const struct waiter *waiter = observer->waiters; limit && waiter;
-         waiter = waiter->hh.next) {
-        if (!waiter->blocked || !waiter->examined)
+    for (const struct graph_thread *thread = observer->graph.threads; limit && thread;
+         thread = thread->hh.next) {
+        if (!thread->blocked || !thread->examined)
             continue;
         /* Short of a deadlock, the lock is only known to have stayed put until the last look. */
-        if (waiter->deadlocked ? observer->now - waiter->since >= limit
-                               : wait_kind_is_lock(waiter->finding.kind) &&
-                                     waiter->looked - waiter->since >= limit)
+        if (thread->deadlocked ? observer->now - thread->finding.wait.since >= limit
+                               : wait_kind_is_lock(thread->finding.wait.kind) &&
+                                     thread->looked - thread->finding.wait.since >= limit)
             return true;
     }
     return false;

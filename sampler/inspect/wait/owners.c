@@ -20,44 +20,44 @@ pid_t inner_tid_of(const struct target *process, pid_t tid)
     return status.inner_tid ? status.inner_tid : tid;
 }
 
-static pid_t find_alias(const struct waiting_process *process, pid_t inner)
+static pid_t find_alias(const struct inquiry *inquiry, pid_t inner)
 {
-    ARRAY_FOR_EACH(alias, &process->aliases) {
-        if (alias->inner == inner && inner_tid_of(process->target, alias->outer) == inner)
+    ARRAY_FOR_EACH(alias, &inquiry->process->aliases) {
+        if (alias->inner == inner && inner_tid_of(inquiry->target, alias->outer) == inner)
             return alias->outer;
     }
     return 0;
 }
 
-static void read_aliases(struct waiting_process *process)
+static void read_aliases(const struct inquiry *inquiry)
 {
+    struct process_cache *process = inquiry->process;
     CLEANUP_ARRAY struct id_array tids = {0};
     process->aliases.count = 0;
     process->aliases_time = clock_unix();
-    target_list_threads(process->target, &tids);
+    target_list_threads(inquiry->target, &tids);
     ARRAY_FOR_EACH(tid, &tids)
         ARRAY_PUSH(&process->aliases,
-                   (struct thread_alias){inner_tid_of(process->target, *tid), *tid});
+                   (struct thread_alias){inner_tid_of(inquiry->target, *tid), *tid});
 }
 
 /* The live thread of the waiter's process that knows itself by this id: 0 when there is none, and
  * -1 when that cannot be told. */
 static pid_t find_own_thread(const struct inquiry *inquiry, pid_t inner)
 {
-    struct waiting_process *process = inquiry->process;
     pid_t tid = inner;
     if (inquiry_in_own_namespace(inquiry)) {
-        tid = find_alias(process, inner);
-        if (!tid && process->aliases_time < inquiry->survey->wanted) {
-            read_aliases(process);
-            tid = find_alias(process, inner);
+        tid = find_alias(inquiry, inner);
+        if (!tid && inquiry->process->aliases_time < inquiry->host_cache->wanted) {
+            read_aliases(inquiry);
+            tid = find_alias(inquiry, inner);
         }
     }
     struct thread_stat stat;
-    if (tid && target_read_stat(process->target, tid, &stat))
+    if (tid && target_read_stat(inquiry->target, tid, &stat))
         return stat.state == 'Z' || stat.state == 'X' ? 0 : tid;
     /* A failure to read, as for want of descriptors, must not pass for the owner's end. */
-    return target_read_stat(process->target, inquiry->tid, &stat) ? 0 : -1;
+    return target_read_stat(inquiry->target, inquiry->tid, &stat) ? 0 : -1;
 }
 
 struct shared_memory {
@@ -69,7 +69,7 @@ static bool find_shared_memory(const struct inquiry *inquiry, uint64_t address,
                                struct shared_memory *memory)
 {
     CLEANUP(buffer_deinit) struct buffer maps = {0};
-    if (!target_read_maps(inquiry->process->target, &maps))
+    if (!target_read_maps(inquiry->target, &maps))
         return false;
     struct mapping *mapping = &memory->mapping;
     for (char *cursor = buffer_string(&maps); mapping_parse_next(&cursor, mapping);) {
@@ -87,7 +87,7 @@ static bool find_shared_memory(const struct inquiry *inquiry, uint64_t address,
 static bool stays_in_namespace(const struct inquiry *inquiry, const struct shared_memory *memory)
 {
     enum { FORKS_FOLLOWED = 64 };
-    struct thread_stat stat = {.parent = inquiry->process->pid};
+    struct thread_stat stat = {.parent = inquiry->target->pid};
     for (int i = 0; memory->anonymous && i < FORKS_FOLLOWED; i++) {
         if (!inquiry->host->read_stat_of(stat.parent, &stat))
             return false;
@@ -163,7 +163,7 @@ static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct sha
     search_sharers(inquiry, memory, inner, &owners);
     if (owners.count == 1)
         return owners.items[0];
-    return owners.count || finding->unseen ? -1 : 0;
+    return owners.count || finding->wait.unseen ? -1 : 0;
 }
 
 /* The thread that called fork goes on as the child's main thread, and may still release the locks
@@ -172,8 +172,8 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
 {
     struct thread_stat stat;
     struct thread_status status;
-    if (inquiry->tid == inquiry->process->pid ||
-        !target_read_stat(inquiry->process->target, inquiry->process->pid, &stat))
+    if (inquiry->tid == inquiry->target->pid ||
+        !target_read_stat(inquiry->target, inquiry->target->pid, &stat))
         return false;
     if (!inquiry->host)
         return stat.forked_without_exec && !inquiry_sees_host(inquiry);
@@ -184,7 +184,7 @@ static void identify(const struct inquiry *inquiry, struct futex_object *object)
 {
     struct wait_call *call = inquiry->call;
     const struct futex_wait wait = {
-        .target = inquiry->process->target,
+        .target = inquiry->target,
         .address = call->subject,
         .sp = call->sp,
         .pc = call->pc,
@@ -197,7 +197,7 @@ static void identify(const struct inquiry *inquiry, struct futex_object *object)
     if (!object->refused)
         return;
     /* A thread that has moved on leaves anything on its stack. */
-    if (!inquiry->settled) {
+    if (!inquiry->stack_is_current) {
         *object = (struct futex_object){.kind = WAIT_FUTEX, .address = call->subject};
         return;
     }
@@ -222,7 +222,7 @@ static void find_owner(const struct inquiry *inquiry, const struct futex_object 
     if (tid > 0) {
         ARRAY_PUSH(&finding->holders, tid);
         if (shared && inquiry->host && inquiry->host->read_status_of(tid, &status) &&
-            status.pid != inquiry->process->pid)
+            status.pid != inquiry->target->pid)
             finding->holder_process = status.pid;
     } else if (tid == 0 && object->kind != WAIT_JOIN && !object->robust &&
                !may_be_held_across_fork(inquiry, object->owner)) {
@@ -230,7 +230,7 @@ static void find_owner(const struct inquiry *inquiry, const struct futex_object 
         struct futex_object again;
         identify(inquiry, &again);
         if (again.owner == object->owner)
-            finding->gone_holder = object->owner;
+            finding->wait.gone_holder = object->owner;
     }
 }
 
@@ -245,15 +245,15 @@ void inquire_futex(const struct inquiry *inquiry)
     struct finding *finding = inquiry->finding;
     struct futex_object object;
     identify(inquiry, &object);
-    finding->kind = object.kind;
-    finding->access = object.access;
-    finding->address = object.address;
+    finding->wait.kind = object.kind;
+    finding->wait.access = object.access;
+    finding->wait.address = object.address;
     finding->may_change = wait_kind_is_lock(object.kind) || object.kind == WAIT_JOIN ||
                           (object.kind == WAIT_FUTEX && call_may_be_lock(inquiry->call));
     /* A robust mutex is marked as shared whether it is or not. */
-    finding->shared = object.shared && !object.robust;
-    finding->read_locked = object.read_locked;
-    append_word(&finding->type, finding->shared, "process-shared");
+    finding->wait.shared = object.shared && !object.robust;
+    finding->wait.read_locked = object.read_locked;
+    append_word(&finding->type, finding->wait.shared, "process-shared");
     append_word(&finding->type, object.robust, "robust");
     append_word(&finding->type, object.inherits_priority, "priority-inheriting");
     append_word(&finding->type, object.read_locked, "read-locked");

@@ -58,7 +58,7 @@ static void scan_page(struct mutex_search *search, uint64_t page)
         uint64_t address = page + i * sizeof *words;
         struct futex_object object;
         if ((is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
-            glibc_read_refused_mutex(search->inquiry->process->target, address, &object))
+            glibc_read_refused_mutex(search->inquiry->target, address, &object))
             ARRAY_PUSH(&search->candidates, (struct candidate){address, object.owner});
     }
 }
@@ -76,7 +76,7 @@ static bool scan_mapping(struct mutex_search *search, const struct mapping *mapp
         if (search->pages_read > PAGES_READ_LIMIT || search->pages_checked > PAGES_CHECKED_LIMIT ||
             search->candidates.count > CANDIDATE_LIMIT ||
             (inquiry->host &&
-             !inquiry->host->read_residency(inquiry->process->target, start, count, resident)))
+             !inquiry->host->read_residency(inquiry->target, start, count, resident)))
             return false;
         for (size_t i = 0; i < count; i++) {
             if (!inquiry->host || resident[i])
@@ -88,7 +88,7 @@ static bool scan_mapping(struct mutex_search *search, const struct mapping *mapp
 
 static bool scan_memory(struct mutex_search *search)
 {
-    const struct target *process = search->inquiry->process->target;
+    const struct target *process = search->inquiry->target;
     CLEANUP(buffer_deinit) struct buffer maps = {0};
     search->page_size = machine_info(process->machine)->page_size;
     search->page = mem_alloc(search->page_size);
@@ -105,7 +105,7 @@ static bool scan_memory(struct mutex_search *search)
 
 static void list_threads(struct mutex_search *search)
 {
-    const struct target *process = search->inquiry->process->target;
+    const struct target *process = search->inquiry->target;
     CLEANUP_ARRAY struct id_array tids = {0};
     target_list_threads(process, &tids);
     ARRAY_FOR_EACH(tid, &tids) {

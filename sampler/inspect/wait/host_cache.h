@@ -5,7 +5,7 @@
 #include "sampler/target/host_view.h"
 
 /* When a table was read, and what that cost. */
-struct reading {
+struct table_read {
     int64_t time, cost;
 };
 
@@ -13,31 +13,32 @@ struct reading {
 struct socket_table {
     uint64_t network;
     bool datagrams;
-    struct reading reading;
+    struct table_read reading;
     inet_socket_array sockets;
 };
 
 /* A zeroed one is empty. Times are Unix. */
-struct survey {
+struct host_cache {
     /* A table from before `needed` is read again whatever that costs. One from before `wanted` is,
      * if that keeps such reading to a small share of the time. */
     int64_t needed, wanted;
     bool stale; /* set when a table older than `wanted` was used */
 
-    struct reading files_reading, locks_reading;
+    struct table_read files_reading, locks_reading;
     open_file_array files;         /* by name_hash */
     enum wait_unseen files_unseen; /* whose descriptors are not among them */
     file_lock_array locks;
     ARRAY(struct socket_table) socket_tables;
 };
 
-void survey_deinit(struct survey *survey);
+void host_cache_deinit(struct host_cache *cache);
 
 /* Every descriptor in sight with this link, in order of pid. Valid until the next call. */
-const struct open_file *survey_open_files(struct survey *survey, const struct host_view *host,
-                                          const char *link, size_t *count);
-void survey_read_locks(struct survey *survey, const struct host_view *host);
-const struct socket_table *survey_sockets(struct survey *survey, const struct target *process,
-                                          bool datagrams);
+const struct open_file *host_cache_open_files(struct host_cache *cache,
+                                              const struct host_view *host, const char *link,
+                                              size_t *count);
+void host_cache_read_locks(struct host_cache *cache, const struct host_view *host);
+const struct socket_table *host_cache_sockets(struct host_cache *cache,
+                                              const struct target *process, bool datagrams);
 /* NULL when there is none. */
 const struct inet_socket *socket_table_find(const struct socket_table *table, uint64_t inode);

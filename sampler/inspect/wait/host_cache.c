@@ -1,4 +1,4 @@
-#include "sampler/inspect/wait/survey.h"
+#include "sampler/inspect/wait/host_cache.h"
 
 #include "base/hash.h"
 
@@ -7,22 +7,22 @@ enum {
     REST_PER_COST = 200, /* half a percent of a core for each table */
 };
 
-void survey_deinit(struct survey *survey)
+void host_cache_deinit(struct host_cache *cache)
 {
-    ARRAY_FOR_EACH(table, &survey->socket_tables)
+    ARRAY_FOR_EACH(table, &cache->socket_tables)
         ARRAY_DEINIT(&table->sockets);
-    ARRAY_DEINIT(&survey->socket_tables);
-    ARRAY_DEINIT(&survey->files);
-    ARRAY_DEINIT(&survey->locks);
+    ARRAY_DEINIT(&cache->socket_tables);
+    ARRAY_DEINIT(&cache->files);
+    ARRAY_DEINIT(&cache->locks);
 }
 
-static bool begin_reading(struct survey *survey, struct reading *reading)
+static bool begin_reading(struct host_cache *cache, struct table_read *reading)
 {
-    if (reading->time && reading->time >= survey->needed) {
-        if (reading->time >= survey->wanted)
+    if (reading->time && reading->time >= cache->needed) {
+        if (reading->time >= cache->wanted)
             return false;
         if (clock_unix() - reading->time < reading->cost * REST_PER_COST) {
-            survey->stale = true;
+            cache->stale = true;
             return false;
         }
     }
@@ -30,7 +30,7 @@ static bool begin_reading(struct survey *survey, struct reading *reading)
     return true;
 }
 
-static void end_reading(struct reading *reading)
+static void end_reading(struct table_read *reading)
 {
     reading->cost = clock_unix() - reading->time;
 }
@@ -42,38 +42,39 @@ static int compare_open_files(const void *left_pointer, const void *right_pointe
     return order ? order : COMPARE(left->pid, right->pid);
 }
 
-const struct open_file *survey_open_files(struct survey *survey, const struct host_view *host,
-                                          const char *link, size_t *count)
+const struct open_file *host_cache_open_files(struct host_cache *cache,
+                                              const struct host_view *host, const char *link,
+                                              size_t *count)
 {
-    if (begin_reading(survey, &survey->files_reading)) {
-        survey->files.count = 0;
-        survey->files_unseen = host->list_open_files(&survey->files);
-        ARRAY_SORT(&survey->files, compare_open_files);
-        end_reading(&survey->files_reading);
+    if (begin_reading(cache, &cache->files_reading)) {
+        cache->files.count = 0;
+        cache->files_unseen = host->list_open_files(&cache->files);
+        ARRAY_SORT(&cache->files, compare_open_files);
+        end_reading(&cache->files_reading);
     }
     uint64_t hash = hash_bytes(link, strlen(link));
     size_t first = 0;
-    for (size_t end = survey->files.count; first < end;) {
+    for (size_t end = cache->files.count; first < end;) {
         size_t middle = first + (end - first) / 2;
-        if (survey->files.items[middle].name_hash < hash)
+        if (cache->files.items[middle].name_hash < hash)
             first = middle + 1;
         else
             end = middle;
     }
     *count = 0;
-    while (first + *count < survey->files.count &&
-           survey->files.items[first + *count].name_hash == hash)
+    while (first + *count < cache->files.count &&
+           cache->files.items[first + *count].name_hash == hash)
         ++*count;
-    return *count ? &survey->files.items[first] : NULL;
+    return *count ? &cache->files.items[first] : NULL;
 }
 
-void survey_read_locks(struct survey *survey, const struct host_view *host)
+void host_cache_read_locks(struct host_cache *cache, const struct host_view *host)
 {
-    if (!begin_reading(survey, &survey->locks_reading))
+    if (!begin_reading(cache, &cache->locks_reading))
         return;
-    survey->locks.count = 0;
-    host->list_file_locks(&survey->locks);
-    end_reading(&survey->locks_reading);
+    cache->locks.count = 0;
+    host->list_file_locks(&cache->locks);
+    end_reading(&cache->locks_reading);
 }
 
 static int compare_inodes(const void *left, const void *right)
@@ -82,32 +83,32 @@ static int compare_inodes(const void *left, const void *right)
                    ((const struct inet_socket *)right)->inode);
 }
 
-static struct socket_table *find_socket_table(struct survey *survey, uint64_t network,
+static struct socket_table *find_socket_table(struct host_cache *cache, uint64_t network,
                                               bool datagrams)
 {
     struct socket_table *oldest = NULL;
-    ARRAY_FOR_EACH(table, &survey->socket_tables) {
+    ARRAY_FOR_EACH(table, &cache->socket_tables) {
         if (table->network == network && table->datagrams == datagrams)
             return table;
         if (!oldest || table->reading.time < oldest->reading.time)
             oldest = table;
     }
     struct socket_table fresh = {.network = network, .datagrams = datagrams};
-    if (oldest && survey->socket_tables.count == NETWORK_LIMIT) {
+    if (oldest && cache->socket_tables.count == NETWORK_LIMIT) {
         ARRAY_DEINIT(&oldest->sockets);
         *oldest = fresh;
         return oldest;
     }
-    ARRAY_PUSH(&survey->socket_tables, fresh);
-    return &survey->socket_tables.items[survey->socket_tables.count - 1];
+    ARRAY_PUSH(&cache->socket_tables, fresh);
+    return &cache->socket_tables.items[cache->socket_tables.count - 1];
 }
 
-const struct socket_table *survey_sockets(struct survey *survey, const struct target *process,
-                                          bool datagrams)
+const struct socket_table *host_cache_sockets(struct host_cache *cache,
+                                              const struct target *process, bool datagrams)
 {
     const struct host_view *host = process->ops->host;
-    struct socket_table *table = find_socket_table(survey, host->network_id(process), datagrams);
-    if (begin_reading(survey, &table->reading)) {
+    struct socket_table *table = find_socket_table(cache, host->network_id(process), datagrams);
+    if (begin_reading(cache, &table->reading)) {
         table->sockets.count = 0;
         host->list_inet_sockets(process, datagrams, &table->sockets);
         ARRAY_SORT(&table->sockets, compare_inodes);

@@ -1,0 +1,195 @@
+#include "sampler/inspect/wait/graph.h"
+
+#include "format/writer.h"
+
+enum { ON_OWN_STACK = 256 };
+
+static void graph_process_destroy(struct graph_process *process)
+{
+    process_cache_deinit(&process->cache);
+    free(process);
+}
+
+void wait_graph_deinit(struct wait_graph *graph)
+{
+    HASH_DESTROY_ALL(graph->processes, graph_process_destroy);
+    host_cache_deinit(&graph->host_cache);
+}
+
+struct graph_thread *wait_graph_find_thread(const struct wait_graph *graph, pid_t tid)
+{
+    struct graph_thread *thread;
+    HASH_FIND(hh, graph->threads, &tid, sizeof tid, thread);
+    return thread;
+}
+
+struct graph_process *wait_graph_find_process(const struct wait_graph *graph, pid_t pid)
+{
+    struct graph_process *process;
+    HASH_FIND(hh, graph->processes, &pid, sizeof pid, process);
+    return process;
+}
+
+void wait_graph_add_thread(struct wait_graph *graph, struct graph_thread *thread,
+                           const struct target *target, pid_t tid)
+{
+    struct graph_process *process = wait_graph_find_process(graph, target->pid);
+    if (!process) {
+        process = mem_alloc(sizeof *process);
+        *process = (struct graph_process){.pid = target->pid, .target = target};
+        HASH_ADD(hh, graph->processes, pid, sizeof process->pid, process);
+    }
+    thread->tid = tid;
+    thread->process = process;
+    HASH_ADD(hh, graph->threads, tid, sizeof thread->tid, thread);
+}
+
+void wait_graph_remove_thread(struct wait_graph *graph, struct graph_thread *thread)
+{
+    graph->changed = true;
+    HASH_DEL(graph->threads, thread);
+    finding_deinit(&thread->finding);
+}
+
+void wait_graph_remove_process(struct wait_graph *graph, struct graph_process *process)
+{
+    HASH_DEL(graph->processes, process);
+    graph_process_destroy(process);
+}
+
+static struct futex_exit *exit_slot(struct wait_graph *graph, const struct graph_thread *thread)
+{
+    uint64_t key[] = {(uint64_t)thread->process->pid, thread->call.subject};
+    return &graph->exits[hash_bytes(key, sizeof key) % FUTEX_EXIT_SLOTS];
+}
+
+void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *thread,
+                            const struct snapshot *snapshot)
+{
+    /* A new segment brings the same sample again. */
+    bool has_run = !snapshot->blocked || !run_mark_unchanged(&thread->mark, &snapshot->mark);
+    if (has_run && thread->blocked && !thread->call.timed && call_may_be_lock(&thread->call))
+        *exit_slot(graph, thread) =
+            (struct futex_exit){thread->process->pid, thread->call.subject, snapshot->time};
+    if (has_run)
+        thread->still_since = snapshot->time;
+    graph->changed |= thread->deadlocked;
+    thread->examined = thread->deadlocked = false;
+    thread->written = 0;
+    thread->state = snapshot->state;
+    thread->mark = snapshot->mark;
+    thread->blocked = snapshot->state == 'S' || snapshot->state == 'D' || snapshot->state == 'I';
+    if (snapshot->state == 'R') {
+        if (++thread->running_samples > RUNNING_SAMPLES_OF_A_RETRY)
+            thread->trying_since = 0;
+        return;
+    }
+    thread->running_samples = 0;
+    struct wait_call call;
+    wait_call_init(&call, snapshot);
+    if (!thread->trying_since || !wait_call_same_place(&call, &thread->call)) {
+        thread->trying_since = snapshot->time;
+        thread->last_holder = 0;
+    }
+    thread->call = call;
+}
+
+/* The position is read too, since a thread that was woken but has not run yet has its old mark. */
+bool graph_thread_is_unmoved(const struct graph_thread *thread)
+{
+    struct thread_position position;
+    struct run_mark mark;
+    return target_read_position(thread->process->target, thread->tid, &position) &&
+           !position.running && target_read_run_mark(thread->process->target, thread->tid, &mark) &&
+           run_mark_unchanged(&thread->mark, &mark);
+}
+
+bool graph_thread_wants_lock(const struct graph_thread *thread)
+{
+    if (thread->examined && thread->finding.wait.kind != WAIT_FUTEX)
+        return wait_kind_is_lock(thread->finding.wait.kind);
+    return call_may_be_lock(&thread->call);
+}
+
+static int64_t later(int64_t left, int64_t right)
+{
+    return left > right ? left : right;
+}
+
+/* A waiter that keeps timing out is still behind the lock, and one that sleeps on is not held up by
+ * any one thread if the lock keeps changing hands. */
+static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thread, int64_t now)
+{
+    const struct finding *finding = &thread->finding;
+    if (!graph_thread_wants_lock(thread))
+        return thread->still_since;
+    pid_t holder_id =
+        finding->holders.count ? finding->holders.items[0] : finding->wait.gone_holder;
+    if (holder_id && thread->last_holder && holder_id != thread->last_holder)
+        thread->holder_since = now;
+    if (holder_id)
+        thread->last_holder = holder_id;
+    if (thread->call.shape != SHAPE_FUTEX)
+        return later(thread->still_since, thread->holder_since);
+
+    int64_t since = later(thread->trying_since, thread->holder_since);
+    const struct futex_exit *last_exit = exit_slot(graph, thread);
+    if (last_exit->pid != thread->process->pid || last_exit->futex != thread->call.subject ||
+        finding->wait.gone_holder)
+        return since;
+    /* A waiter that left while the holder slept was only taking a signal. */
+    const struct graph_thread *holder = wait_graph_find_thread(graph, holder_id);
+    return later(since, holder && holder->blocked && holder->still_since < last_exit->time
+                            ? holder->still_since
+                            : last_exit->time);
+}
+
+static void write_if_news(struct wait_graph *graph, struct graph_thread *thread)
+{
+    struct record record = {.kind = RECORD_WAIT, .wait = thread->finding.wait};
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    record_write(&record, &text);
+    uint64_t hash = hash_bytes(text.data, text.length);
+    if (hash == thread->written)
+        return;
+    thread->written = hash;
+    graph->changed |= thread->finding.only_holders;
+    record.wait.time = thread->looked;
+    graph->sink.accept(graph->sink.context, &record);
+}
+
+void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread)
+{
+    const struct target *target = thread->process->target;
+    struct finding *finding = &thread->finding;
+    bool second_look = thread->examined;
+    inquire(&(struct inquiry){
+        .target = target,
+        .host = target->ops->host,
+        .host_cache = &graph->host_cache,
+        .process = &thread->process->cache,
+        .tid = thread->tid,
+        .state = thread->state,
+        .stack_is_current = thread->call.subject - thread->call.sp >= ON_OWN_STACK ||
+                            graph_thread_is_unmoved(thread),
+        .call = &thread->call,
+        .finding = finding,
+    });
+    thread->examined = true;
+    thread->moved = (second_look || finding->holders.count || finding->wait.gone_holder) &&
+                    !graph_thread_is_unmoved(thread);
+    int64_t now = thread->looked = clock_unix();
+
+    /* What is read after the thread has moved on says nothing of its sample, unless it is one that
+     * keeps timing out and coming back. */
+    if (thread->moved &&
+        (second_look || (!thread->call.timed && thread->call.shape == SHAPE_FUTEX))) {
+        finding->holders.count = finding->wait.holders.count = 0;
+        finding->wait.gone_holder = 0;
+        finding->only_holders = false;
+    }
+    finding->wait.since =
+        thread->moved && !thread->call.timed ? now : waiting_since(graph, thread, now);
+    if (!thread->moved || !second_look)
+        write_if_news(graph, thread);
+}
