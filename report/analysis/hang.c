@@ -1,22 +1,9 @@
 #include "report/analysis/hang.h"
 
-#include "base/clock.h"
+#include "format/wait_rules.h"
 #include "report/analysis/hang_stack.h"
 
 #include <inttypes.h>
-
-/* A wait counts as stuck once it has lasted this long, or for most of a shorter look. */
-#define STUCK_AFTER (900 * NS_PER_MS)
-
-/* How a waiting thread's verdict depends on its holder's. */
-enum dependence {
-    DEPENDENCE_NONE,
-    DEPENDENCE_PASSIVE, /* it may only be waiting for work: blocked if the holder is hung */
-    DEPENDENCE_JOIN,    /* it shares the verdict of the thread that it joins */
-    /* Blocked, unless the holder is at work, and is a target or has not taken long. */
-    DEPENDENCE_WEAK,
-    DEPENDENCE_STRONG, /* blocked */
-};
 
 /* By thread. */
 struct wait_edge {
@@ -116,7 +103,7 @@ static bool is_stuck(const struct profile *profile, const struct hang_thread *th
     if (seen < look &&
         (seen > look / 3 * 2 || profile_process_of(profile, thread->thread)->related))
         look = seen;
-    return thread->still >= STUCK_AFTER || thread->still >= look / 5 * 3;
+    return wait_is_stuck(thread->still, look);
 }
 
 /* A timer that wakes an idle thread can be caught once. */
@@ -141,30 +128,12 @@ static bool waits_for_own_child(const struct profile *profile, const struct hang
     return false;
 }
 
-static bool wants_answer(const struct profile *profile, const struct hang_thread *thread)
-{
-    const struct wait_record *wait = &thread->wait;
-    if (wait->access != ACCESS_READ)
-        return wait->kind == WAIT_CHILD && wait->holders.count == 1;
-    if (!wait->has_queues)
-        return waits_for_own_child(profile, thread);
-    return wait->holders.count || wait->connected;
-}
-
-/* A server's threads wait on sockets and children for a living. When the main thread does, the
- * program is waiting for an answer. */
 static enum dependence find_dependence(const struct profile *profile,
                                        const struct hang_thread *thread)
 {
-    const struct wait_record *wait = &thread->wait;
     bool is_main = profile->threads.items[thread->thread].tid ==
                    profile_process_of(profile, thread->thread)->pid;
-    if (wait_kind_is_lock(wait->kind) || wait->access == ACCESS_WRITE ||
-        wait->access == ACCESS_CONNECT || wait->access == ACCESS_OPEN || wait->kind == WAIT_VFORK)
-        return DEPENDENCE_STRONG;
-    if (wait->kind == WAIT_JOIN)
-        return DEPENDENCE_JOIN;
-    return is_main && wants_answer(profile, thread) ? DEPENDENCE_WEAK : DEPENDENCE_PASSIVE;
+    return wait_dependence(&thread->wait, is_main, is_main && waits_for_own_child(profile, thread));
 }
 
 /* Such a file has no spin records. */

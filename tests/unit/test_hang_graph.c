@@ -1,6 +1,7 @@
 /* The inquiry into waits and the proof of a deadlock, on processes that are made up. */
 #include "base/random.h"
 #include "sampler/inspect/wait/graph.h"
+#include "sampler/inspect/wait/observer.h"
 #include "tests/support/made_up_system.h"
 #include "tests/support/test.h"
 
@@ -343,6 +344,36 @@ static void a_core_blames_no_thread_of_another_process(UNUSED void **state)
     assert_int_equal(look_for_deadlock(), 0);
 }
 
+static void a_dump_goes_on_while_time_would_change_the_verdict(UNUSED void **state)
+{
+    const struct {
+        const char *call;
+        pid_t tid;
+        bool goes_on;
+    } cases[] = {
+        {"read", 11, false},   {"pause", 10, false}, {"write", 11, true},
+        {"connect", 11, true}, {"wait4", 11, false}, {"wait4", 10, true},
+    };
+    const struct settings settings = {.hang.dump = true};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        start_afresh();
+        struct made_up_thread *thread =
+            made_up_thread(made_up_process(10, MACHINE_X86_64, true), cases[i].tid);
+        MADE_UP_CALL(thread, cases[i].call, 3);
+        struct snapshot snapshot = made_up_sample(thread);
+        DESTROY(wait_observer)
+        struct wait_observer *observer = wait_observer_create(
+            &(struct wait_observer_host){.settings = &settings, .sink = graph.sink});
+        wait_observer_sample(observer, &thread->process->target, NULL, &snapshot, NULL);
+        wait_observer_tick(observer, snapshot.time + 20 * NS_PER_MS, false);
+        assert_int_equal(wait_records, 1);
+        if (wait_observer_wants_more(observer) != cases[i].goes_on)
+            test_fail("wrong for %s in thread %d", cases[i].call, cases[i].tid);
+        wait_observer_tick(observer, snapshot.time + NS_PER_SECOND, false);
+        assert_false(wait_observer_wants_more(observer));
+    }
+}
+
 /* Who can end each thread's wait, as the test meant it and not as the inquiry finds it. */
 struct meant_waits {
     unsigned candidates; /* sampled, untimed, unmoved, and waiting for somebody */
@@ -473,6 +504,7 @@ int main(void)
         TEST(locks_between_processes_make_a_deadlock),
         TEST(a_core_says_what_it_cannot_see),
         TEST(a_core_blames_no_thread_of_another_process),
+        TEST(a_dump_goes_on_while_time_would_change_the_verdict),
         TEST(the_proof_finds_what_brute_force_finds),
     };
     return RUN_TESTS(tests);

@@ -3,6 +3,7 @@
 #include "sampler/inspect/wait/observer.h"
 
 #include "base/text.h"
+#include "format/wait_rules.h"
 #include "sampler/inspect/wait/graph.h"
 #include "sampler/inspect/wait/spin.h"
 
@@ -14,7 +15,7 @@
 #define LOOK_AGAIN_MOST NS_PER_SECOND
 #define LOOK_AGAIN_AT_DESCRIPTOR_MOST (10 * NS_PER_SECOND)
 /* How long --dump goes on for a verdict. */
-#define DUMP_LONGEST NS_PER_SECOND
+#define DUMP_LONGEST (STUCK_AFTER + 100 * NS_PER_MS)
 /* A long recording follows a wait into other processes only once it has lasted. */
 #define WATCH_AFTER NS_PER_SECOND
 #define PROVE_AGAIN_LEAST (20 * NS_PER_MS)
@@ -294,47 +295,47 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
         search_deadlock(observer);
 }
 
-/* A main thread is held up by its child or its server, where any other thread may be waiting for
- * work. */
-static bool main_thread_awaits_answer(const struct graph_thread *thread)
+/* Whether the wait would be a symptom if it lasted. */
+static bool is_suspicious(const struct graph_thread *thread)
 {
-    const struct finding *finding = &thread->finding;
+    const struct wait_record *wait = &thread->finding.wait;
+    const struct host_view *host = thread->process->target->ops->host;
+    bool is_main = wait->tid == wait->pid;
+    /* Any of several children may turn out to be hung, and they are sampled only later. */
+    if (graph_thread_wants_lock(thread) || thread->state == 'D' ||
+        (is_main && wait->kind == WAIT_CHILD))
+        return true;
     struct thread_stat stat;
-    if (thread->tid != thread->process->pid)
-        return false;
-    if (finding->wait.access == ACCESS_READ && !finding->wait.has_queues && finding->holders.count)
-        return thread->process->target->ops->host->read_stat_of(
-                   finding->holders.items[finding->holders.count - 1], &stat) &&
-               stat.parent == thread->tid;
-    return finding->wait.kind == WAIT_CHILD ||
-           (finding->wait.has_queues && finding->wait.access != ACCESS_ACCEPT);
+    bool holder_is_child = is_main && wait->holders_are_processes && wait->holders.count &&
+                           host->read_stat_of(wait->holders.ids[wait->holders.count - 1], &stat) &&
+                           stat.parent == wait->pid;
+    return wait_dependence(wait, is_main, holder_is_child) >= DEPENDENCE_WEAK;
 }
 
 /* Whether a verdict on the thread depends on how long it goes on like this. */
 static bool is_undecided(const struct wait_observer *observer, const struct graph_thread *thread)
 {
+    const struct observed_thread *seen = observed(thread);
     int64_t look = observer->now - observer->first_sample;
-    if (observed(thread)->samples > 1 && look < MOVEMENT_SHOWS_IN)
+    if (seen->samples > 1 && look < MOVEMENT_SHOWS_IN)
         return true;
     /* A thread that was stopped for its registers needs a processor to get back into its wait. */
-    if (observed(thread)->samples <= SAMPLES_OF_A_STOP &&
+    if (seen->samples <= SAMPLES_OF_A_STOP &&
         (thread->running_samples || (thread->blocked && !thread->examined)))
         return true;
-    if (thread->running_samples && !observed(thread)->spin)
+    if (thread->running_samples && !seen->spin)
         return false;
     if (thread->running_samples)
-        return !observed(thread)->spinning.since &&
-               (look < WORK_SHOWS_IN || spin_watch_judge(observed(thread)->spin) != SPIN_WORKING);
+        return !seen->spinning.since &&
+               (look < WORK_SHOWS_IN || spin_watch_judge(seen->spin) != SPIN_WORKING);
     if (!thread->blocked)
         return false;
 
     if (!thread->examined)
-        return call_may_be_lock(&thread->call) &&
-               (observer->now - thread->trying_since) * 3 > look && thread->call.timed;
-    const struct finding *finding = &thread->finding;
-    bool suspicious = graph_thread_wants_lock(thread) || thread->state == 'D' ||
-                      finding->wait.access == ACCESS_WRITE || main_thread_awaits_answer(thread);
-    return suspicious && (observer->now - thread->finding.wait.since) * 3 > look;
+        return call_may_be_lock(&thread->call) && thread->call.timed &&
+               wait_may_get_stuck(observer->now - thread->trying_since, look);
+    return is_suspicious(thread) &&
+           wait_may_get_stuck(observer->now - thread->finding.wait.since, look);
 }
 
 bool wait_observer_wants_more(const struct wait_observer *observer)
