@@ -79,7 +79,7 @@ static void unwind_checked(struct stack_builder *builder, struct roster_process 
 {
     bool stays_put = snapshot->blocked && process->handle && snapshot->mark.run_count;
     unwind(builder->unwinder, process->space, snapshot, stays_put, result);
-    if (result->read_live_stack && !has_not_run(process, snapshot))
+    if (stays_put && result->read_live_stack && !has_not_run(process, snapshot))
         unwind(builder->unwinder, process->space, snapshot, false, result);
 }
 

@@ -89,6 +89,7 @@ void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot)
     thread->requested = thread->awaits_visit = false;
     thread->held_mark = snapshot->mark;
     thread->held_state = snapshot->state;
+    thread->held_is_blocked_at = snapshot->blocked && snapshot->state != 'R';
     pipeline_post_sample(targets->pipeline, snapshot);
 }
 

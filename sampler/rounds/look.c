@@ -220,7 +220,7 @@ void look_for_wakeup(struct targets *targets, struct target_thread *thread)
 {
     struct thread_position position;
     struct run_mark mark;
-    if (thread->held_state == 'R' || !thread->blocked_at.pc || thread->requested ||
+    if (!thread->held_is_blocked_at || !thread->blocked_at.pc || thread->requested ||
         thread->counted_to == targets->total || !kept_files_position(&thread->files, &position) ||
         !position.running)
         return;

@@ -27,6 +27,7 @@ struct target_thread {
     struct run_mark held_mark;  /* while this is current, so is the last sample; zero for none */
     struct run_mark first_mark; /* while this is current, so are first_state and the name */
     char first_state, held_state;
+    bool held_is_blocked_at;
     struct thread_position blocked_at; /* where it was last read blocked */
     int64_t last_run;                  /* when it was last seen to have run */
     uint64_t counted_to; /* targets.total when it was last counted or, while requested, before */
