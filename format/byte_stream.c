@@ -21,6 +21,7 @@ struct byte_stream {
     ZSTD_DStream *zstd;
     bool in_member; /* inside one of the compressed streams, which may follow one another */
     uint64_t consumed, produced;
+    bool may_expand_freely;
     const char *damage;
 };
 
@@ -172,7 +173,7 @@ static struct error *read_compressed(struct byte_stream *stream, void *out, size
         if (stream->damage)
             return error_create("the %s data is damaged: %s", is_gzip ? "gzip" : "zstd",
                                 stream->damage);
-        if (stream->produced > EXPANSION_ALLOWANCE &&
+        if (!stream->may_expand_freely && stream->produced > EXPANSION_ALLOWANCE &&
             stream->produced / EXPANSION_LIMIT > stream->consumed)
             return error_create("expands to more than %d times its compressed size, the limit: if "
                                 "you trust it, decompress it first",
@@ -212,4 +213,9 @@ struct error *byte_stream_read(struct byte_stream *stream, void *out, size_t cap
 bool byte_stream_was_cut(const struct byte_stream *stream)
 {
     return stream->in_member;
+}
+
+void byte_stream_allow_any_expansion(struct byte_stream *stream)
+{
+    stream->may_expand_freely = true;
 }

@@ -16,6 +16,8 @@ NEVER_NULL struct byte_stream *byte_stream_from_fd(int fd);
 /* Borrows the bytes. */
 NEVER_NULL struct byte_stream *byte_stream_from_memory(const void *bytes, size_t size);
 void byte_stream_destroy(struct byte_stream *stream);
+/* For a reader that keeps none of it in memory, and input that may well be all zeros. */
+void byte_stream_allow_any_expansion(struct byte_stream *stream);
 
 /* Waits for one byte and no more. *size is 0 at the end. What precedes damage is handed over before
  * the error is. */

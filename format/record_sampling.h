@@ -201,6 +201,7 @@ struct note_record {
 #define ENGINE_NAME_PTRACE "ptrace"
 #define ENGINE_NAME_PERF "perf"
 #define ENGINE_NAME_BOTH "perf+ptrace"
+#define ENGINE_NAME_CORE "core"
 
 /* The last record of a recording that was finished. */
 struct totals_record {

@@ -6,7 +6,8 @@
 #define WAIT_RECORD_KINDS(X) \
     X(WAIT, wait)            \
     X(DEADLOCK, deadlock)    \
-    X(SPIN, spin)
+    X(SPIN, spin)            \
+    X(CORE, core)
 
 enum wait_kind {
     WAIT_OTHER,
@@ -109,3 +110,20 @@ struct spin_record {
     pid_t pid, tid;
     bool repeats; /* its registers keep taking the same values; otherwise it only counts */
 };
+
+/* The process's samples come from a core file. They are one instant, and the recording's times only
+ * say when the core was read. */
+struct core_record {
+    pid_t pid;
+    int32_t signal; /* that ended it; 0 if it lived on */
+    pid_t tid;      /* the thread that took the signal */
+    pid_t sender;   /* a process, as this one knew it; 0 when unknown, or for the kernel */
+    bool crashed;   /* the signal is a fault, or came from the process itself */
+    bool has_address;
+    uint64_t address; /* of a fault */
+};
+
+/* What a core lacks. */
+#define NOTE_CORE_CUT "core-cut"
+#define NOTE_CORE_BINARIES "core-binaries"
+#define NOTE_CORE_UNVERIFIED "core-unverified"

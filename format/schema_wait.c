@@ -55,3 +55,8 @@ SCHEMA(deadlock, "deadlock", FIELD("t", SECONDS, deadlock.time),
 SCHEMA(spin, "spin", FIELD("t", SECONDS, spin.time), FIELD("since", SECONDS, spin.since),
        FIELD("pid", INT32, spin.pid), FIELD("tid", INT32, spin.tid),
        FIELD("repeats", BOOL, spin.repeats));
+
+SCHEMA(core, "core", FIELD("pid", INT32, core.pid), FIELD("signal", INT32, core.signal),
+       FIELD("tid", INT32, core.tid), FIELD("sender", INT32, core.sender),
+       FIELD("crashed", BOOL, core.crashed), FIELD("has_address", BOOL, core.has_address),
+       FIELD("address", HEX, core.address));

@@ -220,6 +220,10 @@ static struct error *add_record(struct builder *builder, const struct record *re
         builder_recording(builder)->finished = true;
         builder_recording(builder)->totals = record->totals;
         return NULL;
+    case RECORD_CORE:
+        builder_recording(builder)->is_core = true;
+        builder_recording(builder)->core = record->core;
+        return NULL;
     case RECORD_WAIT:
     case RECORD_DEADLOCK:
     case RECORD_SPIN:

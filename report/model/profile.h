@@ -26,6 +26,8 @@ struct profile_recording {
     /* Samples of running threads, and those that a stop found leaving a syscall. */
     uint64_t running_samples, syscall_exits;
     bool finished; /* it has totals */
+    bool is_core;
+    struct core_record core;
     struct totals_record totals;
     struct probe_cost_record probe_cost; /* engine is NULL when no functions were traced */
 };

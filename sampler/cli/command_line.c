@@ -39,6 +39,9 @@ enum option_id {
     JSON,
     TOP,
     UNTIL_HANG,
+    CORE,
+    EXE,
+    SYSROOT,
     SYSCALLS,
     SYSCALL_STACKS,
     BUFFERS,
@@ -83,6 +86,9 @@ static const struct option_spec specs[] = {
     {"json", 0, NULL, "with --dump, print JSON", JSON},
     {"top", 0, NULL, "show threads, waits and hot functions live", TOP},
     {"until-hang", 0, "SECONDS", "wait for a hang this long, then exit with 3", UNTIL_HANG},
+    {"core", 0, "FILE", "with --dump, read this core file; - is stdin; .zst", CORE},
+    {"exe", 0, "FILE", "the core's program, if it is not where it was", EXE},
+    {"sysroot", 0, "DIR", "a copy of the files of the core's machine", SYSROOT},
     HEADING("Tracing"),
     {"syscalls", 0, "[=LIST]", "trace syscalls: all, or names and %classes", SYSCALLS},
     {"syscall-stacks", 0, NULL, "record the stack of each traced syscall", SYSCALL_STACKS},
@@ -99,7 +105,8 @@ static const char usage[] =
     "Usage: psample [options] -p PID[,PID] | -n NAME | -a | [--] COMMAND [ARG...]\n"
     "Samples every thread of a process without disturbing it.\n\n"
     "  psample -p 4242 -d 10 -o run.smp; psample-report run.smp   where the time goes\n"
-    "  psample --dump -p 4242                                     why it is hung\n";
+    "  psample --dump -p 4242                                     why it is hung\n"
+    "  psample --dump --core core.4242                            why it was\n";
 
 static struct error *add_pids(struct target_settings *targets, const char *list)
 {
@@ -221,6 +228,12 @@ static struct error *apply(void *context, int id, const char *argument)
         return option_duration(argument, &settings->hang.until_hang);
     if (id == READY_FD)
         return SET_INTEGER(settings->ready_fd, 3, INT32_MAX);
+    if (id == CORE)
+        settings->targets.core = argument;
+    if (id == EXE)
+        settings->targets.executable = argument;
+    if (id == SYSROOT)
+        settings->targets.sysroot = argument;
     if (id == NAME)
         settings->targets.name = argument;
     if (id == QUIET || id == VERBOSE)
@@ -241,14 +254,22 @@ static struct error *check_combinations(const struct settings *settings)
     bool to_stdout = settings->output.path && strcmp(settings->output.path, "-") == 0;
     bool traces = trace_is_wanted(&settings->trace), has_viewer = hang->dump || hang->top;
     bool by_event = sampling->event || targets->machine_wide;
-    int kinds = (targets->pids.count > 0) + (targets->name != NULL) +
+    int kinds = (targets->pids.count > 0) + (targets->name != NULL) + (targets->core != NULL) +
                 (targets->command || targets->machine_wide);
     const struct {
         bool wrong;
         const char *why;
     } rules[] = {
         {kinds == 0, "name a target: -p PID, -n NAME, -a or a command"},
-        {kinds > 1, "name one kind of target: -p PID, -n NAME, -a or a command"},
+        {kinds > 1, "name one kind of target: -p PID, -n NAME, -a, --core FILE or a command"},
+        {targets->core && !hang->dump, "--core goes with --dump"},
+        {!targets->core && (targets->executable || targets->sysroot),
+         "--exe and --sysroot go with --core"},
+        {targets->core &&
+             (traces || targets->follow_children || sampling->interval || sampling->duration ||
+              sampling->rounds || sampling->engine || sampling->event || settings->ready_fd >= 0),
+         "a core is one instant of one process: there is nothing to time, trace, follow or wait "
+         "for"},
         {hang->json && !hang->dump, "--json goes with --dump"},
         {hang->dump && hang->top, "--dump and --top exclude each other"},
         {has_viewer && to_stdout, "--dump and --top print to stdout, so -o needs a file"},

@@ -1,5 +1,6 @@
 #include "base/message.h"
 #include "sampler/cli/command_line.h"
+#include "sampler/cli/core_dump.h"
 #include "sampler/cli/report_pipe.h"
 #include "sampler/cli/session.h"
 #include "sampler/engine/trace/trace.h"
@@ -60,6 +61,8 @@ static struct error *run(int argc, char **argv, int *exit_status)
                                     settings.targets.pids.count);
     if (settings.hang.dump || settings.hang.top)
         TRY(front_prepare(&settings));
+    if (settings.targets.core)
+        return core_dump_run(&settings);
     return session_run(&settings, handles.items, exit_status);
 }
 

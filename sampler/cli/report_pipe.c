@@ -21,23 +21,23 @@ struct report_pipe {
     bool json, has_terminal;
 };
 
-static char *viewer_in(const char *directory, size_t length)
+static char *program_in(const char *directory, size_t length, const char *name)
 {
-    CLEANUP_FREE char *path = mem_format("%.*s/" VIEWER, (int)length, directory);
+    CLEANUP_FREE char *path = mem_format("%.*s/%s", (int)length, directory, name);
     return access(path, X_OK) == 0 ? TAKE(path) : NULL;
 }
 
-static char *find_viewer(void)
+char *find_companion(const char *name)
 {
     char self[PATH_MAX] = "";
     char *path = NULL;
     if (readlink("/proc/self/exe", self, sizeof self - 1) > 0 && self[0] == '/')
-        path = viewer_in(self, (size_t)(text_base_name(self) - self) - 1);
+        path = program_in(self, (size_t)(text_base_name(self) - self) - 1, name);
     for (const char *entry = getenv("PATH"); !path && entry && *entry;) {
         size_t length = strcspn(entry, ":");
         /* Root must not run whatever lies in the current directory. */
         if (entry[0] == '/')
-            path = viewer_in(entry, length);
+            path = program_in(entry, length, name);
         entry += length + (entry[length] == ':');
     }
     return path;
@@ -45,7 +45,7 @@ static char *find_viewer(void)
 
 struct error *front_prepare(struct settings *settings)
 {
-    CLEANUP_FREE char *viewer = find_viewer();
+    CLEANUP_FREE char *viewer = find_companion(VIEWER);
     if (settings->hang.top && !viewer)
         return error_create("--top needs " VIEWER ", beside psample or on PATH");
     if (settings->hang.top && !isatty(STDOUT_FILENO))
@@ -55,14 +55,22 @@ struct error *front_prepare(struct settings *settings)
     return NULL;
 }
 
-static int spawn_viewer(const char *path, const struct hang_settings *settings, int recording,
+static int spawn_viewer(const char *path, const struct settings *settings, int recording,
                         int lifeline, pid_t *pid)
 {
-    const char *arguments[] = {VIEWER, "--format", settings->top ? "top" : "hang", "-", NULL, NULL};
-    if (settings->json) {
-        arguments[3] = "--json";
-        arguments[4] = "-";
+    const char *arguments[10] = {VIEWER, "--format", settings->hang.top ? "top" : "hang"};
+    const char **next = arguments + 3;
+    if (settings->hang.json)
+        *next++ = "--json";
+    if (settings->output.store) {
+        *next++ = "--store";
+        *next++ = settings->output.store;
     }
+    if (settings->targets.sysroot) {
+        *next++ = "--sysroot";
+        *next++ = settings->targets.sysroot;
+    }
+    *next = "-";
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, recording, STDIN_FILENO);
@@ -71,7 +79,7 @@ static int spawn_viewer(const char *path, const struct hang_settings *settings, 
     /* Ctrl-C ends the look of --dump early; the report on what was seen must still come. */
     sigset_t blocked, defaults;
     sigemptyset(&blocked);
-    if (!settings->top)
+    if (!settings->hang.top)
         sigaddset(&blocked, SIGINT);
     sigfillset(&defaults);
     posix_spawnattr_t attributes;
@@ -105,11 +113,11 @@ struct error *report_pipe_start(const struct settings *settings, struct report_p
                                    .json = settings->hang.json,
                                    .has_terminal = settings->hang.top};
     CLEANUP_FD int reader = -1, writer = -1, lifeline = -1;
-    CLEANUP_FREE char *path = find_viewer();
+    CLEANUP_FREE char *path = find_companion(VIEWER);
     if (path) {
         TRY(open_pipe(&reader, &writer));
         TRY(open_pipe(&report->lifeline, &lifeline));
-        int failure = spawn_viewer(path, &settings->hang, reader, lifeline, &report->viewer);
+        int failure = spawn_viewer(path, settings, reader, lifeline, &report->viewer);
         if (failure)
             return error_from_errno(failure, "cannot run %s", path);
     }

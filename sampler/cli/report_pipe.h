@@ -6,6 +6,9 @@
 
 struct report_pipe;
 
+/* A new string: the path of another of our programs, beside psample or on PATH. NULL for none. */
+char *find_companion(const char *name);
+
 /* Call before the output is created. If --dump finds no psample-report and no -o was given, this
  * sets the output path, so that the recording is kept. --top with no viewer or no terminal fails.
  */

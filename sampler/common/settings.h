@@ -16,8 +16,9 @@ struct target_settings {
     ARRAY(pid_t) pids; /* -p */
     const char *name;  /* -n */
     char **command;
-    bool machine_wide;    /* -a */
-    bool follow_children; /* -f; always for a command */
+    const char *core, *executable, *sysroot; /* --core, --exe, --sysroot */
+    bool machine_wide;                       /* -a */
+    bool follow_children;                    /* -f; always for a command */
 };
 
 struct sampling_settings {

@@ -70,19 +70,20 @@ static void write_header(struct recorder *recorder)
     const struct sampling_settings *sampling = &recorder->settings->sampling;
     const struct header_record *method = &recorder->method;
     struct utsname system = {0};
-    uname(&system);
+    bool is_of_this_host = !method->source && uname(&system) == 0;
     struct header_record header = {
         .version = FORMAT_VERSION,
         .tool = "psample " PSAMPLE_VERSION,
         .time = clock_unix(),
-        .host = system.nodename,
-        .kernel = system.release,
+        .host = is_of_this_host ? system.nodename : NULL,
+        .kernel = is_of_this_host ? system.release : NULL,
         .engine = method->engine,
         .unwinder = unwinder_names[sampling->unwinder],
         .event = method->event,
         .interval = method->interval,
         .period = method->period,
-        .tells_waiting = !sampling->event,
+        .source = method->source,
+        .tells_waiting = !sampling->event && is_of_this_host,
         .machine_wide = recorder->settings->targets.machine_wide,
     };
     record_write(&(struct record){RECORD_HEADER, .header = header}, &recorder->text);

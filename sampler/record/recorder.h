@@ -10,7 +10,7 @@ struct recorder_host {
     struct pipeline *pipeline;
     struct output *output;
     struct control *control;
-    struct header_record method;   /* its engine, event, interval and period */
+    struct header_record method;   /* its engine, event, interval, period and source */
     blocked_stopper *stop_blocked; /* NULL where no thread may be stopped */
 };
 

@@ -77,7 +77,8 @@ static bool complete_registers(struct stack_builder *builder, struct roster_proc
 static void unwind_checked(struct stack_builder *builder, struct roster_process *process,
                            const struct snapshot *snapshot, struct unwind_result *result)
 {
-    bool stays_put = snapshot->blocked && process->handle && snapshot->mark.run_count;
+    bool stays_put = process->handle && snapshot->mark.run_count &&
+                     (snapshot->blocked || process->handle->is_one_instant);
     unwind(builder->unwinder, process->space, snapshot, stays_put, result);
     if (stays_put && result->read_live_stack && !has_not_run(process, snapshot))
         unwind(builder->unwinder, process->space, snapshot, false, result);

@@ -1,0 +1,358 @@
+#include "sampler/target/core/core_target.h"
+
+#include "base/text.h"
+#include "sampler/arch/core_layout.h"
+#include "sampler/target/space/listing.h"
+#include "sampler/target/space/locate.h"
+
+#include <sys/param.h>
+
+static const struct core_target *core_of(const struct target *target)
+{
+    return (const struct core_target *)target;
+}
+
+const struct core_binary *core_target_binary(const struct core_target *core,
+                                             const struct mapping *mapping)
+{
+    return mapping->inode ? &core->binaries.list.items[mapping->inode - 1] : NULL;
+}
+
+/* The index of the first mapping that ends after the address. */
+static size_t first_after(const struct core_target *core, uint64_t address)
+{
+    size_t low = 0, high = core->mappings.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (core->mappings.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static size_t read_from_binary(const struct core_target *core, uint64_t address, void *out,
+                               size_t size)
+{
+    size_t index = first_after(core, address);
+    if (index == core->mappings.count)
+        return 0;
+    const struct mapping *mapping = &core->mappings.items[index];
+    if (address < mapping->start || !mapping->inode || mapping->writable)
+        return 0;
+    return core_binary_read(core_target_binary(core, mapping),
+                            mapping->offset + (address - mapping->start), out,
+                            MIN(size, mapping->end - address));
+}
+
+static size_t read_memory(const struct target *target, uint64_t address, void *out, size_t size)
+{
+    size_t done = 0;
+    for (size_t got = 1; got && done < size; done += got) {
+        got =
+            core_file_read(&core_of(target)->file, address + done, (char *)out + done, size - done);
+        if (!got)
+            got =
+                read_from_binary(core_of(target), address + done, (char *)out + done, size - done);
+    }
+    return done;
+}
+
+static bool is_current(const struct target *target)
+{
+    (void)target;
+    return true;
+}
+
+static bool list_threads(const struct target *target, struct id_array *tids)
+{
+    ARRAY_FOR_EACH(thread, &core_of(target)->file.threads)
+        ARRAY_PUSH(tids, thread->tid);
+    return true;
+}
+
+int32_t core_thread_syscall(const struct core_target *core, const struct core_thread *thread)
+{
+    int32_t number =
+        (int32_t)thread->registers.value[machine_info(core->file.machine)->syscall_number];
+    return number < 0 ? NO_SYSCALL : number;
+}
+
+/* The dump ends every wait, and leaves as its result EINTR or a request for a restart. */
+static bool was_blocked(const struct core_target *core, const struct core_thread *thread)
+{
+    enum { FIRST_RESTART = 512, LAST_RESTART = 516 };
+    const struct machine_info *machine = machine_info(core->file.machine);
+    uint64_t failure = -thread->registers.value[machine->syscall_result];
+    if (machine->word_size == sizeof(uint32_t))
+        failure = (uint32_t)failure;
+    return core_thread_syscall(core, thread) != NO_SYSCALL &&
+           (failure == EINTR || (failure >= FIRST_RESTART && failure <= LAST_RESTART));
+}
+
+static bool read_position(const struct target *target, pid_t tid, struct thread_position *position)
+{
+    const struct core_thread *thread = core_file_thread(&core_of(target)->file, tid);
+    if (!thread)
+        return false;
+    const struct machine_info *machine = machine_info(target->machine);
+    *position = (struct thread_position){.running = !was_blocked(core_of(target), thread),
+                                         .syscall = core_thread_syscall(core_of(target), thread),
+                                         .sp = thread->registers.value[machine->sp],
+                                         .pc = thread->registers.value[machine->pc]};
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        position->arguments[i] = thread->registers.value[machine->syscall_arguments[i]];
+    return true;
+}
+
+static bool read_stat(const struct target *target, pid_t tid, struct thread_stat *stat)
+{
+    const struct core_file *file = &core_of(target)->file;
+    const struct core_thread *thread = core_file_thread(file, tid);
+    /* A thread that the cut took must not pass for one that has ended. */
+    if (!thread && !file->lacks_notes)
+        return false;
+    *stat =
+        (struct thread_stat){.state = thread && was_blocked(core_of(target), thread) ? 'S' : 'R',
+                             .parent = file->parent,
+                             .forked_without_exec = file->forked_without_exec,
+                             .thread_count = file->threads.count,
+                             .cpu = -1};
+    if (tid == file->pid)
+        memcpy(stat->name, file->name, sizeof file->name);
+    return true;
+}
+
+/* 0 unless a C library's descriptor, which starts with its own address, has a likely id there. */
+static pid_t read_own_tid(const struct core_target *core, const struct core_thread *thread,
+                          unsigned offset)
+{
+    enum { TID_LIMIT = 1 << 22 };
+    uint64_t self = 0;
+    pid_t tid = 0;
+    core_file_read(&core->file, thread->thread_pointer, &self,
+                   machine_info(core->file.machine)->word_size);
+    if (self && self == thread->thread_pointer)
+        core_file_read(&core->file, self + offset, &tid, sizeof tid);
+    return tid > 0 && tid <= TID_LIMIT ? tid : 0;
+}
+
+/* The kernel writes the ids that a process knows, but gcore those of its own pid namespace. */
+static unsigned find_inner_tid_offset(const struct core_target *core)
+{
+    const struct core_layout *layout = arch_core_layout(core->file.machine);
+    unsigned found = 0;
+    for (size_t i = 0; i < COUNT_OF(layout->tid_offsets); i++) {
+        bool all_have_one = true;
+        ARRAY_FOR_EACH(thread, &core->file.threads) {
+            pid_t own = read_own_tid(core, thread, layout->tid_offsets[i]);
+            if (own == thread->tid)
+                return 0;
+            all_have_one &= own != 0;
+        }
+        if (all_have_one && !found)
+            found = layout->tid_offsets[i];
+    }
+    return found;
+}
+
+static pid_t inner_tid(const struct core_target *core, pid_t tid)
+{
+    const struct core_thread *thread = core_file_thread(&core->file, tid);
+    return thread && core->inner_tid_offset ? read_own_tid(core, thread, core->inner_tid_offset)
+                                            : tid;
+}
+
+static bool read_status(const struct target *target, pid_t tid, struct thread_status *status)
+{
+    const struct core_target *core = core_of(target);
+    *status = (struct thread_status){.pid = target->pid,
+                                     .inner_pid = inner_tid(core, target->pid),
+                                     .inner_tid = inner_tid(core, tid)};
+    return core_file_thread(&core->file, tid);
+}
+
+static bool read_run_mark(const struct target *target, pid_t tid, struct run_mark *mark)
+{
+    *mark = (struct run_mark){.run_count = 1};
+    return core_file_thread(&core_of(target)->file, tid);
+}
+
+static bool read_maps(const struct target *target, struct buffer *text)
+{
+    text->length = 0;
+    ARRAY_FOR_EACH(mapping, &core_of(target)->mappings) {
+        mapping_format(mapping, text);
+        buffer_append_char(text, '\n');
+    }
+    return true;
+}
+
+static enum listing_outcome query_mappings(const struct target *target, struct mapping_query wanted,
+                                           struct listing *listing)
+{
+    const struct core_target *core = core_of(target);
+    for (size_t i = first_after(core, wanted.start);
+         i < core->mappings.count && core->mappings.items[i].start < wanted.end && wanted.limit;
+         i++) {
+        if (mapping_query_selects(wanted, &core->mappings.items[i])) {
+            listing_add(listing, core->mappings.items[i]);
+            wanted.limit--;
+        }
+    }
+    return LISTING_DONE;
+}
+
+static bool still_maps(const struct target *target, const struct mapping *mapping)
+{
+    (void)target, (void)mapping;
+    return true;
+}
+
+static struct module *open_module(const struct target *target, struct module_search *search)
+{
+    const struct core_binary *binary = core_target_binary(core_of(target), search->mapping);
+    if (!binary || !binary->image)
+        return NULL;
+    const char *path = image_info(binary->image)->name;
+    struct module *module = locate_open(search, file_place_in_root(binary->root, path));
+    search->build_id = (struct bytes){binary->id, binary->id_size};
+    return binary->id_size ? locate_if_mapped(search, module) : locate_with_bias(search, module);
+}
+
+/* Whatever is now in the place of a file such as the perf map is not the process's. */
+static int open_root(const struct target *target)
+{
+    (void)target;
+    return -1;
+}
+
+static void destroy(struct target *target)
+{
+    struct core_target *core = (struct core_target *)target;
+    ARRAY_DEINIT(&core->mappings);
+    core_binaries_deinit(&core->binaries);
+    core_file_deinit(&core->file);
+    cleanup_fd(&core->sysroot);
+    free(core);
+}
+
+static struct mapping with_permissions(struct mapping mapping, uint32_t flags)
+{
+    mapping.readable = flags & PF_R;
+    mapping.writable = flags & PF_W;
+    mapping.executable = flags & PF_X;
+    return mapping;
+}
+
+static struct mapping mapping_of_file(struct core_target *core, size_t index)
+{
+    struct mapping mapping = core->file.files.items[index];
+    mapping.inode = core->binaries.of_file[index] + 1;
+    const struct core_binary *binary = core_target_binary(core, &mapping);
+    const struct core_segment *segment = core_file_segment(&core->file, mapping.start);
+    uint32_t likely = PF_R | (core_binary_has_code_at(binary, mapping.offset) ? PF_X : 0);
+    mapping = with_permissions(mapping, segment ? segment->flags : likely);
+    /* A core does not say. Taking it for private would make another process's lock an abandoned
+     * one. */
+    mapping.shared = !binary->image && !binary->headers.segments.count && !mapping.executable;
+    mapping.path = binary->path;
+    return mapping;
+}
+
+static void list_all_mappings(struct core_target *core)
+{
+    const struct core_file *file = &core->file;
+    size_t next_file = 0;
+    uint64_t covered = 0;
+    ARRAY_FOR_EACH(segment, &file->segments) {
+        for (; next_file < file->files.count && file->files.items[next_file].start < segment->end;
+             next_file++) {
+            ARRAY_PUSH(&core->mappings, mapping_of_file(core, next_file));
+            covered = file->files.items[next_file].end;
+        }
+        struct mapping anonymous = {.start = MAX(segment->start, covered),
+                                    .end = segment->end,
+                                    .path = segment->start == file->vdso ? "[vdso]" : ""};
+        if (anonymous.start < anonymous.end)
+            ARRAY_PUSH(&core->mappings, with_permissions(anonymous, segment->flags));
+    }
+    for (; next_file < file->files.count; next_file++)
+        ARRAY_PUSH(&core->mappings, mapping_of_file(core, next_file));
+}
+
+/* From here on the program is known by that path, so that a report finds it and its debug file. */
+static struct error *use_executable(struct core_target *core, const char *path)
+{
+    struct core_binary *program = core->binaries.program;
+    CLEANUP_FREE char *real = realpath(path, NULL);
+    if (!real)
+        return error_from_errno(errno, "--exe %s", path);
+    if (!program)
+        return error_create(
+            "--exe is of no use: the core does not say where the program was mapped");
+    if (!core_binary_try(program, &core->file, -1, real))
+        return error_create("--exe %s", program->rejection ? program->rejection : path);
+    program->path = arena_strdup(&core->file.paths, real);
+    return NULL;
+}
+
+static struct error *find_binaries(struct core_target *core, const struct core_request *request)
+{
+    if (request->sysroot) {
+        core->sysroot = open(request->sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (core->sysroot < 0)
+            return error_from_errno(errno, "--sysroot %s", request->sysroot);
+    }
+    if (request->executable)
+        TRY(use_executable(core, request->executable));
+    ARRAY_FOR_EACH(binary, &core->binaries.list) {
+        if (!binary->image && binary->may_be_code)
+            core_binary_find(binary, &core->file,
+                             (struct binary_places){core->sysroot, request->store});
+    }
+    if (request->fetch)
+        request->fetch(&core->binaries, &core->file);
+    /* Under its path, a report would take on trust the very file that was refused. */
+    ARRAY_FOR_EACH(binary, &core->binaries.list) {
+        if (binary->image || binary->build_id ||
+            !(binary->code.count || binary->headers.segments.count))
+            continue;
+        CLEANUP_FREE char *name = mem_format("[%s]", text_base_name(binary->path));
+        binary->path = arena_strdup(&core->file.paths, name);
+    }
+    return NULL;
+}
+
+struct error *core_target_open(int fd, const struct core_request *request, struct core_target **out)
+{
+    static const struct target_ops ops = {
+        .read_memory = read_memory,
+        .is_current = is_current,
+        .list_threads = list_threads,
+        .read_position = read_position,
+        .read_stat = read_stat,
+        .read_status = read_status,
+        .read_run_mark = read_run_mark,
+        .read_maps = read_maps,
+        .query_mappings = query_mappings,
+        .still_maps = still_maps,
+        .open_module = open_module,
+        .open_root = open_root,
+        .destroy = destroy,
+    };
+    struct core_target *core = mem_alloc(sizeof *core);
+    *core = (struct core_target){.target = {.ops = &ops, .is_one_instant = true, .references = 1},
+                                 .sysroot = -1};
+    DESTROY(target) struct target *target = &core->target;
+    TRY(core_file_init(&core->file, fd));
+    target->pid = core->file.pid;
+    target->machine = core->file.machine;
+    core_binaries_init(&core->binaries, &core->file);
+    TRY(find_binaries(core, request));
+    list_all_mappings(core);
+    core->inner_tid_offset = find_inner_tid_offset(core);
+    *out = (struct core_target *)TAKE(target);
+    return NULL;
+}
