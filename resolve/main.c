@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "resolve/command/live_process.h"
 #include "resolve/command/settings.h"
+#include "resolve/image/store.h"
 
 #include <inttypes.h>
 
@@ -165,6 +166,22 @@ static struct error *answer_input(struct resolve_run *session)
     }
 }
 
+static struct error *find_binaries(struct resolve_run *session)
+{
+    for (size_t i = 0; i < session->settings->address_count; i++) {
+        const char *id = session->settings->addresses[i];
+        if (!build_id_is_valid(id))
+            return error_usage("'%s' is not a build-id in lower-case hexadecimal", id);
+        CLEANUP_FREE char *name = mem_format("[%s]", id);
+        const char *path =
+            module_status(resolver_module(session->resolver,
+                                          &(struct module_identity){.path = name, .build_id = id}))
+                ->binary_path;
+        buffer_printf(&session->answers.text, "%s\n", path ? path : "");
+    }
+    return flush_answers(session);
+}
+
 static struct error *run(int argc, char **argv)
 {
     CLEANUP(resolve_settings_deinit) struct resolve_settings settings = {0};
@@ -173,6 +190,8 @@ static struct error *run(int argc, char **argv)
     struct resolve_run session = {.settings = &settings,
                                   .resolver = resolver_create(&settings.search),
                                   .answers.style = settings.style};
+    if (settings.finds_binaries)
+        return find_binaries(&session);
     if (settings.pid) {
         TRY(live_process_create(session.resolver, settings.pid, &session.process));
         session.word_size = live_process_word_size(session.process);

@@ -41,6 +41,8 @@ static void collect_threads(struct hang *hang, const struct profile *profile)
         if (has_sample(&profile->threads.items[i]) && profile->threads.items[i].selected)
             recording = profile_process_of(profile, i)->recording;
     }
+    if (recording < profile->recordings.count && profile->recordings.items[recording].is_core)
+        hang->core = &profile->recordings.items[recording].core;
     hang->ended = true;
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
@@ -89,7 +91,7 @@ static void describe_thread(struct hang *hang, const struct profile *profile,
     } else if (last->woken) {
         since = end;
     }
-    thread->still = end > since && since > 0 ? end - since : 0;
+    thread->still = end > since && since > 0 && !hang->core ? end - since : 0;
     if (!thread->waits)
         return;
     hang_refine_wait(profile, &last->activity, &thread->wait);
@@ -149,7 +151,7 @@ static enum verdict judge_thread(const struct hang *hang, const struct profile *
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     char state = sampled->last.activity.state;
-    bool stuck = is_stuck(profile, thread);
+    bool stuck = hang->core || is_stuck(profile, thread);
     if (state == 'T' || (state == 't' && stuck))
         return VERDICT_STOPPED;
     /* In a program that has ended, a long computation or a long wait for a child is no symptom. */
@@ -466,9 +468,11 @@ static enum verdict judge_all(const struct hang *hang, const struct profile *pro
 static unsigned group_rank(const struct hang *hang, const struct hang_group *group)
 {
     const struct hang_thread *first = &hang->threads.items[group->threads.items[0]];
+    if (first == hang->crashed)
+        return 0;
     if (first->behind && group->verdict >= VERDICT_BLOCKED)
-        return 2 * VERDICT_BLOCKED - 1;
-    return 2 * (unsigned)group->verdict - (first->own_lock != NULL);
+        return 2 * VERDICT_BLOCKED;
+    return 2 * (unsigned)group->verdict + (first->own_lock == NULL);
 }
 
 static int compare_groups(const void *left_pointer, const void *right_pointer, void *hang)
@@ -488,9 +492,9 @@ static void group_threads(struct hang *hang, const struct profile *profile)
         const struct hang_thread *thread = &hang->threads.items[i];
         const struct profile_activity *activity =
             &profile->threads.items[thread->thread].last.activity;
-        uint32_t key[] = {activity->stack, (uint8_t)activity->state, thread->verdict,
-                          thread->behind && thread->root == PROFILE_NONE &&
-                              thread->verdict != VERDICT_DEADLOCK};
+        uint32_t key[] = {
+            activity->stack, (uint8_t)activity->state, thread->verdict, thread == hang->crashed,
+            thread->behind && thread->root == PROFILE_NONE && thread->verdict != VERDICT_DEADLOCK};
         bool added;
         uint32_t group = intern(&keys, key, sizeof key, &added);
         if (added)
@@ -536,6 +540,9 @@ void hang_init(struct hang *hang, const struct profile *profile)
     find_roots(hang);
     hang->verdict = judge_all(hang, profile);
     ARRAY_FOR_EACH(thread, &hang->threads) {
+        if (hang->core && hang->core->crashed &&
+            profile->threads.items[thread->thread].tid == hang->core->tid)
+            hang->crashed = thread;
         if (thread->waits && thread->verdict == VERDICT_IDLE)
             thread->own_lock = hang_own_lock_function(
                 profile, profile->threads.items[thread->thread].last.activity.stack);

@@ -59,7 +59,11 @@ struct hang {
     cycles;                 /* proven; each thread waits for the next, the last for the first */
     struct hang_list roots; /* where chains end outside a cycle, the longest queue first */
     ARRAY(struct hang_group) groups; /* the suspicious first, idle pools last */
-    bool has_evidence;               /* the recording has wait records */
+    /* NULL unless the threads are a core's. Then nothing is known to have lasted: a wait is judged
+     * as if it had, and a running thread is at work. */
+    const struct core_record *core;
+    const struct hang_thread *crashed; /* NULL for none */
+    bool has_evidence;                 /* the recording has wait records */
     bool ended; /* the targets have ended, and this is how they were last seen */
     struct arena storage;
 };

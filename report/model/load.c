@@ -6,6 +6,7 @@
 #include "report/import/exec_filter.h"
 #include "report/import/import.h"
 
+#include <elf.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -81,9 +82,14 @@ static struct error *describe_unknown(const struct import_source *source, size_t
     const char *name = source->lines ? lines_name(source->lines) : source->paths[0];
     if (source->is_directory)
         return error_create("%s: a folder with no LTTng trace and no strace logs in it", name);
-    if (text_starts_with(source->head, "\177ELF"))
-        return error_create("%s: a program or a core file, not a recording; psample makes one",
-                            name);
+    Elf32_Ehdr header = {0}; /* its type is in the same place in 64 bits */
+    memcpy(&header, source->head, head_size < sizeof header ? head_size : sizeof header);
+    if (text_starts_with(source->head, ELFMAG) && header.e_type == ET_CORE)
+        return error_create("%s: a core file, not a recording; run: psample --dump --core %s (-o "
+                            "core.smp saves one)",
+                            name, source->paths[0]);
+    if (text_starts_with(source->head, ELFMAG))
+        return error_create("%s: a program, not a recording; psample makes one", name);
     if (text_starts_with(source->head, "PERFILE"))
         return error_create("%s: a file of perf's, which psample-report does not read", name);
     size_t line = 1;

@@ -1,7 +1,10 @@
 #include "report/text/hang.h"
 
 #include "base/text.h"
+#include "format/syscalls.h"
 #include "report/text/values.h"
+
+#include <inttypes.h>
 
 enum { HOLDERS_NAMED = 4 };
 
@@ -155,8 +158,9 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     const struct profile_activity *activity = &profile->threads.items[thread->thread].last.activity;
     const struct wait_record *wait = &thread->wait;
     if (!thread->waits) {
-        buffer_append_string(out, activity->state == 'T'   ? "is stopped by a signal"
-                                  : activity->state == 't' ? "is stopped by a debugger or tracer"
+        buffer_append_string(out, activity->state == 'T'    ? "is stopped by a signal"
+                                  : activity->state == 't'  ? "is stopped by a debugger or tracer"
+                                  : thread == hang->crashed ? "has crashed"
                                   : thread->verdict == VERDICT_SPINNING ? "spins"
                                                                         : "runs");
         return;
@@ -193,7 +197,7 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
             break;
         }
         buffer_printf(out, "waits in %s", wait_kind_name(wait->kind));
-        if (wait->time)
+        if (wait->time && (wait->member_count || wait->unseen != UNSEEN_HOST))
             buffer_printf(out, " on %u descriptor%s", wait->member_count,
                           plural(wait->member_count));
         break;
@@ -366,6 +370,47 @@ static void progress_headline(const struct hang *hang, const struct profile *pro
     buffer_printf(out, " %s run without a pause", busy == 1 ? "has" : "have");
 }
 
+void hang_describe_signal(const struct hang *hang, struct buffer *out)
+{
+    const struct core_record *core = hang->core;
+    const char *name = signal_name(core->signal);
+    bool is_raised = core->crashed && core->sender;
+    buffer_printf(out, "thread %d %s ", core->tid, is_raised ? "raised" : "took");
+    if (name)
+        buffer_append_string(out, name);
+    else
+        buffer_printf(out, "signal %d", core->signal);
+    if (core->has_address)
+        buffer_printf(out, " on address 0x%" PRIx64, core->address);
+    if (core->sender && !is_raised)
+        buffer_printf(out, " from process %d", core->sender);
+}
+
+char *hang_crash_headline(const struct hang *hang, const struct profile *profile)
+{
+    struct buffer headline = {0};
+    hang_describe_signal(hang, &headline);
+    append_place(profile, hang->crashed, &headline);
+    return buffer_take(&headline);
+}
+
+/* Work or a spin, rest or a wait for an answer that never comes: only time would tell. */
+static void instant_headline(const struct hang *hang, const struct profile *profile,
+                             struct buffer *out)
+{
+    const struct hang_thread *first = NULL;
+    size_t running = count_with(hang, profile, VERDICT_PROGRESS, &first),
+           count = hang->threads.count;
+    if (running)
+        buffer_printf(out,
+                      "%zu of %zu thread%s %s running; one instant cannot tell work from a spin",
+                      running, count, plural(count), running == 1 ? "was" : "were");
+    else
+        buffer_printf(out, "all %zu threads were waiting, and none is known to have been held up",
+                      count);
+    append_own_locks(hang, out);
+}
+
 static void append_headline(const struct hang *hang, const struct profile *profile,
                             struct buffer *out)
 {
@@ -373,6 +418,10 @@ static void append_headline(const struct hang *hang, const struct profile *profi
     size_t count = count_with(hang, profile, hang->verdict, &first);
     if (hang->verdict == VERDICT_DEADLOCK) {
         deadlock_headline(hang, profile, out);
+    } else if (hang->core && (hang->verdict == VERDICT_PROGRESS ||
+                              (hang->verdict == VERDICT_IDLE && hang->threads.count > 1 &&
+                               !hang_is_closed(hang)))) {
+        instant_headline(hang, profile, out);
     } else if (hang->verdict == VERDICT_IDLE) {
         idle_headline(hang, profile, out);
     } else if (hang->verdict == VERDICT_PROGRESS) {
@@ -402,7 +451,16 @@ static void append_headline(const struct hang *hang, const struct profile *profi
 
 char *hang_headline(const struct hang *hang, const struct profile *profile)
 {
+    if (hang->crashed && !verdict_is_hang(hang->verdict))
+        return hang_crash_headline(hang, profile);
     struct buffer headline = {0};
     append_headline(hang, profile, &headline);
     return buffer_take(&headline);
+}
+
+bool hang_note_is_of_core(const struct profile_note *note)
+{
+    return note->text && (strcmp(note->topic, NOTE_CORE_CUT) == 0 ||
+                          strcmp(note->topic, NOTE_CORE_BINARIES) == 0 ||
+                          strcmp(note->topic, NOTE_CORE_UNVERIFIED) == 0);
 }

@@ -20,3 +20,10 @@ void hang_name_object(const struct hang_thread *thread, struct buffer *out);
 
 /* The processes that a search for holders could not cover; NULL if there are none. */
 const char *hang_describe_unseen(const struct hang *hang);
+
+/* For a core that a signal made. Appends "thread 102 took SIGSEGV on address 0x8". */
+void hang_describe_signal(const struct hang *hang, struct buffer *out);
+/* The same with the place, for one that has a crashed thread, as a new string. */
+char *hang_crash_headline(const struct hang *hang, const struct profile *profile);
+/* Whether the note says what a core lacks. */
+bool hang_note_is_of_core(const struct profile_note *note);

@@ -9,6 +9,7 @@ enum {
     OPTION_SECTION,
     OPTION_PID,
     OPTION_CALL_SITE,
+    OPTION_FIND_BINARY,
     OPTION_ADDRESSES,
     OPTION_FUNCTIONS,
     OPTION_INLINES,
@@ -28,6 +29,7 @@ static const struct option_spec specs[] = {
     {"section", 'j', "NAME", "offsets into this section of it", OPTION_SECTION},
     {"pid", 0, "PID", "addresses in this running process", OPTION_PID},
     {"call-site", 0, NULL, "return addresses: answer for the call before each", OPTION_CALL_SITE},
+    {"find-binary", 0, NULL, "build-ids: print the path of the binary of each", OPTION_FIND_BINARY},
     {NULL, 0, NULL, "What to print", 0},
     {"addresses", 'a', NULL, "the address", OPTION_ADDRESSES},
     {"functions", 'f', NULL, "the function", OPTION_FUNCTIONS},
@@ -88,6 +90,9 @@ static struct error *apply(void *context, int id, const char *argument)
         TRY(option_integer(argument, 1, INT32_MAX, &pid));
         settings->pid = (pid_t)pid;
         return NULL;
+    case OPTION_FIND_BINARY:
+        settings->finds_binaries = true;
+        return NULL;
     case OPTION_CALL_SITE:
         settings->call_site = true;
         return NULL;
@@ -124,6 +129,8 @@ struct error *resolve_settings_parse(struct resolve_settings *settings, int argc
     TRY(options_parse(&command_line, argc, argv, settings, &first));
     if (settings->pid && (settings->file || settings->section))
         return error_usage("--pid cannot be used with -e or -j");
+    if (settings->finds_binaries && (settings->pid || settings->file || first == argc))
+        return error_usage("--find-binary takes build-ids, and neither -e nor --pid");
     settings->addresses = argv + first;
     settings->address_count = (size_t)(argc - first);
     settings->search.debug_directories = settings->debug_directories.items;

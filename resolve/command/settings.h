@@ -8,7 +8,7 @@
 struct resolve_settings {
     const char *file, *section;
     pid_t pid;
-    bool call_site;
+    bool call_site, finds_binaries;
     struct answer_style style;
     struct resolver_settings search;
     ARRAY(const char *) debug_directories;

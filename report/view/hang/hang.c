@@ -32,9 +32,13 @@ static size_t print_scope(const struct view_context *context, const struct hang 
         if (others)
             fprintf(context->out, " and %zu more process%s", others, others == 1 ? "" : "es");
     }
-    fprintf(context->out, ", watched for %s until %s%s\n",
-            format_duration(profile->end - profile->begin).text, format_date(profile->end).text,
-            view_style(context, STYLE_PLAIN));
+    if (hang->core)
+        fputs(", from a core file", context->out);
+    else
+        fprintf(context->out, ", watched for %s until %s",
+                format_duration(profile->end - profile->begin).text,
+                format_date(profile->end).text);
+    fprintf(context->out, "%s\n", view_style(context, STYLE_PLAIN));
     return processes.entries.count;
 }
 
@@ -49,10 +53,16 @@ static void print_names(const struct view_context *context, const struct hang *h
     };
     size_t count = group->threads.count;
     bool holds_up = member(hang, group, 0)->behind && !verdict_is_hang(group->verdict);
+    bool crashed = member(hang, group, 0) == hang->crashed;
+    const char *state = crashed                                        ? "crashed"
+                        : holds_up                                     ? "holding up others"
+                        : hang->core && group->verdict == VERDICT_IDLE ? "waiting"
+                                                                       : states[group->verdict];
+    enum verdict shown_as = crashed    ? VERDICT_DEADLOCK
+                            : holds_up ? VERDICT_BLOCKED
+                                       : group->verdict;
     fprintf(context->out, "\n%s%zu thread%s %s%s%s:", view_style(context, STYLE_BOLD), count,
-            plural(count),
-            view_style(context, verdict_style(holds_up ? VERDICT_BLOCKED : group->verdict)),
-            holds_up ? "holding up others" : states[group->verdict],
+            plural(count), view_style(context, verdict_style(shown_as)), state,
             view_style(context, STYLE_PLAIN));
     for (size_t i = 0; i < count && i < THREADS_NAMED; i++) {
         const struct profile_thread *thread =
@@ -99,7 +109,7 @@ static void print_state(const struct view_context *context, const struct hang *h
     CLEANUP(buffer_deinit) struct buffer text = {0};
     buffer_printf(&text, "  state %c%s%s", activity->state, activity->syscall ? " in " : "",
                   activity->syscall ? activity->syscall : "");
-    if (!activity_is_running(activity) || group->verdict == VERDICT_SPINNING) {
+    if (!hang->core && (!activity_is_running(activity) || group->verdict == VERDICT_SPINNING)) {
         buffer_printf(&text, ", %s for %s",
                       activity_is_running(activity) ? "in this loop" : "not seen to move",
                       format_duration(least).text);

@@ -1,6 +1,7 @@
 #include "report/view/hang/json.h"
 
 #include "base/clock.h"
+#include "format/syscalls.h"
 #include "report/text/json.h"
 #include "report/view/view.h"
 
@@ -94,7 +95,10 @@ static void write_thread(struct hang_writer *writer, const struct hang_thread *t
     json_string(json, "syscall", activity->syscall);
     json_string(json, "verdict", verdict_name(thread->verdict));
     json_bool(json, "related", process->related);
-    json_time(json, "still_seconds", thread->still, NS_PER_SECOND);
+    if (writer->hang->core)
+        json_null(json, "still_seconds");
+    else
+        json_time(json, "still_seconds", thread->still, NS_PER_SECOND);
     if (thread->waits)
         write_wait(json, thread);
     else
@@ -102,6 +106,29 @@ static void write_thread(struct hang_writer *writer, const struct hang_thread *t
     json_stack(json, "frames", writer->profile, activity->stack);
     json_string(json, "stack_end",
                 stack_end_name(writer->profile->stacks.items[activity->stack].end));
+    json_end_object(json);
+}
+
+static void write_core(struct json *json, const struct core_record *core,
+                       const struct profile *profile)
+{
+    json_begin_object(json, "core");
+    json_bool(json, "crashed", core->crashed);
+    json_string(json, "signal", core->signal ? signal_name(core->signal) : NULL);
+    if (core->signal)
+        json_integer(json, "tid", core->tid);
+    if (core->sender)
+        json_integer(json, "sender", core->sender);
+    if (core->has_address) {
+        CLEANUP_FREE char *address = mem_format("0x%" PRIx64, core->address);
+        json_string(json, "address", address);
+    }
+    json_begin_object(json, "notes");
+    ARRAY_FOR_EACH(note, &profile->notes) {
+        if (hang_note_is_of_core(note))
+            json_string(json, note->topic, note->text);
+    }
+    json_end_object(json);
     json_end_object(json);
 }
 
@@ -113,6 +140,8 @@ void hang_print_json(FILE *out, const struct hang *hang, const struct profile *p
     json_string(json, "verdict", verdict_name(hang->verdict));
     CLEANUP_FREE char *headline = hang_headline(hang, profile);
     json_string(json, "headline", headline);
+    if (hang->core)
+        write_core(json, hang->core, profile);
     json_begin_array(json, "cycles");
     ARRAY_FOR_EACH(cycle, &hang->cycles)
         write_tids(&writer, NULL, cycle);

@@ -194,6 +194,41 @@ static void print_root(const struct printer *printer, uint32_t index)
     print_queues(printer, index);
 }
 
+static void print_core_remarks(const struct printer *printer)
+{
+    const struct hang *hang = printer->hang;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    fputc('\n', printer->out);
+    if (hang->core->signal && !hang->crashed) {
+        buffer_append_string(&text, "The core was made when ");
+        hang_describe_signal(hang, &text);
+        buffer_append_char(&text, '.');
+        print_line(printer, 0, STYLE_PLAIN, &text);
+    }
+    fputs("A core is one instant. It holds no durations, descriptors, thread names or other "
+          "processes.\n",
+          printer->out);
+    if (hang->verdict == VERDICT_BLOCKED)
+        fputs("So this may be a hang, or a wait that was about to end.\n", printer->out);
+    ARRAY_FOR_EACH(note, &printer->profile->notes) {
+        if (!hang_note_is_of_core(note))
+            continue;
+        buffer_append_string(&text, note->text);
+        print_line(printer, 0, STYLE_YELLOW, &text);
+    }
+}
+
+static void print_crash(const struct printer *printer)
+{
+    const struct hang *hang = printer->hang;
+    fprintf(printer->out, "%s%sCrash:%s ", view_style(printer->context, STYLE_BOLD),
+            view_style(printer->context, STYLE_RED), view_style(printer->context, STYLE_PLAIN));
+    CLEANUP_FREE char *headline = hang_crash_headline(hang, printer->profile);
+    print_text(printer->out, headline);
+    fputs(".\n\n", printer->out);
+    print_thread(printer, (uint32_t)(hang->crashed - hang->threads.items));
+}
+
 static void print_remarks(const struct printer *printer)
 {
     const struct hang *hang = printer->hang;
@@ -205,6 +240,10 @@ static void print_remarks(const struct printer *printer)
               "has work to do, this is a lost wake-up, or a deadlock on locks that record no "
               "owner.\n",
               printer->out);
+    if (hang->core) {
+        print_core_remarks(printer);
+        return;
+    }
     bool any_waits = false, any_busy = false;
     ARRAY_FOR_EACH(thread, &hang->threads) {
         any_waits |= thread->waits;
@@ -243,8 +282,19 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
         [VERDICT_PROGRESS] = "Making progress", [VERDICT_IDLE] = "Idle",
     };
     const struct printer printer = {context, context->profile, hang, context->out};
+    if (hang->crashed) {
+        print_crash(&printer);
+        if (!verdict_is_hang(hang->verdict)) {
+            print_core_remarks(&printer);
+            return;
+        }
+        fputc('\n', printer.out);
+    }
+    const char *title = !hang->core || verdict_is_hang(hang->verdict) ? titles[hang->verdict]
+                        : hang->verdict == VERDICT_IDLE               ? "Waiting"
+                                                                      : "Running";
     fprintf(printer.out, "%s%s%s:%s ", view_style(context, STYLE_BOLD),
-            view_style(context, verdict_style(hang->verdict)), titles[hang->verdict],
+            view_style(context, verdict_style(hang->verdict)), title,
             view_style(context, STYLE_PLAIN));
     CLEANUP_FREE char *headline = hang_headline(hang, context->profile);
     print_text(printer.out, headline);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sampler/arch/core_layout.h"
+#include "sampler/common/syscall_row.h"
 #include "sampler/target/space/listing.h"
 #include "sampler/target/space/locate.h"
 
@@ -79,7 +80,19 @@ int32_t core_thread_syscall(const struct core_target *core, const struct core_th
     return number < 0 ? NO_SYSCALL : number;
 }
 
-/* The dump ends every wait, and leaves as its result EINTR or a request for a restart. */
+static bool is_short_write(const struct core_target *core, const struct core_thread *thread)
+{
+    const struct machine_info *machine = machine_info(core->file.machine);
+    const struct syscall_row *row =
+        syscall_row_of(core->file.machine, core_thread_syscall(core, thread));
+    const uint64_t *value = thread->registers.value;
+    return row->reaction == SENDS && row->size_form == SIZE_PLAIN && row->size_argument &&
+           value[machine->syscall_result] &&
+           value[machine->syscall_result] < value[machine->syscall_arguments[row->size_argument]];
+}
+
+/* The dump ends every wait. It leaves as the result EINTR, a request for a restart, or the count of
+ * what a write had done. */
 static bool was_blocked(const struct core_target *core, const struct core_thread *thread)
 {
     enum { FIRST_RESTART = 512, LAST_RESTART = 516 };
@@ -88,7 +101,8 @@ static bool was_blocked(const struct core_target *core, const struct core_thread
     if (machine->word_size == sizeof(uint32_t))
         failure = (uint32_t)failure;
     return core_thread_syscall(core, thread) != NO_SYSCALL &&
-           (failure == EINTR || (failure >= FIRST_RESTART && failure <= LAST_RESTART));
+           (failure == EINTR || (failure >= FIRST_RESTART && failure <= LAST_RESTART) ||
+            is_short_write(core, thread));
 }
 
 static bool read_position(const struct target *target, pid_t tid, struct thread_position *position)
