@@ -81,6 +81,12 @@ enum reaction {
     MULTIPLEXES, /* i386's socketcall */
 };
 
+static inline bool reaction_is_always_safe(enum reaction reaction)
+{
+    return reaction == UNHARMED || reaction == FAILS ||
+           (reaction >= RESTARTS && reaction <= WAITS_ON_FUTEX);
+}
+
 enum size_form { SIZE_PLAIN, SIZE_VECTOR, SIZE_MESSAGE };
 
 struct syscall_row {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "format/syscalls.h"
+#include "sampler/common/syscall_row.h"
 #include "sampler/rounds/targets.h"
 
 #include <sys/param.h>
@@ -96,10 +97,16 @@ void stop_policy_note_stop_in_call(struct stop_policy *policy)
     policy->visited_until = policy->stops + VISITS_AFTER_CALL;
 }
 
-/* Reading the kernel's stack is slow, and we may have lost the CPU meanwhile. */
+/* A call that is safe whatever its arguments counts as none. Reading the kernel's stack is slow,
+ * and we may have lost the CPU meanwhile. */
 static enum kernel_position locate_in_kernel(struct target_thread *thread)
 {
-    enum kernel_position position = proc_read_kernel_position(thread->process->handle, thread->tid);
+    char call[CALL_NAME_SIZE];
+    enum kernel_position position =
+        proc_read_kernel_position(thread->process->handle, thread->tid, call);
+    if (position == KERNEL_POSITION_IN_CALL &&
+        reaction_is_always_safe(syscall_row_named(call)->reaction))
+        position = KERNEL_POSITION_OUTSIDE_CALLS;
     struct run_mark mark;
     return kept_files_run_mark(&thread->files, &mark) && run_mark_unchanged(&thread->mark, &mark)
                ? position
@@ -224,13 +231,20 @@ bool targets_retry_with_stop(struct engine_sink *sink, const struct snapshot *sn
 {
     struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
-    if (!thread || !is_read_by_perf(targets, thread) || thread->policy.fit != FIT_ASSUMED ||
+    if (!thread || !is_read_by_perf(targets, thread) || needs_stop(targets, thread) ||
         !snapshot->copy_count)
         return false;
-    uint64_t anchor = thread->plan.anchor;
-    if (anchor ? anchor - snapshot->copies[0].address <= snapshot->copies[0].size : !copy_is_full)
+    const struct stack_copy *copy = snapshot->copies;
+    uint64_t anchor = thread->plan.anchor, interrupted_sp;
+    if (anchor && anchor - copy->address <= copy->size)
         return false;
-    thread->policy.fit = FIT_DOUBTED;
+    if (arch_of(snapshot->machine)
+            ->interrupted_sp(snapshot->machine, copy, copy->address, &interrupted_sp))
+        thread->policy.fit = FIT_NEVER;
+    else if (thread->policy.fit == FIT_ASSUMED && (anchor || copy_is_full))
+        thread->policy.fit = FIT_DOUBTED;
+    else
+        return false;
     return retry(targets, thread);
 }
 

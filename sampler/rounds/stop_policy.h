@@ -1,8 +1,8 @@
 /* Which running threads are interrupted.
  *
  * Where perf events are allowed, only those whose stack a perf event cannot copy, and only when
- * they are seen to be outside any syscall. With ptrace alone, any, until a stop may have cut a call
- * short; from then on only those threads of the process that compute. Never a thread that was
+ * they are seen to be outside any unsafe call. With ptrace alone, any, until a stop may have cut a
+ * call short; from then on only those threads of the process that compute. Never a thread that was
  * lately seen in a call that is unsafe. */
 #pragma once
 

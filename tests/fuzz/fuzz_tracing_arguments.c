@@ -3,13 +3,29 @@
 #include "sampler/engine/trace/syscall/text.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/param.h>
 
 struct fuzzed_call {
     uint16_t number, machine;
     int32_t result;
     uint16_t arguments[SYSCALL_ARGUMENT_COUNT];
 };
+
+struct input_target {
+    struct target target;
+    const uint8_t *data;
+    size_t size;
+};
+
+static size_t read_input(const struct target *target, uint64_t address, void *out, size_t size)
+{
+    const struct input_target *input = (const struct input_target *)target;
+    if (address >= input->size)
+        return 0;
+    size = MIN(size, input->size - address);
+    memcpy(out, input->data + address, size);
+    return size;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -21,9 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size < sizeof call || (!table && syscall_table_create(NULL, &table)))
         return 0;
     memcpy(&call, data, sizeof call);
-    CLEANUP_FD int memory = memfd_create("memory", 0);
-    if (write(memory, data, size) < 0)
-        abort();
+    static const struct target_ops ops = {.read_memory = read_input};
+    struct input_target input = {{.ops = &ops}, data, size};
 
     uint64_t values[SYSCALL_ARGUMENT_COUNT];
     for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
@@ -32,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct syscall_kind *kind = syscall_table_find(table, machine, call.number % 512);
     CLEANUP(descriptor_cache_deinit) struct descriptor_cache descriptors = {0};
     CLEANUP(buffer_deinit) struct buffer out = {0};
-    struct argument argument = {.process = &(struct target){.memory = memory},
+    struct argument argument = {.process = &input.target,
                                 .tid = getpid(),
                                 .word_size = machine_info(machine)->word_size,
                                 .descriptors = &descriptors,

@@ -60,8 +60,15 @@ static void kernel_stacks_tell_whether_a_call_is_under_way(void **state UNUSED)
         {"[<0>] 0xffffffff81000000\n", KERNEL_POSITION_UNKNOWN},
         {"", KERNEL_POSITION_UNKNOWN},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_int_equal(kernel_position_parse(cases[i].text), cases[i].position);
+    char call[CALL_NAME_SIZE];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(kernel_position_parse(cases[i].text, call), cases[i].position);
+        assert_string_equal(call, "");
+    }
+    kernel_position_parse("[<0>] __sys_sendmsg+0x1/0x2\n[<0>] __x64_sys_sendmmsg+0x1/0x2\n"
+                          "[<0>] x64_sys_call+0x1/0x2\n[<0>] do_syscall_64+0x2/0x3\n",
+                          call);
+    assert_string_equal(call, "sendmmsg");
 }
 
 static void the_charge_time_is_exact(void **state UNUSED)

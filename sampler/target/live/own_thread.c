@@ -46,7 +46,8 @@ bool proc_shows_kernel_stacks(void)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     file_read_at(AT_FDCWD, "/proc/thread-self/stack", STACK_TEXT_LIMIT, &text);
-    return kernel_position_parse(buffer_string(&text)) != KERNEL_POSITION_UNKNOWN;
+    return kernel_position_parse(buffer_string(&text), (char[CALL_NAME_SIZE]){0}) !=
+           KERNEL_POSITION_UNKNOWN;
 }
 
 bool cpus_may_stop_ticking(void)

@@ -138,10 +138,17 @@ bool run_mark_parse(const char *text, struct run_mark *mark)
 }
 
 /* The scheduler's own frames are left out, so the first is whoever called it. */
-enum kernel_position kernel_position_parse(const char *text)
+enum kernel_position kernel_position_parse(const char *text, char call[CALL_NAME_SIZE])
 {
     static const char *const interrupt_entries[] = {"] asm_sysvec_", "] asm_common_interrupt",
                                                     "] asm_exc_", "] retint_user"};
+    /* The outermost of __x64_sys_NAME, __se_sys_NAME and the like, below the dispatcher. */
+    call[0] = '\0';
+    for (const char *at = text; (at = strstr(at, "_sys_")); at++) {
+        const char *name = at + strlen("_sys_");
+        if (!text_starts_with(name, "call+"))
+            snprintf(call, CALL_NAME_SIZE, "%.*s", (int)strcspn(name, "+.\n"), name);
+    }
     const char *first_end = strchr(text, '\n');
     if (!first_end || !memchr(text, '+', (size_t)(first_end - text)))
         return KERNEL_POSITION_UNKNOWN;

@@ -33,11 +33,12 @@ bool proc_read_status(const struct target *process, pid_t tid, struct thread_sta
            thread_status_parse(text.data, status);
 }
 
-enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid)
+enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid,
+                                               char call[CALL_NAME_SIZE])
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     proc_read_thread_file(process, tid, "stack", &text);
-    return kernel_position_parse(buffer_string(&text));
+    return kernel_position_parse(buffer_string(&text), call);
 }
 
 uint64_t proc_count_transfers(const struct target *process, pid_t tid)

@@ -11,11 +11,14 @@ enum kernel_position {
     KERNEL_POSITION_OUTSIDE_CALLS, /* interrupted in its own code, or on its way back to it */
 };
 
+enum { CALL_NAME_SIZE = 32 };
+
 bool thread_position_parse(const char *text, struct thread_position *position);
 bool thread_stat_parse(const char *text, struct thread_stat *stat);
 bool thread_status_parse(const char *text, struct thread_status *status);
 bool run_mark_parse(const char *text, struct run_mark *mark);
-enum kernel_position kernel_position_parse(const char *text);
+/* `call` is "" unless the stack names it. */
+enum kernel_position kernel_position_parse(const char *text, char call[CALL_NAME_SIZE]);
 /* From /proc/PID/task/TID/sched: when the scheduler last charged the thread, by its CPU's own
  * clock. A thread that leaves a CPU and the one that takes over get the same time. */
 bool charge_time_parse(const char *text, int64_t *time);
@@ -27,7 +30,8 @@ bool proc_read_status(const struct target *process, pid_t tid, struct thread_sta
 bool proc_read_run_mark(const struct target *process, pid_t tid, struct run_mark *mark);
 bool proc_list_threads(const struct target *process, struct id_array *tids);
 
-enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid);
+enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid,
+                                               char call[CALL_NAME_SIZE]);
 /* Its reads and writes so far, sendfile and copy_file_range among them; 0 when unknown. */
 uint64_t proc_count_transfers(const struct target *process, pid_t tid);
 
