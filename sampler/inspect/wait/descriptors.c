@@ -11,19 +11,6 @@
 
 enum { MEMBERS_LISTED = 16, SET_SIZE_LIMIT = 1 << 20 };
 
-struct socket_facts {
-    const char *protocol;    /* NULL when unknown */
-    struct buffer addresses; /* "10.0.0.1:41000 -> 10.0.0.2:5432"; may be empty */
-    bool has_queues, listening, connected;
-    uint64_t receive_queue, send_queue;
-    uint64_t peer_inode; /* of the other end, if that is on this machine and was asked for */
-};
-
-static void socket_facts_deinit(struct socket_facts *facts)
-{
-    buffer_deinit(&facts->addresses);
-}
-
 static void append_endpoint(struct buffer *out, const struct endpoint *endpoint)
 {
     char text[INET6_ADDRSTRLEN];
@@ -36,67 +23,72 @@ static void append_endpoint(struct buffer *out, const struct endpoint *endpoint)
                       endpoint->port);
 }
 
-static void describe_inet(struct socket_facts *facts, const struct socket_table *table,
-                          uint64_t inode, bool find_peer)
+/* The functions that describe a socket put its addresses in `object`, and return the inode of the
+ * other end, if that is on this machine and was asked for. */
+static uint64_t describe_inet(struct finding *finding, const struct socket_table *table,
+                              uint64_t inode, bool find_peer)
 {
     const struct inet_socket *socket = socket_table_find(table, inode);
     if (!socket)
-        return;
-    facts->has_queues = true;
-    facts->listening = socket->state == TCP_LISTEN;
-    facts->receive_queue = socket->receive_queue;
-    facts->send_queue = socket->state == TCP_LISTEN ? 0 : socket->send_queue;
-    append_endpoint(&facts->addresses, &socket->local);
+        return 0;
+    finding->wait.has_queues = true;
     if (socket->state == TCP_LISTEN)
-        buffer_append_string(&facts->addresses, " (listening)");
+        finding->wait.access = ACCESS_ACCEPT;
+    finding->wait.receive_queue = socket->receive_queue;
+    finding->wait.send_queue = socket->state == TCP_LISTEN ? 0 : socket->send_queue;
+    append_endpoint(&finding->object, &socket->local);
+    if (socket->state == TCP_LISTEN)
+        buffer_append_string(&finding->object, " (listening)");
     if (!socket->remote.port)
-        return;
-    facts->connected = true;
-    buffer_append_string(&facts->addresses, " -> ");
-    append_endpoint(&facts->addresses, &socket->remote);
+        return 0;
+    finding->wait.connected = true;
+    buffer_append_string(&finding->object, " -> ");
+    append_endpoint(&finding->object, &socket->remote);
     if (socket->state == TCP_CLOSE_WAIT)
-        buffer_append_string(&facts->addresses, " (closed by the peer)");
+        buffer_append_string(&finding->object, " (closed by the peer)");
     if (!find_peer)
-        return;
+        return 0;
+    uint64_t peer = 0;
     ARRAY_FOR_EACH(other, &table->sockets) {
         if (memcmp(&other->local, &socket->remote, sizeof other->local) == 0 &&
             memcmp(&other->remote, &socket->local, sizeof other->remote) == 0)
-            facts->peer_inode = other->inode;
+            peer = other->inode;
     }
+    return peer;
 }
 
-static void describe_unix(struct socket_facts *facts, const struct target *process, uint64_t inode)
+static uint64_t describe_unix(struct finding *finding, const struct target *process, uint64_t inode)
 {
     const struct host_view *host = process->ops->host;
     struct unix_socket socket, peer;
     if (!host->read_unix_socket(process, inode, &socket))
-        return;
-    facts->has_queues = true;
-    facts->receive_queue = socket.receive_queue;
-    facts->send_queue = socket.listening ? 0 : socket.send_queue;
-    facts->listening = socket.listening;
-    facts->peer_inode = socket.peer_inode;
+        return 0;
+    finding->wait.has_queues = true;
+    finding->wait.receive_queue = socket.receive_queue;
+    finding->wait.send_queue = socket.listening ? 0 : socket.send_queue;
+    if (socket.listening)
+        finding->wait.access = ACCESS_ACCEPT;
     if (socket.name[0])
-        buffer_printf(&facts->addresses, "%s%s", socket.name,
+        buffer_printf(&finding->object, "%s%s", socket.name,
                       socket.listening ? " (listening)" : "");
     else if (socket.peer_inode && host->read_unix_socket(process, socket.peer_inode, &peer))
-        buffer_append_string(&facts->addresses, peer.name);
+        buffer_append_string(&finding->object, peer.name);
+    return socket.peer_inode;
 }
 
-static void socket_facts_init(struct socket_facts *facts, const struct inquiry *inquiry, int32_t fd,
-                              uint64_t inode, bool find_peer)
+static uint64_t describe_socket(struct finding *finding, const struct inquiry *inquiry, int32_t fd,
+                                uint64_t inode, bool find_peer)
 {
-    const struct target *process = inquiry->target;
-    *facts = (struct socket_facts){.protocol =
-                                       inquiry->host->socket_protocol(process, inquiry->tid, fd)};
-    if (!facts->protocol)
-        return;
-    bool datagrams = strcmp(facts->protocol, "udp") == 0;
-    if (datagrams || strcmp(facts->protocol, "tcp") == 0)
-        describe_inet(facts, host_cache_sockets(inquiry->host_cache, process, datagrams), inode,
-                      find_peer);
-    else if (strcmp(facts->protocol, "unix") == 0)
-        describe_unix(facts, process, inode);
+    const char *protocol = inquiry->host->socket_protocol(inquiry->target, inquiry->tid, fd);
+    if (!protocol)
+        return 0;
+    buffer_append_string(&finding->type, protocol);
+    bool datagrams = strcmp(protocol, "udp") == 0;
+    if (datagrams || strcmp(protocol, "tcp") == 0)
+        return describe_inet(finding,
+                             host_cache_sockets(inquiry->host_cache, inquiry->target, datagrams),
+                             inode, find_peer);
+    return strcmp(protocol, "unix") == 0 ? describe_unix(finding, inquiry->target, inode) : 0;
 }
 
 static bool read_name(const struct inquiry *inquiry, int32_t fd, struct buffer *name)
@@ -139,25 +131,13 @@ static void inquire_pipe(const struct inquiry *inquiry, const char *link)
 static void inquire_socket(const struct inquiry *inquiry, uint64_t inode)
 {
     struct finding *finding = inquiry->finding;
-    CLEANUP(socket_facts_deinit) struct socket_facts facts;
-    socket_facts_init(&facts, inquiry, finding->wait.fd, inode, true);
     finding->wait.kind = WAIT_SOCKET;
     finding->may_change = true;
-    buffer_append_string(&finding->type, facts.protocol ? facts.protocol : "");
-    if (facts.addresses.length) {
-        finding->object.length = 0;
-        buffer_append_string(&finding->object, buffer_string(&facts.addresses));
-    }
-    if (facts.listening)
-        finding->wait.access = ACCESS_ACCEPT;
-    finding->wait.connected = facts.connected;
-    finding->wait.has_queues = facts.has_queues;
-    finding->wait.receive_queue = facts.receive_queue;
-    finding->wait.send_queue = facts.send_queue;
-    if (!facts.peer_inode)
+    uint64_t peer = describe_socket(finding, inquiry, finding->wait.fd, inode, true);
+    if (!peer)
         return;
     char link[48];
-    snprintf(link, sizeof link, "socket:[%" PRIu64 "]", facts.peer_inode);
+    snprintf(link, sizeof link, "socket:[%" PRIu64 "]", peer);
     size_t count;
     const struct open_file *files = inquiry_open_files(inquiry, link, &count);
     for (size_t i = 0; i < count; i++)
@@ -174,7 +154,6 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
     if (!read_name(inquiry, finding->wait.fd, &link))
         return;
     const char *name = buffer_string(&link);
-    buffer_append_string(&finding->object, name);
     uint64_t inode;
     struct file_identity file;
     if (socket_inode(name, &inode))
@@ -182,6 +161,8 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
     else if (inquiry->state != 'D' &&
              inquiry->host->identify_file(inquiry->tid, finding->wait.fd, &file) && file.is_pipe)
         inquire_pipe(inquiry, name);
+    if (!finding->object.length)
+        buffer_append_string(&finding->object, name);
 }
 
 void inquire_descriptor(const struct inquiry *inquiry)
@@ -207,17 +188,17 @@ static void add_member(const struct inquiry *inquiry, int32_t fd)
     if (fd < 0 || finding->wait.member_count++ >= MEMBERS_LISTED)
         return;
     CLEANUP(buffer_deinit) struct buffer link = {0};
-    CLEANUP(socket_facts_deinit) struct socket_facts facts = {0};
+    CLEANUP(finding_deinit) struct finding socket = {0};
     const char *name = read_name(inquiry, fd, &link) ? buffer_string(&link)
                        : inquiry->host               ? "(closed)"
                                                      : "(unknown)";
     uint64_t inode;
     if (socket_inode(name, &inode))
-        socket_facts_init(&facts, inquiry, fd, inode, false);
-    if (facts.addresses.length)
-        name = buffer_string(&facts.addresses);
+        describe_socket(&socket, inquiry, fd, inode, false);
+    if (socket.object.length)
+        name = buffer_string(&socket.object);
     buffer_printf(&finding->members, "%s%d %s%s%.*s", finding->members.length ? "\n" : "", fd,
-                  facts.protocol ? facts.protocol : "", facts.protocol ? " " : "",
+                  buffer_string(&socket.type), socket.type.length ? " " : "",
                   (int)strcspn(name, "\n"), name);
 }
 

@@ -68,12 +68,8 @@ void inquiry_add_process(const struct inquiry *inquiry, pid_t pid)
         if (*holder == pid)
             return;
     }
-    if (finding->holders.count == HOLDER_LIMIT) {
-        finding->only_holders = false;
-        return;
-    }
     struct thread_stat stat;
-    if (!inquiry->host->read_stat_of(pid, &stat)) {
+    if (finding->holders.count == HOLDER_LIMIT || !inquiry->host->read_stat_of(pid, &stat)) {
         finding->only_holders = false;
         return;
     }

@@ -55,7 +55,7 @@ static pid_t find_own_thread(const struct inquiry *inquiry, pid_t inner)
     }
     struct thread_stat stat;
     if (tid && target_read_stat(inquiry->target, tid, &stat))
-        return stat.state == 'Z' || stat.state == 'X' ? 0 : tid;
+        return thread_state_is_dead(stat.state) ? 0 : tid;
     /* A failure to read, as for want of descriptors, must not pass for the owner's end. */
     return target_read_stat(inquiry->target, inquiry->tid, &stat) ? 0 : -1;
 }
@@ -143,10 +143,8 @@ static pid_t find_sharing_thread(const struct inquiry *inquiry, const struct sha
                                  pid_t inner)
 {
     struct finding *finding = inquiry->finding;
-    if (!inquiry_sees_host(inquiry)) {
-        pid_t own = find_own_thread(inquiry, inner);
-        return own ? own : -1;
-    }
+    if (!inquiry_sees_host(inquiry))
+        return find_own_thread(inquiry, inner);
     bool same_ids = !inquiry_in_own_namespace(inquiry);
     enum answer sharing =
         same_ids ? maps_the_same(inquiry->host, inner, &memory->mapping) : ANSWER_NO;
@@ -175,8 +173,10 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
     if (inquiry->tid == inquiry->target->pid ||
         !target_read_stat(inquiry->target, inquiry->target->pid, &stat))
         return false;
+    if (!inquiry->host && stat.forked_without_exec)
+        finding_note_unseen(inquiry->finding, UNSEEN_HOST);
     if (!inquiry->host)
-        return stat.forked_without_exec && !inquiry_sees_host(inquiry);
+        return stat.forked_without_exec;
     return inquiry->host->read_status_of(owner, &status) && status.pid == stat.parent;
 }
 
@@ -215,7 +215,7 @@ static void find_owner(const struct inquiry *inquiry, const struct futex_object 
     finding->only_holders = true;
     pid_t tid = shared ? find_sharing_thread(inquiry, &memory, object->owner)
                        : find_own_thread(inquiry, object->owner);
-    /* A core may not say which of its mappings were shared. */
+    /* The owner may be in another process, whatever a core says of the mapping. */
     if (!tid && object->shared && !inquiry_sees_host(inquiry))
         return;
     struct thread_status status;

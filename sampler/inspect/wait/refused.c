@@ -69,7 +69,7 @@ static bool scan_mapping(struct mutex_search *search, const struct mapping *mapp
     const struct inquiry *inquiry = search->inquiry;
     uint64_t pages = (mapping->end - mapping->start) / search->page_size;
     for (uint64_t first = 0; first < pages; first += PAGES_AT_ONCE) {
-        bool resident[PAGES_AT_ONCE];
+        bool resident[PAGES_AT_ONCE] = {0};
         uint64_t start = mapping->start + first * search->page_size;
         size_t count = pages - first < PAGES_AT_ONCE ? pages - first : PAGES_AT_ONCE;
         search->pages_checked += count;
