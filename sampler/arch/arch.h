@@ -49,6 +49,8 @@ struct arch {
     void (*frame_chain_rule)(enum machine machine, struct rule *rule);
     /* Whether these are the registers of a new thread that has yet to run an instruction. */
     bool (*is_newborn)(enum machine machine, const struct registers *registers);
+    /* False if the registers of a thread in the kernel show that no syscall took it there. */
+    bool (*may_be_in_syscall)(enum machine machine, const struct registers *registers);
     /* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
      * stack pointer that the first signal on it interrupted. Quick enough for a stopped thread. */
     bool (*interrupted_sp)(enum machine machine, const struct stack_copy *copy, uint64_t sp,

@@ -175,11 +175,20 @@ static bool is_newborn(enum machine machine, const struct registers *registers)
            has_own_stack;
 }
 
+/* `syscall` leaves the next pc in rcx, and a restart moves the pc back over it. */
+static bool may_be_in_syscall(enum machine machine, const struct registers *registers)
+{
+    enum { RCX = 2, SYSCALL_SIZE = 2 };
+    return machine != MACHINE_X86_64 || !registers_has(registers, RCX) ||
+           registers->value[RCX] - registers->value[machine_info(machine)->pc] <= SYSCALL_SIZE;
+}
+
 #define X86_RULES                                                                             \
     .entry_rule = entry_rule, .frame_chain_rule = frame_chain_rule, .is_newborn = is_newborn, \
     .interrupted_sp = interrupted_sp, .frame_edge_rule = frame_edge_rule,                     \
     .signal_return_rule = signal_return_rule, .is_stack_base = is_stack_base,                 \
-    .infer_rule = x86_infer_rule, .frame_depth = x86_frame_depth
+    .infer_rule = x86_infer_rule, .frame_depth = x86_frame_depth,                             \
+    .may_be_in_syscall = may_be_in_syscall
 
 const struct arch x86_64_arch = {
     .callee_saved = BIT(3) | BIT(6) | BIT(12) | BIT(13) | BIT(14) | BIT(15),

@@ -144,13 +144,37 @@ static void a_loop_that_starts_again_is_work(UNUSED void **state)
     assert_int_equal(judge_loop(WIDE_CODE, 40), SPIN_WORKING);
 }
 
+/* A count in rax, with some samples taken in the kernel. `syscall` leaves the pc in rcx. */
+static enum spin_state judge_count_caught_in_kernel(uint64_t rcx, int samples)
+{
+    DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
+    for (int i = 1; i <= 40; i++) {
+        struct snapshot snapshot = {.machine = MACHINE_X86_64,
+                                    .syscall = NO_SYSCALL,
+                                    .count = 1,
+                                    .time = i * 10 * NS_PER_MS,
+                                    .in_kernel = i <= samples};
+        registers_set(&snapshot.registers, machine_info(MACHINE_X86_64)->pc, 0x1000);
+        registers_set(&snapshot.registers, 0, (uint64_t)i);
+        registers_set(&snapshot.registers, 2, rcx);
+        spin_watch_add(watch, &snapshot, &(struct call_stack){0});
+    }
+    return spin_watch_judge(watch);
+}
+
+static void an_interrupt_is_no_call_that_moved_data(UNUSED void **state)
+{
+    assert_int_equal(judge_count_caught_in_kernel(0x1000, 1), SPIN_WORKING);
+    assert_int_equal(judge_count_caught_in_kernel(7, 1), SPIN_COUNTING);
+    assert_int_equal(judge_count_caught_in_kernel(7, 20), SPIN_WORKING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(file_locks_block_as_in_the_kernel),
-        TEST(socket_lines_give_addresses_and_queues),
-        TEST(objects_are_told_apart_by_their_memory),
-        TEST(a_loop_that_starts_again_is_work),
+        TEST(file_locks_block_as_in_the_kernel),       TEST(socket_lines_give_addresses_and_queues),
+        TEST(objects_are_told_apart_by_their_memory),  TEST(a_loop_that_starts_again_is_work),
+        TEST(an_interrupt_is_no_call_that_moved_data),
     };
     return RUN_TESTS(tests);
 }

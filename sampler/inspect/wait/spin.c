@@ -10,13 +10,21 @@ enum {
     GENERAL_REGISTERS = 17, /* with the pc */
     LOOP_SIZE_LIMIT = 128,
     TURNS_OF_A_RESTART = 2,
+    SAMPLES_PER_INTERRUPT = 8, /* more often than this, they are taken for page faults */
 };
 
 /* So that the window covers half a second or more at any rate. */
 #define LEAST_SPACING (8 * NS_PER_MS)
 #define LEAST_RUN_TIME (500 * NS_PER_US)
 
-enum call_outcome { CALL_NONE, CALL_MOVED_DATA, CALL_MOVED_NOTHING, CALL_UNDER_WAY, CALL_WAITED };
+enum call_outcome {
+    CALL_NONE,
+    CALL_MOVED_DATA,
+    CALL_MOVED_NOTHING,
+    CALL_UNDER_WAY,
+    CALL_WAITED,
+    CALL_FAULT_OR_INTERRUPT, /* in the kernel, and what looks like a count is none */
+};
 
 struct spin_sample {
     int64_t time;
@@ -75,7 +83,12 @@ static enum call_outcome outcome_of(const struct snapshot *snapshot)
         return CALL_UNDER_WAY;
     if (!snapshot->in_kernel && call.shape != SHAPE_DESCRIPTOR && call.shape != SHAPE_SPLICE)
         return CALL_NONE;
-    return result > 0 ? CALL_MOVED_DATA : CALL_MOVED_NOTHING;
+    if (result <= 0)
+        return CALL_MOVED_NOTHING;
+    return snapshot->in_kernel && !arch_of(snapshot->machine)
+                                       ->may_be_in_syscall(snapshot->machine, &snapshot->registers)
+               ? CALL_FAULT_OR_INTERRUPT
+               : CALL_MOVED_DATA;
 }
 
 void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
@@ -164,9 +177,13 @@ enum spin_state spin_watch_judge(const struct spin_watch *watch)
     if (sample_count(watch) < FEWEST_SAMPLES)
         return SPIN_UNDECIDED;
     unsigned outcomes = 0;
-    for (size_t i = 0; i < sample_count(watch); i++)
+    size_t faults = 0;
+    for (size_t i = 0; i < sample_count(watch); i++) {
         outcomes |= 1U << sample_at(watch, i)->outcome;
-    if (outcomes & (1U << CALL_MOVED_DATA | 1U << CALL_WAITED) || watch->saw_unknown_call)
+        faults += sample_at(watch, i)->outcome == CALL_FAULT_OR_INTERRUPT;
+    }
+    if (outcomes & (1U << CALL_MOVED_DATA | 1U << CALL_WAITED) || watch->saw_unknown_call ||
+        faults * SAMPLES_PER_INTERRUPT > sample_count(watch))
         return SPIN_WORKING;
     if (states_repeat(watch))
         return outcomes & 1U << CALL_UNDER_WAY && !(outcomes & 1U << CALL_MOVED_NOTHING)
