@@ -9,7 +9,7 @@
 
 enum { COMPARED_SIZE = 4096, VDSO_SIZE_LIMIT = 1 << 20 };
 /* How far into an archive's member its code may start. */
-enum { PAGE = 4096, MEMBER_SEARCH_SIZE = 256 << 20 };
+enum { MEMBER_SEARCH_SIZE = 256 << 20 };
 
 struct module *locate_with_bias(struct module_search *search, struct module *module)
 {
@@ -75,7 +75,7 @@ static struct module *open_member(struct module_search *search, int fd,
 {
     const struct mapping *mapping = search->mapping;
     for (uint64_t back = 0; !mapping->shared && back < mapping->offset && back < MEMBER_SEARCH_SIZE;
-         back += PAGE) {
+         back += SMALLEST_PAGE) {
         char magic[SELFMAG];
         uint64_t offset = mapping->offset - back;
         if (pread(fd, magic, SELFMAG, (off_t)offset) != SELFMAG)

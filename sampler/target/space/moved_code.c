@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-enum { PAGE = 4096, SEGMENT_SHIFT_LIMIT = 8 << 20 };
+enum { SEGMENT_SHIFT_LIMIT = 8 << 20 };
 
 bool moved_code_may_precede(const struct region *region, const struct mapping *next)
 {
@@ -12,14 +12,14 @@ bool moved_code_may_precede(const struct region *region, const struct mapping *n
 
 static uint64_t page_end(uint64_t address)
 {
-    return address - address % PAGE + PAGE;
+    return address - address % SMALLEST_PAGE + SMALLEST_PAGE;
 }
 
 /* The range lies within one page. */
 static bool has_bytes_of(const struct region *file, const struct target *process, uint64_t start,
                          uint64_t end)
 {
-    uint8_t loaded[PAGE];
+    uint8_t loaded[SMALLEST_PAGE];
     size_t size = end - start, available;
     const uint8_t *bytes = image_bytes_at(file->module->image, start - file->bias, &available);
     return bytes && available >= size && target_read_memory(process, start, loaded, size) == size &&
@@ -28,7 +28,8 @@ static bool has_bytes_of(const struct region *file, const struct target *process
 
 bool moved_code_is_at(const struct region *region, const struct target *process, uint64_t address)
 {
-    return has_bytes_of(region, process, MAX(region->mapping.start, page_end(address) - PAGE),
+    return has_bytes_of(region, process,
+                        MAX(region->mapping.start, page_end(address) - SMALLEST_PAGE),
                         MIN(region->mapping.end, page_end(address)));
 }
 

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 enum {
-    PAGE = 4096,
     /* How far a linker may move a segment from its place in the file. */
     SEGMENT_SHIFT_LIMIT = 4 << 20,
     SEGMENT_LIMIT = 64,
@@ -28,7 +27,7 @@ struct layout {
 
 static uint64_t page_of(uint64_t address)
 {
-    return address & ~(uint64_t)(PAGE - 1);
+    return address & ~(uint64_t)(SMALLEST_PAGE - 1);
 }
 
 static bool may_read(const struct source *source, uint64_t address, uint64_t size)
@@ -108,7 +107,7 @@ static bool find_layout(const struct source *source, const struct mapping *mappi
                         struct layout *layout)
 {
     uint64_t expected = mapping->start - mapping->offset;
-    for (uint64_t back = 0; back < SEGMENT_SHIFT_LIMIT; back += PAGE) {
+    for (uint64_t back = 0; back < SEGMENT_SHIFT_LIMIT; back += SMALLEST_PAGE) {
         if (!read_layout(source, expected - back, layout))
             continue;
         if (explains_mapping(layout, mapping) && !layout->elf_offset)
@@ -116,7 +115,7 @@ static bool find_layout(const struct source *source, const struct mapping *mappi
         break;
     }
     for (uint64_t back = 0; !mapping->shared && back < MIN(mapping->offset, SEGMENT_SHIFT_LIMIT);
-         back += PAGE) {
+         back += SMALLEST_PAGE) {
         if (read_layout(source, mapping->start - back, layout))
             return explains_mapping(layout, mapping);
     }
@@ -168,7 +167,7 @@ static enum rebuild_outcome measure(const struct source *source, const struct la
                                     size_t *size)
 {
     uint64_t claimed = 0;
-    *size = PAGE;
+    *size = SMALLEST_PAGE;
     for (const Elf64_Phdr *segment = layout->segments; segment < layout->segments + layout->count;
          segment++) {
         if ((segment->p_type != PT_LOAD && !is_copied(segment)) || !segment->p_filesz)
@@ -192,17 +191,17 @@ static enum rebuild_outcome copy_segment(const struct source *source, uint64_t a
                                          const Elf64_Phdr *segment, size_t memory_limit,
                                          struct rebuilt_image *image)
 {
-    static const char zeros[PAGE];
-    char page[PAGE];
+    static const char zeros[SMALLEST_PAGE];
+    char page[SMALLEST_PAGE];
     for (size_t done = 0, size; done < segment->p_filesz; done += size) {
-        size = MIN(PAGE - (address + done) % PAGE, segment->p_filesz - done);
+        size = MIN(SMALLEST_PAGE - (address + done) % SMALLEST_PAGE, segment->p_filesz - done);
         if (!may_read(source, address + done, size))
             continue;
         if (target_read_memory(source->process, address + done, page, size) != size)
             return REBUILD_FAILED;
         if (memcmp(page, zeros, size) == 0)
             continue;
-        image->used += PAGE;
+        image->used += SMALLEST_PAGE;
         if (image->used > memory_limit)
             return REBUILD_TOO_LARGE;
         memcpy(image->bytes + segment->p_offset + done, page, size);

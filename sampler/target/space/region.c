@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-enum { PAGE = 4096, SEGMENT_BITS = 64 };
+enum { SEGMENT_BITS = 64 };
 
 static struct region *allocate(struct module_cache *cache, const struct region *model)
 {
@@ -108,11 +108,12 @@ bool region_data_mapping(const struct region *region, uint64_t address, struct m
     if (!found || found->executable || found - image_info(image)->segments >= SEGMENT_BITS)
         return false;
     /* The kernel shows most of .bss as anonymous. This one mapping covers it with .data. */
-    const uint64_t page_mask = ~(uint64_t)(PAGE - 1);
+    const uint64_t page_mask = ~(uint64_t)(SMALLEST_PAGE - 1);
     *segment = (unsigned)(found - image_info(image)->segments);
     *mapping = region->mapping;
     mapping->start = (region->bias + found->address) & page_mask;
-    mapping->end = (region->bias + found->address + found->memory_size + PAGE - 1) & page_mask;
+    mapping->end =
+        (region->bias + found->address + found->memory_size + SMALLEST_PAGE - 1) & page_mask;
     mapping->offset = region->module->key.elf_offset + (found->offset & page_mask);
     mapping->writable = found->writable;
     mapping->executable = false;

@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 enum {
-    PAGE = 4096,
     FORMER_LIMIT = 64,
     LISTING_SHARE = 100, /* full listings get one part in this many of the time */
 };
@@ -297,7 +296,7 @@ static void search_for_origin(struct region_set *set, struct region *region)
 static void confirm_moved(struct region_set *set, struct region *region, uint64_t address,
                           int64_t time)
 {
-    uint64_t page = address / PAGE;
+    uint64_t page = address / SMALLEST_PAGE;
     struct compared_page *slot = &set->compared[page % COMPARED_PAGE_SLOTS];
     if (slot->region_id == region->id && slot->page == page && slot->time >= time)
         return;
