@@ -126,4 +126,5 @@ struct core_record {
 /* What a core lacks. */
 #define NOTE_CORE_CUT "core-cut"
 #define NOTE_CORE_BINARIES "core-binaries"
+#define NOTE_CORE_IDS "core-ids"
 #define NOTE_CORE_UNVERIFIED "core-unverified"

@@ -78,3 +78,6 @@ bool hang_never_paused(const struct profile *profile, const struct hang_thread *
 
 /* The innermost frame of the program's own code, past libc and the language's library; or NULL. */
 const struct profile_frame *hang_own_frame(const struct profile *profile, uint32_t stack);
+/* The same for the crashed thread, past a handler and a call to nowhere. */
+const struct profile_frame *hang_crash_frame(const struct hang *hang,
+                                             const struct profile *profile);

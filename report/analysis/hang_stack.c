@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "report/analysis/hang.h"
 
+#include <signal.h>
+
 struct wait_pattern {
     const char *text;
     enum wait_kind kind;
@@ -75,6 +77,26 @@ const struct profile_frame *hang_own_frame(const struct profile *profile, uint32
             return frame;
     }
     return NULL;
+}
+
+const struct profile_frame *hang_crash_frame(const struct hang *hang, const struct profile *profile)
+{
+    uint32_t id = profile->threads.items[hang->crashed->thread].last.activity.stack;
+    const struct profile_stack *stack = &profile->stacks.items[id];
+    /* A handler that raises a fault's signal again is not where the fault was. */
+    bool in_handler = hang->core->sender && hang->core->signal != SIGABRT;
+    uint32_t depth = 0;
+    for (uint32_t i = 0; i < stack->entry_count; i++) {
+        in_handler &= !(stack->entries[i].flags & FRAME_INTERRUPTED);
+        uint32_t end = depth + profile->locations.items[stack->entries[i].location].frame_count;
+        for (; depth < end; depth++) {
+            const struct profile_frame *frame = profile_stack_frame(profile, id, depth);
+            if (!in_handler && !is_library_frame(profile, frame) &&
+                profile_module_of(profile, frame)->kind != MODULE_UNKNOWN)
+                return frame;
+        }
+    }
+    return hang_own_frame(profile, id);
 }
 
 /* "lock" as a word, which "clock" and "block" are not. */

@@ -196,7 +196,7 @@ static void summarize(struct summary *summary, const struct profile *profile, bo
     ARRAY_FOR_EACH(recording, &profile->recordings) {
         int64_t begin = recording->begin > recording->from ? recording->begin : recording->from;
         int64_t end = recording->end < recording->to ? recording->end : recording->to;
-        if (end > begin && recording->header.time_base != TIME_ORDER_ONLY &&
+        if (end > begin && recording->header.time_base != TIME_ORDER_ONLY && !recording->is_core &&
             __builtin_add_overflow(summary->duration, end - begin, &summary->duration))
             summary->duration = INT64_MAX;
     }

@@ -152,7 +152,9 @@ uint32_t code_space_stack(struct code_space *space, struct code_shared *shared,
         if (frame->flags & FRAME_AFTER_GAP)
             ARRAY_PUSH(&shared->entries, (struct stack_entry){catalog_marker(catalog, "[gap]"), 0});
         uint32_t location = locate(space, shared, frame, is_return_address(stack, i));
-        ARRAY_PUSH(&shared->entries, (struct stack_entry){location, frame->flags & FRAME_GUESSED});
+        ARRAY_PUSH(
+            &shared->entries,
+            (struct stack_entry){location, frame->flags & (FRAME_GUESSED | FRAME_INTERRUPTED)});
     }
     return catalog_stack(catalog, &shared->entries, stack->end);
 }

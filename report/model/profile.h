@@ -134,7 +134,7 @@ struct profile_site {
 
 struct stack_entry {
     uint32_t location;
-    uint32_t flags; /* FRAME_GUESSED or 0 */
+    uint32_t flags; /* FRAME_GUESSED and FRAME_INTERRUPTED */
 };
 
 /* Innermost first, and never empty: a stack that is not whole has a marker as its outermost entry,

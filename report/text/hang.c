@@ -248,11 +248,9 @@ static const char *verb_ending(size_t count)
     return count == 1 ? "s" : "";
 }
 
-static void append_place(const struct profile *profile, const struct hang_thread *thread,
+static void append_place(const struct profile *profile, const struct profile_frame *frame,
                          struct buffer *out)
 {
-    uint32_t stack = profile->threads.items[thread->thread].last.activity.stack;
-    const struct profile_frame *frame = hang_own_frame(profile, stack);
     if (!frame)
         return;
     buffer_printf(out, " in %s", profile_function_of(profile, frame)->name);
@@ -390,7 +388,7 @@ char *hang_crash_headline(const struct hang *hang, const struct profile *profile
 {
     struct buffer headline = {0};
     hang_describe_signal(hang, &headline);
-    append_place(profile, hang->crashed, &headline);
+    append_place(profile, hang_crash_frame(hang, profile), &headline);
     return buffer_take(&headline);
 }
 
@@ -434,7 +432,10 @@ static void append_headline(const struct hang *hang, const struct profile *profi
         if (hang->verdict == VERDICT_SPINNING) {
             buffer_printf(out, " has stayed in one loop for %s",
                           format_duration(first->still).text);
-            append_place(profile, first, out);
+            append_place(
+                profile,
+                hang_own_frame(profile, profile->threads.items[first->thread].last.activity.stack),
+                out);
         } else {
             buffer_append_string(
                 out, hang->verdict == VERDICT_STOPPED ? " " : " is in state D, where it ");
@@ -462,5 +463,6 @@ bool hang_note_is_of_core(const struct profile_note *note)
 {
     return note->text && (strcmp(note->topic, NOTE_CORE_CUT) == 0 ||
                           strcmp(note->topic, NOTE_CORE_BINARIES) == 0 ||
+                          strcmp(note->topic, NOTE_CORE_IDS) == 0 ||
                           strcmp(note->topic, NOTE_CORE_UNVERIFIED) == 0);
 }

@@ -17,7 +17,8 @@ static bool is_crash(const struct core_target *core)
     if (signal->has_details && signal->code <= 0)
         return signal->sender && signal->sender == status.inner_pid;
     return signal->number == SIGSEGV || signal->number == SIGBUS || signal->number == SIGILL ||
-           signal->number == SIGFPE || signal->number == SIGTRAP || signal->number == SIGSYS;
+           signal->number == SIGFPE || signal->number == SIGSYS ||
+           (signal->number == SIGTRAP && core->file.is_by_kernel);
 }
 
 static void post_process(struct core_target *core, struct pipeline *pipeline, int64_t time)
@@ -113,6 +114,10 @@ static size_t list_binaries(const struct core_target *core,
 static void post_doubts(const struct core_target *core, struct pipeline *pipeline)
 {
     post_cut(&core->file, pipeline);
+    if (core->may_know_other_ids && core->file.threads.count > 1)
+        pipeline_post_note(pipeline, NOTE_CORE_IDS, 0, 1, false,
+                           "If the core was made from outside a pid namespace, holders are given "
+                           "by their ids inside it, and no cycle is found.");
     CLEANUP(buffer_deinit) struct buffer missing = {0}, unverified = {0};
     size_t count = list_binaries(core, is_missing, &missing);
     if (count)

@@ -1,12 +1,14 @@
 /* A real debuginfod server. It cannot be bound to one address, so each test moves to a network of
  * its own that has only the loopback device. */
 #include "tests/support/call_sites.h"
+#include "tests/support/cores.h"
 #include "tests/support/scripted.h"
 
 #include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -221,11 +223,34 @@ static void a_cancelled_lookup_is_not_kept_as_a_miss(void **state UNUSED)
         assert_contains(run_shell("DEBUGINFOD_TIMEOUT=1 " LOOK_UP).err, "no answer in time");
 }
 
+static void the_binaries_of_a_core_are_downloaded(void **state UNUSED)
+{
+    isolate();
+    run_ok("p=%s; mkdir served; objcopy --only-keep-debug $p served/program.debug; strip $p -o "
+           "program;"
+           "cp program served",
+           fixture_build("waits.c", "gcc -O2 -g"));
+    char *core = core_at_end(start_hung("./program mutex-normal"), SIGABRT);
+    serve(build_id_of("program"));
+    assert_contains(run_ok("rm program; DEBUGINFOD_URLS= psample --dump --core %s", core),
+                    "Not found");
+    char *dump = run_ok("psample --dump --core %s", core);
+    assert_lacks(dump, "Not found");
+    assert_matches(dump, "^ +cross at parts.h:[0-9]+\n.*\n.*(clone|libc)");
+    assert_contains(dump, "waits for mutex first_lock");
+    /* With no -f, only psample itself is traced. */
+    run_ok("rm -r \"$XDG_CACHE_HOME\"/*; ASAN_OPTIONS=detect_leaks=0 strace -qq -e signal=none -e "
+           "%%network -o calls "
+           "psample --dump --core %s | grep -q 'cross at' && test ! -s calls",
+           core);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(binary_debug_file_and_source_are_downloaded),
         TEST(the_command_downloads_once_and_then_needs_no_server),
+        TEST(the_binaries_of_a_core_are_downloaded),
         TEST(a_miss_does_not_end_downloads),
         TEST(a_silent_server_is_waited_for_once),
         TEST(a_silent_server_does_not_take_a_live_one_with_it),

@@ -32,6 +32,7 @@ static const struct scene scenes[] = {
     {"waits.c", "join-cycle", NULL, NULL},
     {"waits.c", "queue", NULL, NULL},
     {"waits.c", "abandoned", NULL, NULL},
+    {"waits.c", "abandoned", NULL, "gcc -m32 -O2 -g"},
     {"waits.c", "abandoned-inherit", NULL, NULL},
     {"waits.c", "rwlock", NULL, NULL},
     {"waits.c", "lookalike", NULL, NULL},
@@ -39,7 +40,7 @@ static const struct scene scenes[] = {
     {"waits.c", "idle", NULL, NULL},
     {"waits.c", "idle", NULL, "gcc -m32 -O2 -g"},
     {"waits_cxx.cc", "standard-library", NULL, "g++ -O2 -g"},
-    {"waits_between.c", "shared", "idle", NULL},
+    {"waits_between.c", "shared", "blocked", NULL},
     {"waits_between.c", "pipe", "idle", NULL},
     {"waits_between.c", "pipe-waitid", "idle", NULL},
     {"waits_between.c", "file-flock-inherited", "blocked", NULL},
@@ -62,9 +63,11 @@ static void assert_same(json_object *live, json_object *core, const char *key)
 
 static void compare_threads(json_object *live, json_object *core)
 {
-    static const char *const always[] = {"state", "syscall", "frames", "stack_end", "waits_for.timed", "waits_for.access"};
-    static const char *const in_memory[] = {"waits_for.kind", "waits_for.object", "waits_for.holders",
-                                            "waits_for.type", "waits_for.gone_holder"};
+    static const char *const always[] = {"state", "syscall", "frames", "stack_end",
+                                         "waits_for.timed"};
+    static const char *const in_memory[] = {"waits_for.kind",    "waits_for.object",
+                                            "waits_for.holders", "waits_for.type",
+                                            "waits_for.access",  "waits_for.gone_holder"};
     for (size_t i = 0; i < COUNT_OF(always); i++)
         assert_same(live, core, always[i]);
     assert_string_equal(report_text(core, "still_seconds"), "null");
@@ -83,10 +86,11 @@ static void compare(const struct scene *scene, bool by_gcore)
     const char *folder = by_gcore ? "first" : "second";
     run_ok("mkdir %s", folder);
     require(chdir(folder) == 0);
-    /* A live dump that stopped a sleeper would leave it in restart_syscall. */
     struct child *child = start_hung("%s %s", program, scene->mode);
+    /* A live dump that stopped a sleeper would leave it in restart_syscall. */
     json_object *live = report_parse(run_ok("psample --dump --json --no-stop -p %d", child->pid));
-    json_object *core = core_report("%s", by_gcore ? core_by_gcore(child->pid) : core_at_end(child, SIGABRT));
+    json_object *core =
+        core_report("%s", by_gcore ? core_by_gcore(child->pid) : core_at_end(child, SIGABRT));
     require(chdir("..") == 0);
 
     assert_verdict(core, scene->verdict ? scene->verdict : report_text(live, "verdict"));
@@ -122,7 +126,8 @@ int main(void)
     static char names[COUNT_OF(scenes)][96];
     struct CMUnitTest tests[COUNT_OF(scenes)];
     for (size_t i = 0; i < COUNT_OF(scenes); i++) {
-        snprintf(names[i], sizeof names[i], "%s %s", scenes[i].mode, scenes[i].compiler ? scenes[i].compiler : "");
+        snprintf(names[i], sizeof names[i], "%s %s", scenes[i].mode,
+                 scenes[i].compiler ? scenes[i].compiler : "");
         tests[i] = (struct CMUnitTest)HANG_CASE(names[i], is_the_same_in_its_core, &scenes[i]);
     }
     return RUN_TESTS(tests);

@@ -34,15 +34,18 @@ char *core_at_end(struct child *child, int signal)
 {
     char *path = test_format("ended.%d", child->pid);
     if (!kernel_writes_cores()) {
-        struct child *gdb = child_start("gdb -nx -q -batch -p %d -ex 'shell echo attached' -ex continue "
-                                        "-ex 'gcore %s' -ex kill", child->pid, path);
+        struct child *gdb =
+            child_start("gdb -nx -q -batch -p %d -ex 'shell echo attached' -ex continue "
+                        "-ex 'gcore %s' -ex kill",
+                        child->pid, path);
         child_expect(gdb, "attached");
         await_quiet(child->pid);
         bring_end(child, signal);
         assert_int_equal(child_wait(gdb).status, 0);
         return path;
     }
-    require(prlimit(child->pid, RLIMIT_CORE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}, NULL) == 0);
+    require(prlimit(child->pid, RLIMIT_CORE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY},
+                    NULL) == 0);
     bring_end(child, signal);
     WAIT_UNTIL(strstr(read_text(test_format("/proc/%d/status", child->pid)), "State:\tZ") &&
                strstr(read_text(test_format("/proc/%d/status", child->pid)), "Threads:\t1\n"));
@@ -59,8 +62,12 @@ void core_add_hole(const char *path, uint64_t size)
     size_t table_size = header.e_phnum * sizeof(Elf64_Phdr);
     Elf64_Phdr *table = test_own(mem_alloc(table_size + sizeof *table));
     require(pread(fd, table, table_size, (off_t)header.e_phoff) == (ssize_t)table_size);
-    table[header.e_phnum++] = (Elf64_Phdr){.p_type = PT_LOAD, .p_flags = PF_R | PF_W, .p_offset = end,
-                                           .p_vaddr = UINT64_C(1) << 40, .p_filesz = size, .p_memsz = size};
+    table[header.e_phnum++] = (Elf64_Phdr){.p_type = PT_LOAD,
+                                           .p_flags = PF_R | PF_W,
+                                           .p_offset = end,
+                                           .p_vaddr = UINT64_C(1) << 40,
+                                           .p_filesz = size,
+                                           .p_memsz = size};
     header.e_phoff = end + size;
     require(pwrite(fd, table, table_size + sizeof *table, (off_t)header.e_phoff) > 0 &&
             pwrite(fd, &header, sizeof header, 0) == sizeof header);

@@ -99,7 +99,9 @@ static void print_thread(const struct printer *printer, uint32_t index)
         buffer_printf(&text, " (kernel: %s)", thread->wait.wchan);
     print_line(printer, 6, STYLE_PLAIN, &text);
     const struct profile_frame *frame =
-        hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack);
+        thread == printer->hang->crashed
+            ? hang_crash_frame(printer->hang, profile)
+            : hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack);
     if (!frame)
         return;
     buffer_append_string(&text, "in ");

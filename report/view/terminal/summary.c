@@ -503,7 +503,8 @@ static void print_hang(const struct view_context *context, const struct hang *ha
     CLEANUP(buffer_deinit) struct buffer line = {0};
     fputc('\n', context->out);
     CLEANUP_FREE char *headline = hang_headline(hang, context->profile);
-    buffer_printf(&line, "Hang (%s): %s.", verdict_name(hang->verdict), headline);
+    buffer_printf(&line, "%s (%s): %s.", hang->core ? "In the core" : "Hang",
+                  verdict_name(hang->verdict), headline);
     print_line(context, STYLE_RED, &line);
     buffer_append_string(&line, "Add --format hang to see who waits for whom.");
     print_line(context, STYLE_PLAIN, &line);

@@ -73,6 +73,7 @@ static bool read_signal(struct core_file *core, struct cursor note)
 
 static bool read_process(struct core_file *core, struct cursor note)
 {
+    core->is_by_kernel = core->threads.count == 1; /* a debugger puts this note first */
     enum { FLAGS_SLOT = 1, PF_FORKNOEXEC = 0x40 };
     core->forked_without_exec = word_at(core, &note, FLAGS_SLOT) & PF_FORKNOEXEC;
     /* What comes before the ids differs between machines. */

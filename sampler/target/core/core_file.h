@@ -35,6 +35,7 @@ struct core_file {
     bool lacks_notes;          /* the cut may have taken threads or the list of files */
     pid_t pid, parent;
     bool forked_without_exec;
+    bool is_by_kernel; /* and not by a debugger */
     char name[17], command_line[81];
     struct core_signal signal;
     uint64_t program_headers, vdso;      /* addresses; 0 when unknown */

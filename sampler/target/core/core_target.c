@@ -124,8 +124,8 @@ static bool read_stat(const struct target *target, pid_t tid, struct thread_stat
 {
     const struct core_file *file = &core_of(target)->file;
     const struct core_thread *thread = core_file_thread(file, tid);
-    /* A thread that the cut took must not pass for one that has ended. */
-    if (!thread && !file->lacks_notes)
+    /* A thread that the cut took, or that has another id here, must not pass for one that ended. */
+    if (!thread && !file->lacks_notes && !core_of(target)->may_know_other_ids)
         return false;
     *stat =
         (struct thread_stat){.state = thread && was_blocked(core_of(target), thread) ? 'S' : 'R',
@@ -139,43 +139,62 @@ static bool read_stat(const struct target *target, pid_t tid, struct thread_stat
 }
 
 /* 0 unless a C library's descriptor, which starts with its own address, has a likely id there. */
-static pid_t read_own_tid(const struct core_target *core, const struct core_thread *thread,
-                          unsigned offset)
+static pid_t read_own_tid(const struct core_target *core, uint64_t descriptor, unsigned offset)
 {
     enum { TID_LIMIT = 1 << 22 };
     uint64_t self = 0;
     pid_t tid = 0;
-    core_file_read(&core->file, thread->thread_pointer, &self,
-                   machine_info(core->file.machine)->word_size);
-    if (self && self == thread->thread_pointer)
+    core_file_read(&core->file, descriptor, &self, machine_info(core->file.machine)->word_size);
+    if (self && self == descriptor)
         core_file_read(&core->file, self + offset, &tid, sizeof tid);
     return tid > 0 && tid <= TID_LIMIT ? tid : 0;
 }
 
-/* The kernel writes the ids that a process knows, but gcore those of its own pid namespace. */
-static unsigned find_inner_tid_offset(const struct core_target *core)
+/* With no thread pointer, a descriptor is looked for where it is for all but the main thread. */
+static bool knows_its_id(const struct core_target *core, const struct core_thread *thread,
+                         unsigned offset)
+{
+    const struct machine_info *machine = machine_info(core->file.machine);
+    const struct core_segment *stack =
+        core_file_segment(&core->file, thread->registers.value[machine->sp]);
+    if (thread->thread_pointer || !stack)
+        return read_own_tid(core, thread->thread_pointer, offset) == thread->tid;
+    uint8_t top[2 * SMALLEST_PAGE];
+    uint64_t start = stack->end - sizeof top;
+    size_t size = core_file_read(&core->file, start, top, sizeof top);
+    for (size_t at = 0; at + offset + sizeof(pid_t) <= size; at += machine->word_size) {
+        if (memcmp(top + at + offset, &thread->tid, sizeof(pid_t)) == 0 &&
+            read_own_tid(core, start + at, offset))
+            return true;
+    }
+    return false;
+}
+
+/* The kernel writes the ids that a process knows, but a debugger those of its own pid namespace. */
+static void find_inner_ids(struct core_target *core)
 {
     const struct core_layout *layout = arch_core_layout(core->file.machine);
     unsigned found = 0;
     for (size_t i = 0; i < COUNT_OF(layout->tid_offsets); i++) {
         bool all_have_one = true;
         ARRAY_FOR_EACH(thread, &core->file.threads) {
-            pid_t own = read_own_tid(core, thread, layout->tid_offsets[i]);
-            if (own == thread->tid)
-                return 0;
-            all_have_one &= own != 0;
+            if (core->file.is_by_kernel || knows_its_id(core, thread, layout->tid_offsets[i]))
+                return;
+            all_have_one &= read_own_tid(core, thread->thread_pointer, layout->tid_offsets[i]) != 0;
         }
         if (all_have_one && !found)
             found = layout->tid_offsets[i];
     }
-    return found;
+    core->inner_tid_offset = found;
+    core->may_know_other_ids = !found;
 }
 
 static pid_t inner_tid(const struct core_target *core, pid_t tid)
 {
     const struct core_thread *thread = core_file_thread(&core->file, tid);
-    return thread && core->inner_tid_offset ? read_own_tid(core, thread, core->inner_tid_offset)
-                                            : tid;
+    return thread && core->inner_tid_offset
+               ? read_own_tid(core, thread->thread_pointer, core->inner_tid_offset)
+               : tid;
 }
 
 static bool read_status(const struct target *target, pid_t tid, struct thread_status *status)
@@ -366,7 +385,7 @@ struct error *core_target_open(int fd, const struct core_request *request, struc
     core_binaries_init(&core->binaries, &core->file);
     TRY(find_binaries(core, request));
     list_all_mappings(core);
-    core->inner_tid_offset = find_inner_tid_offset(core);
+    find_inner_ids(core);
     *out = (struct core_target *)TAKE(target);
     return NULL;
 }
