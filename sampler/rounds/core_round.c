@@ -148,6 +148,7 @@ static void post_thread(const struct core_target *core, const struct core_thread
 
     struct snapshot *snapshot = snapshot_create(target->pid, thread->tid, target->machine);
     snapshot->time = time;
+    snapshot->is_undated = true;
     snapshot->state = stat.state;
     snapshot->blocked = stat.state != 'R';
     snapshot->syscall = core_thread_syscall(core, thread);

@@ -7,8 +7,9 @@
 #include "sampler/target/thread.h"
 
 struct snapshot {
-    int64_t time; /* Unix */
-    int64_t age;  /* how long before that the registers and stack were as shown */
+    int64_t time;    /* Unix */
+    int64_t age;     /* how long before that the registers and stack were as shown */
+    bool is_undated; /* from a core: the time is only when that was read */
     pid_t pid, tid;
     enum machine machine;
     char state;                 /* as in /proc; R for a thread that was running or runnable */

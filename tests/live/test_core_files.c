@@ -158,6 +158,8 @@ static void a_crash_comes_first(void **state)
     json_object *first = json_object_array_get_idx(report_value(report, "threads"), 0);
     assert_string_equal(report_text(first, "tid"), tid);
     assert_string_equal(report_text(first, "stack_end"), "whole");
+    /* How far off a deadline was is not in the core. */
+    assert_lacks(report_text(report, "threads"), "timeout_seconds");
 
     char *text = run_ok("psample --dump --core %s", core);
     assert_matches(run_ok("psample --dump --core %s | head -1", core),

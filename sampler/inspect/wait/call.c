@@ -68,6 +68,8 @@ void wait_call_read_timeout(struct wait_call *call, struct memory_source memory)
         !read_time(call, memory, &time))
         return;
     int clock = deadline_clock(call);
+    if (clock != -1 && !call->time)
+        return;
     int64_t start = 0;
     if (clock == CLOCK_REALTIME)
         start = call->time;
@@ -117,7 +119,7 @@ void wait_call_init(struct wait_call *call, const struct snapshot *snapshot)
         .machine = snapshot->machine,
         .sp = registers->value[machine->sp],
         .pc = registers->value[machine->pc],
-        .time = snapshot->time,
+        .time = snapshot->is_undated ? 0 : snapshot->time,
     };
     bool known = snapshot->syscall != NO_SYSCALL;
     for (unsigned i = 0; known && i < SYSCALL_ARGUMENT_COUNT; i++) {
