@@ -57,9 +57,10 @@ struct error *core_dump_run(const struct settings *settings)
     if (is_same_file(given, settings->output.path))
         return error_usage("-o names the core itself");
     cleanup_fd(&given);
-    struct core_target *core;
-    TRY(error_context(open_core(settings, &core), "%s", name));
-    DESTROY(target) struct target *target = &core->target;
+    DESTROY(core_target) struct core_target *core = NULL;
+    struct error *error = open_core(settings, &core);
+    if (error)
+        return error_context(error, "%s", name);
 
     signal(SIGPIPE, SIG_IGN);
     CLEANUP(control_deinit) struct control control = {0};

@@ -16,11 +16,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int fd = memfd_create("core", MFD_CLOEXEC);
     if (fd < 0 || !file_write_all(fd, data, size))
         abort();
-    struct core_target *core;
+    DESTROY(core_target) struct core_target *core = NULL;
     DESTROY(error) struct error *refusal = core_target_open(fd, &(struct core_request){0}, &core);
     if (refusal)
         return 0;
-    DESTROY(target) struct target *target = &core->target;
     CLEANUP(control_deinit) struct control control = {0};
     DESTROY(output) struct output *output = NULL;
     if (control_init(&control) || output_create(&settings, &control.give_up, &output))

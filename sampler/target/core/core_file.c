@@ -4,6 +4,7 @@
 #include "resolve/image/cursor.h"
 #include "sampler/arch/core_layout.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/param.h>
@@ -253,6 +254,8 @@ struct error *core_file_init(struct core_file *core, int fd)
     if (!core->threads.count)
         return error_create("damaged: it lists no threads");
     TRY(put_in_order(core));
+    /* What follows a stack is of no use, and even a hole takes memory if it is read ahead. */
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     if (!core->pid)
         core->pid = core->threads.items[0].tid;
     return NULL;

@@ -22,9 +22,15 @@ struct core_target {
     int sysroot;
 };
 
-/* Takes the descriptor, of a plain file. Release it with target_destroy. */
+/* Takes the descriptor, of a plain file. */
 MUST_CHECK struct error *core_target_open(int fd, const struct core_request *request,
                                           struct core_target **core);
+
+static inline void core_target_destroy(struct core_target *core)
+{
+    target_destroy(&core->target);
+}
+DEFINE_DESTROY(core_target)
 
 /* NULL for a mapping of no file. */
 const struct core_binary *core_target_binary(const struct core_target *core,
