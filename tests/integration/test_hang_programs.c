@@ -1,5 +1,5 @@
 /* Real programs, hung in the ways that they really hang. */
-#include "tests/support/hang_report.h"
+#include "tests/support/cores.h"
 
 #include "tests/support/proc_view.h"
 
@@ -80,6 +80,15 @@ static void rust_locks_have_a_kind_and_no_owner(UNUSED void **state)
     assert_waits(report, "left", "rwlock", NULL);
     assert_waits(report, "waits_rust", "condvar", NULL);
     assert_contains(report_text(report_thread(report, "right"), "waits_for.object"), "ORDERS");
+
+    json_object *core = core_report("%s", core_by_gcore(pid));
+    assert_verdict(core, "blocked");
+    json_object *live = report_thread(report, "right");
+    json_object *twin = report_thread_with_id(core, report_text(live, "tid"));
+    require(twin);
+    assert_string_equal(report_text(twin, "waits_for.kind"), "mutex");
+    assert_string_equal(report_text(twin, "waits_for.object"),
+                        report_text(live, "waits_for.object"));
 }
 
 static void psql_waits_behind_its_backend(UNUSED void **state)

@@ -51,6 +51,8 @@ static const struct scene scenes[] = {
     {"waits_between.c", "socket-unix", "blocked", NULL},
     {"waits_between.c", "read-child", "idle", NULL},
     {"waits_between.c", "fifo", "blocked", NULL},
+    {"waits_between.c", "lock-for-child", "blocked", NULL},
+    {"waits_between.c", "mutex-in-file", "blocked", NULL},
 };
 
 static void assert_same(json_object *live, json_object *core, const char *key)
@@ -121,10 +123,26 @@ static void is_the_same_in_its_core(void **state)
         compare(*state, false);
 }
 
+/* These keep moving, which only time shows. */
+static void one_instant_of_a_moving_program_proves_nothing(void **state UNUSED)
+{
+    static const char *const modes[] = {"retry", "contention 12", "spin", "count"};
+    for (size_t i = 0; i < COUNT_OF(modes); i++) {
+        struct child *child =
+            child_start("%s %s", fixture_build("waits.c", "gcc -O2 -g"), modes[i]);
+        child_expect(child, "ready");
+        json_object *core = core_report("%s", core_by_gcore(child->pid));
+        assert_matches(report_text(core, "verdict"), "^(blocked|progress|idle)$");
+        assert_string_equal(report_text(core, "cycles"), "[]");
+        child_kill(child);
+    }
+}
+
 int main(void)
 {
     static char names[COUNT_OF(scenes)][96];
-    struct CMUnitTest tests[COUNT_OF(scenes)];
+    struct CMUnitTest tests[COUNT_OF(scenes) + 1] = {
+        [COUNT_OF(scenes)] = HANG_TEST(one_instant_of_a_moving_program_proves_nothing)};
     for (size_t i = 0; i < COUNT_OF(scenes); i++) {
         snprintf(names[i], sizeof names[i], "%s %s", scenes[i].mode,
                  scenes[i].compiler ? scenes[i].compiler : "");
