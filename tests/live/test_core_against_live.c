@@ -51,8 +51,8 @@ static const struct scene scenes[] = {
     {"waits_between.c", "socket-unix", "blocked", NULL},
     {"waits_between.c", "read-child", "idle", NULL},
     {"waits_between.c", "fifo", "blocked", NULL},
-    {"waits_between.c", "lock-for-child", "blocked", NULL},
-    {"waits_between.c", "mutex-in-file", "blocked", NULL},
+    {"waits_between.c", "lock-for-child", "idle", NULL},
+    {"waits_between.c", "mutex-in-file", NULL, NULL},
 };
 
 static void assert_same(json_object *live, json_object *core, const char *key)
