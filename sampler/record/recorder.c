@@ -181,8 +181,8 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
 {
     struct snapshot *snapshot = item->snapshot;
     struct roster_process *process = roster_find_process(&recorder->roster, snapshot->pid);
-    struct call_stack stack = stack_builder_build(
-        recorder->stacks, process, roster_find_thread(&recorder->roster, snapshot->tid), snapshot);
+    struct roster_thread *thread = roster_find_thread(&recorder->roster, snapshot->tid);
+    struct call_stack stack = stack_builder_build(recorder->stacks, process, thread, snapshot);
     if (item->kind == ITEM_SYSCALL_STACK) {
         struct syscall_stack_record record = {snapshot->pid, snapshot->tid, stack};
         record_write(&(struct record){RECORD_SYSCALL_STACK, .syscall_stack = record},
@@ -207,6 +207,8 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
                                                .stack = stack,
                                            }};
     record_write(&record, &recorder->text);
+    if (thread)
+        thread->has_sample = true;
     recorder->totals.samples++;
     recorder->totals.whole += stack.end == STACK_WHOLE && !call_stack_has_guess(&stack);
     if (process && process->handle && !recorder->settings->sampling.event)
@@ -270,7 +272,9 @@ static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
     int64_t beyond = now - recorder->start - (duration ? duration : DUMP_GLANCE);
     if (beyond < 0 || recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
         return false;
-    return beyond > DUMP_LONGEST_EXTENSION || !wait_observer_wants_more(recorder->observer);
+    /* A running thread's first sample can come rounds later. */
+    return beyond > DUMP_LONGEST_EXTENSION || (!roster_has_unsampled_thread(&recorder->roster) &&
+                                               !wait_observer_wants_more(recorder->observer));
 }
 
 static void tick(struct recorder *recorder, int64_t now)

@@ -69,6 +69,14 @@ void roster_remove_thread(struct roster *roster, pid_t tid)
     destroy_thread(thread);
 }
 
+bool roster_has_unsampled_thread(const struct roster *roster)
+{
+    const struct roster_thread *thread = roster->threads;
+    while (thread && thread->has_sample)
+        thread = thread->hh.next;
+    return thread != NULL;
+}
+
 void roster_introduce(struct roster *roster, struct buffer *out)
 {
     for (struct roster_process *process = roster->processes; process; process = process->hh.next) {

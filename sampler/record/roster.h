@@ -18,6 +18,7 @@ struct roster_process {
 struct roster_thread {
     pid_t tid, pid;
     char *introduction;
+    bool has_sample;
     /* From the one stop of a blocked thread, and the run count when it was made. */
     struct registers *stopped_registers;
     uint64_t stopped_at;
@@ -41,6 +42,8 @@ struct roster_thread *roster_find_thread(struct roster *roster, pid_t tid);
 /* Takes the introduction. */
 void roster_set_thread(struct roster *roster, pid_t pid, pid_t tid, char *introduction);
 void roster_remove_thread(struct roster *roster, pid_t tid);
+
+bool roster_has_unsampled_thread(const struct roster *roster);
 
 /* Appends every introduction, and has each space send its mappings again. */
 void roster_introduce(struct roster *roster, struct buffer *out);
