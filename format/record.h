@@ -5,8 +5,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "format/record_runtime.h"
 #include "format/record_sampling.h"
 #include "format/record_symbols.h"
+#include "format/record_task.h"
 #include "format/record_trace.h"
 #include "format/record_wait.h"
 
@@ -35,6 +37,8 @@ enum { FORMAT_VERSION = 1 };
     X(CALL, call)                   \
     X(PROBE_COST, probe_cost)       \
     WAIT_RECORD_KINDS(X)            \
+    RUNTIME_RECORD_KINDS(X)         \
+    TASK_RECORD_KINDS(X)            \
     SYMBOL_RECORD_KINDS(X)
 
 #define RECORD_ENUMERATOR(KIND, member) RECORD_##KIND,

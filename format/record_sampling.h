@@ -115,9 +115,11 @@ enum frame_flag {
     FRAME_GUESSED = 2,     /* "*+" comes before it */
     FRAME_AFTER_GAP = 4,   /* "*" comes before it: a frame there could not be rebuilt */
     FRAME_KERNEL = 8,
+    FRAME_HIDDEN = 16,  /* an interpreter's or a JIT's own: frames of the language stand for it */
+    FRAME_RUNTIME = 32, /* no address, but the id of a runtime_frame record. It has no other flag */
 };
 
-/* The first frame is never a return address, whatever its flags. */
+/* The first native frame is never a return address, whatever its flags. */
 struct stack_frame {
     uint64_t address;
     uint32_t flags;

@@ -30,6 +30,10 @@ enum wait_kind {
     WAIT_VFORK,
     WAIT_SLEEP,
     WAIT_SIGNAL,
+    WAIT_ONCE,    /* for an initialiser that runs once: a static guard, a class, an import */
+    WAIT_QUEUE,   /* to take from one (ACCESS_READ) or put into it (ACCESS_WRITE); a channel */
+    WAIT_FUTURE,  /* for a result, an event, a latch or a wait group */
+    WAIT_RUNTIME, /* for the runtime itself: the GIL, a safepoint */
     WAIT_KIND_COUNT,
 };
 
@@ -51,6 +55,16 @@ enum wait_unseen {
     UNSEEN_HOST,      /* all others, and the target's own descriptors: it is a core */
 };
 
+/* What a wait is for, where more is known than its kind says. */
+enum wait_purpose {
+    PURPOSE_UNKNOWN,
+    PURPOSE_WORK,     /* it has nothing to do, and waits for more */
+    PURPOSE_RESULT,   /* it cannot go on until its holders, or with none some other thread, act */
+    PURPOSE_FORSAKEN, /* by inference, nothing is left that could end it */
+};
+
+extern const char *const wait_kind_words[], *const wait_access_words[];
+
 /* The words in a recording and in JSON. NULL for ACCESS_NONE and UNSEEN_NONE. */
 const char *wait_kind_name(enum wait_kind kind);
 const char *wait_access_name(enum wait_access access);
@@ -58,7 +72,8 @@ const char *wait_unseen_name(enum wait_unseen unseen);
 
 static inline bool wait_kind_is_lock(enum wait_kind kind)
 {
-    return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_FLOCK || kind == WAIT_FCNTL;
+    return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_FLOCK || kind == WAIT_FCNTL ||
+           kind == WAIT_ONCE || kind == WAIT_RUNTIME;
 }
 
 /* What the thread waits for in its latest sample. A later one for the same sample replaces it. Ids
@@ -70,13 +85,15 @@ struct wait_record {
     pid_t pid, tid;
     enum wait_kind kind;
     enum wait_access access;
-    /* `type` and `object` are for people: decide nothing by their text. */
+    /* `type`, `object` and `detail` are for people: decide nothing by their text. */
     const char *type;   /* "recursive", "process-shared", "tcp", "unix", "ofd" */
     uint64_t address;   /* of a lock or futex in the target */
     const char *object; /* a path, "pipe:[7]", "10.0.0.1:41000 -> 10.0.0.2:5432" */
-    bool shared;        /* other processes may use the lock or futex */
-    bool read_locked;   /* readers hold the rwlock */
-    bool connected;     /* a TCP or UDP socket has a peer */
+    const char *detail; /* a sentence with no full stop: the evidence, or where to look next */
+    enum wait_purpose purpose;
+    bool shared;      /* other processes may use the lock or futex */
+    bool read_locked; /* readers hold the rwlock */
+    bool connected;   /* a TCP or UDP socket has a peer */
     bool has_fd;
     int32_t fd;
     bool has_queues;
@@ -86,6 +103,8 @@ struct wait_record {
 
     struct id_list holders; /* the owner of a lock, the other end of a pipe, the awaited children */
     bool holders_are_processes;
+    bool holders_inferred;    /* the object does not record them */
+    bool needs_all_holders;   /* as of readers; otherwise any one of them can end the wait */
     const char *holder_names; /* of processes */
     pid_t
         gone_holder; /* the owner that the lock records, in the target's namespace, if it is gone */
@@ -97,7 +116,8 @@ struct wait_record {
 };
 
 /* Proof: none of these threads waits with a timeout, only others among them could end its wait, and
- * none ran while all their wait records were read. It holds until one has a new sample or exits. */
+ * none ran while all their wait records were read. It holds until one has a new sample or exits. It
+ * is as sure as their holders are. */
 struct deadlock_record {
     int64_t time;
     struct id_list threads;

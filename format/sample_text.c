@@ -83,7 +83,7 @@ static const char *find(const char *at, int class)
 }
 
 /* The keys that belong to the stack's shape, in stack_parse's order. */
-enum { SHAPE_KERNEL, SHAPE_INTERRUPTED, SHAPE_END, SHAPE_KEY_COUNT };
+enum { SHAPE_KERNEL, SHAPE_INTERRUPTED, SHAPE_HIDDEN, SHAPE_RUNTIME, SHAPE_END, SHAPE_KEY_COUNT };
 
 struct parser {
     struct sample_record *sample;
@@ -218,6 +218,12 @@ static const char *parse_attribute(struct parser *parser, const char *key, const
         break;
     case 'i':
         parser->shape[SHAPE_INTERRUPTED] = key;
+        break;
+    case 'x':
+        parser->shape[SHAPE_HIDDEN] = key;
+        break;
+    case 'f':
+        parser->shape[SHAPE_RUNTIME] = key;
         break;
     case KEY('e', 'n', 'd'):
         parser->shape[SHAPE_END] = key;

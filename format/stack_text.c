@@ -26,6 +26,43 @@ const char *stack_end_name(enum stack_end end)
     return end_names[end];
 }
 
+/* Places count native frames only, so that they mean the same to a reader that knows no others. */
+static void write_flagged(const struct call_stack *stack, enum frame_flag flag, const char *key,
+                          struct buffer *out)
+{
+    size_t start = out->length;
+    int64_t place = 0;
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        if (stack->frames[i].flags & flag) {
+            buffer_append_string(out, out->length == start ? key : ",");
+            buffer_append_decimal(out, place);
+        }
+        place += !(stack->frames[i].flags & FRAME_RUNTIME);
+    }
+    if (out->length > start)
+        buffer_append_char(out, ';');
+}
+
+static void write_runtime_frames(const struct call_stack *stack, struct buffer *out)
+{
+    size_t start = out->length;
+    int64_t place = 0;
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        if (!(stack->frames[i].flags & FRAME_RUNTIME)) {
+            place++;
+            continue;
+        }
+        buffer_append_string(out, out->length == start ? "f=" : ",");
+        if (i == 0 || !(stack->frames[i - 1].flags & FRAME_RUNTIME)) {
+            buffer_append_decimal(out, place);
+            buffer_append_char(out, ':');
+        }
+        buffer_append_decimal(out, (int64_t)stack->frames[i].address);
+    }
+    if (out->length > start)
+        buffer_append_char(out, ';');
+}
+
 void stack_write_shape(const struct call_stack *stack, struct buffer *out)
 {
     size_t kernel_count = 0;
@@ -36,15 +73,9 @@ void stack_write_shape(const struct call_stack *stack, struct buffer *out)
         buffer_append_decimal(out, (int64_t)kernel_count);
         buffer_append_char(out, ';');
     }
-    size_t start = out->length;
-    for (size_t i = 0; i < stack->frame_count; i++) {
-        if (stack->frames[i].flags & FRAME_INTERRUPTED) {
-            buffer_append_string(out, out->length == start ? "i=" : ",");
-            buffer_append_decimal(out, (int64_t)i);
-        }
-    }
-    if (out->length > start)
-        buffer_append_char(out, ';');
+    write_flagged(stack, FRAME_INTERRUPTED, "i=", out);
+    write_flagged(stack, FRAME_HIDDEN, "x=", out);
+    write_runtime_frames(stack, out);
     if (stack->end > STACK_END_UNKNOWN) {
         buffer_append_string(out, "end=");
         buffer_append_string(out, stack_end_name(stack->end));
@@ -60,7 +91,10 @@ static void write_mark(const char *mark, char separator, struct buffer *out)
 
 void stack_write_addresses(const struct call_stack *stack, char separator, struct buffer *out)
 {
+    size_t start = out->length;
     for (size_t i = 0; i < stack->frame_count; i++) {
+        if (stack->frames[i].flags & FRAME_RUNTIME)
+            continue;
         if (stack->frames[i].flags & FRAME_AFTER_GAP)
             write_mark("*", separator, out);
         if (stack->frames[i].flags & FRAME_GUESSED)
@@ -70,7 +104,7 @@ void stack_write_addresses(const struct call_stack *stack, char separator, struc
     }
     if (stack->end != STACK_WHOLE)
         buffer_append_char(out, '*');
-    else if (stack->frame_count)
+    else if (out->length > start)
         out->length--;
 }
 
@@ -125,14 +159,39 @@ static bool mark_kernel_frames(const char *value, struct frame_array *frames)
     return true;
 }
 
-static bool mark_interrupted_frames(const char *value, struct frame_array *frames)
+static bool mark_frames(const char *value, enum frame_flag flag, struct frame_array *frames)
 {
     for (uint64_t index; scan_unsigned(&value, &index) && index < frames->count; value++) {
-        frames->items[index].flags |= FRAME_INTERRUPTED;
+        frames->items[index].flags |= flag;
         if (*value != ',')
             return *value == ';';
     }
     return false;
+}
+
+static bool insert_runtime_frames(const char *value, struct frame_array *frames)
+{
+    CLEANUP_ARRAY struct frame_array native = *frames;
+    *frames = (struct frame_array){0};
+    size_t next = 0;
+    uint64_t number;
+    do {
+        if (!scan_unsigned(&value, &number))
+            return false;
+        if (*value == ':') {
+            if (number < next || number > native.count)
+                return false;
+            while (next < number)
+                ARRAY_PUSH(frames, native.items[next++]);
+        } else if (number < RUNTIME_FRAME_LIMIT && frames->count < STACK_FRAME_LIMIT) {
+            ARRAY_PUSH(frames, (struct stack_frame){number, FRAME_RUNTIME});
+        } else {
+            return false;
+        }
+    } while (*value && strchr(":,", *value++));
+    while (next < native.count)
+        ARRAY_PUSH(frames, native.items[next++]);
+    return value[-1] == ';';
 }
 
 static enum stack_end parse_end(const char *value)
@@ -160,12 +219,18 @@ struct error *stack_parse(const char *text, char separator, struct frame_array *
 {
     const char *kernel = take_item(&text, "k=");
     const char *interrupted = take_item(&text, "i=");
+    const char *hidden = take_item(&text, "x=");
+    const char *runtime = take_item(&text, "f=");
     const char *end = take_item(&text, "end=");
     TRY(parse_addresses(text, separator, storage, &stack->end));
     if (kernel && !mark_kernel_frames(kernel, storage))
         return error_create("k= is not a number of frames of this stack");
-    if (interrupted && !mark_interrupted_frames(interrupted, storage))
+    if (interrupted && !mark_frames(interrupted, FRAME_INTERRUPTED, storage))
         return error_create("i= is not a list of frames of this stack");
+    if (hidden && !mark_frames(hidden, FRAME_HIDDEN, storage))
+        return error_create("x= is not a list of frames of this stack");
+    if (runtime && !insert_runtime_frames(runtime, storage))
+        return error_create("f= is not a list of places in this stack and ids of frames");
     if (end)
         stack->end = parse_end(end);
     stack->frames = storage->items;

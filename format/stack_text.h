@@ -1,5 +1,6 @@
-/* A stack as text: "k=1;i=3;end=no-rules;" and then addresses and marks. The first part, its shape,
- * holds what the classic addresses cannot say, and each item of it is there only when needed. */
+/* A stack as text: "k=1;i=3;x=4;f=4:7,8;end=no-rules;" and then addresses and marks. The first
+ * part, its shape, holds what the classic addresses cannot say, and each item of it is there only
+ * when needed. */
 #pragma once
 
 #include "base/array.h"

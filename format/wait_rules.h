@@ -34,8 +34,11 @@ enum dependence {
 static inline enum dependence wait_dependence(const struct wait_record *wait, bool is_main_thread,
                                               bool last_holder_is_child)
 {
-    if (wait_kind_is_lock(wait->kind) || wait->access == ACCESS_WRITE ||
-        wait->access == ACCESS_CONNECT || wait->access == ACCESS_OPEN || wait->kind == WAIT_VFORK)
+    if (wait->purpose == PURPOSE_WORK)
+        return DEPENDENCE_PASSIVE;
+    if (wait->purpose == PURPOSE_FORSAKEN || wait_kind_is_lock(wait->kind) ||
+        wait->access == ACCESS_WRITE || wait->access == ACCESS_CONNECT ||
+        wait->access == ACCESS_OPEN || wait->kind == WAIT_VFORK)
         return DEPENDENCE_STRONG;
     if (wait->kind == WAIT_JOIN)
         return DEPENDENCE_JOIN;

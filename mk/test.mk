@@ -1,19 +1,24 @@
 # Each test_*.c is one cmocka program. unit/ and live/ need only the compilers; integration/ needs
-# servers, a browser or other languages.
+# servers, a browser or other languages; versions/ needs conda-forge.
 tests_in = $(patsubst %.c,$(BUILD)/%,$(wildcard $(addsuffix /test_*.c,$(1))))
 CORE_TESTS := $(call tests_in,tests/unit tests/live)
 INTEGRATION_TESTS := $(call tests_in,tests/integration)
+VERSION_TESTS := $(call tests_in,tests/versions)
 SUPPORT_LIBRARY := $(BUILD)/libsupport.a
 SANITIZED := BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 	VARIANT_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
-.PHONY: test test-all test-sanitized test-programs run-core-tests run-integration-tests
+.PHONY: test test-all test-versions run-version-tests
+.PHONY: test-sanitized test-programs run-core-tests run-integration-tests
 test: deps
 	@$(MAKE) run-core-tests
 
 test-all: deps-all
 	@$(MAKE) run-integration-tests
 	@$(MAKE) test-sanitized
+
+test-versions: deps-all
+	@$(MAKE) run-version-tests
 
 test-sanitized:
 	@$(MAKE) $(SANITIZED) run-core-tests
@@ -28,6 +33,9 @@ run-core-tests: $(PROGRAMS) $(call selected,$(CORE_TESTS))
 
 run-integration-tests: $(PROGRAMS) $(call selected,$(INTEGRATION_TESTS))
 	@scripts/run-tests $(JOBS) $(call selected,$(INTEGRATION_TESTS))
+
+run-version-tests: $(PROGRAMS) $(call selected,$(VERSION_TESTS))
+	@scripts/run-tests $(JOBS) $(call selected,$(VERSION_TESTS))
 
 $(SUPPORT_LIBRARY): $(call objects_of,$(call sources_in,tests/support))
 	$(QUIET)rm -f $@ && $(AR) qcsT $@ $^

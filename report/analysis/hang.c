@@ -43,6 +43,7 @@ static void collect_threads(struct hang *hang, const struct profile *profile)
     }
     if (recording < profile->recordings.count && profile->recordings.items[recording].is_core)
         hang->core = &profile->recordings.items[recording].core;
+    hang_tasks_init(&hang->tasks, profile, recording);
     hang->ended = true;
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
@@ -220,18 +221,26 @@ static void link_thread(struct hang *hang, uint32_t index, const struct thread_i
                         struct wait_edge *edge)
 {
     struct hang_thread *thread = &hang->threads.items[index];
+    size_t knotted = 0;
     for (size_t i = 0; i < thread->wait.holders.count; i++) {
         uint32_t entry =
             intern_find(&thread_index->ids, &thread->wait.holders.ids[i], sizeof(pid_t));
-        edge->proven =
-            edge->proven && entry != INTERN_NONE && thread_index->all_proven.items[entry];
+        knotted += entry != INTERN_NONE && thread_index->all_proven.items[entry];
+    }
+    edge->proven &=
+        thread->wait.needs_all_holders ? knotted > 0 : knotted == thread->wait.holders.count;
+    for (size_t i = 0; i < thread->wait.holders.count; i++) {
+        uint32_t entry =
+            intern_find(&thread_index->ids, &thread->wait.holders.ids[i], sizeof(pid_t));
         if (entry == INTERN_NONE)
             continue;
         uint32_t holder = thread_index->threads.items[entry];
         if (holder == index && thread->wait.holders_are_processes && !edge->proven)
             continue;
         ARRAY_PUSH(&thread->holders, holder);
-        if (edge->dependence != DEPENDENCE_NONE && is_better_next(hang, index, holder))
+        if (edge->dependence != DEPENDENCE_NONE &&
+            (!edge->proven || thread_index->all_proven.items[entry]) &&
+            is_better_next(hang, index, holder))
             thread->next = holder;
     }
 }
@@ -539,6 +548,9 @@ void hang_init(struct hang *hang, const struct profile *profile)
     drop_unrelated_threads(hang, profile);
     find_roots(hang);
     hang->verdict = judge_all(hang, profile);
+    hang->tasks_decide = hang->tasks.verdict < hang->verdict;
+    if (hang->tasks_decide)
+        hang->verdict = hang->tasks.verdict;
     ARRAY_FOR_EACH(thread, &hang->threads) {
         if (hang->core && hang->core->crashed &&
             profile->threads.items[thread->thread].tid == hang->core->tid)
@@ -562,5 +574,6 @@ void hang_deinit(struct hang *hang)
     ARRAY_DEINIT(&hang->cycles);
     ARRAY_DEINIT(&hang->groups);
     ARRAY_DEINIT(&hang->roots);
+    hang_tasks_deinit(&hang->tasks);
     arena_deinit(&hang->storage);
 }

@@ -2,27 +2,7 @@
  * still growing, and on one with no wait records. */
 #pragma once
 
-#include "report/model/profile.h"
-
-/* The gravest first. */
-enum verdict {
-    VERDICT_DEADLOCK,
-    VERDICT_ABANDONED_LOCK,
-    VERDICT_STOPPED,
-    VERDICT_UNINTERRUPTIBLE,
-    VERDICT_BLOCKED,
-    VERDICT_SPINNING,
-    VERDICT_PROGRESS,
-    VERDICT_IDLE,
-};
-
-/* The word in JSON: "deadlock", "abandoned-lock". */
-const char *verdict_name(enum verdict verdict);
-
-static inline bool verdict_is_hang(enum verdict verdict)
-{
-    return verdict < VERDICT_PROGRESS;
-}
+#include "report/analysis/hang_tasks.h"
 
 /* Indexes into hang.threads. */
 struct hang_list {
@@ -65,6 +45,8 @@ struct hang {
     const struct hang_thread *crashed; /* NULL for none */
     bool has_evidence;                 /* the recording has wait records */
     bool ended; /* the targets have ended, and this is how they were last seen */
+    struct hang_tasks tasks;
+    bool tasks_decide; /* the verdict is theirs */
     struct arena storage;
 };
 

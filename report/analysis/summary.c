@@ -21,7 +21,7 @@ static void count_samples(struct summary *summary, const struct profile *profile
             profile_module_of(profile, profile_stack_frame(profile, activity->stack, 0))->kind;
         if (activity->in_kernel || kind == MODULE_KERNEL)
             summary->kernel += bucket->count;
-        else if (kind == MODULE_FILE || kind == MODULE_JIT)
+        else if (kind == MODULE_FILE || kind == MODULE_JIT || kind == MODULE_RUNTIME)
             summary->user += bucket->count;
         else
             summary->unknown += bucket->count;

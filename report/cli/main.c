@@ -20,7 +20,7 @@ static struct error *load_base(const struct view_context *context, struct profil
         .settings = settings,
         .paths = &path,
         .path_count = 1,
-        .builder = {.filters = &filters, .resolver = context->resolver},
+        .builder = {.filters = &filters, .resolver = context->resolver, .native = settings->native},
         .show_progress = true,
     };
     TRY(load_profile(&request, base));

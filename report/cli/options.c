@@ -12,6 +12,8 @@ enum option_id {
     OPTION_OUTPUT,
     OPTION_JSON,
     OPTION_DIFF,
+    OPTION_CHECK,
+    OPTION_NATIVE,
     OPTION_MODULES,
     OPTION_SYMBOLIZE,
     OPTION_PID,
@@ -45,6 +47,8 @@ static const struct option_spec specs[] = {
     {"output", 'o', "PATH", "write there; a telling suffix picks the format", OPTION_OUTPUT},
     {"json", 0, NULL, "print JSON", OPTION_JSON},
     {"diff", 0, "BASE", "compare with an earlier recording", OPTION_DIFF},
+    {"check", 0, NULL, "with --format hang, exit with 3 if it is a hang", OPTION_CHECK},
+    {"native", 0, NULL, "an interpreter's own frames in place of the language's", OPTION_NATIVE},
     {"modules", 0, NULL, "the same as --format modules", OPTION_MODULES},
     {"symbolize", 0, NULL, "the same as --format symbolize", OPTION_SYMBOLIZE},
     {.help = "Filters"},
@@ -231,6 +235,12 @@ static struct error *apply(void *context, int id, const char *argument)
     case OPTION_JSON:
         settings->json = true;
         break;
+    case OPTION_CHECK:
+        settings->check = true;
+        break;
+    case OPTION_NATIVE:
+        settings->native = true;
+        break;
     case OPTION_DIFF:
         settings->diff_base = argument;
         break;
@@ -295,6 +305,8 @@ static struct error *check_settings(const struct report_settings *settings)
     const struct report_filters *filters = &settings->filters;
     if (settings->json)
         TRY(check_view_accepts(settings->view, VIEW_JSON, "--json"));
+    if (settings->check && settings->view != &hang_view)
+        return error_usage("--check works only with --format hang");
     if (settings->diff_base)
         TRY(check_view_accepts(settings->view, VIEW_DIFF, "--diff"));
     if (settings->view->flags & VIEW_RECORDING && report_filters_any(filters))

@@ -45,6 +45,8 @@ struct report_settings {
     const struct view *view;
     const char *output; /* -o; NULL for stdout */
     bool json;
+    bool native; /* --native */
+    bool check;  /* --check */
     struct report_filters filters;
 
     int64_t context_lines; /* -w; -1 for whole files */

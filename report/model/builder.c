@@ -11,6 +11,7 @@ struct builder *builder_create(struct profile *profile, const struct builder_opt
     builder->binaries.catalog = &builder->catalog;
     builder->binaries.resolver = options->resolver;
     builder->code.binaries = &builder->binaries;
+    builder->code.native = options->native;
     builder->filter = (struct filter){.rules = options->filters, .profile = profile};
     profile->event = builder_string(builder, "wall");
     return builder;
@@ -57,6 +58,8 @@ static void forget_threads(struct builder *builder)
     struct profile *profile = builder->profile;
     ARRAY_FOR_EACH(thread, &profile->threads)
         free(thread->wait);
+    ARRAY_FOR_EACH(process, &profile->processes)
+        ARRAY_DEINIT(&process->task_list.tasks);
     profile->threads.count = profile->processes.count = 0;
     builder->threads.count = builder->processes.count = 0;
     profile->buckets.count = 0;
@@ -230,6 +233,14 @@ static struct error *add_record(struct builder *builder, const struct record *re
     case RECORD_DATA_NAME:
         *passes = !builder->recording.past_window;
         return *passes ? waits_add(builder, record, place) : NULL;
+    case RECORD_RUNTIME:
+    case RECORD_RUNTIME_FRAME:
+    case RECORD_RUNTIME_THREAD:
+        return runtimes_add(builder, record, place);
+    case RECORD_TASK_LIST:
+    case RECORD_TASK:
+        *passes = !builder->recording.past_window;
+        return *passes ? task_list_add(builder, record, place) : NULL;
     default:
         return traces_add(builder, record, place, passes);
     }

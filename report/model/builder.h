@@ -10,6 +10,7 @@ struct builder_options {
     const struct report_filters *filters;
     struct resolver *resolver;
     bool timeline;
+    bool native;          /* an interpreter's own frames in place of the language's */
     bool sample_records;  /* the record hook gets samples too */
     bool live;            /* keep each last.until current, at a cost in every round */
     bool forgets_threads; /* keep only the latest recording's threads, processes and buckets */

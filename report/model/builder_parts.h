@@ -1,6 +1,6 @@
 /* The inside of the builder: builder.c deals out the records, tasks.c follows processes and
- * threads, samples.c counts, traces.c places syscalls, signals and calls, and waits.c keeps the
- * evidence of hangs. */
+ * threads, samples.c counts, traces.c places syscalls, signals and calls, waits.c keeps the
+ * evidence of hangs, and runtimes.c and task_list.c what language runtimes add. */
 #pragma once
 
 #include "report/model/builder.h"
@@ -115,6 +115,9 @@ MUST_CHECK struct error *tasks_add_spawn(struct builder *builder, const struct s
                                          struct record_place *place);
 MUST_CHECK struct error *tasks_add_exit(struct builder *builder, const struct exit_record *record,
                                         struct record_place *place);
+MUST_CHECK struct error *tasks_describe_thread(struct builder *builder,
+                                               const struct runtime_thread_record *record,
+                                               struct record_place *place);
 void tasks_end_recording(struct builder *builder);
 
 MUST_CHECK struct error *samples_add_round(struct builder *builder,
@@ -138,3 +141,8 @@ void waits_end(struct builder *builder, uint32_t index);
 void waits_forget_ended(struct builder *builder, uint32_t index);
 /* Gives a thread back its wait if it exits just after that ended. */
 void waits_restore_at_exit(struct builder *builder, uint32_t index, int64_t time);
+
+MUST_CHECK struct error *runtimes_add(struct builder *builder, const struct record *record,
+                                      struct record_place *place);
+MUST_CHECK struct error *task_list_add(struct builder *builder, const struct record *record,
+                                       struct record_place *place);

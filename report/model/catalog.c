@@ -54,10 +54,13 @@ uint32_t catalog_function(struct frame_catalog *catalog, uint32_t module,
     struct profile *profile = catalog->profile;
     const char *name = function_name(profile, &profile->modules.items[module], frame);
     /* Static functions can share a name. Units spell one header's folder in many ways. */
-    const char *declared_in =
-        frame->declaration_file ? text_base_name(frame->declaration_file) : "";
+    bool is_exact = profile->modules.items[module].kind == MODULE_RUNTIME;
+    const char *declared_in = !frame->declaration_file ? ""
+                              : is_exact               ? frame->declaration_file
+                                                       : text_base_name(frame->declaration_file);
     const uint64_t key[] = {module, (uintptr_t)name,
-                            (uintptr_t)intern_string(&profile->strings, declared_in)};
+                            (uintptr_t)intern_string(&profile->strings, declared_in),
+                            is_exact ? frame->declaration_line : 0};
     bool added;
     uint32_t function = intern(&catalog->function_keys, key, sizeof key, &added);
     if (added) {
@@ -69,6 +72,7 @@ uint32_t catalog_function(struct frame_catalog *catalog, uint32_t module,
                        .file = intern_string(&profile->strings, file),
                        .line = frame->declaration_line,
                        .declared = frame->declaration_file != NULL,
+                       .library = frame->library,
                        .named = frame->function && frame->function[0] && !frame->unnamed,
                    });
     }

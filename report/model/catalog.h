@@ -14,6 +14,7 @@ struct named_frame {
     const char *function; /* NULL to name it by its module and function_address */
     uint64_t function_address;
     bool unnamed; /* `function` is itself such a name */
+    bool library;
     const char *file, *declaration_file;
     uint32_t line, declaration_line;
 };

@@ -9,6 +9,7 @@ void code_shared_deinit(struct code_shared *shared)
 {
     range_map_deinit(&shared->kernel_names);
     interner_deinit(&shared->names);
+    ARRAY_DEINIT(&shared->runtime_frames);
     ARRAY_DEINIT(&shared->entries);
 }
 
@@ -131,15 +132,56 @@ static uint32_t locate(struct code_space *space, struct code_shared *shared,
     return locate_outside_files(space, shared, inside, &named, placement != RANGE_NONE);
 }
 
+static const struct runtime_frame_record *find_runtime_frame(const struct code_shared *shared,
+                                                             const struct stack_frame *frame)
+{
+    bool is_known = frame->flags & FRAME_RUNTIME && frame->address < shared->runtime_frames.count &&
+                    shared->runtime_frames.items[frame->address].function;
+    return is_known ? &shared->runtime_frames.items[frame->address] : NULL;
+}
+
+/* A frame and those that are inlined into it make one location. Moves to the last of them. */
+static uint32_t locate_in_runtime(struct code_shared *shared, const struct call_stack *stack,
+                                  size_t *index)
+{
+    struct frame_catalog *catalog = shared->binaries->catalog;
+    const struct runtime_frame_record *frame = find_runtime_frame(shared, &stack->frames[*index]);
+    if (!frame)
+        return catalog_marker(catalog, "[gap]");
+    uint32_t module = catalog_module(catalog, MODULE_RUNTIME, frame->language, "", 0, 0);
+    CLEANUP_ARRAY ARRAY(struct named_frame) frames = {0};
+    CLEANUP(buffer_deinit) struct buffer key = {0};
+    for (const struct runtime_frame_record *next = frame; next; *index += next != NULL) {
+        frame = next;
+        ARRAY_PUSH(&frames, (struct named_frame){.function = frame->function,
+                                                 .library = frame->library,
+                                                 .file = frame->file,
+                                                 .declaration_file = frame->file,
+                                                 .line = frame->line,
+                                                 .declaration_line = frame->declaration_line});
+        const uint64_t part[] = {(uintptr_t)frame->function, (uintptr_t)frame->file, frame->line,
+                                 frame->declaration_line};
+        buffer_append(&key, part, sizeof part);
+        bool goes_on =
+            frame->inlined && *index + 1 < stack->frame_count && frames.count < INLINE_DEPTH_LIMIT;
+        next = goes_on ? find_runtime_frame(shared, &stack->frames[*index + 1]) : NULL;
+    }
+    return catalog_location(catalog, module, frames.items[0].line,
+                            intern(&shared->names, key.data, key.length, NULL), frames.items,
+                            frames.count);
+}
+
 static bool is_return_address(const struct call_stack *stack, size_t index)
 {
     const struct stack_frame *frame = &stack->frames[index];
-    if (index == 0 || frame->flags & FRAME_INTERRUPTED)
+    if (frame->flags & FRAME_INTERRUPTED)
         return false;
     /* A signal handler returns to the start of a trampoline, which no call precedes. */
-    bool is_trampoline = index + 1 < stack->frame_count && frame[1].flags & FRAME_INTERRUPTED &&
-                         !(frame->flags & FRAME_KERNEL);
-    return !is_trampoline;
+    size_t caller = index + 1;
+    while (caller < stack->frame_count && stack->frames[caller].flags & FRAME_RUNTIME)
+        caller++;
+    return caller == stack->frame_count || !(stack->frames[caller].flags & FRAME_INTERRUPTED) ||
+           frame->flags & FRAME_KERNEL;
 }
 
 uint32_t code_space_stack(struct code_space *space, struct code_shared *shared,
@@ -147,11 +189,26 @@ uint32_t code_space_stack(struct code_space *space, struct code_shared *shared,
 {
     struct frame_catalog *catalog = shared->binaries->catalog;
     shared->entries.count = 0;
+    size_t native_count = 0;
+    /* A task may have no native frames to show. */
+    bool native = false;
+    for (size_t i = 0; shared->native && i < stack->frame_count; i++)
+        native |= !(stack->frames[i].flags & FRAME_RUNTIME);
     for (size_t i = 0; i < stack->frame_count; i++) {
         const struct stack_frame *frame = &stack->frames[i];
+        if (frame->flags & FRAME_RUNTIME) {
+            if (!native) {
+                uint32_t location = locate_in_runtime(shared, stack, &i);
+                ARRAY_PUSH(&shared->entries, (struct stack_entry){location, 0});
+            }
+            continue;
+        }
+        bool is_return = native_count++ && is_return_address(stack, i);
+        if (frame->flags & FRAME_HIDDEN && !native)
+            continue;
         if (frame->flags & FRAME_AFTER_GAP)
             ARRAY_PUSH(&shared->entries, (struct stack_entry){catalog_marker(catalog, "[gap]"), 0});
-        uint32_t location = locate(space, shared, frame, is_return_address(stack, i));
+        uint32_t location = locate(space, shared, frame, is_return);
         ARRAY_PUSH(
             &shared->entries,
             (struct stack_entry){location, frame->flags & (FRAME_GUESSED | FRAME_INTERRUPTED)});

@@ -8,7 +8,9 @@
 struct code_shared {
     struct binaries *binaries;
     struct range_map kernel_names;
-    struct interner names; /* of JIT and kernel code */
+    struct interner names;                             /* of JIT and kernel code */
+    ARRAY(struct runtime_frame_record) runtime_frames; /* by id, with interned strings */
+    bool native; /* show the frames that a runtime hides, and none of its own */
     stack_entries entries;
     uint64_t spaces_made;
 };

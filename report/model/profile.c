@@ -8,6 +8,8 @@ void profile_deinit(struct profile *profile)
 {
     ARRAY_FOR_EACH(thread, &profile->threads)
         free(thread->wait);
+    ARRAY_FOR_EACH(process, &profile->processes)
+        ARRAY_DEINIT(&process->task_list.tasks);
     ARRAY_DEINIT(&profile->recordings);
     ARRAY_DEINIT(&profile->processes);
     ARRAY_DEINIT(&profile->threads);

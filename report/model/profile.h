@@ -7,6 +7,7 @@
 
 #include "base/intern.h"
 #include "format/record.h"
+#include "report/model/task_list.h"
 
 #define PROFILE_NONE UINT32_MAX
 
@@ -41,6 +42,8 @@ struct profile_process {
     const char *executable, *command_line;
     bool related;      /* not a target: its threads have a last sample, and no buckets or spans */
     uint32_t function; /* a marker with its name: the root of its paths in a machine-wide profile */
+    struct runtime_record runtime; /* language is NULL for none */
+    struct profile_task_list task_list;
 };
 
 /* What a sample found. Equal ones add up. */
@@ -66,7 +69,9 @@ struct profile_last_sample {
 struct profile_thread {
     uint32_t process;
     pid_t tid, inner_tid;
-    const char *name; /* the latest; "" when unknown */
+    const char *name;          /* the latest; "" when unknown */
+    const char *runtime_state; /* NULL for none */
+    bool named_by_runtime, internal;
     int64_t first_seen, last_seen;
     bool exited;               /* also when its process called exec, which starts a new thread */
     bool selected;             /* passes --pid, --tid and --thread, and is not merely related */
@@ -86,6 +91,7 @@ enum module_kind {
     MODULE_KERNEL,  /* runtime addresses */
     MODULE_UNKNOWN, /* in no mapping: runtime addresses */
     MODULE_MARKER,  /* no code: "[incomplete: max-frames]", "[gap]", a process's name */
+    MODULE_RUNTIME, /* a language's frames: `name` is the language, and addresses are lines */
 };
 
 /* The same build-id is the same module, whatever its path, host and load address. */
@@ -107,6 +113,7 @@ struct profile_function {
     uint32_t line;    /* of its declaration; 0 when unknown */
     bool named;       /* false for a made-up name and for a marker */
     bool declared;    /* file is that of its declaration */
+    bool library;     /* a runtime says that it is of the language's own library */
 };
 
 /* A function at a location. */

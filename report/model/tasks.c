@@ -214,13 +214,31 @@ struct error *tasks_add_thread(struct builder *builder, const struct thread_reco
     TRY(find_or_add_thread(builder, record->pid, record->tid, record->time, true, place));
     struct profile_thread *thread = &builder->profile->threads.items[place->thread];
     thread->inner_tid = record->inner_tid;
-    if (record->name) {
+    if (record->name && !thread->named_by_runtime) {
         thread->name = builder_string(builder, record->name);
         if (record->pid == record->tid &&
             !builder->profile->processes.items[place->process].name[0])
             name_process(builder, place->process, record->name);
     }
     reselect(builder, place->thread);
+    return NULL;
+}
+
+struct error *tasks_describe_thread(struct builder *builder,
+                                    const struct runtime_thread_record *record,
+                                    struct record_place *place)
+{
+    TRY(tasks_thread(builder, record->pid, record->tid, 0, place));
+    struct profile_thread *thread = &builder->profile->threads.items[place->thread];
+    if (builder->recording.past_window)
+        return NULL;
+    thread->runtime_state = builder_string(builder, record->state);
+    thread->internal = record->internal;
+    if (record->name) {
+        thread->name = builder_string(builder, record->name);
+        thread->named_by_runtime = true;
+        reselect(builder, place->thread);
+    }
     return NULL;
 }
 
@@ -259,6 +277,7 @@ void tasks_end_recording(struct builder *builder)
     for (size_t i = recording->first_process; i < builder->processes.count; i++)
         code_space_finish(&builder->processes.items[i].space, &builder->code);
     range_map_deinit(&builder->code.kernel_names);
+    ARRAY_DEINIT(&builder->code.runtime_frames);
     id_table_deinit(&recording->processes);
     id_table_deinit(&recording->threads);
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "format/syscalls.h"
+#include "report/text/tasks.h"
 #include "report/text/values.h"
 
 #include <inttypes.h>
@@ -170,6 +171,8 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     case WAIT_RWLOCK:
     case WAIT_FLOCK:
     case WAIT_FCNTL:
+    case WAIT_ONCE:
+    case WAIT_RUNTIME:
         describe_lock(hang, profile, thread, out);
         break;
     case WAIT_JOIN:
@@ -181,6 +184,8 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     case WAIT_SEMAPHORE:
     case WAIT_BARRIER:
     case WAIT_FUTEX:
+    case WAIT_QUEUE:
+    case WAIT_FUTURE:
         buffer_append_string(out, "waits on ");
         hang_name_object(thread, out);
         break;
@@ -455,7 +460,10 @@ char *hang_headline(const struct hang *hang, const struct profile *profile)
     if (hang->crashed && !verdict_is_hang(hang->verdict))
         return hang_crash_headline(hang, profile);
     struct buffer headline = {0};
-    append_headline(hang, profile, &headline);
+    if (hang->tasks_decide)
+        tasks_headline(&hang->tasks, profile, &headline);
+    else
+        append_headline(hang, profile, &headline);
     return buffer_take(&headline);
 }
 

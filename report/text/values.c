@@ -149,6 +149,8 @@ void json_stack(struct json *json, const char *key, const struct profile *profil
             json_null(json, "line");
         json_bool(json, "inlined", frame->inlined);
         json_string(json, "module", profile_module_of(profile, frame)->name);
+        if (profile_module_of(profile, frame)->kind == MODULE_RUNTIME)
+            json_string(json, "language", profile_module_of(profile, frame)->name);
         json_end_object(json);
     }
     json_end_array(json);

@@ -21,6 +21,7 @@ struct builder_options view_builder_options(struct view_context *context)
         .filters = &settings->filters,
         .resolver = context->resolver,
         .timeline = view->flags & VIEW_TIMELINE,
+        .native = settings->native || view->flags & VIEW_NATIVE,
         .sample_records = view->flags & VIEW_SAMPLE_RECORDS,
         .live = view->flags & VIEW_LIVE,
         .forgets_threads = view->flags & VIEW_FORGETS_THREADS,

@@ -28,6 +28,7 @@ enum view_flag {
     VIEW_SAMPLE_RECORDS = 1 << 7,  /* its record hook also gets samples, which slows reading */
     VIEW_RECORDING = 1 << 8,       /* writes a recording: private and unfiltered */
     VIEW_FORGETS_THREADS = 1 << 9, /* each header empties the threads, processes and buckets */
+    VIEW_NATIVE = 1 << 10,         /* always has --native */
 };
 
 /* The hooks are called in this order, and all but render may be NULL. An error ends the run. */

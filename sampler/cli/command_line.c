@@ -28,6 +28,7 @@ enum option_id {
     ENGINE,
     EVENT,
     PERIOD,
+    NO_RUNTIME,
     NO_STOP,
     OUTPUT,
     ROTATE,
@@ -73,6 +74,7 @@ static const struct option_spec specs[] = {
     {"engine", 0, "NAME", "read running threads only by ptrace, or by perf", ENGINE},
     {"event", 'e', "EVENT", "sample a perf event in place of wall-clock time", EVENT},
     {"period", 'c', "N", "take a sample every N events, in place of -F", PERIOD},
+    {"no-runtime", 0, NULL, "record native frames only, not Python, Go or Java", NO_RUNTIME},
     {"no-stop", 0, NULL, "never interrupt a thread", NO_STOP},
     HEADING("Output"),
     {"output", 'o', "FILE", "the recording (psample.smp); - is stdout; .gz, .zst", OUTPUT},
@@ -172,6 +174,9 @@ static struct error *apply_sampling(struct sampling_settings *sampling, int id,
     case EVENT:
         sampling->event = argument;
         return perf_event_find(argument, &event);
+    case NO_RUNTIME:
+        sampling->no_runtime = true;
+        return NULL;
     default:
         sampling->no_stop = true;
         return NULL;

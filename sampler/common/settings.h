@@ -28,7 +28,7 @@ struct sampling_settings {
     size_t max_frames;
     enum engine_choice engine;
     enum unwinder_kind unwinder;
-    bool no_stop;
+    bool no_stop, no_runtime;
     bool prefers_perf; /* no engine was named, and perf events are allowed */
     const char *event; /* -e */
     uint64_t period;   /* -c */

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "base/version.h"
 #include "format/writer.h"
+#include "sampler/inspect/runtime/names.h"
 #include "sampler/inspect/wait/observer.h"
 #include "sampler/record/kernel_names.h"
 #include "sampler/record/pipeline_queue.h"
@@ -27,6 +28,8 @@ struct recorder {
     struct wait_observer *observer;
     struct roster roster;
     struct kernel_names kernel_names;
+    struct runtime_names runtime_names;
+    struct runtime_watch runtimes; /* of all processes, at the last tick */
 
     struct buffer text; /* not yet written */
     struct totals_record totals, before_segment;
@@ -97,10 +100,24 @@ static void poll_spaces(struct recorder *recorder)
     recorder->next_poll = clock_monotonic() + NS_PER_SECOND;
 }
 
+static void tick_runtimes(struct recorder *recorder, int64_t now, bool last)
+{
+    struct runtime_watch all = {0};
+    for (struct roster_process *process = recorder->roster.processes; process;
+         process = process->hh.next) {
+        struct runtime_watch watch = runtime_tick(process->runtime, now, last);
+        all.wants_more |= watch.wants_more;
+        if (watch.hung_since && (!all.hung_since || watch.hung_since < all.hung_since))
+            all.hung_since = watch.hung_since;
+    }
+    recorder->runtimes = all;
+}
+
 static void end_segment(struct recorder *recorder)
 {
     poll_spaces(recorder);
     wait_observer_tick(recorder->observer, clock_unix(), true);
+    tick_runtimes(recorder, clock_unix(), true);
     struct totals_record *all = &recorder->totals, *before = &recorder->before_segment;
     struct pause_totals pauses = pipeline_pauses(recorder->pipeline);
     all->stops = pauses.stops;
@@ -126,6 +143,7 @@ static void begin_segment(struct recorder *recorder)
     write_header(recorder);
     module_cache_forget_sent(recorder->modules);
     kernel_names_forget_sent(&recorder->kernel_names);
+    runtime_names_forget_sent(&recorder->runtime_names);
     roster_introduce(&recorder->roster, &recorder->text);
 }
 
@@ -150,6 +168,10 @@ static void add_process(struct recorder *recorder, const struct queue_item *item
         .space = space_create(recorder->modules, pid, item->process.machine, item->process.handle),
         .introduction = introduction,
     };
+    if (entry.handle && !recorder->settings->sampling.no_runtime)
+        entry.runtime = runtime_create(&(struct runtime_host){recorder->settings, entry.handle,
+                                                              entry.space, &recorder->runtime_names,
+                                                              recorder->runtime_names.sink});
     struct roster_process *earlier = roster_find_process(&recorder->roster, pid);
     if (earlier)
         space_inherit_root(entry.space, earlier->space);
@@ -182,7 +204,9 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
     struct snapshot *snapshot = item->snapshot;
     struct roster_process *process = roster_find_process(&recorder->roster, snapshot->pid);
     struct roster_thread *thread = roster_find_thread(&recorder->roster, snapshot->tid);
-    struct call_stack stack = stack_builder_build(recorder->stacks, process, thread, snapshot);
+    struct built_stack built =
+        stack_builder_build(recorder->stacks, process, thread, snapshot, item->kind == ITEM_SAMPLE);
+    struct call_stack stack = built.woven;
     if (item->kind == ITEM_SYSCALL_STACK) {
         struct syscall_stack_record record = {snapshot->pid, snapshot->tid, stack};
         record_write(&(struct record){RECORD_SYSCALL_STACK, .syscall_stack = record},
@@ -212,7 +236,10 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
     recorder->totals.samples++;
     recorder->totals.whole += stack.end == STACK_WHOLE && !call_stack_has_guess(&stack);
     if (process && process->handle && !recorder->settings->sampling.event)
-        wait_observer_sample(recorder->observer, process->handle, process->space, snapshot, &stack);
+        wait_observer_sample(recorder->observer,
+                             &(struct observed_sample){process->handle, process->space,
+                                                       process->runtime, snapshot, &built.native,
+                                                       built.hints});
 }
 
 static void handle(struct recorder *recorder, const struct queue_item *item, const char *text)
@@ -273,8 +300,9 @@ static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
     if (beyond < 0 || recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
         return false;
     /* A running thread's first sample can come rounds later. */
-    return beyond > DUMP_LONGEST_EXTENSION || (!roster_has_unsampled_thread(&recorder->roster) &&
-                                               !wait_observer_wants_more(recorder->observer));
+    return beyond > DUMP_LONGEST_EXTENSION ||
+           (!roster_has_unsampled_thread(&recorder->roster) && !recorder->runtimes.wants_more &&
+            !wait_observer_wants_more(recorder->observer));
 }
 
 static void tick(struct recorder *recorder, int64_t now)
@@ -284,7 +312,10 @@ static void tick(struct recorder *recorder, int64_t now)
     if (!recorder->start)
         return;
     wait_observer_tick(recorder->observer, clock_to_unix(now), false);
-    if (hang->until_hang && wait_observer_found_hang(recorder->observer)) {
+    tick_runtimes(recorder, clock_to_unix(now), false);
+    int64_t hung_since = recorder->runtimes.hung_since;
+    if (hang->until_hang && (wait_observer_found_hang(recorder->observer) ||
+                             (hung_since && clock_to_unix(now) - hung_since >= hang->until_hang))) {
         output_keep(recorder->output);
         recorder->control->found_hang = true;
         control_request_end(recorder->control);
@@ -325,6 +356,7 @@ struct error *recorder_run(const struct recorder_host *host)
                                 .control = host->control,
                                 .method = host->method};
     struct record_sink sink = {accept_record, &recorder};
+    recorder.runtime_names.sink = sink;
     recorder.modules = module_cache_create(&settings->output, sink);
     recorder.stacks = stack_builder_create(settings, host->pipeline, host->stop_blocked);
     recorder.observer = wait_observer_create(
@@ -340,6 +372,7 @@ struct error *recorder_run(const struct recorder_host *host)
     stack_builder_destroy(recorder.stacks);
     kernel_names_deinit(&recorder.kernel_names);
     roster_deinit(&recorder.roster);
+    runtime_names_deinit(&recorder.runtime_names);
     module_cache_destroy(recorder.modules);
     buffer_deinit(&recorder.text);
     return recorder.error;

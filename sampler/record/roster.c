@@ -2,6 +2,7 @@
 
 static void destroy_process(struct roster_process *process)
 {
+    runtime_destroy(process->runtime);
     space_destroy(process->space);
     target_destroy(process->handle);
     free(process->introduction);
@@ -65,6 +66,9 @@ void roster_remove_thread(struct roster *roster, pid_t tid)
     struct roster_thread *thread = roster_find_thread(roster, tid);
     if (!thread)
         return;
+    struct roster_process *process = roster_find_process(roster, thread->pid);
+    if (process)
+        runtime_thread_gone(process->runtime, tid);
     HASH_DEL(roster->threads, thread);
     destroy_thread(thread);
 }
@@ -82,6 +86,7 @@ void roster_introduce(struct roster *roster, struct buffer *out)
     for (struct roster_process *process = roster->processes; process; process = process->hh.next) {
         buffer_append_string(out, process->introduction);
         space_forget_sent(process->space);
+        runtime_forget_sent(process->runtime);
     }
     for (struct roster_thread *thread = roster->threads, *next; thread; thread = next) {
         next = thread->hh.next;

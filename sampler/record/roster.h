@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "sampler/inspect/runtime/runtime.h"
 #include "sampler/target/snapshot.h"
 #include "sampler/target/space/space.h"
 
@@ -11,6 +12,7 @@ struct roster_process {
     bool related;
     struct target *handle; /* may be NULL */
     struct space *space;
+    struct runtime *runtime; /* NULL with no handle, and for --no-runtime */
     char *introduction;
     UT_hash_handle hh;
 };

@@ -11,6 +11,7 @@ struct stack_builder {
     struct pipeline *pipeline;
     blocked_stopper *stop_blocked;
     ARRAY(struct stack_frame) with_kernel;
+    const struct registers *registers; /* of the last stack's frames, if they were asked for */
 };
 
 struct stack_builder *stack_builder_create(const struct settings *settings,
@@ -113,10 +114,11 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
         .pieces = result.pieces,
     };
     pipeline_send_outcome(builder->pipeline, &outcome);
+    builder->registers = result.registers;
     return result.stack;
 }
 
-struct call_stack stack_builder_build(struct stack_builder *builder, struct roster_process *process,
+static struct call_stack build_native(struct stack_builder *builder, struct roster_process *process,
                                       struct roster_thread *thread, struct snapshot *snapshot)
 {
     struct call_stack stack = unwind_user_stack(builder, process, thread, snapshot);
@@ -133,4 +135,19 @@ struct call_stack stack_builder_build(struct stack_builder *builder, struct rost
         ARRAY_PUSH(&builder->with_kernel, frame);
     }
     return (struct call_stack){builder->with_kernel.items, builder->with_kernel.count, stack.end};
+}
+
+struct built_stack stack_builder_build(struct stack_builder *builder,
+                                       struct roster_process *process, struct roster_thread *thread,
+                                       struct snapshot *snapshot, bool is_sample)
+{
+    bool has_runtime = is_sample && process && process->runtime &&
+                       runtime_detect(process->runtime, snapshot->time);
+    unwinder_keep_registers(builder->unwinder, has_runtime);
+    builder->registers = NULL;
+    struct built_stack built = {.native = build_native(builder, process, thread, snapshot)};
+    built.woven = has_runtime ? runtime_weave(process->runtime, snapshot, &built.native,
+                                              builder->registers, &built.hints)
+                              : built.native;
+    return built;
 }

@@ -16,7 +16,14 @@ struct stack_builder *stack_builder_create(const struct settings *settings,
                                            blocked_stopper *stop_blocked);
 void stack_builder_destroy(struct stack_builder *builder);
 
-/* process and thread are NULL when unknown. May add registers to a blocked snapshot. The stack is
+struct built_stack {
+    struct call_stack native;
+    struct call_stack woven; /* with the frames of the process's runtime, if it has one */
+    struct runtime_hints hints;
+};
+
+/* process and thread are NULL when unknown. May add registers to a blocked snapshot. The stacks are
  * valid until the next call. */
-struct call_stack stack_builder_build(struct stack_builder *builder, struct roster_process *process,
-                                      struct roster_thread *thread, struct snapshot *snapshot);
+struct built_stack stack_builder_build(struct stack_builder *builder,
+                                       struct roster_process *process, struct roster_thread *thread,
+                                       struct snapshot *snapshot, bool is_sample);

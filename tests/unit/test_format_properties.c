@@ -43,6 +43,12 @@ static struct call_stack random_stack(uint64_t *seed)
             (uint32_t)random_below(seed, 2) * (uint32_t)random_below(seed, FRAME_KERNEL);
         frames[i] = (struct stack_frame){random_magnitude(seed),
                                          flags | (i < kernel_count ? FRAME_KERNEL : 0)};
+        uint64_t kind = i < kernel_count ? 0 : random_below(seed, 5);
+        if (kind == 1)
+            frames[i].flags |= FRAME_HIDDEN;
+        else if (kind == 2)
+            frames[i] =
+                (struct stack_frame){random_below(seed, RUNTIME_FRAME_LIMIT), FRAME_RUNTIME};
     }
     return (struct call_stack){frames, count, (enum stack_end)random_below(seed, STACK_END_COUNT)};
 }

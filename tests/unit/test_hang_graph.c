@@ -72,7 +72,7 @@ static const struct wait_record *look_at(const struct made_up_thread *thread)
     struct snapshot snapshot = made_up_sample(thread);
     if (!node->process)
         wait_graph_add_thread(&graph, node, &thread->process->target, thread->tid);
-    wait_graph_take_sample(&graph, node, &snapshot);
+    wait_graph_take_sample(&graph, node, &snapshot, false);
     graph.host_cache.needed = graph.host_cache.wanted = clock_unix();
     if (node->blocked)
         wait_graph_examine(&graph, node);
@@ -364,7 +364,9 @@ static void a_dump_goes_on_while_time_would_change_the_verdict(UNUSED void **sta
         DESTROY(wait_observer)
         struct wait_observer *observer = wait_observer_create(
             &(struct wait_observer_host){.settings = &settings, .sink = graph.sink});
-        wait_observer_sample(observer, &thread->process->target, NULL, &snapshot, NULL);
+        wait_observer_sample(
+            observer,
+            &(struct observed_sample){.process = &thread->process->target, .snapshot = &snapshot});
         wait_observer_tick(observer, snapshot.time + 20 * NS_PER_MS, false);
         assert_int_equal(wait_records, 1);
         if (wait_observer_wants_more(observer) != cases[i].goes_on)

@@ -1,5 +1,6 @@
 /* --format hang: the verdict, then every thread, grouped by stack. */
 #include "report/view/hang/json.h"
+#include "report/view/hang/tasks.h"
 #include "report/view/hang/verdict.h"
 
 enum { THREADS_NAMED = 6, WAITS_SHOWN = 3, STACK_INDENT = 4, COMMAND_WIDTH = 88 };
@@ -199,6 +200,7 @@ static struct error *render(struct view_context *context)
     }
     hang_print_verdict(context, &hang);
     size_t processes = print_scope(context, &hang);
+    tasks_print_groups(context, &hang.tasks);
     ARRAY_FOR_EACH(group, &hang.groups)
         print_group(context, &hang, group, processes > 1);
     return NULL;

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "format/syscalls.h"
 #include "report/text/json.h"
-#include "report/view/view.h"
+#include "report/view/hang/tasks.h"
 
 #include <inttypes.h>
 
@@ -160,5 +160,6 @@ void hang_print_json(FILE *out, const struct hang *hang, const struct profile *p
             write_thread(&writer, &hang->threads.items[*index]);
     }
     json_end_array(json);
+    tasks_write_json(json, &hang->tasks, profile);
     json_end_object(json);
 }

@@ -1,5 +1,7 @@
 #include "report/view/hang/verdict.h"
 
+#include "report/view/hang/tasks.h"
+
 #include "base/text.h"
 #include "report/view/source_text.h"
 
@@ -319,5 +321,6 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
     }
     for (size_t i = 0; i < hang->roots.count && i < ROOTS_SHOWN; i++)
         print_root(&printer, hang->roots.items[i]);
+    tasks_print_findings(context, &hang->tasks);
     print_remarks(&printer);
 }

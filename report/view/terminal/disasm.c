@@ -235,7 +235,7 @@ static void disassembler_deinit(void *memory)
 const struct view disasm_view = {
     .name = "disasm",
     .help = "the hottest functions, with the hits of each instruction",
-    .flags = VIEW_NEEDS_SAMPLES,
+    .flags = VIEW_NEEDS_SAMPLES | VIEW_NATIVE,
     .state_size = sizeof(struct disassembler),
     .render = render_disasm,
     .deinit = disassembler_deinit,

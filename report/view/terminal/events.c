@@ -130,10 +130,15 @@ static void event_print_frames(const struct view_context *context, uint32_t inde
     const struct profile_stack *stack = &profile->stacks.items[index];
     CLEANUP(buffer_deinit) struct buffer label = {0};
     size_t next_recorded = 0;
+    uint32_t not_shown = FRAME_RUNTIME | (context->settings->native ? 0 : FRAME_HIDDEN);
     for (uint32_t depth = 0, entry = 0; depth < stack->frame_count; depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, index, depth);
         label.length = 0;
+        while (recorded && next_recorded < recorded->frame_count &&
+               recorded->frames[next_recorded].flags & not_shown)
+            next_recorded++;
         if (recorded && next_recorded < recorded->frame_count &&
+            profile_module_of(profile, frame)->kind != MODULE_RUNTIME &&
             !profile_frame_is_marker(profile, frame)) {
             buffer_printf(&label, "0x%08" PRIx64 " ", recorded->frames[next_recorded].address);
             next_recorded += !frame->inlined;

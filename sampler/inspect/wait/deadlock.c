@@ -9,23 +9,25 @@ static void leave_knot(struct graph_thread *thread)
     thread->in_knot = false;
 }
 
+static bool holder_can_act(const struct wait_graph *graph, const struct wait_record *wait, pid_t id)
+{
+    if (wait->holders_are_processes) {
+        const struct graph_process *process = wait_graph_find_process(graph, id);
+        return !process || process->free_threads;
+    }
+    const struct graph_thread *holder = wait_graph_find_thread(graph, id);
+    return !holder || !holder->in_knot;
+}
+
 static bool has_way_out(const struct wait_graph *graph, const struct graph_thread *thread)
 {
     const struct finding *finding = &thread->finding;
     if (!finding->only_holders || thread->moved)
         return true;
-    ARRAY_FOR_EACH(id, &finding->holders) {
-        if (finding->wait.holders_are_processes) {
-            const struct graph_process *process = wait_graph_find_process(graph, *id);
-            if (!process || process->free_threads)
-                return true;
-        } else {
-            const struct graph_thread *holder = wait_graph_find_thread(graph, *id);
-            if (!holder || !holder->in_knot)
-                return true;
-        }
-    }
-    return false;
+    size_t able = 0;
+    ARRAY_FOR_EACH(id, &finding->holders)
+        able += holder_can_act(graph, &finding->wait, *id);
+    return finding->wait.needs_all_holders ? able == finding->holders.count : able > 0;
 }
 
 /* Returns whether what is left has a thread that is not yet known to be deadlocked. */

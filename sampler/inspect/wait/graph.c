@@ -64,11 +64,11 @@ static struct futex_exit *exit_slot(struct wait_graph *graph, const struct graph
 }
 
 void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *thread,
-                            const struct snapshot *snapshot)
+                            const struct snapshot *snapshot, bool wants_lock)
 {
     /* A new segment brings the same sample again. */
     bool has_run = !snapshot->blocked || !run_mark_unchanged(&thread->mark, &snapshot->mark);
-    if (has_run && thread->blocked && !thread->call.timed && call_may_be_lock(&thread->call))
+    if (has_run && thread->blocked && !thread->call.timed && thread->may_want_lock)
         *exit_slot(graph, thread) =
             (struct futex_exit){thread->process->pid, thread->call.subject, snapshot->time};
     if (has_run)
@@ -92,6 +92,7 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
         thread->last_holder = 0;
     }
     thread->call = call;
+    thread->may_want_lock = wants_lock || call_may_be_lock(&call);
 }
 
 /* The position is read too, since a thread that was woken but has not run yet has its old mark. */
@@ -108,7 +109,7 @@ bool graph_thread_wants_lock(const struct graph_thread *thread)
 {
     if (thread->examined && thread->finding.wait.kind != WAIT_FUTEX)
         return wait_kind_is_lock(thread->finding.wait.kind);
-    return call_may_be_lock(&thread->call);
+    return thread->may_want_lock;
 }
 
 static int64_t later(int64_t left, int64_t right)
@@ -165,6 +166,8 @@ void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread)
     bool second_look = thread->examined;
     inquire(&(struct inquiry){
         .target = target,
+        .space = thread->process->space,
+        .runtime = thread->process->runtime,
         .host = target->ops->host,
         .host_cache = &graph->host_cache,
         .process = &thread->process->cache,

@@ -12,6 +12,8 @@ enum { RUNNING_SAMPLES_OF_A_RETRY = 2 };
 struct graph_process {
     pid_t pid;
     const struct target *target;
+    struct space *space; /* these two may be NULL */
+    struct runtime *runtime;
     struct process_cache cache;
     size_t free_threads; /* outside the knot */
     UT_hash_handle hh;
@@ -26,6 +28,7 @@ struct graph_thread {
     char state;
     struct run_mark mark;
     struct wait_call call;
+    bool may_want_lock;       /* by its call, or by its runtime */
     int64_t still_since;      /* it has not run since */
     int64_t trying_since;     /* it has been seen in no other call since */
     unsigned running_samples; /* in a row */
@@ -76,7 +79,7 @@ struct graph_process *wait_graph_find_process(const struct wait_graph *graph, pi
 
 /* Reads only the snapshot. */
 void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *thread,
-                            const struct snapshot *snapshot);
+                            const struct snapshot *snapshot, bool wants_lock);
 /* Finds what a blocked thread waits for, and writes a record if that is news. */
 void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread);
 

@@ -1,5 +1,7 @@
 #include "sampler/inspect/wait/inquiry.h"
 
+#include "sampler/inspect/runtime/runtime.h"
+
 #include <limits.h>
 #include <signal.h>
 
@@ -15,6 +17,7 @@ void finding_deinit(struct finding *finding)
 {
     buffer_deinit(&finding->type);
     buffer_deinit(&finding->object);
+    buffer_deinit(&finding->detail);
     buffer_deinit(&finding->members);
     buffer_deinit(&finding->holder_names);
     buffer_deinit(&finding->wchan);
@@ -171,6 +174,7 @@ static void complete_record(struct finding *finding, const struct wait_call *cal
     wait->holders = (struct id_list){finding->holders.items, finding->holders.count};
     wait->type = text_or_null(&finding->type);
     wait->object = text_or_null(&finding->object);
+    wait->detail = text_or_null(&finding->detail);
     wait->members = text_or_null(&finding->members);
     wait->holder_names = text_or_null(&finding->holder_names);
     wait->wchan = text_or_null(&finding->wchan);
@@ -192,6 +196,7 @@ void inquire(const struct inquiry *inquiry)
     wait_call_read_timeout(call, (struct memory_source){read_process, inquiry->target});
     finding->wait.access = call->access;
     inquire_by_shape(inquiry);
+    runtime_explain_wait(inquiry->runtime, inquiry);
     if (inquiry->state == 'D' || finding->wait.kind == WAIT_OTHER ||
         finding->wait.access == ACCESS_OPEN)
         read_wchan(inquiry, &finding->wchan);
@@ -200,7 +205,7 @@ void inquire(const struct inquiry *inquiry)
 
     bool interruptible = call->shape != SHAPE_FUTEX && finding->wait.kind != WAIT_VFORK;
     if (!finding->holders.count || finding->wait.unseen ||
-        (finding->only_holders && interruptible && signal_may_end_wait(inquiry)))
+        (finding->only_holders && interruptible && inquiry->host && signal_may_end_wait(inquiry)))
         finding->only_holders = false;
     finding->may_change |= inquiry->host_cache->stale;
     complete_record(finding, call);

@@ -19,7 +19,7 @@ struct process_cache {
 
 struct finding {
     struct wait_record wait; /* all but `time` and `since`; it borrows from the next two lines */
-    struct buffer type, object, members, holder_names, wchan, kernel_stack;
+    struct buffer type, object, detail, members, holder_names, wchan, kernel_stack;
     struct id_array holders;
 
     pid_t holder_process; /* of a holder that is a thread of another process */
@@ -29,6 +29,8 @@ struct finding {
 
 struct inquiry {
     const struct target *target;
+    struct space *space; /* these two may be NULL */
+    struct runtime *runtime;
     const struct host_view *host; /* the target's; NULL for a core */
     struct host_cache *host_cache;
     struct process_cache *process;

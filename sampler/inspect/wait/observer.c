@@ -29,7 +29,6 @@ enum { WATCHED_LIMIT = 64, WATCHED_PER_WAIT = 16 };
 /* Every thread of the observer's graph is the start of one of these. */
 struct observed_thread {
     struct graph_thread thread;
-    struct space *space;
     uint64_t samples;
     int64_t next_look;
     struct spin_watch *spin;
@@ -61,7 +60,7 @@ static struct error *forward_record(void *context, const struct record *record)
     const struct wait_observer *observer = context;
     if (record->kind == RECORD_WAIT && record->wait.address)
         space_announce_address(
-            observed(wait_graph_find_thread(&observer->graph, record->wait.tid))->space,
+            wait_graph_find_thread(&observer->graph, record->wait.tid)->process->space,
             record->wait.address);
     return observer->host.sink.accept(observer->host.sink.context, record);
 }
@@ -141,23 +140,24 @@ static void write_spin(struct wait_observer *observer, struct observed_thread *s
     forward_record(observer, &(struct record){.kind = RECORD_SPIN, .spin = seen->spinning});
 }
 
-void wait_observer_sample(struct wait_observer *observer, struct target *process,
-                          struct space *space, const struct snapshot *snapshot,
-                          const struct call_stack *stack)
+void wait_observer_sample(struct wait_observer *observer, const struct observed_sample *sample)
 {
+    struct target *process = sample->process;
+    const struct snapshot *snapshot = sample->snapshot;
     if (!process || observer->host.settings->targets.machine_wide ||
         observer->host.settings->sampling.event)
         return;
     if (!observer->first_sample)
         observer->first_sample = snapshot->time;
     struct observed_thread *seen = find_or_add_thread(observer, process, snapshot->tid);
-    seen->space = space;
+    seen->thread.process->space = sample->space;
+    seen->thread.process->runtime = sample->runtime;
     seen->samples++;
-    wait_graph_take_sample(&observer->graph, &seen->thread, snapshot);
+    wait_graph_take_sample(&observer->graph, &seen->thread, snapshot, sample->hints.wants_lock);
     if (seen->thread.running_samples > RUNNING_SAMPLES_OF_A_RETRY) {
         if (!seen->spin)
             seen->spin = spin_watch_create();
-        spin_watch_add(seen->spin, snapshot, stack);
+        spin_watch_add(seen->spin, snapshot, sample->stack);
     } else if (!seen->thread.running_samples) {
         if (seen->spinning.since)
             write_spin(observer, seen, 0, false);
@@ -215,8 +215,8 @@ static bool is_due(const struct wait_observer *observer, const struct graph_thre
     if (thread->examined)
         return thread->finding.may_change &&
                (last || (affordable && observer->now >= observed(thread)->next_look));
-    int64_t age = observer->now -
-                  (call_may_be_lock(&thread->call) ? thread->trying_since : thread->still_since);
+    int64_t age =
+        observer->now - (thread->may_want_lock ? thread->trying_since : thread->still_since);
     return last || observer->now - thread->still_since >= FIRST_LOOK_LATEST ||
            (affordable && age >= (dump ? FIRST_LOOK_FOR_DUMP : FIRST_LOOK));
 }
@@ -332,7 +332,7 @@ static bool is_undecided(const struct wait_observer *observer, const struct grap
         return false;
 
     if (!thread->examined)
-        return call_may_be_lock(&thread->call) && thread->call.timed &&
+        return thread->may_want_lock && thread->call.timed &&
                wait_may_get_stuck(observer->now - thread->trying_since, look);
     return is_suspicious(thread) &&
            wait_may_get_stuck(observer->now - thread->finding.wait.since, look);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/common/settings.h"
+#include "sampler/inspect/runtime/runtime.h"
 #include "sampler/target/snapshot.h"
 #include "sampler/target/space/space.h"
 
@@ -20,11 +21,18 @@ struct wait_observer *wait_observer_create(const struct wait_observer_host *host
 void wait_observer_destroy(struct wait_observer *observer);
 DEFINE_DESTROY(wait_observer)
 
-/* Every sample, after it is written. A blocked one is not repeated while the thread stays put. The
- * process and space last until wait_observer_process_gone, which an exec also brings. */
-void wait_observer_sample(struct wait_observer *observer, struct target *process,
-                          struct space *space, const struct snapshot *snapshot,
-                          const struct call_stack *stack);
+/* The first three last until wait_observer_process_gone, which an exec also brings. */
+struct observed_sample {
+    struct target *process;
+    struct space *space;
+    struct runtime *runtime; /* may be NULL */
+    const struct snapshot *snapshot;
+    const struct call_stack *stack; /* native */
+    struct runtime_hints hints;
+};
+
+/* Every sample, after it is written. A blocked one is not repeated while the thread stays put. */
+void wait_observer_sample(struct wait_observer *observer, const struct observed_sample *sample);
 void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid);
 void wait_observer_process_gone(struct wait_observer *observer, pid_t pid);
 

@@ -22,6 +22,11 @@ void space_use_region(struct space *space, struct region *region);
 /* A frame of the sample is in no known code: makes sure that a reader gives it no name. */
 void space_disown_address(struct space *space, uint64_t address);
 
+/* Visits the regions that have a module and are newer than *last_id, until one gives true. */
+void space_visit_new_modules(struct space *space, uint64_t *last_id,
+                             bool (*visit)(void *context, const struct region *region),
+                             void *context);
+
 /* Whether libraries are being unloaded, and a listing is quick enough to make for every sample. */
 bool space_wants_listings(const struct space *space);
 

@@ -121,6 +121,20 @@ struct code_lookup space_find_code(struct space *space, uint64_t address, bool i
     return region_set_find(&space->regions, address, space->sample_time, is_likely);
 }
 
+void space_visit_new_modules(struct space *space, uint64_t *last_id,
+                             bool (*visit)(void *context, const struct region *region),
+                             void *context)
+{
+    const struct region_set *set = &space->regions;
+    uint64_t seen = *last_id;
+    *last_id = set->cache->last_region_id;
+    for (size_t i = 0; seen != *last_id && i < set->present.count; i++) {
+        const struct region *region = set->present.items[i];
+        if (region->id > seen && region->module && visit(context, region))
+            return;
+    }
+}
+
 static void send_code_names(struct space *space)
 {
     struct region_set *set = &space->regions;
