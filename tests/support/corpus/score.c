@@ -1,0 +1,185 @@
+#include "tests/support/corpus/score.h"
+
+#include "base/text.h"
+#include "tests/support/corpus/program.h"
+
+#include <regex.h>
+#include <unistd.h>
+
+enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 12, MOST_BUSY_AT_ONCE = 2 };
+
+struct tally {
+    int right, all;
+};
+
+struct score {
+    struct tally hung, healthy, cores;
+    int surprises;
+};
+
+struct expectation {
+    const char *verdict, *certainty, *lines, *says;
+};
+
+static bool matches(const char *text, const char *pattern)
+{
+    regex_t compiled;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+        test_fail("not a regular expression: %s", pattern);
+    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return found;
+}
+
+static bool is_among(const char *word, const char *choices)
+{
+    return matches(word, test_format("^(%s)$", choices));
+}
+
+static char *first_screen(const char *recording)
+{
+    char *text = run_ok("psample-report --format hang %s", recording), *end = text;
+    for (int line = 0; line < FIRST_SCREEN_LINES && *end; line++) {
+        end = strchrnul(end, '\n');
+        end += *end != '\0';
+    }
+    *end = '\0';
+    return text;
+}
+
+static int marked_line(const struct corpus_row *row, const char *marker)
+{
+    char *rest = read_text(source_path(test_format("fixtures/corpus/%s", row->source)));
+    const char *mark = test_format("guilty:%s", marker);
+    for (int number = 1; rest; number++) {
+        const char *found = strstr(strsep(&rest, "\n"), mark);
+        if (found && (found[strlen(mark)] == '\0' || found[strlen(mark)] == ' '))
+            return number;
+    }
+    test_fail("%s: %s has no comment with %s", row->name, row->source, mark);
+}
+
+/* NULL if the report is right. */
+static const char *find_fault(const struct corpus_row *row, const struct expectation *expected,
+                              json_object *report, const char *screen)
+{
+    const char *verdict = report_text(report, "verdict");
+    const char *certainty = report_text(report, "certainty");
+    if (!is_among(verdict, expected->verdict))
+        return test_format("the verdict is %s, not %s", verdict, expected->verdict);
+    if (expected->certainty && !is_among(certainty, expected->certainty))
+        return test_format("it is %s, not %s", certainty, expected->certainty);
+    for (char *rest = expected->lines ? test_format("%s", expected->lines) : NULL; rest;) {
+        const char *place =
+            test_format("%s:%d", text_base_name(row->source), marked_line(row, strsep(&rest, ",")));
+        if (!matches(screen, test_format("%s([^0-9]|$)", place)))
+            return test_format("the first screen lacks %s", place);
+    }
+    if (expected->says && !matches(screen, expected->says))
+        return test_format("nothing on the first screen matches /%s/", expected->says);
+    return NULL;
+}
+
+static struct expectation expectation_of(const struct corpus_row *row, bool of_core)
+{
+    if (!of_core)
+        return (struct expectation){row->verdict, row->certainty, row->lines, row->says};
+    if (strcmp(row->core, "same") == 0)
+        return (struct expectation){row->verdict, row->certainty, row->lines, NULL};
+    char *certainty = test_format("%s", row->core);
+    const char *verdict = strsep(&certainty, "/");
+    return (struct expectation){verdict, certainty, row->lines, NULL};
+}
+
+static const char *recording_of(const struct corpus_program *program, bool of_core)
+{
+    return test_format("%s/%s.smp", program->folder, of_core ? "of-core" : "live");
+}
+
+static void judge(struct score *score, const struct corpus_program *program, bool of_core,
+                  struct child *dump)
+{
+    const struct corpus_row *row = program->row;
+    const char *how = of_core ? "core" : "live";
+    struct expectation expected = expectation_of(row, of_core);
+    json_object *report = report_finish(dump);
+    const char *screen = first_screen(recording_of(program, of_core));
+    const char *fault = find_fault(row, &expected, report, screen);
+    bool known =
+        row->miss && (text_starts_with(row->miss, how) || text_starts_with(row->miss, "both"));
+
+    if (known)
+        printf("known miss: %s, %s: %s\n", row->name, how, fault ? fault : "right this time");
+    else if (fault)
+        printf("WRONG: %s, %s: %s\n", row->name, how, fault);
+    if ((fault && !known) || getenv("CORPUS_SHOW"))
+        printf("---- %s, %s\n%s\n", row->name, how, screen);
+    struct tally *tally = of_core                      ? &score->cores
+                          : corpus_row_is_healthy(row) ? &score->healthy
+                                                       : &score->hung;
+    tally->all++;
+    tally->right += !fault && !known;
+    score->surprises += fault && !known;
+}
+
+/* Takes as many rows as can be looked at together, and returns their number. */
+static size_t check_some(struct score *score, const struct corpus_row *rows, size_t available)
+{
+    struct corpus_program programs[MOST_AT_ONCE];
+    struct child *dumps[MOST_AT_ONCE];
+    size_t count = 0;
+    for (int busy = 0; count < available && count < MOST_AT_ONCE && busy < MOST_BUSY_AT_ONCE;
+         count++) {
+        programs[count] = corpus_start(&rows[count]);
+        busy += programs[count].busy;
+        dumps[count] = child_start("psample --dump --json %s -o %s -p %d",
+                                   rows[count].flags ? rows[count].flags : "",
+                                   recording_of(&programs[count], false), programs[count].pid);
+    }
+    for (size_t i = 0; i < count; i++) {
+        judge(score, &programs[i], false, dumps[i]);
+        const char *core = rows[i].core ? corpus_make_core(&programs[i]) : NULL;
+        child_kill(programs[i].child);
+        if (!core)
+            continue;
+        judge(score, &programs[i], true,
+              child_start("psample --dump --json --core %s -o %s", core,
+                          recording_of(&programs[i], true)));
+        require(unlink(core) == 0);
+    }
+    return count;
+}
+
+void corpus_check(struct corpus_rows rows)
+{
+    struct score score = {0};
+    for (size_t done = 0; done < rows.count;)
+        done += check_some(&score, rows.items + done, rows.count - done);
+    printf("corpus: right for %d of %d hung programs, %d of %d healthy ones, %d of %d cores\n",
+           score.hung.right, score.hung.all, score.healthy.right, score.healthy.all,
+           score.cores.right, score.cores.all);
+    fflush(stdout);
+    if (score.surprises)
+        test_fail("%d reports are wrong, and no known misses", score.surprises);
+}
+
+static bool any_row(UNUSED const struct corpus_row *row)
+{
+    return true;
+}
+
+void corpus_check_toolchain(const char *suffix, const char *bin_folder)
+{
+    /* What an earlier call put in PATH must not stay, even if that test failed. */
+    static char *usual_path;
+    if (!usual_path)
+        usual_path = mem_format("%s", getenv("PATH"));
+    setenv("PATH", test_format("%s:%s", bin_folder, usual_path), 1);
+
+    struct corpus_rows all = corpus_read(any_row), chosen = {all.items, 0};
+    ARRAY_FOR_EACH(row, &all)
+        if (text_ends_with(row->source, suffix))
+            chosen.items[chosen.count++] = *row;
+    require(chosen.count > 0);
+    corpus_check(chosen);
+}
