@@ -1,7 +1,7 @@
 # The views that need generated code: pprof's messages, and the files of the HTML page and the SVG.
 NEEDED_HEADERS += protobuf-c/protobuf-c.h:libprotobuf-c-dev
 BUILD_PACKAGES += protobuf-c-compiler
-LIBRARIES += -lprotobuf-c
+LIBRARIES += -lprotobuf-c -lm
 TEST_ALL_PACKAGES += chromium fonts-dejavu-core golang-go valgrind nodejs node-ajv
 BENCH_PACKAGES += chromium fonts-dejavu-core
 TEST_PACKAGES += libjson-c-dev bsdutils
