@@ -30,10 +30,12 @@ enum wait_kind {
     WAIT_VFORK,
     WAIT_SLEEP,
     WAIT_SIGNAL,
-    WAIT_ONCE,    /* for an initialiser that runs once: a static guard, a class, an import */
-    WAIT_QUEUE,   /* to take from one (ACCESS_READ) or put into it (ACCESS_WRITE); a channel */
-    WAIT_FUTURE,  /* for a result, an event, a latch or a wait group */
-    WAIT_RUNTIME, /* for the runtime itself: the GIL, a safepoint */
+    WAIT_ONCE,        /* for an initialiser that runs once: a static guard, a class, an import */
+    WAIT_QUEUE,       /* to take from one (ACCESS_READ) or put into it (ACCESS_WRITE); a channel */
+    WAIT_FUTURE,      /* for a result, an event, a latch or a wait group */
+    WAIT_RUNTIME,     /* for the runtime itself: the GIL, a safepoint */
+    WAIT_RING,        /* for completions of io_uring */
+    WAIT_SERVER_LOCK, /* on a row or a table of a database */
     WAIT_KIND_COUNT,
 };
 
@@ -73,7 +75,7 @@ const char *wait_unseen_name(enum wait_unseen unseen);
 static inline bool wait_kind_is_lock(enum wait_kind kind)
 {
     return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_FLOCK || kind == WAIT_FCNTL ||
-           kind == WAIT_ONCE || kind == WAIT_RUNTIME;
+           kind == WAIT_ONCE || kind == WAIT_RUNTIME || kind == WAIT_SERVER_LOCK;
 }
 
 /* What the thread waits for in its latest sample. A later one for the same sample replaces it. Ids
@@ -100,6 +102,10 @@ struct wait_record {
     uint64_t receive_queue, send_queue; /* of a socket: bytes, or connections for a listener */
     uint32_t member_count;              /* of the set of poll, select or epoll */
     const char *members;                /* the first few: "3 tcp 0.0.0.0:80 (listening)" */
+    const char *peers; /* its TCP sockets: "20 connections to 10.0.0.2:80, silent for 45 s" */
+    bool unanswered;   /* a request was sent on the socket, or on one of the set, and nothing came
+                          back */
+    int64_t silent;    /* how long no data has passed there; 0 when unknown */
 
     struct id_list holders; /* the owner of a lock, the other end of a pipe, the awaited children */
     bool holders_are_processes;

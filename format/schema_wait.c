@@ -1,14 +1,19 @@
 #include "format/schema.h"
 
 const char *const wait_kind_words[WAIT_KIND_COUNT + 1] = {
-    [WAIT_OTHER] = "other",     [WAIT_MUTEX] = "mutex",     [WAIT_RWLOCK] = "rwlock",
-    [WAIT_JOIN] = "join",       [WAIT_CONDVAR] = "condvar", [WAIT_SEMAPHORE] = "semaphore",
-    [WAIT_BARRIER] = "barrier", [WAIT_FUTEX] = "futex",     [WAIT_PIPE] = "pipe",
-    [WAIT_SOCKET] = "socket",   [WAIT_FILE] = "file",       [WAIT_POLL] = "poll",
-    [WAIT_SELECT] = "select",   [WAIT_EPOLL] = "epoll",     [WAIT_FLOCK] = "flock",
-    [WAIT_FCNTL] = "fcntl",     [WAIT_CHILD] = "child",     [WAIT_VFORK] = "vfork",
-    [WAIT_SLEEP] = "sleep",     [WAIT_SIGNAL] = "signal",   [WAIT_ONCE] = "once",
-    [WAIT_QUEUE] = "queue",     [WAIT_FUTURE] = "future",   [WAIT_RUNTIME] = "runtime",
+    [WAIT_OTHER] = "other",     [WAIT_MUTEX] = "mutex",
+    [WAIT_RWLOCK] = "rwlock",   [WAIT_JOIN] = "join",
+    [WAIT_CONDVAR] = "condvar", [WAIT_SEMAPHORE] = "semaphore",
+    [WAIT_BARRIER] = "barrier", [WAIT_FUTEX] = "futex",
+    [WAIT_PIPE] = "pipe",       [WAIT_SOCKET] = "socket",
+    [WAIT_FILE] = "file",       [WAIT_POLL] = "poll",
+    [WAIT_SELECT] = "select",   [WAIT_EPOLL] = "epoll",
+    [WAIT_FLOCK] = "flock",     [WAIT_FCNTL] = "fcntl",
+    [WAIT_CHILD] = "child",     [WAIT_VFORK] = "vfork",
+    [WAIT_SLEEP] = "sleep",     [WAIT_SIGNAL] = "signal",
+    [WAIT_ONCE] = "once",       [WAIT_QUEUE] = "queue",
+    [WAIT_FUTURE] = "future",   [WAIT_RUNTIME] = "runtime",
+    [WAIT_RING] = "io_uring",   [WAIT_SERVER_LOCK] = "database",
 };
 
 const char *const wait_access_words[] = {"none",    "read", "write", "accept",
@@ -46,7 +51,9 @@ SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wai
        FIELD("receive_queue", UINT64, wait.receive_queue),
        FIELD("send_queue", UINT64, wait.send_queue),
        FIELD("member_count", UINT32, wait.member_count), FIELD("members", STRING, wait.members),
-       FIELD("holders", IDS, wait.holders), FIELD("processes", BOOL, wait.holders_are_processes),
+       FIELD("peers", STRING, wait.peers), FIELD("unanswered", BOOL, wait.unanswered),
+       FIELD("silent", SECONDS, wait.silent), FIELD("holders", IDS, wait.holders),
+       FIELD("processes", BOOL, wait.holders_are_processes),
        FIELD("inferred", BOOL, wait.holders_inferred),
        FIELD("all_holders", BOOL, wait.needs_all_holders),
        FIELD("holder_names", STRING, wait.holder_names),

@@ -11,8 +11,8 @@ static size_t size_of_string(const char *text)
 static struct wait_record *copy_wait(const struct wait_record *wait)
 {
     struct wait_record copy = *wait;
-    const char **strings[] = {&copy.type,         &copy.object, &copy.detail,      &copy.members,
-                              &copy.holder_names, &copy.wchan,  &copy.kernel_stack};
+    const char **strings[] = {&copy.type,  &copy.object,       &copy.detail, &copy.members,
+                              &copy.peers, &copy.holder_names, &copy.wchan,  &copy.kernel_stack};
     size_t holders_size = wait->holders.count * sizeof *wait->holders.ids;
     size_t size = sizeof copy + holders_size;
     for (size_t i = 0; i < COUNT_OF(strings); i++)

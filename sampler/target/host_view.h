@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/number.h"
+#include "base/text.h"
 #include "format/record_wait.h"
 #include "sampler/target/target.h"
 
@@ -39,6 +41,20 @@ struct inet_socket {
     uint64_t inode;
     struct endpoint local, remote;
     uint64_t state, send_queue, receive_queue;
+    bool incoming; /* a listener has its port. With no inode, it is yet to be accepted */
+    /* Only sock_diag tells the rest, and only of TCP. The times are how long ago. */
+    bool has_times, has_sent, has_received;
+    int64_t data_sent, data_received, ack_received;
+};
+
+/* A listening socket with connections that are yet to be accepted. */
+struct backlog {
+    uint64_t inode;
+    uint32_t queued, limit;
+    uint64_t first; /* tells the one at the head of the queue from any other */
+    int64_t waited; /* by that one; 0 when unknown */
+    struct endpoint local;
+    char path[sizeof(struct sockaddr_storage)]; /* in place of `local`, for a unix socket */
 };
 
 struct unix_socket {
@@ -50,6 +66,16 @@ struct unix_socket {
 typedef ARRAY(struct open_file) open_file_array;
 typedef ARRAY(struct file_lock) file_lock_array;
 typedef ARRAY(struct inet_socket) inet_socket_array;
+typedef ARRAY(struct backlog) backlog_array;
+
+/* From a descriptor's name such as "socket:[8]". */
+static inline bool socket_link_inode(const char *link, uint64_t *inode)
+{
+    if (!text_starts_with(link, "socket:["))
+        return false;
+    link += strlen("socket:[");
+    return scan_unsigned(&link, inode);
+}
 
 enum answer { ANSWER_NO, ANSWER_YES, ANSWER_UNKNOWN };
 
@@ -59,6 +85,10 @@ struct host_view {
     bool (*read_wchan)(const struct target *target, pid_t tid, struct buffer *name);
     void (*read_kernel_stack)(const struct target *target, pid_t tid, struct buffer *names);
     bool (*has_timers)(const struct target *target);
+    /* The cgroup that has frozen it; false if none has. */
+    bool (*read_freezer)(const struct target *target, struct buffer *cgroup);
+    /* The process that last changed a System V semaphore; 0 when unknown. */
+    pid_t (*last_semaphore_user)(const struct target *target, int32_t set, uint16_t number);
     /* Signal 1 is the lowest bit. */
     bool (*read_caught_signals)(const struct target *target, uint64_t *mask);
     /* Which of `count` pages are in memory. Reading another makes the target grow, or wait. */
@@ -67,7 +97,10 @@ struct host_view {
 
     /* The target's descriptors. A name is a path, "pipe:[7]", "socket:[8]" or the like. */
     bool (*read_descriptor_name)(const struct target *target, int32_t fd, struct buffer *name);
+    void (*list_descriptors)(const struct target *target, struct id_array *fds);
     void (*list_epoll_members)(const struct target *target, int32_t fd, struct id_array *fds);
+    /* The requests that wait for a descriptor to be ready, by their IORING_OP numbers. */
+    void (*list_ring_requests)(const struct target *target, int32_t fd, struct id_array *opcodes);
     /* 0 when unknown. */
     pid_t (*process_of_pidfd)(const struct target *target, int32_t fd);
 
@@ -77,6 +110,8 @@ struct host_view {
     uint64_t (*network_id)(const struct target *target);
     void (*list_inet_sockets)(const struct target *target, bool datagrams, inet_socket_array *out);
     bool (*read_unix_socket)(const struct target *target, uint64_t inode, struct unix_socket *out);
+    /* Those of its own listeners. */
+    void (*list_backlogs)(const struct target *target, backlog_array *out);
 
     /* The descriptors of any thread. None asks a server: the file may be on a mount that hangs. */
     bool (*identify_file)(pid_t tid, int32_t fd, struct file_identity *file);
@@ -94,6 +129,8 @@ struct host_view {
     /* Other processes. */
     bool (*list_children)(const struct target *target, pid_t tid, struct id_array *pids);
     bool (*read_stat_of)(pid_t tid, struct thread_stat *stat);
+    /* Its command line as it is now, with spaces between the words. */
+    bool (*read_title_of)(pid_t pid, struct buffer *title);
     bool (*read_status_of)(pid_t tid, struct thread_status *status);
     /* As target_read_maps. A thread that is gone has an empty text. */
     bool (*read_maps_of)(pid_t tid, struct buffer *text);

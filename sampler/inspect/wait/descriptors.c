@@ -1,108 +1,17 @@
 /* Waits on a descriptor, and on a set of them. */
 #include "sampler/inspect/wait/inquiry.h"
 
-#include "base/number.h"
-#include "base/text.h"
+#include "sampler/inspect/wait/sockets.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 
-enum { MEMBERS_LISTED = 16, SET_SIZE_LIMIT = 1 << 20 };
-
-static void append_endpoint(struct buffer *out, const struct endpoint *endpoint)
-{
-    char text[INET6_ADDRSTRLEN];
-    if (IN6_IS_ADDR_V4MAPPED(&endpoint->address))
-        buffer_printf(out, "%s:%u",
-                      inet_ntop(AF_INET, &endpoint->address.s6_addr32[3], text, sizeof text),
-                      endpoint->port);
-    else
-        buffer_printf(out, "[%s]:%u", inet_ntop(AF_INET6, &endpoint->address, text, sizeof text),
-                      endpoint->port);
-}
-
-/* The functions that describe a socket put its addresses in `object`, and return the inode of the
- * other end, if that is on this machine and was asked for. */
-static uint64_t describe_inet(struct finding *finding, const struct socket_table *table,
-                              uint64_t inode, bool find_peer)
-{
-    const struct inet_socket *socket = socket_table_find(table, inode);
-    if (!socket)
-        return 0;
-    finding->wait.has_queues = true;
-    if (socket->state == TCP_LISTEN)
-        finding->wait.access = ACCESS_ACCEPT;
-    finding->wait.receive_queue = socket->receive_queue;
-    finding->wait.send_queue = socket->state == TCP_LISTEN ? 0 : socket->send_queue;
-    append_endpoint(&finding->object, &socket->local);
-    if (socket->state == TCP_LISTEN)
-        buffer_append_string(&finding->object, " (listening)");
-    if (!socket->remote.port)
-        return 0;
-    finding->wait.connected = true;
-    buffer_append_string(&finding->object, " -> ");
-    append_endpoint(&finding->object, &socket->remote);
-    if (socket->state == TCP_CLOSE_WAIT)
-        buffer_append_string(&finding->object, " (closed by the peer)");
-    if (!find_peer)
-        return 0;
-    uint64_t peer = 0;
-    ARRAY_FOR_EACH(other, &table->sockets) {
-        if (memcmp(&other->local, &socket->remote, sizeof other->local) == 0 &&
-            memcmp(&other->remote, &socket->local, sizeof other->remote) == 0)
-            peer = other->inode;
-    }
-    return peer;
-}
-
-static uint64_t describe_unix(struct finding *finding, const struct target *process, uint64_t inode)
-{
-    const struct host_view *host = process->ops->host;
-    struct unix_socket socket, peer;
-    if (!host->read_unix_socket(process, inode, &socket))
-        return 0;
-    finding->wait.has_queues = true;
-    finding->wait.receive_queue = socket.receive_queue;
-    finding->wait.send_queue = socket.listening ? 0 : socket.send_queue;
-    if (socket.listening)
-        finding->wait.access = ACCESS_ACCEPT;
-    if (socket.name[0])
-        buffer_printf(&finding->object, "%s%s", socket.name,
-                      socket.listening ? " (listening)" : "");
-    else if (socket.peer_inode && host->read_unix_socket(process, socket.peer_inode, &peer))
-        buffer_append_string(&finding->object, peer.name);
-    return socket.peer_inode;
-}
-
-static uint64_t describe_socket(struct finding *finding, const struct inquiry *inquiry, int32_t fd,
-                                uint64_t inode, bool find_peer)
-{
-    const char *protocol = inquiry->host->socket_protocol(inquiry->target, inquiry->tid, fd);
-    if (!protocol)
-        return 0;
-    buffer_append_string(&finding->type, protocol);
-    bool datagrams = strcmp(protocol, "udp") == 0;
-    if (datagrams || strcmp(protocol, "tcp") == 0)
-        return describe_inet(finding,
-                             host_cache_sockets(inquiry->host_cache, inquiry->target, datagrams),
-                             inode, find_peer);
-    return strcmp(protocol, "unix") == 0 ? describe_unix(finding, inquiry->target, inode) : 0;
-}
+enum { MEMBERS_LISTED = 16, MEMBERS_SUMMED = 4096, SET_SIZE_LIMIT = 1 << 20 };
 
 static bool read_name(const struct inquiry *inquiry, int32_t fd, struct buffer *name)
 {
     return inquiry_sees_host(inquiry) &&
            inquiry->host->read_descriptor_name(inquiry->target, fd, name);
-}
-
-static bool socket_inode(const char *link, uint64_t *inode)
-{
-    if (!text_starts_with(link, "socket:["))
-        return false;
-    link += strlen("socket:[");
-    return scan_unsigned(&link, inode);
 }
 
 static void inquire_pipe(const struct inquiry *inquiry, const char *link)
@@ -156,7 +65,7 @@ static void inquire_about(const struct inquiry *inquiry, int32_t fd)
     const char *name = buffer_string(&link);
     uint64_t inode;
     struct file_identity file;
-    if (socket_inode(name, &inode))
+    if (socket_link_inode(name, &inode))
         inquire_socket(inquiry, inode);
     else if (inquiry->state != 'D' &&
              inquiry->host->identify_file(inquiry->tid, finding->wait.fd, &file) && file.is_pipe)
@@ -182,10 +91,10 @@ static void inquire_only_member(const struct inquiry *inquiry, int32_t fd, bool 
     finding->wait.kind = kind;
 }
 
-static void add_member(const struct inquiry *inquiry, int32_t fd)
+static void add_member(const struct inquiry *inquiry, struct peer_sums *sums, int32_t fd)
 {
     struct finding *finding = inquiry->finding;
-    if (fd < 0 || finding->wait.member_count++ >= MEMBERS_LISTED)
+    if (fd < 0 || finding->wait.member_count++ >= MEMBERS_SUMMED)
         return;
     CLEANUP(buffer_deinit) struct buffer link = {0};
     CLEANUP(finding_deinit) struct finding socket = {0};
@@ -193,7 +102,12 @@ static void add_member(const struct inquiry *inquiry, int32_t fd)
                        : inquiry->host               ? "(closed)"
                                                      : "(unknown)";
     uint64_t inode;
-    if (socket_inode(name, &inode))
+    bool is_socket = socket_link_inode(name, &inode);
+    if (is_socket)
+        peer_sums_add(sums, inquiry, inode);
+    if (finding->wait.member_count > MEMBERS_LISTED)
+        return;
+    if (is_socket)
         describe_socket(&socket, inquiry, fd, inode, false);
     if (socket.object.length)
         name = buffer_string(&socket.object);
@@ -202,7 +116,7 @@ static void add_member(const struct inquiry *inquiry, int32_t fd)
                   (int)strcspn(name, "\n"), name);
 }
 
-static void list_poll_set(const struct inquiry *inquiry)
+static void list_poll_set(const struct inquiry *inquiry, struct peer_sums *sums)
 {
     uint32_t count = (uint32_t)inquiry->call->arguments[1];
     if (!count || count > SET_SIZE_LIMIT)
@@ -212,13 +126,13 @@ static void list_poll_set(const struct inquiry *inquiry)
         return;
     struct pollfd last = {0};
     for (uint32_t i = 0; i < count; i++) {
-        add_member(inquiry, set[i].fd);
+        add_member(inquiry, sums, set[i].fd);
         last = set[i].fd < 0 ? last : set[i];
     }
     inquire_only_member(inquiry, last.fd, !(last.events & POLLOUT));
 }
 
-static void list_select_sets(const struct inquiry *inquiry)
+static void list_select_sets(const struct inquiry *inquiry, struct peer_sums *sums)
 {
     enum { SET_COUNT = 3 };
     uint32_t count = (uint32_t)inquiry->call->arguments[0];
@@ -234,7 +148,7 @@ static void list_select_sets(const struct inquiry *inquiry)
     uint32_t last = 0;
     for (uint32_t fd = 0; fd < count; fd++) {
         if ((sets[fd / 8] | sets[size + fd / 8] | sets[2 * size + fd / 8]) >> fd % 8 & 1) {
-            add_member(inquiry, (int32_t)fd);
+            add_member(inquiry, sums, (int32_t)fd);
             last = fd;
         }
     }
@@ -246,7 +160,7 @@ static int compare_descriptors(const void *left, const void *right)
     return COMPARE(*(const int32_t *)left, *(const int32_t *)right);
 }
 
-static void list_epoll_set(const struct inquiry *inquiry)
+static void list_epoll_set(const struct inquiry *inquiry, struct peer_sums *sums)
 {
     CLEANUP_ARRAY struct id_array fds = {0};
     inquiry->finding->wait.has_fd = true;
@@ -255,19 +169,22 @@ static void list_epoll_set(const struct inquiry *inquiry)
         inquiry->host->list_epoll_members(inquiry->target, inquiry->finding->wait.fd, &fds);
     ARRAY_SORT(&fds, compare_descriptors);
     ARRAY_FOR_EACH(member, &fds)
-        add_member(inquiry, *member);
+        add_member(inquiry, sums, *member);
 }
 
 void inquire_descriptor_set(const struct inquiry *inquiry)
 {
+    CLEANUP(peer_sums_deinit) struct peer_sums sums = {0};
     if (inquiry->call->shape == SHAPE_POLL) {
         inquiry->finding->wait.kind = WAIT_POLL;
-        list_poll_set(inquiry);
+        list_poll_set(inquiry, &sums);
     } else if (inquiry->call->shape == SHAPE_SELECT) {
         inquiry->finding->wait.kind = WAIT_SELECT;
-        list_select_sets(inquiry);
+        list_select_sets(inquiry, &sums);
     } else {
         inquiry->finding->wait.kind = WAIT_EPOLL;
-        list_epoll_set(inquiry);
+        list_epoll_set(inquiry, &sums);
     }
+    if (!inquiry->finding->object.length)
+        peer_sums_report(&sums, inquiry->finding);
 }

@@ -104,10 +104,11 @@ static struct socket_table *find_socket_table(struct host_cache *cache, uint64_t
 }
 
 const struct socket_table *host_cache_sockets(struct host_cache *cache,
-                                              const struct target *process, bool datagrams)
+                                              const struct target *process, uint64_t network,
+                                              bool datagrams)
 {
     const struct host_view *host = process->ops->host;
-    struct socket_table *table = find_socket_table(cache, host->network_id(process), datagrams);
+    struct socket_table *table = find_socket_table(cache, network, datagrams);
     if (begin_reading(cache, &table->reading)) {
         table->sockets.count = 0;
         host->list_inet_sockets(process, datagrams, &table->sockets);

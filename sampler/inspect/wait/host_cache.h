@@ -39,6 +39,7 @@ const struct open_file *host_cache_open_files(struct host_cache *cache,
                                               size_t *count);
 void host_cache_read_locks(struct host_cache *cache, const struct host_view *host);
 const struct socket_table *host_cache_sockets(struct host_cache *cache,
-                                              const struct target *process, bool datagrams);
+                                              const struct target *process, uint64_t network,
+                                              bool datagrams);
 /* NULL when there is none. */
 const struct inet_socket *socket_table_find(const struct socket_table *table, uint64_t inode);

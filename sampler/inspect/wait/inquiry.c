@@ -19,6 +19,7 @@ void finding_deinit(struct finding *finding)
     buffer_deinit(&finding->object);
     buffer_deinit(&finding->detail);
     buffer_deinit(&finding->members);
+    buffer_deinit(&finding->peers);
     buffer_deinit(&finding->holder_names);
     buffer_deinit(&finding->wchan);
     buffer_deinit(&finding->kernel_stack);
@@ -176,6 +177,7 @@ static void complete_record(struct finding *finding, const struct wait_call *cal
     wait->object = text_or_null(&finding->object);
     wait->detail = text_or_null(&finding->detail);
     wait->members = text_or_null(&finding->members);
+    wait->peers = text_or_null(&finding->peers);
     wait->holder_names = text_or_null(&finding->holder_names);
     wait->wchan = text_or_null(&finding->wchan);
     wait->kernel_stack = text_or_null(&finding->kernel_stack);

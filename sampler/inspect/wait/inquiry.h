@@ -19,7 +19,7 @@ struct process_cache {
 
 struct finding {
     struct wait_record wait; /* all but `time` and `since`; it borrows from the next two lines */
-    struct buffer type, object, detail, members, holder_names, wchan, kernel_stack;
+    struct buffer type, object, detail, members, peers, holder_names, wchan, kernel_stack;
     struct id_array holders;
 
     pid_t holder_process; /* of a holder that is a thread of another process */

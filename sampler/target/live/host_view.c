@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/kcmp.h>
+#include <sys/sem.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -41,6 +42,43 @@ static bool has_timers(const struct target *process)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     return proc_read_file(process, "timers", &text) && text.length;
+}
+
+static bool cgroup_file_has(const char *mount, const char *cgroup, const char *name,
+                            const char *line)
+{
+    CLEANUP_FREE char *path = mem_format("/sys/fs/cgroup%s%s/%s", mount, cgroup, name);
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    return file_read_at(AT_FDCWD, path, TABLE_SIZE_LIMIT, &text) &&
+           strstr(buffer_string(&text), line);
+}
+
+/* Lines such as "0::/docker/1f" and, in version 1, "6:freezer:/docker/1f". */
+static bool read_freezer(const struct target *process, struct buffer *cgroup)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    for (char *rest = proc_read_file(process, "cgroup", &text) ? text.data : NULL; rest;) {
+        char *path = strsep(&rest, "\n");
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        if (!path)
+            continue;
+        if (*controllers ? strcmp(controllers, "freezer") == 0 &&
+                               cgroup_file_has("/freezer", path, "freezer.state", "FROZEN")
+                         : cgroup_file_has("", path, "cgroup.events", "frozen 1") ||
+                               cgroup_file_has("/unified", path, "cgroup.events", "frozen 1")) {
+            cgroup->length = 0;
+            buffer_append_string(cgroup, path);
+            return true;
+        }
+    }
+    return false;
+}
+
+static pid_t last_semaphore_user(const struct target *process, int32_t set, uint16_t number)
+{
+    int pid = proc_shares_namespace(process, "ns/ipc") ? semctl(set, number, GETPID) : 0;
+    return pid > 0 ? pid : 0;
 }
 
 static bool read_caught_signals(const struct target *process, uint64_t *mask)
@@ -85,6 +123,18 @@ static void list_epoll_members(const struct target *process, int32_t fd, struct 
     for (const char *cursor = read_descriptor_info(process, fd, &text);
          (cursor = table_value(cursor, "tfd:")) && scan_unsigned(&cursor, &member);)
         ARRAY_PUSH(fds, (int32_t)member);
+}
+
+static void list_ring_requests(const struct target *process, int32_t fd, struct id_array *opcodes)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    uint64_t opcode;
+    for (const char *cursor = strstr(read_descriptor_info(process, fd, &text), "PollList:");
+         cursor && (cursor = strstr(cursor, " op="));) {
+        cursor += strlen(" op=");
+        if (scan_unsigned(&cursor, &opcode))
+            ARRAY_PUSH(opcodes, (int32_t)opcode);
+    }
 }
 
 static pid_t process_of_pidfd(const struct target *process, int32_t fd)
@@ -167,6 +217,15 @@ static struct target *open_process(pid_t pid)
     struct target *process = NULL;
     error_destroy(live_target_open(pid, &process));
     return process;
+}
+
+static bool read_title_of(pid_t pid, struct buffer *title)
+{
+    DESTROY(target) struct target *process = open_process(pid);
+    CLEANUP_FREE char *text = process ? proc_read_command_line(process) : NULL;
+    title->length = 0;
+    buffer_append_string(title, text ? text : "");
+    return text;
 }
 
 /* Process 2 is the first kernel thread. It is in no other pid namespace than the machine's, and
@@ -262,15 +321,20 @@ const struct host_view live_host_view = {
     .read_wchan = read_wchan,
     .read_kernel_stack = read_kernel_stack,
     .has_timers = has_timers,
+    .read_freezer = read_freezer,
+    .last_semaphore_user = last_semaphore_user,
     .read_caught_signals = read_caught_signals,
     .read_residency = read_residency,
     .read_descriptor_name = read_descriptor_name,
     .list_epoll_members = list_epoll_members,
+    .list_descriptors = proc_list_descriptors,
+    .list_ring_requests = list_ring_requests,
     .process_of_pidfd = process_of_pidfd,
     .socket_protocol = proc_socket_protocol,
     .network_id = proc_network_id,
     .list_inet_sockets = proc_list_inet_sockets,
     .read_unix_socket = proc_read_unix_socket,
+    .list_backlogs = proc_list_backlogs,
     .identify_file = identify_file,
     .is_open_for = is_open_for,
     .list_descriptor_locks = list_descriptor_locks,
@@ -280,6 +344,7 @@ const struct host_view live_host_view = {
     .list_file_locks = list_file_locks,
     .list_children = proc_list_children,
     .read_stat_of = proc_read_stat_of,
+    .read_title_of = read_title_of,
     .read_status_of = proc_read_status_of,
     .read_maps_of = read_maps_of,
     .share_address_space = share_address_space,

@@ -243,3 +243,23 @@ struct error *live_target_open(pid_t pid, struct target **out)
     *out = TAKE(process);
     return NULL;
 }
+
+void proc_list_descriptors(const struct target *process, struct id_array *fds)
+{
+    int directory_fd = proc_open(process, "fd", O_RDONLY | O_DIRECTORY);
+    CLEANUP_DIR DIR *directory = directory_fd < 0 ? NULL : fdopendir(directory_fd);
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        int64_t fd;
+        if (parse_integer(entry->d_name, 0, INT32_MAX, &fd))
+            ARRAY_PUSH(fds, (int32_t)fd);
+    }
+}
+
+bool proc_shares_namespace(const struct target *process, const char *name)
+{
+    CLEANUP(buffer_deinit) struct buffer theirs = {0};
+    CLEANUP_FREE char *path = mem_format("/proc/self/%s", name);
+    char ours[64] = "";
+    return proc_read_link(process, name, &theirs) && readlink(path, ours, sizeof ours - 1) > 0 &&
+           strcmp(theirs.data, ours) == 0;
+}

@@ -26,6 +26,11 @@ bool proc_read_thread_file(const struct target *process, pid_t tid, const char *
                            struct buffer *out);
 int proc_open_thread_file(const struct target *process, pid_t tid, const char *name);
 
+/* Appends their numbers. */
+void proc_list_descriptors(const struct target *process, struct id_array *fds);
+/* Whether it is in psample's own "ns/net", "ns/ipc" or the like. */
+bool proc_shares_namespace(const struct target *process, const char *name);
+
 /* False for a thread that has exited, or has begun to. */
 bool proc_thread_has_memory(const struct target *process, pid_t tid);
 /* Whether a thread is alive, but may no longer be read by us. */

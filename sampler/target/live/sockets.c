@@ -3,16 +3,9 @@
 #include "base/hash.h"
 #include "sampler/target/live/kernel_tables.h"
 #include "sampler/target/live/process.h"
+#include "sampler/target/live/sock_diag.h"
 
-#include <fcntl.h>
-#include <linux/netlink.h>
-#include <linux/rtnetlink.h>
-#include <linux/sock_diag.h>
-#include <linux/unix_diag.h>
 #include <netinet/tcp.h>
-#include <pthread.h>
-#include <sched.h>
-#include <sys/socket.h>
 #include <sys/xattr.h>
 
 const char *proc_socket_protocol(const struct target *process, pid_t tid, int32_t fd)
@@ -42,98 +35,92 @@ static void read_inet_table(const struct target *process, const char *name, inet
     if (!proc_read_file(process, name, &text))
         return;
     for (const char *line = buffer_string(&text); line; line = table_next_line(line)) {
-        struct inet_socket socket;
+        struct inet_socket socket = {0};
         if (inet_socket_parse(line, &socket) && socket.inode)
             ARRAY_PUSH(out, socket);
     }
 }
 
+static void mark_incoming(inet_socket_array *sockets)
+{
+    CLEANUP_FREE bool *listened = mem_zalloc(UINT16_MAX + 1, sizeof *listened);
+    ARRAY_FOR_EACH(socket, sockets)
+        listened[(uint16_t)socket->local.port] |= socket->state == TCP_LISTEN;
+    ARRAY_FOR_EACH(socket, sockets)
+        socket->incoming = listened[(uint16_t)socket->local.port];
+}
+
+/* Only root may ask sock_diag of another network namespace, but anyone may read its tables. */
 void proc_list_inet_sockets(const struct target *process, bool datagrams, inet_socket_array *out)
 {
-    read_inet_table(process, datagrams ? "net/udp" : "net/tcp", out);
-    read_inet_table(process, datagrams ? "net/udp6" : "net/tcp6", out);
-}
-
-static int open_diagnostics_here(void)
-{
-    return socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-}
-
-static void *open_diagnostics_inside(void *descriptor)
-{
-    int *fd = descriptor;
-    *fd = setns(*fd, CLONE_NEWNET) == 0 ? open_diagnostics_here() : -1;
-    return NULL;
-}
-
-/* The kernel answers only for the asker's network namespace, so a passing thread enters the
- * target's. */
-static int open_diagnostics_of(const struct target *process)
-{
-    CLEANUP_FD int network = proc_open(process, "ns/net", O_RDONLY);
-    int fd = network;
-    pthread_t thread;
-    if (network < 0 || pthread_create(&thread, NULL, open_diagnostics_inside, &fd) != 0)
-        return -1;
-    pthread_join(thread, NULL);
-    return fd;
-}
-
-static void read_unix_attribute(const struct rtattr *attribute, struct unix_socket *socket)
-{
-    size_t size = RTA_PAYLOAD(attribute);
-    if (attribute->rta_type == UNIX_DIAG_NAME && size && size < sizeof socket->name) {
-        memcpy(socket->name, RTA_DATA(attribute), size);
-        if (!socket->name[0])
-            socket->name[0] = '@';
-    } else if (attribute->rta_type == UNIX_DIAG_PEER && size == sizeof socket->peer_inode) {
-        memcpy(&socket->peer_inode, RTA_DATA(attribute), size);
-    } else if (attribute->rta_type == UNIX_DIAG_RQLEN && size == sizeof(struct unix_diag_rqlen)) {
-        const struct unix_diag_rqlen *queues = RTA_DATA(attribute);
-        socket->receive_queue = queues->udiag_rqueue;
-        socket->send_queue = queues->udiag_wqueue;
+    CLEANUP_FD int diagnostics = datagrams ? -1 : sock_diag_open(process);
+    if (!sock_diag_list_tcp(diagnostics, ~(1U << TCP_TIME_WAIT), 0, out)) {
+        read_inet_table(process, datagrams ? "net/udp" : "net/tcp", out);
+        read_inet_table(process, datagrams ? "net/udp6" : "net/tcp6", out);
     }
-}
-
-static bool ask_about_unix(int diagnostics, uint64_t inode, struct unix_socket *socket)
-{
-    struct {
-        struct nlmsghdr header;
-        struct unix_diag_req body;
-    } request = {
-        {.nlmsg_len = sizeof request,
-         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-         .nlmsg_flags = NLM_F_REQUEST},
-        {.sdiag_family = AF_UNIX,
-         .udiag_states = UINT32_MAX,
-         .udiag_ino = (uint32_t)inode,
-         .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN,
-         .udiag_cookie = {UINT32_MAX, UINT32_MAX}},
-    };
-    struct {
-        struct nlmsghdr header;
-        struct unix_diag_msg body;
-        char attributes[512];
-    } reply;
-    *socket = (struct unix_socket){0};
-    if (send(diagnostics, &request, sizeof request, 0) < 0)
-        return false;
-    ssize_t left = recv(diagnostics, &reply, sizeof reply, MSG_DONTWAIT) -
-                   (ssize_t)(sizeof reply - sizeof reply.attributes);
-    if (left < 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
-        return false;
-    socket->listening = reply.body.udiag_state == TCP_LISTEN;
-    for (struct rtattr *attribute = (void *)reply.attributes; RTA_OK(attribute, left);
-         attribute = RTA_NEXT(attribute, left))
-        read_unix_attribute(attribute, socket);
-    return true;
+    mark_incoming(out);
 }
 
 bool proc_read_unix_socket(const struct target *process, uint64_t inode, struct unix_socket *out)
 {
-    CLEANUP_FD int here = open_diagnostics_here();
-    if (ask_about_unix(here, inode, out))
-        return true;
-    CLEANUP_FD int there = open_diagnostics_of(process);
-    return ask_about_unix(there, inode, out);
+    CLEANUP_FD int diagnostics = sock_diag_open(process);
+    return sock_diag_read_unix(diagnostics, inode, out);
+}
+
+/* Nothing has been sent on a connection before it is accepted, so that time is its age. */
+static void find_first_connection(int diagnostics, struct backlog *backlog)
+{
+    CLEANUP_ARRAY inet_socket_array connections = {0};
+    sock_diag_list_tcp(diagnostics, 1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT,
+                       (uint16_t)backlog->local.port, &connections);
+    ARRAY_FOR_EACH(connection, &connections) {
+        uint64_t id = hash_bytes(&connection->remote, sizeof connection->remote);
+        if (connection->inode || connection->data_sent < backlog->waited ||
+            (connection->data_sent == backlog->waited && id < backlog->first))
+            continue;
+        backlog->waited = connection->data_sent;
+        backlog->first = id;
+    }
+}
+
+static void keep_own_backlogs(const struct target *process, const backlog_array *all,
+                              backlog_array *out)
+{
+    CLEANUP_ARRAY struct id_array fds = {0};
+    CLEANUP(buffer_deinit) struct buffer link = {0};
+    proc_list_descriptors(process, &fds);
+    ARRAY_FOR_EACH(fd, &fds) {
+        char name[32];
+        uint64_t inode;
+        snprintf(name, sizeof name, "fd/%d", *fd);
+        if (!proc_read_link(process, name, &link) || !socket_link_inode(link.data, &inode))
+            continue;
+        ARRAY_FOR_EACH(backlog, all) {
+            if (backlog->inode == inode)
+                ARRAY_PUSH(out, *backlog);
+        }
+    }
+}
+
+/* Listeners are few, and mostly have no queue, so the process's descriptors are read last. */
+void proc_list_backlogs(const struct target *process, backlog_array *out)
+{
+    CLEANUP_FD int diagnostics = sock_diag_open(process);
+    CLEANUP_ARRAY inet_socket_array listeners = {0};
+    CLEANUP_ARRAY backlog_array all = {0};
+    sock_diag_list_tcp(diagnostics, 1U << TCP_LISTEN, 0, &listeners);
+    ARRAY_FOR_EACH(listener, &listeners) {
+        if (listener->receive_queue)
+            ARRAY_PUSH(&all, (struct backlog){.inode = listener->inode,
+                                              .queued = (uint32_t)listener->receive_queue,
+                                              .limit = (uint32_t)listener->send_queue,
+                                              .local = listener->local});
+    }
+    sock_diag_list_unix_backlogs(diagnostics, &all);
+    if (all.count)
+        keep_own_backlogs(process, &all, out);
+    ARRAY_FOR_EACH(backlog, out) {
+        if (backlog->local.port)
+            find_first_connection(diagnostics, backlog);
+    }
 }
