@@ -13,5 +13,8 @@ SCHEMA(task, "task", FIELD("pid", INT32, task.pid), FIELD("id", UINT64, task.id)
        WORD_FIELD("access", task.access, wait_access_words), FIELD("type", STRING, task.type),
        FIELD("object", STRING, task.object), FIELD("address", HEX, task.address),
        FIELD("timed", BOOL, task.timed), FIELD("holders", IDS, task.holders),
-       FIELD("inferred", BOOL, task.holders_inferred),
-       FIELD("never_wakes", BOOL, task.never_wakes));
+       FIELD("inferred", BOOL, task.holders_inferred), FIELD("never_wakes", BOOL, task.never_wakes),
+       FIELD("holds_lock", BOOL, task.holds_lock), FIELD("members", STRING, task.members),
+       FIELD("detail", STRING, task.detail), FIELD("needs_all", BOOL, task.needs_all_holders),
+       FIELD("moving", BOOL, task.moving), FIELD("stuck", BOOL, task.stuck),
+       FIELD("parked", BOOL, task.parked));

@@ -30,13 +30,18 @@ static struct error *add_task(struct builder *builder, const struct task_record 
     if (record->origin.frame_count)
         task.origin = code_space_stack(space, &builder->code, &record->origin);
     task.record.stack = task.record.origin = (struct call_stack){0};
-    const char **strings[] = {&task.record.name, &task.record.state, &task.record.type,
-                              &task.record.object};
+    const char **strings[] = {&task.record.name,   &task.record.state,   &task.record.type,
+                              &task.record.object, &task.record.members, &task.record.detail};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         *strings[i] = builder_string(builder, *strings[i]);
     if (record->holders.count)
         task.record.holders.ids = arena_copy(&profile->storage, record->holders.ids,
                                              record->holders.count * sizeof(pid_t));
+    if (record->address && !profile_data_name(profile, place->process, record->address)) {
+        CLEANUP_FREE char *name = code_space_data_name(space, &builder->code, record->address);
+        if (name)
+            profile_set_data_name(profile, place->process, record->address, name);
+    }
     ARRAY_PUSH(&list->tasks, task);
     return NULL;
 }
