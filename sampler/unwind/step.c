@@ -121,6 +121,7 @@ static enum stack_end across_switch(struct walk *walk, const struct rule *rule,
         return STACK_GOES_ON;
     if (!(rule->flags & RULE_KEEPS_FRAME_CHAIN))
         return STACK_WHOLE;
+    walk->use.met_switch = true;
     struct stack_use before = walk->use;
     struct rule chain;
     arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, &chain);

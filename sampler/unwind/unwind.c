@@ -206,6 +206,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
         .missing_address = trace->use.missing_address,
         .pieces = can_copy_more ? find_pieces_past_cut(unwinder, walk) : trace->pieces,
         .read_live_stack = walk.read_live_stack,
+        .wants_frame_chain = trace->use.met_switch,
         .wants_listings = space_wants_listings(space),
         .wants_registers = snapshot->blocked && trace->use.lacked_register &&
                            !registers_has(&snapshot->registers, machine->fp)};

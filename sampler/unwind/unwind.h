@@ -20,6 +20,8 @@ struct unwind_result {
     bool wants_registers;
     /* Libraries come and go under the samples, so space_add_listing would help the next ones. */
     bool wants_listings;
+    /* It met a switch from a goroutine's stack, to which only the frame pointers lead. */
+    bool wants_frame_chain;
 };
 
 struct unwinder;

@@ -13,7 +13,7 @@ enum { LIVE_BLOCK_SIZE = 16 << 10 };
 /* What a walk has read of the stack. */
 struct stack_use {
     uint64_t reach, missing_address;
-    bool lacked_register;
+    bool lacked_register, met_switch;
 };
 
 struct walk {
