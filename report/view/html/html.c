@@ -99,10 +99,13 @@ static void write_data(const struct view_context *context, const struct page_tra
     write_facts(&json, profile, &summary);
     write_notes(&json, profile, &summary, trace);
     json_integer(&json, "duration", (profile->end - profile->begin) / NS_PER_US);
+    bool is_timed = profile->count && profile->unit == UNIT_NANOSECONDS;
+    json_unsigned(&json, "interval", is_timed ? profile->amount / profile->count / NS_PER_US : 0);
     page_write_stacks(&json, profile, &lines, &stacks);
     page_write_sources(&json, context, &lines);
     CLEANUP_FREE uint32_t *thread_index = page_write_threads(&json, profile, &stacks, trace);
     page_write_verdict(&json, profile, thread_index);
+    page_write_changes(&json, context);
     json_end_object(&json);
 }
 
@@ -120,6 +123,8 @@ static struct error *render_html(struct view_context *context)
     if (!context->profile->count && !trace->spans.count)
         return error_create("there are no samples, syscalls or calls to show%s",
                             context->profile->filtered_out ? ": the filters leave none" : "");
+    if (context->base && !context->profile->count)
+        return error_create("no samples to compare with %s", context->settings->diff_base);
     page_trace_finish(trace);
     fprintf(context->out,
             "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
@@ -144,7 +149,7 @@ const struct view html_view = {
     .name = "html",
     .help = "one offline page: verdict, timeline, flame graph, functions and source",
     .suffixes = {".html", ".htm"},
-    .flags = VIEW_TIMELINE,
+    .flags = VIEW_TIMELINE | VIEW_DIFF,
     .state_size = sizeof(struct page_trace),
     .record = take_record,
     .render = render_html,

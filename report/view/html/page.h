@@ -30,18 +30,22 @@ struct page_span {
     int64_t start, duration;
     uint32_t thread, depth;
     enum page_span_kind kind;
-    char *name; /* followed by its detail, after the NUL */
+    char *name;           /* followed by its detail, after the NUL */
+    bool is_rare_failure; /* among the first of its syscall and error, so kept however short */
 };
 
 struct page_trace {
     ARRAY(struct page_span) spans;
     int64_t shortest; /* of those still taken, once some have been dropped */
     uint64_t dropped;
+    struct interner failures; /* a syscall and an error */
+    ARRAY(uint32_t) failure_counts;
+    size_t rare_failures;
 };
 
 /* Ignores records of other kinds. */
 void page_trace_add(struct page_trace *trace, const struct record *record, uint32_t thread);
-/* Keeps the longest, and orders them by thread and time, callers first. */
+/* Keeps the longest and the rare failures, and orders them by thread and time, callers first. */
 void page_trace_finish(struct page_trace *trace);
 void page_trace_deinit(struct page_trace *trace);
 
@@ -53,6 +57,9 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
 /* Writes "verdict". */
 void page_write_verdict(struct json *json, const struct profile *profile,
                         const uint32_t *thread_index);
+
+/* Writes "diff". */
+void page_write_changes(struct json *json, const struct view_context *context);
 
 /* Writes text as a terminal would get it, so that control characters show and do nothing. */
 void page_write_text(struct json *json, const char *key, const char *text);

@@ -154,6 +154,7 @@ static void write_state(struct json *json, const struct page_state *state)
     json_begin_object(json, NULL);
     page_write_text(json, "name", text ?: name);
     json_string(json, "activity", activity);
+    page_write_text(json, "syscall", state->syscall ?: "");
     json_end_object(json);
 }
 

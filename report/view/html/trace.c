@@ -1,11 +1,16 @@
 /* The syscalls and calls of the timeline. Their number is bounded, so that the page stays quick. */
 #include "report/view/html/page.h"
 
-enum { SPAN_LIMIT = 250000, ARGUMENTS_LENGTH_LIMIT = 160, RESULT_LENGTH_LIMIT = 80 };
+enum { SPAN_LIMIT = 250000, RARE_FAILURE_LIMIT = 50000, RARE_FAILURES_OF_A_KIND = 2000 };
+/* Why a call failed is often at the end of a long path. */
+enum { ARGUMENTS_LENGTH_LIMIT = 320, FAILED_ARGUMENTS_LENGTH_LIMIT = 4400 };
+enum { RESULT_LENGTH_LIMIT = 240 };
 
 static int compare_longest_first(const void *left, const void *right)
 {
     const struct page_span *a = left, *b = right;
+    if (a->is_rare_failure != b->is_rare_failure)
+        return a->is_rare_failure ? -1 : 1;
     return COMPARE(b->duration, a->duration) ?: COMPARE(a->start, b->start);
 }
 
@@ -26,12 +31,30 @@ static void keep_longest(struct page_trace *trace)
     trace->shortest = trace->spans.items[SPAN_LIMIT - 1].duration;
 }
 
-static void describe_syscall(const struct syscall_record *syscall, struct buffer *out)
+/* A failure is quick, so the longest calls have few, and a flood of EAGAIN must not hide the rest.
+ */
+static bool count_failure(struct page_trace *trace, const struct syscall_record *syscall)
+{
+    if (!syscall->error || trace->rare_failures == RARE_FAILURE_LIMIT)
+        return false;
+    CLEANUP_FREE char *key = mem_format("%s %s", syscall->name, syscall->error);
+    uint32_t kind = intern(&trace->failures, key, strlen(key), NULL);
+    ARRAY_EXTEND_TO(&trace->failure_counts, (size_t)kind + 1);
+    if (trace->failure_counts.items[kind] == RARE_FAILURES_OF_A_KIND)
+        return false;
+    trace->failure_counts.items[kind]++;
+    trace->rare_failures++;
+    return true;
+}
+
+static void describe_syscall(const struct syscall_record *syscall, bool is_rare_failure,
+                             struct buffer *out)
 {
     buffer_append(out, syscall->name, strlen(syscall->name) + 1);
     size_t start = out->length;
     buffer_printf(out, "(%s", syscall->arguments ?: "");
-    page_shorten(out, start + ARGUMENTS_LENGTH_LIMIT);
+    page_shorten(
+        out, start + (is_rare_failure ? FAILED_ARGUMENTS_LENGTH_LIMIT : ARGUMENTS_LENGTH_LIMIT));
     start = out->length;
     buffer_printf(out, ") = %s", syscall->result ?: "?");
     page_shorten(out, start + RESULT_LENGTH_LIMIT);
@@ -50,25 +73,31 @@ void page_trace_add(struct page_trace *trace, const struct record *record, uint3
 {
     struct page_span span;
     if (record->kind == RECORD_CALL)
-        span = (struct page_span){record->call.time,  record->call.duration, thread,
-                                  record->call.depth, PAGE_SPAN_CALL,        NULL};
+        span = (struct page_span){record->call.time,
+                                  record->call.duration,
+                                  thread,
+                                  record->call.depth,
+                                  PAGE_SPAN_CALL,
+                                  NULL,
+                                  false};
     else if (record->kind == RECORD_SYSCALL)
         span = (struct page_span){record->syscall.time,
                                   record->syscall.duration,
                                   thread,
                                   UINT32_MAX,
                                   record->syscall.error ? PAGE_SPAN_FAILED : PAGE_SPAN_SYSCALL,
-                                  NULL};
+                                  NULL,
+                                  count_failure(trace, &record->syscall)};
     else
         return;
     span.duration = span.duration < 0 ? 0 : span.duration;
-    if (trace->dropped && span.duration <= trace->shortest) {
+    if (trace->dropped && span.duration <= trace->shortest && !span.is_rare_failure) {
         trace->dropped++;
         return;
     }
     struct buffer text = {0};
     if (record->kind == RECORD_SYSCALL)
-        describe_syscall(&record->syscall, &text);
+        describe_syscall(&record->syscall, span.is_rare_failure, &text);
     else
         describe_call(&record->call, &text);
     span.name = buffer_take(&text);
@@ -88,4 +117,6 @@ void page_trace_deinit(struct page_trace *trace)
     ARRAY_FOR_EACH(span, &trace->spans)
         free(span->name);
     ARRAY_DEINIT(&trace->spans);
+    ARRAY_DEINIT(&trace->failure_counts);
+    interner_deinit(&trace->failures);
 }

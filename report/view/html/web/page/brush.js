@@ -1,5 +1,14 @@
 // Choosing a range of time by dragging across a timeline canvas.
 
+/** @param {number[] | null} edges its left and right, in the canvas */
+function showBand(edges) {
+  const band = byId("brush");
+  band.hidden = !edges;
+  if (!edges) return;
+  band.style.left = `${edges[0]}px`;
+  band.style.width = `${edges[1] - edges[0]}px`;
+}
+
 /**
  * @param {HTMLCanvasElement} canvas
  * @param {Choice} choice
@@ -7,13 +16,12 @@
  * @param {(event: MouseEvent) => void} onClick for a press that does not move
  */
 function attachBrush(canvas, choice, shownRange, onClick) {
-  const band = byId("brush");
   /** @type {number | null} */
   let anchor = null;
   /** @param {MouseEvent} event */
   const edges = (event) =>
     [anchor ?? 0, event.offsetX]
-      .map((x) => Math.min(Math.max(x, LABEL_WIDTH), canvas.clientWidth))
+      .map((x) => clamp(x, LABEL_WIDTH, canvas.clientWidth))
       .sort((a, b) => a - b);
 
   canvas.onpointerdown = (event) => {
@@ -24,13 +32,11 @@ function attachBrush(canvas, choice, shownRange, onClick) {
   canvas.onpointermove = (event) => {
     if (anchor === null) return;
     const [left, right] = edges(event);
-    band.hidden = right - left < 3;
-    band.style.left = `${left}px`;
-    band.style.width = `${right - left}px`;
+    showBand(right - left < 3 ? null : [left, right]);
   };
   canvas.onpointercancel = () => {
     anchor = null;
-    band.hidden = true;
+    showBand(null);
   };
   canvas.onpointerup = (event) => {
     if (anchor === null) return;
@@ -39,8 +45,8 @@ function attachBrush(canvas, choice, shownRange, onClick) {
     const pixel = (to - from) / (canvas.clientWidth - LABEL_WIDTH);
     const start = from + (left - LABEL_WIDTH) * pixel;
     anchor = null;
-    band.hidden = true;
+    showBand(null);
     if (right - left < 3) onClick(event);
-    else choice.filter({ range: [start, start + Math.max((right - left) * pixel, 0.1)] });
+    else choice.set({ range: rangeOf(start, start + (right - left) * pixel) });
   };
 }

@@ -2,13 +2,17 @@
 
 /**
  * @typedef {"running" | "lock" | "waiting" | "disk" | "stopped"} Activity
- * @typedef {{name: string, activity: Activity}} State
+ * @typedef {{name: string, activity: Activity, syscall: string}} State
  * @typedef {{name: string, module: string}} Func
  * @typedef {{path: string, note: string, lines: [number, string][]}} SourceFile
  * @typedef {{label: string, detail: string, kind: string, threads: number[]}} WaitNode
  * @typedef {{from: number, to: number, label: string, cycle: boolean}} WaitEdge
  * @typedef {{name: string, text: string, alarming: boolean, nodes: WaitNode[], edges: WaitEdge[],
  *   omitted: number}} Verdict
+ * @typedef {{name: string, remark: string, idle: boolean, base: number, now: number,
+ *   change: number, baseShare: number, share: number}} FunctionChange
+ *   base, now and change are seconds if the diff is bySeconds, and otherwise shares
+ * @typedef {{text: string, bySeconds: boolean, self: FunctionChange[], total: FunctionChange[]}} Diff
  *
  * @typedef {object} PackedThread
  * @property {number} task the same in the rows of one thread before and after an exec
@@ -25,7 +29,9 @@
  * @property {string[]} facts
  * @property {string[]} notes
  * @property {number} duration
+ * @property {number} interval between the samples of a thread
  * @property {Verdict | null} verdict
+ * @property {Diff | null} diff
  * @property {State[]} states
  * @property {Func[]} functions
  * @property {number[]} frames threes: function, file or -1, line
@@ -65,6 +71,15 @@ function unpackStacks({ stacks, frames }) {
   for (let i = 0; i < stackFrames.length; i++)
     stackFunctions[i] = frames[stackFrames[i] * FRAME.SIZE + FRAME.FUNCTION];
   return { stackStart: Uint32Array.from(starts), stackFrames, stackFunctions };
+}
+
+/**
+ * Outermost first.
+ * @param {Profile} profile
+ * @param {number} stack
+ */
+function functionsOf({ stackFunctions, stackStart }, stack) {
+  return stackFunctions.subarray(stackStart[stack], stackStart[stack + 1]);
 }
 
 /**

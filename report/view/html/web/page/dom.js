@@ -25,18 +25,64 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/** @param {KeyboardEvent} event */
+const isShortcut = (event) => event.ctrlKey || event.metaKey || event.altKey;
+
 /**
- * Makes an element act on a click and on Enter.
+ * Makes an element act as a button does. A drag that selects its text is not a click.
  * @template {HTMLElement | SVGElement} Target
  * @param {Target} target
  * @param {() => void} action
  */
 function actionable(target, action) {
   target.tabIndex = 0;
-  target.onclick = action;
-  target.onkeydown = (event) => event.key === "Enter" && action();
+  target.onclick = (event) => {
+    const selection = getSelection();
+    event.stopPropagation();
+    if (!selection || selection.isCollapsed || !target.contains(selection.anchorNode)) action();
+  };
+  target.onkeydown = (event) => {
+    if (event.target !== target || isShortcut(event) || !["Enter", " "].includes(event.key)) return;
+    event.preventDefault();
+    action();
+  };
   return target;
 }
+
+/**
+ * If the focus was among the old children, it goes to the same place among the new.
+ * @param {HTMLElement} parent
+ * @param {HTMLElement[]} children
+ */
+function replaceKeepingFocus(parent, children) {
+  const stops = () =>
+    /** @type {HTMLElement[]} */ ([...parent.querySelectorAll("[tabindex], button")]);
+  const place = stops().findIndex((stop) => stop === document.activeElement);
+  parent.replaceChildren(...children);
+  if (place < 0) return;
+  const after = stops();
+  parent.tabIndex = -1;
+  (after[Math.min(place, after.length - 1)] ?? parent).focus({ preventScroll: true });
+}
+
+/**
+ * @param {HTMLElement} button
+ * @param {boolean} pressed
+ */
+const setPressed = (button, pressed) => button.setAttribute("aria-pressed", `${pressed}`);
+
+/**
+ * Scrolls a box no further than it takes to show a row.
+ * @param {HTMLElement} box
+ * @param {number} top
+ * @param {number} height
+ */
+function scrollToShow(box, top, height) {
+  box.scrollTop = clamp(box.scrollTop, top + height - box.clientHeight, top);
+}
+
+/** @type {(value: number, least: number, most: number) => number} */
+const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 /**
  * A cell with a percentage over a bar of that length.
@@ -53,6 +99,9 @@ const COUNT_FORMAT = new Intl.NumberFormat("en-US");
 /** @param {number} count */
 const formatCount = (count) => COUNT_FORMAT.format(count);
 
+/** @type {(count: number, noun: string) => string} */
+const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+
 /**
  * @param {number} part
  * @param {number} whole
@@ -68,6 +117,10 @@ function formatTime(time, step = time / 100) {
   const decimals = Math.min(Math.max(Math.ceil(Math.log10(size / step) - 1e-9), 0), 9);
   return time ? `${(time / size).toFixed(decimals)} ${unit}` : "0";
 }
+
+/** @param {[number, number]} range */
+const formatRange = (range) =>
+  range.map((time) => formatTime(time, (range[1] - range[0]) / 100)).join(" to ");
 
 /** @param {string} name a custom property of the style sheet, without its dashes */
 const themeValue = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
@@ -96,27 +149,6 @@ function beginDrawing(canvas, height) {
 function shorten(text, room) {
   if (text.length <= room) return text;
   return room < 3 ? "" : `${text.slice(0, Math.floor(room) - 1)}…`;
-}
-
-/**
- * Shows what `describe` says about the point under the mouse: a heading, then more lines.
- * @param {HTMLElement} target
- * @param {(x: number, y: number) => string[] | null} describe
- */
-function attachTooltip(target, describe) {
-  const tooltip = byId("tooltip");
-  target.addEventListener("mouseleave", () => (tooltip.hidden = true));
-  target.addEventListener("mousemove", (event) => {
-    const lines = event.buttons ? null : describe(event.offsetX, event.offsetY);
-    tooltip.hidden = !lines;
-    if (!lines) return;
-    tooltip.replaceChildren(...lines.map((line) => element("div", "", shorten(line, 400))));
-    const { clientWidth, clientHeight } = document.documentElement;
-    const fitsBelow = event.clientY + 20 + tooltip.offsetHeight < clientHeight;
-    const left = Math.min(event.clientX + 12, clientWidth - tooltip.offsetWidth - 8);
-    tooltip.style.left = `${Math.max(left, 0)}px`;
-    tooltip.style.top = `${event.clientY + (fitsBelow ? 16 : -8 - tooltip.offsetHeight)}px`;
-  });
 }
 
 /**

@@ -40,25 +40,19 @@ function showFunctions(choice) {
     key,
     cell: (row) => shareCell(key(row), choice.total),
   });
-  /** @type {(title: string, className: string, key: (row: FunctionRow) => string) => Column<FunctionRow>} */
-  const text = (title, className, key) => ({ title, className, key, cell: key });
   /** @type {Column<FunctionRow>[]} */
   const columns = [
     share("Self", (row) => row.self),
     share("Total", (row) => row.total),
-    {
-      title: "Count",
-      className: "number",
-      key: (row) => row.total,
-      cell: (row) => formatCount(row.total),
-    },
+    minor(numberColumn("Count", (row) => row.total, formatCount)),
     share("Running", (row) => row.running),
-    text("Function", "name", (row) => functions[row.func].name),
-    text("Module", "module", (row) => functions[row.func].module),
+    textColumn("Function", "name", (row) => functions[row.func].name),
+    minor(textColumn("Module", "module", (row) => functions[row.func].module)),
   ];
-  const table = new SortableTable("functions", columns, "Self", {
+  const table = new SortableTable(choice, "functions", columns, "-Self", {
     pick: (row) => choice.inspect(row.func),
-    isPicked: (row) => row.func === choice.func,
+    classOf: (row) => (row.func === choice.func ? "picked" : ""),
+    empty: "No function is in this selection.",
   });
   /** @type {FunctionRow[]} */
   let rows = [];

@@ -73,11 +73,11 @@ function showNeighbours(choice, id, tally, whole) {
       row.title = name;
       return actionable(row, () => choice.inspect(func));
     });
-  byId(id).replaceChildren(
+  replaceKeepingFocus(byId(id), [
     rows.length
       ? element("table", "", element("tbody", "", ...rows))
       : element("p", "hint", "none"),
-  );
+  ]);
 }
 
 /**
@@ -119,6 +119,7 @@ function sourceListing(file, hitsByLine, whole) {
       return row;
     });
   const listing = element("div", "listing");
+  listing.tabIndex = 0;
   for (const row of rows) listing.append(row);
   const note = file.note ? [element("p", "hint", file.note)] : [];
   return [element("p", "path", file.path), ...note, listing];
@@ -145,6 +146,10 @@ function showSource(profile, frames, whole) {
   );
   const why = whole ? "No debug information gives its lines." : "Not in this selection.";
   byId("source").replaceChildren(...(listings.length ? listings : [element("p", "hint", why)]));
+  scrollToHottestLines();
+}
+
+function scrollToHottestLines() {
   for (const listing of byId("source").querySelectorAll(".listing")) {
     /** @param {HTMLElement} row */
     const heat = (row) => +row.style.getPropertyValue("--heat");
@@ -192,11 +197,46 @@ function mostTellingFunction({ profile, stacks, weights, runningWeights, running
   const sums = new Float64Array(profile.functions.length);
   for (const stack of stacks)
     sums[ownFunction(profile, stack)] += (running ? runningWeights : weights)[stack];
-  return sums.reduce((best, sum, func) => (sum > sums[best] ? func : best), 0);
+  return sums.reduce((best, sum, func) => (sum > (sums[best] ?? 0) ? func : best), -1);
+}
+
+/**
+ * Beside the panels if there is room, which layout.css decides by the same width. Otherwise it
+ * covers some of them, and so waits until it is asked for.
+ * @param {Choice} choice
+ */
+function connectInspectorControls(choice) {
+  const inspector = byId("inspector"),
+    toggle = byId("toggle-inspector"),
+    narrow = matchMedia("(max-width: 1200px)");
+  const place = () => {
+    const open = choice.inspector === "auto" ? !narrow.matches : choice.inspector === "open";
+    const hidden = !open || choice.func < 0;
+    setPressed(toggle, !hidden);
+    if (hidden === inspector.hidden) return;
+    inspector.hidden = hidden;
+    document.body.classList.toggle("inspecting", !hidden);
+    choice.announce(["layout"]);
+    scrollToHottestLines();
+  };
+  const close = () => {
+    choice.set({ inspector: "closed" });
+    toggle.focus({ preventScroll: true });
+  };
+  choice.on(["inspector"], place);
+  narrow.onchange = place;
+  toggle.onclick = () => choice.set({ inspector: inspector.hidden ? "open" : "closed" });
+  byId("close-inspector").onclick = close;
+  inspector.onkeydown = (event) => {
+    if (event.key !== "Escape") return;
+    event.stopPropagation();
+    close();
+  };
 }
 
 /** @param {Choice} choice */
 function showInspector(choice) {
+  connectInspectorControls(choice);
   choice.on(["samples", "function"], () => {
     if (choice.func < 0) return;
     const { name, module } = choice.profile.functions[choice.func];

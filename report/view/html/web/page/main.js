@@ -43,67 +43,83 @@ function showSelection(choice) {
   const tasks = new Set(choice.chosenThreads().map(({ task }) => task));
   byId("thread-count").textContent = formatCount(tasks.size);
   byId("duration").textContent = formatTime(range ? range[1] - range[0] : profile.duration);
-  /** @type {(text: string, remove: () => void) => HTMLElement} */
-  const chip = (text, remove) => actionable(element("button", "chip", shorten(text, 40)), remove);
+  /** @type {(text: string, parts: Partial<View>) => HTMLElement} */
+  const chip = (text, parts) =>
+    Object.assign(element("button", "chip", shorten(text, 40)), {
+      onclick: () => choice.set(parts),
+    });
   const chips = [];
-  if (range) {
-    const ends = range.map((time) => formatTime(time, (range[1] - range[0]) / 100));
-    chips.push(chip(ends.join(" to "), () => choice.filter({ range: null })));
-  }
+  if (range) chips.push(chip(formatRange(range), { range: null }));
   if (threads.size) {
-    const text =
-      threads.size === 1 ? [...threads][0].label : `${formatCount(threads.size)} threads`;
-    chips.push(chip(text, () => choice.filter({ threads: new Set() })));
+    const text = threads.size === 1 ? [...threads][0].label : counted(threads.size, "thread");
+    chips.push(chip(text, { threads: new Set(), threadText: "" }));
   }
-  byId("chips").replaceChildren(...chips);
+  replaceKeepingFocus(byId("chips"), chips);
+}
+
+/** @param {Choice} choice */
+function clearFilters(choice) {
+  choice.set({
+    state: "all",
+    range: null,
+    threads: new Set(),
+    threadText: "",
+    searchText: "",
+    zoom: [],
+    invertedZoom: [],
+    callName: "",
+    failedOnly: false,
+  });
 }
 
 /** @param {Choice} choice */
 function connectControls(choice) {
   const search = inputById("search");
-  for (const state of /** @type {StateFilter[]} */ (["all", "running", "blocked"])) {
+  for (const state of STATE_FILTERS) {
     const button = byId(`state-${state}`);
-    button.onclick = () => choice.filter({ state });
-    choice.on(["samples"], () => button.setAttribute("aria-pressed", `${choice.state === state}`));
+    button.onclick = () => choice.set({ state });
+    choice.on(["samples"], () => setPressed(button, choice.state === state));
   }
-  search.oninput = () => choice.search(search.value);
+  search.oninput = () => choice.set({ searchText: search.value });
+  choice.on(["view"], () => {
+    search.value = choice.searchText;
+    inputById("thread-search").value = choice.threadText;
+  });
   choice.on(["samples"], () => showSelection(choice));
   choice.on(["samples", "search"], () => {
     const share = choice.matches && formatPercent(choice.matchedWeight(), choice.total);
     byId("matched").textContent = share ? `${share} matched` : "";
   });
   document.onkeydown = (event) => {
+    if (isShortcut(event)) return;
     if (event.key === "/" && !(event.target instanceof HTMLInputElement)) {
       event.preventDefault();
       search.focus();
     } else if (event.key === "Escape") {
-      choice.search((search.value = inputById("thread-search").value = ""));
-      inputById("thread-search").dispatchEvent(new Event("input"));
-      choice.filter({ state: "all", range: null });
-      byId("unzoom").click();
+      clearFilters(choice);
     }
   };
-  window.onresize = () => choice.announce("layout");
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => choice.announce("layout");
+  choice.on(["view", "layout"], hideTooltip);
+  addEventListener("wheel", hideTooltip);
+  window.onresize = () => choice.announce(["layout"]);
+  matchMedia("(prefers-color-scheme: dark)").onchange = () => choice.announce(["layout"]);
 }
 
 function start() {
   const profile = loadProfile(),
     choice = new Choice(profile);
-  const sampled = profile.states.length > 0;
-  document.body.classList.toggle("unsampled", !sampled);
-  byId("spans-panel").hidden = !profile.texts.length;
+  document.body.classList.toggle("unsampled", !profile.states.length);
   showHeading(profile);
   showNotes(profile.notes);
   showVerdict(choice);
   connectControls(choice);
+  showInspector(choice);
+  showChanges(choice);
   new Timeline(choice);
   new FlameGraph(choice);
   showFunctions(choice);
   showSpans(choice);
-  showInspector(choice);
-  choice.filter({});
-  if (sampled) choice.inspect(mostTellingFunction(choice));
+  followAddress(choice);
 }
 
 start();

@@ -1,9 +1,37 @@
 // What the reader has chosen, and the samples that this leaves. Every panel draws from here.
 
 /**
- * @typedef {"samples" | "search" | "function" | "layout"} Change
  * @typedef {"all" | "running" | "blocked"} StateFilter
+ * @typedef {"samples" | "search" | "flame" | "function" | "inspector" | "calls" | "changes" |
+ *   "sorts" | "layout" | "view"} Change "view" comes with any change of the view
+ * @typedef {Pick<Choice, keyof typeof CHANGES>} View all that the reader can choose
  */
+
+/** @type {StateFilter[]} */
+const STATE_FILTERS = ["all", "running", "blocked"];
+const SHORTEST_RANGE = 0.1;
+
+/** What each part of the view changes. */
+const CHANGES = /** @type {const} */ ({
+  state: "samples",
+  range: "samples",
+  threads: "samples",
+  threadText: "samples",
+  searchText: "search",
+  inverted: "flame",
+  zoom: "flame",
+  invertedZoom: "flame",
+  colorsChanges: "flame",
+  func: "function",
+  inspector: "inspector",
+  callName: "calls",
+  failedOnly: "calls",
+  changesOf: "changes",
+  sorts: "sorts",
+});
+
+/** @type {(from: number, to: number) => [number, number]} */
+const rangeOf = (from, to) => [Math.max(from, 0), Math.max(to, Math.max(from, 0) + SHORTEST_RANGE)];
 
 /**
  * How many of a run's samples, which are evenly spaced, come before a time.
@@ -28,10 +56,28 @@ class Choice {
     this.range = null;
     /** @type {Set<Thread>} empty for all */
     this.threads = new Set();
-    /** @type {Uint8Array | null} by function: whether the search finds it */
-    this.matches = null;
+    this.threadText = "";
+    /** A regular expression, or a piece of a name such as operator[]. */
+    this.searchText = "";
+    this.inverted = false;
+    /** @type {number[]} the functions to the zoomed frame, from the outermost */
+    this.zoom = [];
+    /** @type {number[]} the same in the inverted graph. Each zoom narrows both graphs */
+    this.invertedZoom = [];
+    this.colorsChanges = profile.diff !== null;
     /** The function in the inspector, or -1. */
     this.func = -1;
+    /** @type {"auto" | "open" | "closed"} auto is open if the window has room for it */
+    this.inspector = "auto";
+    this.callName = "";
+    this.failedOnly = false;
+    /** @type {"self" | "total"} */
+    this.changesOf = "self";
+    /** @type {Record<string, string>} by table, its order, if the reader chose one */
+    this.sorts = {};
+
+    /** @type {Uint8Array | null} by function: whether the search finds it */
+    this.matches = null;
     /** By stack: the selected samples, and the running ones among them. */
     this.weights = new Float64Array(profile.stackStart.length - 1);
     this.runningWeights = new Float64Array(this.weights.length);
@@ -41,6 +87,9 @@ class Choice {
     this.running = 0;
     /** @type {[Change[], () => void][]} */
     this.listeners = [];
+    this.countSamples();
+    /** The parts of the first view that depend on the profile. */
+    this.opening = { func: mostTellingFunction(this), colorsChanges: this.colorsChanges };
   }
 
   /**
@@ -51,25 +100,32 @@ class Choice {
     this.listeners.push([changes, listener]);
   }
 
-  /** @param {Change} change */
-  announce(change) {
-    for (const [changes, listener] of this.listeners) if (changes.includes(change)) listener();
+  /** @param {Change[]} changes */
+  announce(changes) {
+    for (const [wanted, listener] of this.listeners)
+      if (wanted.some((change) => changes.includes(change))) listener();
   }
 
   chosenThreads() {
     return this.threads.size ? [...this.threads] : this.profile.threads;
   }
 
-  /** @param {{state?: StateFilter, range?: [number, number] | null, threads?: Set<Thread>}} parts */
-  filter(parts) {
+  /** @param {Partial<View>} parts */
+  set(parts) {
     Object.assign(this, parts);
+    const changes = Object.keys(parts).map((key) => CHANGES[/** @type {keyof View} */ (key)]);
+    if (changes.includes("samples")) this.countSamples();
+    if (changes.includes("search")) this.findFunctions();
+    this.announce([...changes, "view"]);
+  }
+
+  countSamples() {
     this.weights.fill(0);
     this.runningWeights.fill(0);
     this.total = this.running = 0;
     for (const thread of this.chosenThreads()) this.addRuns(thread.runs);
     this.stacks = [];
     this.weights.forEach((weight, stack) => weight && this.stacks.push(stack));
-    this.announce("samples");
   }
 
   /** @param {number[]} runs */
@@ -89,11 +145,10 @@ class Choice {
     }
   }
 
-  /** @param {string} text a regular expression, or a piece of a name such as operator[] */
-  search(text) {
-    const finds = nameMatcher(text);
-    this.matches = text ? Uint8Array.from(this.profile.functions, (f) => +finds(f.name)) : null;
-    this.announce("search");
+  findFunctions() {
+    const finds = nameMatcher(this.searchText),
+      { functions } = this.profile;
+    this.matches = this.searchText ? Uint8Array.from(functions, (f) => +finds(f.name)) : null;
   }
 
   /** The selected samples with a found function anywhere in their stack. */
@@ -111,9 +166,26 @@ class Choice {
     return weight;
   }
 
-  /** @param {number} func */
+  /** @param {number} func -1 does nothing */
   inspect(func) {
-    this.func = func;
-    this.announce("function");
+    if (func >= 0) this.set({ func, inspector: "open" });
   }
+
+  /**
+   * For an action that has another purpose, and so leaves a closed inspector closed.
+   * @param {number} func -1 does nothing
+   */
+  offer(func) {
+    if (func >= 0) this.set({ func, inspector: this.inspector === "closed" ? "closed" : "open" });
+  }
+}
+
+/**
+ * @param {Choice} choice
+ * @param {string} id of a button
+ * @param {"inverted" | "colorsChanges" | "failedOnly"} part
+ */
+function connectToggle(choice, id, part) {
+  byId(id).onclick = () => choice.set({ [part]: !choice[part] });
+  choice.on([CHANGES[part]], () => setPressed(byId(id), choice[part]));
 }

@@ -4,7 +4,6 @@ const LABEL_WIDTH = 172;
 const STATE_HEIGHT = 20;
 const LANE_HEIGHT = 16;
 const OVERVIEW_HEIGHT = 36;
-const AXIS_HEIGHT = 22;
 
 /**
  * @typedef {ReturnType<typeof beginDrawing>} Drawing
@@ -26,6 +25,41 @@ function itemAt(items, size, time, slack, accepts) {
   return found;
 }
 
+/**
+ * The threads with just that name or id, or else those that it finds, or else those of the
+ * processes that it finds. A main thread has the name and the id of its process.
+ * @param {Thread[]} threads
+ * @param {string} text
+ */
+function findThreads(threads, text) {
+  const wanted = text.trim(),
+    finds = nameMatcher(wanted);
+  if (!wanted) return threads;
+  /** @type {((thread: Thread) => boolean)[]} */
+  const tests = [
+    ({ name, tid, label }) => [name, `${tid}`, label].includes(wanted),
+    ({ name, tid, label }) => finds(name) || finds(`${tid}`) || finds(label),
+    ({ process, pid }) => [`process ${process}`, `process ${pid}`].includes(wanted),
+    ({ process, pid }) => finds(`process ${process} ${pid}`),
+  ];
+  return tests.map((test) => threads.filter(test)).find((found) => found.length) ?? [];
+}
+
+/**
+ * Selects the thread and the time of something that happened, with a margin.
+ * @param {Choice} choice
+ * @param {{thread: Thread, start: number, duration: number}} moment
+ */
+function showOnTimeline(choice, { thread, start, duration }) {
+  const margin = Math.max(duration / 4, 1);
+  choice.set({
+    range: rangeOf(start - margin, start + duration + margin),
+    threads: new Set([thread]),
+    threadText: "",
+  });
+  byId("timeline-panel").scrollIntoView({ block: "nearest" });
+}
+
 class Timeline {
   /** @param {Choice} choice */
   constructor(choice) {
@@ -36,23 +70,22 @@ class Timeline {
     /** @type {TimelineRow[]} */
     this.rows = [];
     this.scrolled = 0;
-    this.listThreads("");
+    /** @type {TimelineRow | undefined} the row of the keyboard's cursor */
+    this.outlined = undefined;
 
+    choice.on(["samples"], () => this.listThreads());
     choice.on(["samples", "layout"], () => {
       this.drawRows();
       this.drawOverview();
     });
+    choice.on(["samples"], () => this.revealSelection());
     byId("threads-box").onscroll = () => this.drawRows();
     const search = inputById("thread-search");
     search.oninput = () => {
-      const listed = this.listThreads(search.value);
-      choice.filter({ threads: new Set(search.value ? listed : []) });
+      const threadText = search.value;
+      const found = threadText.trim() ? findThreads(choice.profile.threads, threadText) : [];
+      choice.set({ threadText, threads: new Set(found) });
     };
-    choice.on(["samples"], () => {
-      if (choice.threads.size || !search.value || !this.rows.length) return;
-      this.listThreads((search.value = ""));
-      this.drawRows();
-    });
     attachBrush(
       this.overview,
       choice,
@@ -63,9 +96,13 @@ class Timeline {
       this.canvas,
       choice,
       () => this.range(),
-      (event) => this.pickThread(event),
+      ({ offsetY, ctrlKey, metaKey, shiftKey }) => {
+        const row = this.rowAt(offsetY);
+        if (row) this.pickThread(row.thread, ctrlKey || metaKey || shiftKey);
+      },
     );
     attachTooltip(this.canvas, (x, y) => this.describe(x, y));
+    attachCursor(this.canvas, new TimelineCursor(this));
   }
 
   /** @returns {[number, number]} */
@@ -73,19 +110,24 @@ class Timeline {
     return this.choice.range ?? [0, this.choice.profile.duration];
   }
 
-  /** @param {string} text */
-  listThreads(text) {
-    const finds = nameMatcher(text);
-    const listed = this.busiestFirst.filter(
-      (t) => finds(t.label) || finds(`${t.process} ${t.pid}`),
-    );
+  listThreads() {
+    const listed = findThreads(this.busiestFirst, this.choice.threadText);
     let bottom = 0;
     this.rows = listed.map((thread) => {
       const lanes = thread.lanes * LANE_HEIGHT + (thread.lanes ? 4 : 0);
       const height = Math.max((thread.runs.length ? STATE_HEIGHT : 0) + lanes, STATE_HEIGHT);
       return { thread, top: (bottom += height) - height, height };
     });
-    return listed;
+  }
+
+  /** Scrolls to a selected thread if none shows. */
+  revealSelection() {
+    const box = byId("threads-box"),
+      chosen = this.rows.filter(({ thread }) => this.choice.threads.has(thread));
+    /** @param {TimelineRow} row */
+    const shows = ({ top, height }) =>
+      top + height > box.scrollTop && top < box.scrollTop + box.clientHeight;
+    if (chosen.length && !chosen.some(shows)) box.scrollTop = chosen[0].top;
   }
 
   /** @param {number} y */
@@ -93,23 +135,22 @@ class Timeline {
     return this.rows.find((row) => y + this.scrolled < row.top + row.height);
   }
 
-  /** @param {MouseEvent} event */
-  pickThread(event) {
-    const thread = this.rowAt(event.offsetY)?.thread,
-      chosen = this.choice.threads;
-    if (!thread) return;
-    const adding = event.ctrlKey || event.metaKey || event.shiftKey;
+  /**
+   * @param {Thread} thread
+   * @param {boolean} adding
+   */
+  pickThread(thread, adding) {
+    const { threads: chosen, threadText } = this.choice;
     const threads = new Set(adding || (chosen.size === 1 && chosen.has(thread)) ? chosen : []);
     if (!threads.delete(thread)) threads.add(thread);
-    this.choice.filter({ threads });
+    this.choice.set({ threads, threadText: threads.size ? threadText : "" });
   }
 
   drawOverview() {
     const { profile, range } = this.choice;
     this.overview.style.width = `${this.canvas.clientWidth}px`;
-    const drawing = beginDrawing(this.overview, OVERVIEW_HEIGHT + AXIS_HEIGHT);
-    const { pen } = drawing,
-      columns = Math.max(drawing.width - LABEL_WIDTH, 1);
+    const { pen, width } = beginDrawing(this.overview, OVERVIEW_HEIGHT),
+      columns = Math.max(width - LABEL_WIDTH, 1);
     const threads = this.choice.chosenThreads();
     const sampled = profile.states.length > 0;
     const heights = sampled
@@ -138,26 +179,9 @@ class Timeline {
       pen.strokeStyle = themeValue("accent");
       pen.strokeRect(left, 0.5, right - left, OVERVIEW_HEIGHT - 1);
     }
-    this.drawAxis(drawing, columns);
-  }
-
-  /**
-   * @param {Drawing} drawing
-   * @param {number} columns
-   */
-  drawAxis({ pen, width }, columns) {
-    const [from, to] = this.range(),
-      least = ((to - from) * 110) / columns;
-    const power = 10 ** Math.floor(Math.log10(least));
-    const step = power * ([1, 2, 5].find((times) => times * power >= least) ?? 10);
-    pen.fillStyle = themeValue("quiet");
-    for (let tick = Math.ceil(from / step); tick * step < to; tick++) {
-      const x = Math.round(LABEL_WIDTH + ((tick * step - from) / (to - from)) * columns);
-      const label = formatTime(tick * step, step);
-      if (x + 4 + pen.measureText(label).width > width) break;
-      pen.fillRect(x, OVERVIEW_HEIGHT + AXIS_HEIGHT - 12, 1, 10);
-      pen.fillText(label, x + 4, OVERVIEW_HEIGHT + AXIS_HEIGHT - 8);
-    }
+    showAxis("overview-axis", range ? "whole recording" : "", [0, profile.duration], columns);
+    byId("range-axis").hidden = !range;
+    if (range) showAxis("range-axis", "selected range", range, columns);
   }
 
   drawRows() {
@@ -181,6 +205,9 @@ class Timeline {
       const y = top - view.top,
         id = `${thread.tid}`;
       if (y + height <= 0 || y >= view.height) continue;
+      pen.globalAlpha = 1;
+      pen.strokeStyle = themeValue("accent");
+      if (thread === this.outlined?.thread) pen.strokeRect(2, y + 1.5, LABEL_WIDTH - 7, height - 4);
       pen.globalAlpha = chosen.size && !chosen.has(thread) ? 0.35 : 1;
       pen.fillStyle = themeValue("brush");
       if (chosen.has(thread)) pen.fillRect(0, y, LABEL_WIDTH - 4, height - 1);
@@ -263,11 +290,7 @@ class Timeline {
     }
     const at = itemAt(runs, RUN.SIZE, time, 0, () => true);
     if (at < 0) return null;
-    const stack = runs[at + RUN.STACK];
-    const functions = [
-      ...profile.stackFunctions.subarray(profile.stackStart[stack], profile.stackStart[stack + 1]),
-    ];
-    const names = functions
+    const names = [...functionsOf(profile, runs[at + RUN.STACK])]
       .slice(-8)
       .reverse()
       .map((func) => shorten(profile.functions[func].name, 70));

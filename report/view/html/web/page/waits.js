@@ -93,9 +93,8 @@ function drawWaitNode(choice, node, { x, y }) {
   );
   const threads = new Set(node.threads.map((index) => choice.profile.threads[index]));
   return actionable(drawn, () => {
-    const func = waitingFunction(choice.profile, node);
-    choice.filter({ threads });
-    if (func >= 0) choice.inspect(func);
+    choice.set({ threads, threadText: "" });
+    choice.offer(waitingFunction(choice.profile, node));
   });
 }
 
