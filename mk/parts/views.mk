@@ -2,7 +2,7 @@
 NEEDED_HEADERS += protobuf-c/protobuf-c.h:libprotobuf-c-dev
 BUILD_PACKAGES += protobuf-c-compiler
 LIBRARIES += -lprotobuf-c -lm
-TEST_ALL_PACKAGES += chromium fonts-dejavu-core golang-go valgrind nodejs node-ajv
+TEST_ALL_PACKAGES += chromium firefox-esr fonts-dejavu-core golang-go valgrind nodejs node-ajv
 BENCH_PACKAGES += chromium fonts-dejavu-core
 TEST_PACKAGES += libjson-c-dev bsdutils
 TEST_LIBRARIES += -ljson-c

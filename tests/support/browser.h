@@ -1,18 +1,27 @@
-/* Headless Chromium, driven over its debugging pipe with real mouse and key events. An exception in
- * the page, or a request for anything but the opened file, fails the test. */
+/* A headless browser, driven with real mouse and key events. An exception in the page fails the
+ * test, and so does, in Chromium, a request for anything but the opened file. */
 #pragma once
 
 #include "tests/support/test.h"
 
 struct browser;
+struct browser_driver;
+extern const struct browser_driver chromium_driver, firefox_driver;
 
 struct point {
     double x, y;
 };
 
-/* Opens a file of the test's folder in a window of 1400 by 1000, and waits until it has loaded. */
+/* With an empty window of 1400 by 1000. */
+struct browser *browser_start(const struct browser_driver *driver);
+/* Starts Chromium, and loads the file. */
 struct browser *browser_open(const char *file);
+/* A file of the test's folder, perhaps with "#...", as a new document. Waits until it has loaded.
+ */
 void browser_load(struct browser *browser, const char *file);
+void browser_reload(struct browser *browser);
+/* Waits until the address has changed. */
+void browser_go_back(struct browser *browser);
 void browser_close(struct browser *browser);
 
 /* The value of a JavaScript expression, as text. */
@@ -30,6 +39,9 @@ void browser_click_at(struct browser *browser, struct point point);
 void browser_click(struct browser *browser, const char *selector);
 /* Replaces the text of an input. */
 void browser_type(struct browser *browser, const char *selector, const char *text);
-void browser_press(struct browser *browser, const char *key);
+/* Keys in turn, such as "Tab Shift+ArrowRight Control+c -". */
+void browser_press(struct browser *browser, const char *keys);
 /* "light" or "dark". */
 void browser_set_scheme(struct browser *browser, const char *scheme);
+/* Waits until the page has answered to the new size. */
+void browser_resize(struct browser *browser, int width, int height);
