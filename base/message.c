@@ -77,3 +77,8 @@ void message_status_clear(void)
     if (atomic_exchange(&status_shown, false))
         fputs(ERASE_LINE, stderr);
 }
+
+bool message_is_verbose(void)
+{
+    return current_verbosity == VERBOSITY_VERBOSE;
+}

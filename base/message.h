@@ -3,11 +3,13 @@
 #pragma once
 
 #include "base/memory.h"
+#include <stdbool.h>
 
 #include <sys/types.h>
 
 enum verbosity { VERBOSITY_QUIET, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
 
+bool message_is_verbose(void);
 void message_set_verbosity(enum verbosity verbosity);
 
 PRINTF_LIKE(1) void message_error(const char *format, ...);

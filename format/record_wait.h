@@ -7,6 +7,7 @@
     X(WAIT, wait)            \
     X(DEADLOCK, deadlock)    \
     X(SPIN, spin)            \
+    X(SYMPTOM, symptom)      \
     X(CORE, core)
 
 enum wait_kind {
@@ -116,6 +117,7 @@ struct wait_record {
         gone_holder; /* the owner that the lock records, in the target's namespace, if it is gone */
     enum wait_unseen unseen;
 
+    bool retries; /* it sleeps between tries of a lock, and the timeout is that of one sleep */
     bool timed;
     int64_t timeout; /* as given, or what was left until a deadline; 0 when unknown */
     const char *wchan, *kernel_stack;
@@ -135,6 +137,27 @@ struct spin_record {
     int64_t time, since;
     pid_t pid, tid;
     bool repeats; /* its registers keep taking the same values; otherwise it only counts */
+};
+
+enum symptom_kind {
+    SYMPTOM_UNKNOWN,
+    SYMPTOM_LOOP,    /* the thread's event loop has not been back to its poll */
+    SYMPTOM_BACKLOG, /* nothing has been accepted from a listener's queue */
+    SYMPTOM_FROZEN,  /* by a cgroup */
+};
+
+/* The word in a recording and in JSON. */
+const char *symptom_kind_name(enum symptom_kind kind);
+
+/* A sign of a hang that no one wait shows. It holds until the next of its kind for that thread or
+ * process; one with no `since` says that it is over. */
+struct symptom_record {
+    int64_t time, since;
+    pid_t pid, tid; /* tid is 0 but for a loop */
+    enum symptom_kind kind;
+    const char *object;    /* the family of the loop, the listener's address, the cgroup */
+    uint32_t count, limit; /* of the queue */
+    int64_t waited;        /* by its first connection; 0 when unknown */
 };
 
 /* The process's samples come from a core file. They are one instant, and the recording's times only

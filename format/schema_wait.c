@@ -24,6 +24,14 @@ static const char *const unseen_words[] = {"none",      "unreadable", "hidden",
 
 static const char *const purpose_words[] = {"unknown", "work", "result", "forsaken", NULL};
 
+static const char *const symptom_words[] = {"unknown", "event-loop", "listen-queue", "frozen",
+                                            NULL};
+
+const char *symptom_kind_name(enum symptom_kind kind)
+{
+    return symptom_words[kind];
+}
+
 const char *wait_kind_name(enum wait_kind kind)
 {
     return wait_kind_words[kind];
@@ -58,9 +66,9 @@ SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wai
        FIELD("all_holders", BOOL, wait.needs_all_holders),
        FIELD("holder_names", STRING, wait.holder_names),
        FIELD("gone_holder", INT32, wait.gone_holder),
-       WORD_FIELD("unseen", wait.unseen, unseen_words), FIELD("timed", BOOL, wait.timed),
-       FIELD("timeout", SECONDS, wait.timeout), FIELD("wchan", STRING, wait.wchan),
-       FIELD("kernel_stack", STRING, wait.kernel_stack));
+       WORD_FIELD("unseen", wait.unseen, unseen_words), FIELD("retries", BOOL, wait.retries),
+       FIELD("timed", BOOL, wait.timed), FIELD("timeout", SECONDS, wait.timeout),
+       FIELD("wchan", STRING, wait.wchan), FIELD("kernel_stack", STRING, wait.kernel_stack));
 
 SCHEMA(deadlock, "deadlock", FIELD("t", SECONDS, deadlock.time),
        FIELD("threads", IDS, deadlock.threads));
@@ -68,6 +76,12 @@ SCHEMA(deadlock, "deadlock", FIELD("t", SECONDS, deadlock.time),
 SCHEMA(spin, "spin", FIELD("t", SECONDS, spin.time), FIELD("since", SECONDS, spin.since),
        FIELD("pid", INT32, spin.pid), FIELD("tid", INT32, spin.tid),
        FIELD("repeats", BOOL, spin.repeats));
+
+SCHEMA(symptom, "symptom", FIELD("t", SECONDS, symptom.time),
+       FIELD("since", SECONDS, symptom.since), FIELD("pid", INT32, symptom.pid),
+       FIELD("tid", INT32, symptom.tid), WORD_FIELD("kind", symptom.kind, symptom_words),
+       FIELD("object", STRING, symptom.object), FIELD("count", UINT32, symptom.count),
+       FIELD("limit", UINT32, symptom.limit), FIELD("waited", SECONDS, symptom.waited));
 
 SCHEMA(core, "core", FIELD("pid", INT32, core.pid), FIELD("signal", INT32, core.signal),
        FIELD("tid", INT32, core.tid), FIELD("sender", INT32, core.sender),

@@ -230,6 +230,7 @@ static struct error *add_record(struct builder *builder, const struct record *re
     case RECORD_WAIT:
     case RECORD_DEADLOCK:
     case RECORD_SPIN:
+    case RECORD_SYMPTOM:
     case RECORD_DATA_NAME:
         *passes = !builder->recording.past_window;
         return *passes ? waits_add(builder, record, place) : NULL;
@@ -279,6 +280,8 @@ static bool has_valid_times(const struct record *record)
         return record->wait.time >= 0 && record->wait.since >= 0;
     case RECORD_SPIN:
         return record->spin.time >= 0 && record->spin.since >= 0;
+    case RECORD_SYMPTOM:
+        return record->symptom.time >= 0 && record->symptom.since >= 0;
     case RECORD_SYSCALL:
         return is_in_range(record->syscall.time, record->syscall.duration);
     case RECORD_CALL:

@@ -44,6 +44,7 @@ struct profile_process {
     uint32_t function; /* a marker with its name: the root of its paths in a machine-wide profile */
     struct runtime_record runtime; /* language is NULL for none */
     struct profile_task_list task_list;
+    struct symptom_record backlog, frozen; /* the latest, up to --to; zero with none */
 };
 
 /* What a sample found. Equal ones add up. */
@@ -80,9 +81,10 @@ struct profile_thread {
     struct profile_last_sample last;
     /* Up to --to, like `last`. The first two end at its next sample or wake, and outlast its exit.
      */
-    struct wait_record *wait; /* its latest, or NULL */
-    bool deadlocked;          /* a deadlock record names it */
-    struct spin_record spin;  /* its latest; zero with none */
+    struct wait_record *wait;   /* its latest, or NULL */
+    bool deadlocked;            /* a deadlock record names it */
+    struct spin_record spin;    /* its latest; zero with none */
+    struct symptom_record loop; /* likewise */
 };
 
 enum module_kind {

@@ -58,6 +58,22 @@ static struct error *add_wait(struct builder *builder, const struct wait_record 
     return NULL;
 }
 
+static struct error *add_symptom(struct builder *builder, struct symptom_record symptom,
+                                 struct record_place *place)
+{
+    struct profile *profile = builder->profile;
+    symptom.object = builder_string(builder, symptom.object);
+    if (symptom.kind == SYMPTOM_LOOP) {
+        TRY(tasks_thread(builder, symptom.pid, symptom.tid, 0, place));
+        profile->threads.items[place->thread].loop = symptom;
+    } else if (symptom.kind != SYMPTOM_UNKNOWN) {
+        TRY(tasks_process(builder, symptom.pid, &place->process));
+        struct profile_process *process = &profile->processes.items[place->process];
+        *(symptom.kind == SYMPTOM_BACKLOG ? &process->backlog : &process->frozen) = symptom;
+    }
+    return NULL;
+}
+
 struct error *waits_add(struct builder *builder, const struct record *record,
                         struct record_place *place)
 {
@@ -78,6 +94,8 @@ struct error *waits_add(struct builder *builder, const struct record *record,
                 profile->threads.items[thread].deadlocked = true;
         }
         return NULL;
+    case RECORD_SYMPTOM:
+        return add_symptom(builder, record->symptom, place);
     case RECORD_SPIN:
         TRY(tasks_thread(builder, record->spin.pid, record->spin.tid, 0, place));
         profile->threads.items[place->thread].spin = record->spin;

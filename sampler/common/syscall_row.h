@@ -41,6 +41,8 @@ enum call_shape {
     SHAPE_SLEEP,
     SHAPE_SIGNAL,
     SHAPE_SYSV_SEMAPHORE,
+    SHAPE_FUTEX_VECTOR,
+    SHAPE_RING,
     SHAPE_RESTART,
 };
 

@@ -93,7 +93,7 @@ const struct syscall_row syscall_rows[] = {
     ROW("inotify_rm_watch", "fd int", D, UNHARMED),
     ROW("io_uring_setup", "unsigned pointer =fd", D, UNVOUCHED),
     ROW("io_uring_enter", "fd unsigned unsigned hex pointer size", D | S | R, SUBMITS_AND_WAITS,
-        SIZE(2), FLAGS(3), ON_FD(NONE)),
+        SIZE(2), FLAGS(3), WAITS(RING)),
     ROW("io_uring_register", "fd unsigned pointer unsigned", D | M, UNVOUCHED),
     ROW("pidfd_open", "int hex =fd", D, UNHARMED),
     ROW("perf_event_open", "pointer int int int hex =fd", D, UNVOUCHED),
@@ -309,7 +309,8 @@ const struct syscall_row syscall_rows[] = {
     ROW("io_pgetevents io_pgetevents_time64", NULL, 0, COLLECTS, SIZE(1)),
     ROW("semtimedop_time64", NULL, 0, FAILS, WAITS(SYSV_SEMAPHORE), TIMEOUT(TIMESPEC64, 3),
         .timeout_errno = EAGAIN),
-    ROW("mq_timedsend mq_timedreceive futex_waitv futex_wait io_setup io_submit membarrier "
+    ROW("futex_waitv", NULL, 0, UNHARMED, WAITS(FUTEX_VECTOR)),
+    ROW("mq_timedsend mq_timedreceive futex_wait io_setup io_submit membarrier "
         "process_vm_readv process_vm_writev futex_wake getpriority setpriority getcpu "
         "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr "
         "sched_setattr seccomp getitimer setitimer timer_create timer_settime timer_gettime "

@@ -110,8 +110,9 @@ struct host_view {
     uint64_t (*network_id)(const struct target *target);
     void (*list_inet_sockets)(const struct target *target, bool datagrams, inet_socket_array *out);
     bool (*read_unix_socket)(const struct target *target, uint64_t inode, struct unix_socket *out);
-    /* Those of its own listeners. */
+    /* Those of its network namespace. The second is for TCP, and sets `first` and `waited`. */
     void (*list_backlogs)(const struct target *target, backlog_array *out);
+    void (*find_first_connection)(const struct target *target, struct backlog *backlog);
 
     /* The descriptors of any thread. None asks a server: the file may be on a mount that hangs. */
     bool (*identify_file)(pid_t tid, int32_t fd, struct file_identity *file);

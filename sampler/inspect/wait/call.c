@@ -24,6 +24,8 @@ static void apply_row(struct wait_call *call, const struct syscall_row *row)
         call->timed =
             row->timeout_form == TIMEOUT_HIDDEN || (row->timeout_form != TIMEOUT_NONE && timeout);
     }
+    /* Its timeout is a deadline, which a row cannot say. */
+    call->timed |= row->shape == SHAPE_FUTEX_VECTOR && call->arguments[3];
 }
 
 /* The clock of a timeout that is a deadline; -1 for one that is a length. */
@@ -64,8 +66,8 @@ void wait_call_read_timeout(struct wait_call *call, struct memory_source memory)
 {
     enum timeout_form form = call->row->timeout_form;
     int64_t time;
-    if (!call->timed || call->timeout || form == TIMEOUT_MILLISECONDS || form == TIMEOUT_HIDDEN ||
-        !read_time(call, memory, &time))
+    if (!call->timed || call->timeout || form == TIMEOUT_NONE || form == TIMEOUT_MILLISECONDS ||
+        form == TIMEOUT_HIDDEN || !read_time(call, memory, &time))
         return;
     int clock = deadline_clock(call);
     if (clock != -1 && !call->time)

@@ -131,7 +131,8 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
     if (holder_id)
         thread->last_holder = holder_id;
     if (thread->call.shape != SHAPE_FUTEX)
-        return later(thread->still_since, thread->holder_since);
+        return later(finding->wait.retries ? thread->trying_since : thread->still_since,
+                     thread->holder_since);
 
     int64_t since = later(thread->trying_since, thread->holder_since);
     const struct futex_exit *last_exit = exit_slot(graph, thread);

@@ -152,9 +152,13 @@ static void inquire_by_shape(const struct inquiry *inquiry)
         finding->wait.kind = WAIT_SIGNAL;
         break;
     case SHAPE_SYSV_SEMAPHORE:
-        finding->wait.kind = WAIT_SEMAPHORE;
-        buffer_append_string(&finding->type, "System V");
-        buffer_printf(&finding->object, "set %d", (int)inquiry->call->subject);
+        inquire_sysv_semaphore(inquiry);
+        break;
+    case SHAPE_FUTEX_VECTOR:
+        inquire_futex_vector(inquiry);
+        break;
+    case SHAPE_RING:
+        inquire_ring(inquiry);
         break;
     case SHAPE_RESTART:
     case SHAPE_OTHER:
@@ -197,7 +201,10 @@ void inquire(const struct inquiry *inquiry)
     }
     wait_call_read_timeout(call, (struct memory_source){read_process, inquiry->target});
     finding->wait.access = call->access;
-    inquire_by_shape(inquiry);
+    if (call_wants_database_lock(call))
+        inquire_database_lock(inquiry);
+    else
+        inquire_by_shape(inquiry);
     runtime_explain_wait(inquiry->runtime, inquiry);
     if (inquiry->state == 'D' || finding->wait.kind == WAIT_OTHER ||
         finding->wait.access == ACCESS_OPEN)

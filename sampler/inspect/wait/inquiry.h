@@ -46,12 +46,17 @@ void finding_deinit(struct finding *finding);
 void inquire(const struct inquiry *inquiry);
 /* Whether it is a futex call of the kind that a contended lock makes. */
 bool call_may_be_lock(const struct wait_call *call);
+bool call_wants_database_lock(const struct wait_call *call);
 
 /* The parts of an inquiry, one for each kind of call. */
 void inquire_futex(const struct inquiry *inquiry);
 void inquire_descriptor(const struct inquiry *inquiry);
 void inquire_descriptor_set(const struct inquiry *inquiry);
 void inquire_file_lock(const struct inquiry *inquiry);
+void inquire_sysv_semaphore(const struct inquiry *inquiry);
+void inquire_futex_vector(const struct inquiry *inquiry);
+void inquire_ring(const struct inquiry *inquiry);
+void inquire_database_lock(const struct inquiry *inquiry);
 void inquire_child(const struct inquiry *inquiry);
 void inquire_vfork(const struct inquiry *inquiry);
 /* The priority-inheriting mutex that the kernel refused the thread; 0 unless one stands out. */

@@ -6,6 +6,7 @@
 #include "format/wait_rules.h"
 #include "sampler/inspect/wait/graph.h"
 #include "sampler/inspect/wait/spin.h"
+#include "sampler/inspect/wait/symptoms.h"
 
 #define FIRST_LOOK_FOR_DUMP (5 * NS_PER_MS)
 #define FIRST_LOOK (100 * NS_PER_MS)
@@ -44,6 +45,8 @@ struct watched_process {
 struct wait_observer {
     struct wait_observer_host host;
     struct wait_graph graph;
+    struct landmark_cache landmarks;
+    struct symptom_watch *symptoms;
     ARRAY(struct watched_process) watched;
     int64_t first_sample, now, next_proof;
     int64_t time_budget; /* the time that may be spent on looks that could wait */
@@ -70,6 +73,7 @@ struct wait_observer *wait_observer_create(const struct wait_observer_host *host
     struct wait_observer *observer = mem_zalloc(1, sizeof *observer);
     observer->host = *host;
     observer->graph.sink = (struct record_sink){forward_record, observer};
+    observer->symptoms = symptom_watch_create(host->settings, host->sink);
     return observer;
 }
 
@@ -95,6 +99,8 @@ void wait_observer_destroy(struct wait_observer *observer)
     if (!observer)
         return;
     remove_threads(observer, NULL);
+    symptom_watch_destroy(observer->symptoms);
+    landmark_cache_deinit(&observer->landmarks);
     wait_graph_deinit(&observer->graph);
     ARRAY_DEINIT(&observer->watched);
     free(observer);
@@ -102,6 +108,7 @@ void wait_observer_destroy(struct wait_observer *observer)
 
 void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid)
 {
+    symptom_watch_thread_gone(observer->symptoms, tid);
     struct graph_thread *thread = wait_graph_find_thread(&observer->graph, tid);
     if (thread)
         remove_thread(observer, thread);
@@ -109,6 +116,7 @@ void wait_observer_thread_gone(struct wait_observer *observer, pid_t tid)
 
 void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
 {
+    symptom_watch_process_gone(observer->symptoms, pid);
     for (size_t i = observer->watched.count; i-- > 0;) {
         if (observer->watched.items[i].pid == pid)
             observer->watched.items[i] = observer->watched.items[--observer->watched.count];
@@ -140,6 +148,24 @@ static void write_spin(struct wait_observer *observer, struct observed_thread *s
     forward_record(observer, &(struct record){.kind = RECORD_SPIN, .spin = seen->spinning});
 }
 
+static void read_landmarks(struct wait_observer *observer, struct graph_thread *thread,
+                           const struct observed_sample *sample)
+{
+    if (!sample->stack)
+        return;
+    struct stack_landmarks marks =
+        landmarks_find(&observer->landmarks, sample->space, sample->stack);
+    if (thread->blocked) {
+        thread->call.landmarks = marks.found;
+        thread->may_want_lock |= call_wants_database_lock(&thread->call);
+    }
+    symptom_watch_sample(observer->symptoms,
+                         &(struct loop_sample){sample->process, sample->space, sample->snapshot,
+                                               sample->stack, &thread->call, &marks,
+                                               sample->hints.loop_turn,
+                                               observer->host.settings->sampling.interval});
+}
+
 void wait_observer_sample(struct wait_observer *observer, const struct observed_sample *sample)
 {
     struct target *process = sample->process;
@@ -154,6 +180,7 @@ void wait_observer_sample(struct wait_observer *observer, const struct observed_
     seen->thread.process->runtime = sample->runtime;
     seen->samples++;
     wait_graph_take_sample(&observer->graph, &seen->thread, snapshot, sample->hints.wants_lock);
+    read_landmarks(observer, &seen->thread, sample);
     if (seen->thread.running_samples > RUNNING_SAMPLES_OF_A_RETRY) {
         if (!seen->spin)
             seen->spin = spin_watch_create();
@@ -291,6 +318,7 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
         if (observed(thread)->spin)
             judge_spin(observer, observed(thread), last);
     }
+    symptom_watch_tick(observer->symptoms, now, last);
     if (now >= observer->next_proof)
         search_deadlock(observer);
 }
@@ -343,7 +371,8 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
     int64_t look = observer->now - observer->first_sample;
     if (!observer->first_sample)
         return false;
-    bool undecided = false;
+    bool undecided =
+        wait_may_get_stuck(symptom_watch_longest(observer->symptoms, observer->now), look);
     ARRAY_FOR_EACH(watched, &observer->watched)
         undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
     for (const struct graph_thread *thread = observer->graph.threads; thread;
@@ -358,6 +387,8 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
 bool wait_observer_found_hang(const struct wait_observer *observer)
 {
     int64_t limit = observer->host.settings->hang.until_hang;
+    if (limit && symptom_watch_longest(observer->symptoms, observer->now) >= limit)
+        return true;
     for (const struct graph_thread *thread = observer->graph.threads; limit && thread;
          thread = thread->hh.next) {
         if (!thread->blocked || !thread->examined)

@@ -335,6 +335,7 @@ const struct host_view live_host_view = {
     .list_inet_sockets = proc_list_inet_sockets,
     .read_unix_socket = proc_read_unix_socket,
     .list_backlogs = proc_list_backlogs,
+    .find_first_connection = proc_find_first_connection,
     .identify_file = identify_file,
     .is_open_for = is_open_for,
     .list_descriptor_locks = list_descriptor_locks,

@@ -68,8 +68,9 @@ bool proc_read_unix_socket(const struct target *process, uint64_t inode, struct 
 }
 
 /* Nothing has been sent on a connection before it is accepted, so that time is its age. */
-static void find_first_connection(int diagnostics, struct backlog *backlog)
+void proc_find_first_connection(const struct target *process, struct backlog *backlog)
 {
+    CLEANUP_FD int diagnostics = sock_diag_open(process);
     CLEANUP_ARRAY inet_socket_array connections = {0};
     sock_diag_list_tcp(diagnostics, 1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT,
                        (uint16_t)backlog->local.port, &connections);
@@ -83,44 +84,17 @@ static void find_first_connection(int diagnostics, struct backlog *backlog)
     }
 }
 
-static void keep_own_backlogs(const struct target *process, const backlog_array *all,
-                              backlog_array *out)
-{
-    CLEANUP_ARRAY struct id_array fds = {0};
-    CLEANUP(buffer_deinit) struct buffer link = {0};
-    proc_list_descriptors(process, &fds);
-    ARRAY_FOR_EACH(fd, &fds) {
-        char name[32];
-        uint64_t inode;
-        snprintf(name, sizeof name, "fd/%d", *fd);
-        if (!proc_read_link(process, name, &link) || !socket_link_inode(link.data, &inode))
-            continue;
-        ARRAY_FOR_EACH(backlog, all) {
-            if (backlog->inode == inode)
-                ARRAY_PUSH(out, *backlog);
-        }
-    }
-}
-
-/* Listeners are few, and mostly have no queue, so the process's descriptors are read last. */
 void proc_list_backlogs(const struct target *process, backlog_array *out)
 {
     CLEANUP_FD int diagnostics = sock_diag_open(process);
     CLEANUP_ARRAY inet_socket_array listeners = {0};
-    CLEANUP_ARRAY backlog_array all = {0};
     sock_diag_list_tcp(diagnostics, 1U << TCP_LISTEN, 0, &listeners);
     ARRAY_FOR_EACH(listener, &listeners) {
         if (listener->receive_queue)
-            ARRAY_PUSH(&all, (struct backlog){.inode = listener->inode,
-                                              .queued = (uint32_t)listener->receive_queue,
-                                              .limit = (uint32_t)listener->send_queue,
-                                              .local = listener->local});
+            ARRAY_PUSH(out, (struct backlog){.inode = listener->inode,
+                                             .queued = (uint32_t)listener->receive_queue,
+                                             .limit = (uint32_t)listener->send_queue,
+                                             .local = listener->local});
     }
-    sock_diag_list_unix_backlogs(diagnostics, &all);
-    if (all.count)
-        keep_own_backlogs(process, &all, out);
-    ARRAY_FOR_EACH(backlog, out) {
-        if (backlog->local.port)
-            find_first_connection(diagnostics, backlog);
-    }
+    sock_diag_list_unix_backlogs(diagnostics, out);
 }
