@@ -16,8 +16,10 @@ char *comparison_describe(const struct comparison *comparison, const char *base_
                                                        : "as shares of each one's total");
     switch (comparison->basis) {
     case COMPARE_WHOLE_RUNS:
-        buffer_printf(&text, ". Both were recorded to their end: %s then, %s now.", before.text,
-                      after.text);
+        buffer_printf(
+            &text,
+            ". Both ran to their end, so they are taken to be the same work: %s then, %s now.",
+            before.text, after.text);
         break;
     case COMPARE_SAME_LENGTH:
         buffer_printf(&text,

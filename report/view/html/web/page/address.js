@@ -95,7 +95,7 @@ function viewOf(address, { profile, opening }) {
     failedOnly: query.has("failed"),
     changesOf: oneOf("changes", ["self", "total"]),
     sorts: Object.fromEntries(
-      [...text("sort").matchAll(/(\w+)\.(-?\w+)/g)].map(([, table, order]) => [table, order]),
+      [...text("sort").matchAll(/(\w+)\.([^,]+)/g)].map(([, table, order]) => [table, order]),
     ),
   };
 }

@@ -7,7 +7,7 @@
  * @param {number} columns
  */
 function showAxis(id, title, [from, to], columns) {
-  const least = ((to - from) * 100) / columns;
+  const least = ((to - from) * 90) / columns;
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((times) => times * power >= least) ?? 10);
   const first = Math.ceil(from / step),

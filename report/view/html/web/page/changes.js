@@ -30,8 +30,8 @@ function changeColumns(diff) {
   const percent = (share) => formatPercent(share, 1);
   /** @type {Column<FunctionChange>[]} */
   const shares = [
-    minor(numberColumn("Was", (row) => row.baseShare, percent)),
-    minor(numberColumn("Share", (row) => row.share, percent)),
+    minor(numberColumn("Base %", (row) => row.baseShare, percent)),
+    minor(numberColumn("Now %", (row) => row.share, percent)),
   ];
   return [
     numberColumn("Base", (row) => row.base, format),

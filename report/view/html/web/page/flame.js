@@ -120,7 +120,7 @@ class FlameGraph {
     this.current = this.zoomed = node;
     byId("unzoom").hidden = !zoom.length && !invertedZoom.length;
     byId("flame-colors").textContent = colorsChanges
-      ? "red is a function whose total grew, blue one whose total shrank"
+      ? "red is a function that grew, under all its callers together; blue shrank"
       : "warm is running, cool is blocked";
     this.layOut();
     scrollToShow(byId("flame-box"), node.depth * FLAME_ROW, 2 * FLAME_ROW);

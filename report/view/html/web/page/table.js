@@ -5,7 +5,7 @@ const TABLE_PAGE = 15;
 /**
  * @template Row
  * @typedef {object} Column
- * @property {string} title one word
+ * @property {string} title
  * @property {string} className with "number", it sorts the largest first
  * @property {(row: Row) => number | string} key
  * @property {(row: Row) => HTMLElement | string} cell
@@ -87,7 +87,10 @@ class SortableTable {
     const key = this.columns.find(({ title }) => title === order.replace("-", ""))?.key;
     this.given = rows;
     this.rows = key
-      ? [...rows].sort((a, b) => sign * (+(key(a) > key(b)) - +(key(a) < key(b))))
+      ? rows
+          .map((row) => ({ row, value: key(row) }))
+          .sort((a, b) => sign * (+(a.value > b.value) - +(a.value < b.value)))
+          .map(({ row }) => row)
       : rows;
     this.draw();
   }
