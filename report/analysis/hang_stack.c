@@ -30,15 +30,27 @@ static const struct wait_pattern syscall_patterns[] = {
 
 /* By a part of the name of a library function. */
 static const struct wait_pattern function_patterns[] = {
-    {"pthread_mutex_", WAIT_MUTEX, ACCESS_NONE},  {"lll_lock_wait", WAIT_MUTEX, ACCESS_NONE},
-    {"Mutex::lock", WAIT_MUTEX, ACCESS_NONE},     {"Mutex>::lock", WAIT_MUTEX, ACCESS_NONE},
-    {"rdlock", WAIT_RWLOCK, ACCESS_READ},         {"wrlock", WAIT_RWLOCK, ACCESS_WRITE},
-    {"read_contended", WAIT_RWLOCK, ACCESS_READ}, {"write_contended", WAIT_RWLOCK, ACCESS_WRITE},
-    {"pthread_cond_", WAIT_CONDVAR, ACCESS_NONE}, {"Condvar", WAIT_CONDVAR, ACCESS_NONE},
-    {"sem_wait", WAIT_SEMAPHORE, ACCESS_NONE},    {"sem_timedwait", WAIT_SEMAPHORE, ACCESS_NONE},
-    {"barrier_wait", WAIT_BARRIER, ACCESS_NONE},  {"pthread_join", WAIT_JOIN, ACCESS_NONE},
-    {"join_np", WAIT_JOIN, ACCESS_NONE},          {"pthread_clockjoin", WAIT_JOIN, ACCESS_NONE},
-    {"pthread_once", WAIT_MUTEX, ACCESS_NONE},    {"__cxa_guard_acquire", WAIT_MUTEX, ACCESS_NONE},
+    {"pthread_mutex_", WAIT_MUTEX, ACCESS_NONE},
+    {"lll_lock_wait", WAIT_MUTEX, ACCESS_NONE},
+    {"Mutex::lock", WAIT_MUTEX, ACCESS_NONE},
+    {"Mutex>::lock", WAIT_MUTEX, ACCESS_NONE},
+    {"rdlock", WAIT_RWLOCK, ACCESS_READ},
+    {"wrlock", WAIT_RWLOCK, ACCESS_WRITE},
+    {"read_contended", WAIT_RWLOCK, ACCESS_READ},
+    {"write_contended", WAIT_RWLOCK, ACCESS_WRITE},
+    {"pthread_cond_", WAIT_CONDVAR, ACCESS_NONE},
+    {"Condvar", WAIT_CONDVAR, ACCESS_NONE},
+    {"sem_wait", WAIT_SEMAPHORE, ACCESS_NONE},
+    {"sem_timedwait", WAIT_SEMAPHORE, ACCESS_NONE},
+    {"barrier_wait", WAIT_BARRIER, ACCESS_NONE},
+    {"pthread_join", WAIT_JOIN, ACCESS_NONE},
+    {"join_np", WAIT_JOIN, ACCESS_NONE},
+    {"pthread_clockjoin", WAIT_JOIN, ACCESS_NONE},
+    {"pthread_once", WAIT_ONCE, ACCESS_NONE},
+    {"__cxa_guard_acquire", WAIT_ONCE, ACCESS_NONE},
+    {"sync::once", WAIT_ONCE, ACCESS_NONE},
+    {"__atomic_futex_unsigned", WAIT_FUTURE, ACCESS_NONE},
+    {"latch::wait", WAIT_FUTURE, ACCESS_NONE},
 };
 
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
@@ -50,18 +62,20 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
     return false;
 }
 
-static bool is_library_frame(const struct profile *profile, const struct profile_frame *frame)
+bool hang_is_library_frame(const struct profile *profile, const struct profile_frame *frame)
 {
     static const char *const modules[] = {"libc.so", "libc-2.",   "libc.musl",  "libpthread",
                                           "ld-",     "libstdc++", "libc++",     "libgcc_s",
                                           "libstd-", "[vdso]",    "linux-vdso", "linux-gate"};
     static const char *const functions[] = {
-        "__",         "std::",    "<std::",   "core::",        "<core::",
-        "alloc::",    "pthread_", "sem_wait", "sem_timedwait", "do_futex_wait",
-        "futex_wait", "_IO_",     "runtime."};
+        "__",       "std::",    "<std::",        "core::",        "<core::",    "alloc::",
+        "pthread_", "sem_wait", "sem_timedwait", "do_futex_wait", "futex_wait", "_IO_",
+        "runtime.", "sync.",    "syscall.",      "internal/",     "time.Sleep"};
     static const char *const files[] = {"/usr/include/", "/usr/lib/gcc/", "/usr/bin/../lib/gcc/",
                                         "/rustc/"};
     const struct profile_module *module = profile_module_of(profile, frame);
+    if (module->kind == MODULE_RUNTIME)
+        return profile_function_of(profile, frame)->library;
     return module->kind == MODULE_MARKER || module->kind == MODULE_KERNEL ||
            starts_with_any(module->name, modules, COUNT_OF(modules)) ||
            starts_with_any(profile_function_of(profile, frame)->name, functions,
@@ -69,14 +83,36 @@ static bool is_library_frame(const struct profile *profile, const struct profile
            starts_with_any(frame->file, files, COUNT_OF(files));
 }
 
+/* A line in code that came from a package manager is seldom the one to change. */
+static bool has_own_line(const struct profile *profile, const struct profile_frame *frame)
+{
+    static const char *const system_folders[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"};
+    static const char *const package_folders[] = {"/registry/src/", "/pkg/mod/", "/site-packages/",
+                                                  "/dist-packages/"};
+    const struct profile_module *module = profile_module_of(profile, frame);
+    if (!frame->file || !frame->line ||
+        (strstr(module->name, ".so") &&
+         starts_with_any(module->path, system_folders, COUNT_OF(system_folders))))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(package_folders); i++) {
+        if (strstr(frame->file, package_folders[i]))
+            return false;
+    }
+    return true;
+}
+
 const struct profile_frame *hang_own_frame(const struct profile *profile, uint32_t stack)
 {
+    const struct profile_frame *innermost = NULL;
     for (uint32_t depth = 0; depth < profile->stacks.items[stack].frame_count; depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
-        if (!is_library_frame(profile, frame))
+        if (hang_is_library_frame(profile, frame))
+            continue;
+        if (has_own_line(profile, frame))
             return frame;
+        innermost = innermost ? innermost : frame;
     }
-    return NULL;
+    return innermost;
 }
 
 const struct profile_frame *hang_crash_frame(const struct hang *hang, const struct profile *profile)
@@ -91,7 +127,7 @@ const struct profile_frame *hang_crash_frame(const struct hang *hang, const stru
         uint32_t end = depth + profile->locations.items[stack->entries[i].location].frame_count;
         for (; depth < end; depth++) {
             const struct profile_frame *frame = profile_stack_frame(profile, id, depth);
-            if (!in_handler && !is_library_frame(profile, frame) &&
+            if (!in_handler && !hang_is_library_frame(profile, frame) &&
                 profile_module_of(profile, frame)->kind != MODULE_UNKNOWN)
                 return frame;
         }
@@ -115,7 +151,7 @@ const char *hang_own_lock_function(const struct profile *profile, uint32_t stack
          depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
         const char *name = profile_function_of(profile, frame)->name;
-        if (is_library_frame(profile, frame))
+        if (hang_is_library_frame(profile, frame))
             continue;
         if (names_lock_acquisition(name))
             return name;
@@ -133,7 +169,7 @@ static void refine_by_functions(const struct profile *profile, uint32_t stack,
          depth < profile->stacks.items[stack].frame_count && depth < DEPTH_LIMIT; depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
         const char *name = profile_function_of(profile, frame)->name;
-        if (depth && !is_library_frame(profile, frame) && !strstr(name, "parking_lot"))
+        if (depth && !hang_is_library_frame(profile, frame) && !strstr(name, "parking_lot"))
             return;
         for (size_t i = 0; i < COUNT_OF(function_patterns); i++) {
             if (strstr(name, function_patterns[i].text)) {
@@ -154,6 +190,12 @@ void hang_refine_wait(const struct profile *profile, const struct profile_activi
             break;
         }
     }
-    if (wait->kind == WAIT_FUTEX || wait->kind == WAIT_OTHER)
-        refine_by_functions(profile, activity->stack, wait);
+    if ((wait->kind != WAIT_FUTEX && wait->kind != WAIT_OTHER) || wait->purpose != PURPOSE_UNKNOWN)
+        return;
+    refine_by_functions(profile, activity->stack, wait);
+    /* libstdc++ waits for these as if other processes could share them. */
+    if (wait->kind == WAIT_ONCE || wait->kind == WAIT_FUTURE) {
+        wait->shared = false;
+        wait->type = NULL;
+    }
 }

@@ -57,6 +57,13 @@ static struct error *explain_no_samples(const struct view_context *context)
     return error_create("the input has no samples");
 }
 
+/* These skew a profile, and take nothing from a verdict. */
+static bool is_about_shares(const struct shortfall *shortfall)
+{
+    return strcmp(shortfall->topic, NOTE_CPU_WAIT) == 0 ||
+           strcmp(shortfall->topic, NOTE_BIASED) == 0;
+}
+
 /* The summary shows these itself. */
 static void report_shortfalls(const struct view_context *context)
 {
@@ -71,7 +78,7 @@ static void report_shortfalls(const struct view_context *context)
     CLEANUP(shortfalls_deinit) shortfall_list shortfalls = {0};
     shortfalls_find(&shortfalls, profile);
     ARRAY_FOR_EACH(shortfall, &shortfalls) {
-        if (shortfall->misleads)
+        if (shortfall->misleads && !(view == &hang_view && is_about_shares(shortfall)))
             message_warning("%s", shortfall->text);
         else
             message_verbose("%s", shortfall->text);
@@ -92,6 +99,14 @@ static struct error *run_view(struct view_context *context, struct profile *prof
     if (base->count && profile->count && strcmp(base->event, profile->event) != 0)
         return error_create("samples of %s cannot be compared with samples of %s", profile->event,
                             base->event);
+    if (view == &hang_view) {
+        /* Nothing stands above the verdict. */
+        TRY(view->render(context));
+        if (fflush(context->out) != 0)
+            return error_from_errno(errno, "cannot write the output");
+        report_shortfalls(context);
+        return NULL;
+    }
     report_shortfalls(context);
     if (view->flags & VIEW_NEEDS_SAMPLES && !profile->count)
         return explain_no_samples(context);
@@ -131,7 +146,7 @@ static struct error *look_at_terminal(struct view_context *context)
     return NULL;
 }
 
-static struct error *report(const struct report_settings *settings)
+static struct error *report(const struct report_settings *settings, int *exit_status)
 {
     const struct view *view = settings->view;
     CLEANUP(destination_deinit) struct destination destination = DESTINATION_INIT;
@@ -159,6 +174,7 @@ static struct error *report(const struct report_settings *settings)
     if (view->deinit)
         view->deinit(state);
     message_status_clear();
+    *exit_status = context.exit_status;
     return error ? error : destination_commit(&destination);
 }
 
@@ -166,5 +182,8 @@ int main(int argc, char **argv)
 {
     CLEANUP(report_settings_deinit) struct report_settings settings;
     struct error *error = report_settings_parse(&settings, argc, argv);
-    return error_report(error ? error : report(&settings));
+    int exit_status = EXIT_SUCCESS;
+    if (!error)
+        error = report(&settings, &exit_status);
+    return error ? error_report(error) : exit_status;
 }

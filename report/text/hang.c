@@ -1,11 +1,7 @@
 #include "report/text/hang.h"
 
 #include "base/text.h"
-#include "format/syscalls.h"
-#include "report/text/tasks.h"
 #include "report/text/values.h"
-
-#include <inttypes.h>
 
 enum { HOLDERS_NAMED = 4 };
 
@@ -29,28 +25,55 @@ void hang_name_thread(const struct profile *profile, const struct hang_thread *t
         append_id(out, " of process", process->pid, process->name, strlen(process->name));
 }
 
+/* A C library's types qualify the kind, as in "recursive mutex". A runtime's replace it. */
+static bool type_is_noun(const struct wait_record *wait)
+{
+    static const char *const adjectives[] = {"recursive",      "stdio",       "error-checking",
+                                             "adaptive",       "robust",      "priority-",
+                                             "process-shared", "read-locked", "System V"};
+    struct wait_record private = {.kind = wait->kind};
+    if (!wait->type || (!wait_is_within_process(&private) && wait->kind != WAIT_SERVER_LOCK))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(adjectives); i++) {
+        if (text_starts_with(wait->type, adjectives[i]))
+            return false;
+    }
+    return true;
+}
+
+static void append_with_article(struct buffer *out, const char *noun)
+{
+    if (!text_starts_with(noun, "the ") && !text_starts_with(noun, "a ") &&
+        !text_starts_with(noun, "an "))
+        buffer_append_string(out, noun[0] && strchr("aeioAEIO", noun[0]) ? "an " : "a ");
+    buffer_append_string(out, noun);
+}
+
 void hang_name_object(const struct hang_thread *thread, struct buffer *out)
 {
     static const char *const nouns[WAIT_KIND_COUNT] = {
-        [WAIT_CONDVAR] = "condition variable",
-        [WAIT_FLOCK] = "the flock on",
-        [WAIT_FCNTL] = "the fcntl lock on",
+        [WAIT_CONDVAR] = "condition variable", [WAIT_FLOCK] = "the flock on",
+        [WAIT_FCNTL] = "the fcntl lock on",    [WAIT_ONCE] = "one-time initialisation",
+        [WAIT_RUNTIME] = "the runtime",        [WAIT_SERVER_LOCK] = "database lock",
     };
     const struct wait_record *wait = &thread->wait;
     enum wait_kind kind = wait->kind;
     if (kind == WAIT_POLL || kind == WAIT_SELECT)
         kind = wait->type ? WAIT_SOCKET : WAIT_FILE;
-    const char *noun = nouns[kind] ? nouns[kind] : wait_kind_name(kind);
+    bool own_noun = type_is_noun(wait);
+    const char *noun = own_noun ? wait->type : nouns[kind] ? nouns[kind] : wait_kind_name(kind);
     bool on_file = wait->kind == WAIT_FLOCK || wait->kind == WAIT_FCNTL;
-    if (!thread->object) {
-        buffer_printf(out, "a %s",
-                      on_file                   ? "file lock"
-                      : wait->kind == WAIT_FILE ? "descriptor"
-                                                : noun);
-    } else if (kind == WAIT_FILE || text_starts_with(thread->object, "pipe:[")) {
+    if (thread->library_lock) {
+        buffer_append_string(out, thread->library_lock->name);
+    } else if (!thread->object) {
+        append_with_article(out, on_file                   ? "file lock"
+                                 : wait->kind == WAIT_FILE ? "descriptor"
+                                                           : noun);
+    } else if (kind == WAIT_FILE || text_starts_with(thread->object, "pipe:[") ||
+               (kind == WAIT_RUNTIME && !own_noun)) {
         buffer_append_string(out, thread->object);
     } else {
-        if (wait->type && !on_file && wait->kind != WAIT_RWLOCK)
+        if (wait->type && !own_noun && !on_file && wait->kind != WAIT_RWLOCK)
             buffer_printf(out, "%s ", wait->type);
         if (!text_starts_with(thread->object, "socket:["))
             buffer_printf(out, "%s ", noun);
@@ -95,8 +118,9 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
         buffer_append_string(out, "waits for ");
     hang_name_object(thread, out);
     if (wait->holders.count) {
-        buffer_append_string(out, ", held by ");
+        buffer_append_string(out, wait->kind == WAIT_ONCE ? ", being run by " : ", held by ");
         append_holders(hang, profile, thread, out);
+        buffer_append_string(out, wait->holders_inferred ? " (inferred)" : "");
     } else if (wait->gone_holder) {
         buffer_printf(out, ", held by thread %d, which is gone", wait->gone_holder);
     } else if (wait->unseen) {
@@ -105,6 +129,23 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
         buffer_append_string(out, wait->read_locked ? ", held by readers, which are not recorded"
                                                     : ", whose owner is not recorded");
     }
+}
+
+static void describe_handover(const struct hang *hang, const struct profile *profile,
+                              const struct hang_thread *thread, struct buffer *out)
+{
+    const struct wait_record *wait = &thread->wait;
+    bool is_queue = wait->kind == WAIT_QUEUE;
+    buffer_append_string(out, is_queue && wait->access == ACCESS_READ    ? "waits to take from "
+                              : is_queue && wait->access == ACCESS_WRITE ? "waits to put into "
+                              : wait->kind == WAIT_FUTURE                ? "waits for "
+                                                                         : "waits on ");
+    hang_name_object(thread, out);
+    if (!wait->holders.count)
+        return;
+    buffer_append_string(out, ", which depends on ");
+    append_holders(hang, profile, thread, out);
+    buffer_append_string(out, wait->holders_inferred ? " (inferred)" : "");
 }
 
 static void describe_descriptor(const struct hang *hang, const struct profile *profile,
@@ -158,6 +199,10 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
 {
     const struct profile_activity *activity = &profile->threads.items[thread->thread].last.activity;
     const struct wait_record *wait = &thread->wait;
+    if (thread->doubt == DOUBT_DENIED) {
+        buffer_append_string(out, "may not be read");
+        return;
+    }
     if (!thread->waits) {
         buffer_append_string(out, activity->state == 'T'    ? "is stopped by a signal"
                                   : activity->state == 't'  ? "is stopped by a debugger or tracer"
@@ -173,6 +218,7 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     case WAIT_FCNTL:
     case WAIT_ONCE:
     case WAIT_RUNTIME:
+    case WAIT_SERVER_LOCK:
         describe_lock(hang, profile, thread, out);
         break;
     case WAIT_JOIN:
@@ -186,8 +232,7 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     case WAIT_FUTEX:
     case WAIT_QUEUE:
     case WAIT_FUTURE:
-        buffer_append_string(out, "waits on ");
-        hang_name_object(thread, out);
+        describe_handover(hang, profile, thread, out);
         break;
     case WAIT_PIPE:
     case WAIT_SOCKET:
@@ -210,13 +255,23 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
         buffer_printf(out, "sleeps%s%s", wait->timeout ? " for " : "",
                       wait->timeout ? format_duration(wait->timeout).text : "");
         return;
+    case WAIT_RING:
+        buffer_append_string(out, "waits for io_uring");
+        break;
     case WAIT_SIGNAL:
         buffer_append_string(out, "waits for a signal");
         break;
     default:
         describe_other(activity, wait, out);
     }
-    if (wait->timed && wait->timeout)
+    if (wait->unanswered)
+        buffer_append_string(out, ", where a request has had no answer");
+    if (wait->silent >= STUCK_AFTER)
+        buffer_printf(out, "%s for %s", wait->unanswered ? "" : ", silent",
+                      format_duration(wait->silent).text);
+    if (wait->retries)
+        buffer_append_string(out, ", and keeps trying");
+    else if (wait->timed && wait->timeout)
         buffer_printf(out, ", for at most %s", format_duration(wait->timeout).text);
     else if (wait->timed)
         buffer_append_string(out, ", with a timeout");
@@ -234,237 +289,6 @@ const char *hang_describe_unseen(const struct hang *hang)
     ARRAY_FOR_EACH(thread, &hang->threads)
         widest = thread->wait.unseen > widest ? thread->wait.unseen : widest;
     return phrases[widest];
-}
-
-static size_t count_with(const struct hang *hang, const struct profile *profile,
-                         enum verdict verdict, const struct hang_thread **first)
-{
-    size_t count = 0;
-    ARRAY_FOR_EACH(thread, &hang->threads) {
-        if (thread->verdict == verdict && profile->threads.items[thread->thread].selected &&
-            !count++)
-            *first = thread;
-    }
-    return count;
-}
-
-static const char *verb_ending(size_t count)
-{
-    return count == 1 ? "s" : "";
-}
-
-static void append_place(const struct profile *profile, const struct profile_frame *frame,
-                         struct buffer *out)
-{
-    if (!frame)
-        return;
-    buffer_printf(out, " in %s", profile_function_of(profile, frame)->name);
-    if (frame->file && frame->line)
-        buffer_printf(out, " at %s:%u", text_base_name(frame->file), frame->line);
-}
-
-static void deadlock_headline(const struct hang *hang, const struct profile *profile,
-                              struct buffer *out)
-{
-    size_t members = 0, behind = 0;
-    CLEANUP(interner_deinit) struct interner processes = {0};
-    ARRAY_FOR_EACH(thread, &hang->threads) {
-        if (thread->verdict != VERDICT_DEADLOCK)
-            continue;
-        members++;
-        behind += thread->behind;
-        intern(&processes, &profile->threads.items[thread->thread].process, sizeof(uint32_t), NULL);
-    }
-    if (members == 1) {
-        hang_name_thread(profile, &hang->threads.items[hang->cycles.items[0].items[0]], out);
-        buffer_append_string(out, " waits for itself");
-    } else {
-        buffer_printf(out, "%zu %s wait for each other", members,
-                      processes.entries.count == members ? "processes" : "threads");
-    }
-    if (hang->cycles.count > 1)
-        buffer_printf(out, " in %zu cycles", hang->cycles.count);
-    if (behind)
-        buffer_printf(out, ", and %zu more wait%s behind %s", behind, verb_ending(behind),
-                      members == 1 ? "it" : "them");
-}
-
-static void blocked_headline(const struct hang *hang, const struct profile *profile,
-                             struct buffer *out)
-{
-    const struct hang_thread *root = &hang->threads.items[hang->roots.items[0]];
-    if (root->root == PROFILE_NONE) {
-        buffer_printf(out, "%u thread%s wait%s behind ", root->behind, plural(root->behind),
-                      verb_ending(root->behind));
-        hang_name_thread(profile, root, out);
-        buffer_append_string(out, ", which ");
-        hang_describe_wait(hang, profile, root, out);
-    } else if (root->next != PROFILE_NONE) {
-        hang_name_thread(profile, root, out);
-        buffer_append_string(out, " is in a circle of waits, which is not a proven deadlock");
-    } else {
-        hang_name_thread(profile, root, out);
-        buffer_append_char(out, ' ');
-        hang_describe_wait(hang, profile, root, out);
-        if (root->behind)
-            buffer_printf(out, "; %u more wait%s with it", root->behind, verb_ending(root->behind));
-    }
-}
-
-/* Returns whether there were any. */
-static bool append_own_locks(const struct hang *hang, struct buffer *out)
-{
-    const char *function = NULL;
-    size_t count = 0;
-    ARRAY_FOR_EACH(thread, &hang->threads) {
-        function = function ? function : thread->own_lock;
-        count += thread->own_lock && strcmp(thread->own_lock, function) == 0;
-    }
-    if (count)
-        buffer_printf(out, "; but %zu wait%s in %s, so perhaps for a lock of the program's own",
-                      count, verb_ending(count), function);
-    return count > 0;
-}
-
-static void idle_headline(const struct hang *hang, const struct profile *profile,
-                          struct buffer *out)
-{
-    size_t count = hang->threads.count;
-    if (count == 1) {
-        buffer_append_string(out, "the only thread ");
-        hang_describe_wait(hang, profile, hang->threads.items, out);
-    } else if (count) {
-        if (count == 2)
-            buffer_append_string(out, "both threads wait for ");
-        else
-            buffer_printf(out, "all %zu threads wait for ", count);
-        buffer_append_string(out, hang_is_closed(hang) ? "each other, with no timeout"
-                                                       : "work, a timer or a signal");
-    } else {
-        buffer_append_string(out, "no thread was sampled");
-    }
-    if (hang_is_closed(hang))
-        buffer_append_string(out, ", so this may well be a hang");
-    else
-        append_own_locks(hang, out);
-}
-
-static void progress_headline(const struct hang *hang, const struct profile *profile,
-                              size_t working, struct buffer *out)
-{
-    const struct hang_thread *first = NULL;
-    size_t busy = 0, count = hang->threads.count;
-    ARRAY_FOR_EACH(thread, &hang->threads) {
-        if (hang_never_paused(profile, thread) && !busy++)
-            first = thread;
-    }
-    buffer_printf(out, "%zu of %zu thread%s %s at work", working, count, plural(count),
-                  working == 1 ? "is" : "are");
-    if (!first) {
-        if (!append_own_locks(hang, out))
-            buffer_append_string(out, ", and none is stuck");
-        return;
-    }
-    buffer_append_string(out, "; ");
-    if (busy == 1)
-        hang_name_thread(profile, first, out);
-    else
-        buffer_printf(out, "%zu", busy);
-    buffer_printf(out, " %s run without a pause", busy == 1 ? "has" : "have");
-}
-
-void hang_describe_signal(const struct hang *hang, struct buffer *out)
-{
-    const struct core_record *core = hang->core;
-    const char *name = signal_name(core->signal);
-    bool is_raised = core->crashed && core->sender;
-    buffer_printf(out, "thread %d %s ", core->tid, is_raised ? "raised" : "took");
-    if (name)
-        buffer_append_string(out, name);
-    else
-        buffer_printf(out, "signal %d", core->signal);
-    if (core->has_address)
-        buffer_printf(out, " on address 0x%" PRIx64, core->address);
-    if (core->sender && !is_raised)
-        buffer_printf(out, " from process %d", core->sender);
-}
-
-char *hang_crash_headline(const struct hang *hang, const struct profile *profile)
-{
-    struct buffer headline = {0};
-    hang_describe_signal(hang, &headline);
-    append_place(profile, hang_crash_frame(hang, profile), &headline);
-    return buffer_take(&headline);
-}
-
-/* Work or a spin, rest or a wait for an answer that never comes: only time would tell. */
-static void instant_headline(const struct hang *hang, const struct profile *profile,
-                             struct buffer *out)
-{
-    const struct hang_thread *first = NULL;
-    size_t running = count_with(hang, profile, VERDICT_PROGRESS, &first),
-           count = hang->threads.count;
-    if (running)
-        buffer_printf(out,
-                      "%zu of %zu thread%s %s running; one instant cannot tell work from a spin",
-                      running, count, plural(count), running == 1 ? "was" : "were");
-    else
-        buffer_printf(out, "all %zu threads were waiting, and none is known to have been held up",
-                      count);
-    append_own_locks(hang, out);
-}
-
-static void append_headline(const struct hang *hang, const struct profile *profile,
-                            struct buffer *out)
-{
-    const struct hang_thread *first = NULL;
-    size_t count = count_with(hang, profile, hang->verdict, &first);
-    if (hang->verdict == VERDICT_DEADLOCK) {
-        deadlock_headline(hang, profile, out);
-    } else if (hang->core && (hang->verdict == VERDICT_PROGRESS ||
-                              (hang->verdict == VERDICT_IDLE && hang->threads.count > 1 &&
-                               !hang_is_closed(hang)))) {
-        instant_headline(hang, profile, out);
-    } else if (hang->verdict == VERDICT_IDLE) {
-        idle_headline(hang, profile, out);
-    } else if (hang->verdict == VERDICT_PROGRESS) {
-        progress_headline(hang, profile, count, out);
-    } else if (hang->verdict == VERDICT_BLOCKED || hang->verdict == VERDICT_ABANDONED_LOCK ||
-               !first) {
-        blocked_headline(hang, profile, out);
-    } else {
-        hang_name_thread(profile, first, out);
-        if (hang->verdict == VERDICT_SPINNING) {
-            buffer_printf(out, " has stayed in one loop for %s",
-                          format_duration(first->still).text);
-            append_place(
-                profile,
-                hang_own_frame(profile, profile->threads.items[first->thread].last.activity.stack),
-                out);
-        } else {
-            buffer_append_string(
-                out, hang->verdict == VERDICT_STOPPED ? " " : " is in state D, where it ");
-            hang_describe_wait(hang, profile, first, out);
-        }
-        if (count > 1)
-            buffer_printf(out, "; so %s %zu more",
-                          hang->verdict == VERDICT_SPINNING ? (count == 2 ? "has" : "have")
-                          : count == 2                      ? "is"
-                                                            : "are",
-                          count - 1);
-    }
-}
-
-char *hang_headline(const struct hang *hang, const struct profile *profile)
-{
-    if (hang->crashed && !verdict_is_hang(hang->verdict))
-        return hang_crash_headline(hang, profile);
-    struct buffer headline = {0};
-    if (hang->tasks_decide)
-        tasks_headline(&hang->tasks, profile, &headline);
-    else
-        append_headline(hang, profile, &headline);
-    return buffer_take(&headline);
 }
 
 bool hang_note_is_of_core(const struct profile_note *note)

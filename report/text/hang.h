@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "report/analysis/hang.h"
 
+/* What stands before the headline: "Deadlock", "Idle"; "Waiting" where idle is only suspected. */
+const char *hang_title(const struct hang *hang);
 /* One sentence with no full stop. The caller frees it. */
 char *hang_headline(const struct hang *hang, const struct profile *profile);
 

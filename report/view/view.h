@@ -10,10 +10,11 @@ struct view_context {
     const struct profile *profile; /* still growing until render */
     const struct profile *base;    /* of --diff, already whole; otherwise NULL */
     struct resolver *resolver;
-    FILE *out;      /* the caller checks for write errors, and keeps -o intact on any error */
-    bool color;     /* out is a terminal, and NO_COLOR is not set */
-    unsigned width; /* of the terminal; 0 when out is not one */
-    void *state;    /* the view's own: state_size zeroed bytes */
+    FILE *out;       /* the caller checks for write errors, and keeps -o intact on any error */
+    bool color;      /* out is a terminal, and NO_COLOR is not set */
+    unsigned width;  /* of the terminal; 0 when out is not one */
+    void *state;     /* the view's own: state_size zeroed bytes */
+    int exit_status; /* for a view to set, where success has more than one meaning */
 };
 
 enum view_flag {

@@ -38,8 +38,10 @@ enum option_id {
     NO_STORE,
     DUMP,
     JSON,
+    CHECK,
     TOP,
     UNTIL_HANG,
+    SUSPECTED,
     CORE,
     EXE,
     SYSROOT,
@@ -86,8 +88,10 @@ static const struct option_spec specs[] = {
     HEADING("Hangs"),
     {"dump", 0, NULL, "look briefly, and say who waits for whom", DUMP},
     {"json", 0, NULL, "with --dump, print JSON", JSON},
+    {"check", 0, NULL, "with --dump, exit with 3 if it is a hang", CHECK},
     {"top", 0, NULL, "show threads, waits and hot functions live", TOP},
     {"until-hang", 0, "SECONDS", "wait for a hang this long, then exit with 3", UNTIL_HANG},
+    {"suspected", 0, NULL, "with --until-hang, take a suspected hang too", SUSPECTED},
     {"core", 0, "FILE", "with --dump, read this core file; - is stdin; .zst", CORE},
     {"exe", 0, "FILE", "the core's program, if it is not where it was", EXE},
     {"sysroot", 0, "DIR", "a copy of the files of the core's machine", SYSROOT},
@@ -247,6 +251,8 @@ static struct error *apply(void *context, int id, const char *argument)
     settings->targets.follow_children |= id == FOLLOW;
     settings->hang.dump |= id == DUMP;
     settings->hang.json |= id == JSON;
+    settings->hang.check |= id == CHECK;
+    settings->hang.suspected |= id == SUSPECTED;
     settings->hang.top |= id == TOP;
     return NULL;
 }
@@ -276,6 +282,8 @@ static struct error *check_combinations(const struct settings *settings)
          "a core is one instant of one process: there is nothing to time, trace, follow or wait "
          "for"},
         {hang->json && !hang->dump, "--json goes with --dump"},
+        {hang->check && !hang->dump, "--check goes with --dump"},
+        {hang->suspected && !hang->until_hang, "--suspected goes with --until-hang"},
         {hang->dump && hang->top, "--dump and --top exclude each other"},
         {has_viewer && to_stdout, "--dump and --top print to stdout, so -o needs a file"},
         {has_viewer && settings->output.rotate, "--rotate goes with neither --dump nor --top"},

@@ -49,7 +49,7 @@ static bool is_same_file(int fd, const char *path)
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-struct error *core_dump_run(const struct settings *settings)
+struct error *core_dump_run(const struct settings *settings, int *exit_status)
 {
     const char *path = settings->targets.core, *name = strcmp(path, "-") == 0 ? "stdin" : path;
     CLEANUP_FD int given =
@@ -74,5 +74,5 @@ struct error *core_dump_run(const struct settings *settings)
         output_add_copy(output, copy);
     TRY(record(settings, name, core, &control, output));
     output_destroy(TAKE(output));
-    return report_pipe_finish(report);
+    return report_pipe_finish(report, exit_status);
 }

@@ -4,4 +4,4 @@
 #include "base/error.h"
 #include "sampler/common/settings.h"
 
-MUST_CHECK struct error *core_dump_run(const struct settings *settings);
+MUST_CHECK struct error *core_dump_run(const struct settings *settings, int *exit_status);

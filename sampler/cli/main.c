@@ -62,7 +62,7 @@ static struct error *run(int argc, char **argv, int *exit_status)
     if (settings.hang.dump || settings.hang.top)
         TRY(front_prepare(&settings));
     if (settings.targets.core)
-        return core_dump_run(&settings);
+        return core_dump_run(&settings, exit_status);
     return session_run(&settings, handles.items, exit_status);
 }
 

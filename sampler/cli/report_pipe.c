@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "format/verdict.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -18,7 +19,7 @@ struct report_pipe {
     pid_t viewer; /* 0 for none */
     int lifeline; /* a pipe whose other end only the viewer has */
     const char *recording;
-    bool json, has_terminal;
+    bool json, check, has_terminal;
 };
 
 static char *program_in(const char *directory, size_t length, const char *name)
@@ -48,6 +49,8 @@ struct error *front_prepare(struct settings *settings)
     CLEANUP_FREE char *viewer = find_companion(VIEWER);
     if (settings->hang.top && !viewer)
         return error_create("--top needs " VIEWER ", beside psample or on PATH");
+    if (settings->hang.check && !viewer)
+        return error_create("--check needs " VIEWER ", beside psample or on PATH");
     if (settings->hang.top && !isatty(STDOUT_FILENO))
         return error_usage("--top needs a terminal; --dump prints one report");
     if (settings->hang.dump && !viewer && !settings->output.path)
@@ -58,10 +61,14 @@ struct error *front_prepare(struct settings *settings)
 static int spawn_viewer(const char *path, const struct settings *settings, int recording,
                         int lifeline, pid_t *pid)
 {
-    const char *arguments[10] = {VIEWER, "--format", settings->hang.top ? "top" : "hang"};
+    const char *arguments[12] = {VIEWER, "--format", settings->hang.top ? "top" : "hang"};
     const char **next = arguments + 3;
     if (settings->hang.json)
         *next++ = "--json";
+    if (settings->hang.check)
+        *next++ = "--check";
+    if (message_is_verbose())
+        *next++ = "-v";
     if (settings->output.store) {
         *next++ = "--store";
         *next++ = settings->output.store;
@@ -111,6 +118,7 @@ struct error *report_pipe_start(const struct settings *settings, struct report_p
     *report = (struct report_pipe){.lifeline = -1,
                                    .recording = settings->output.path,
                                    .json = settings->hang.json,
+                                   .check = settings->hang.check,
                                    .has_terminal = settings->hang.top};
     CLEANUP_FD int reader = -1, writer = -1, lifeline = -1;
     CLEANUP_FREE char *path = find_companion(VIEWER);
@@ -161,7 +169,7 @@ static int reap_viewer(struct report_pipe *report)
     return status;
 }
 
-struct error *report_pipe_finish(struct report_pipe *report)
+struct error *report_pipe_finish(struct report_pipe *report, int *exit_status)
 {
     if (!report->viewer) {
         const char *recording = report->recording ? report->recording : KEPT_RECORDING;
@@ -171,10 +179,12 @@ struct error *report_pipe_finish(struct report_pipe *report)
         return NULL;
     }
     int status = reap_viewer(report);
-    /* As in `psample --dump | head`. */
-    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE)
+    /* As in `psample --dump | head`; but --check must not pass with no verdict. */
+    if (WIFSIGNALED(status) && (WTERMSIG(status) != SIGPIPE || report->check))
         return error_create(VIEWER " was killed: %s", strsignal(WTERMSIG(status)));
-    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_HANG_FOUND)
+        *exit_status = EXIT_HANG_FOUND;
+    else if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
         return error_create(VIEWER " failed with status %d", WEXITSTATUS(status));
     return NULL;
 }

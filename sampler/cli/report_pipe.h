@@ -27,8 +27,8 @@ void report_pipe_suspend(const struct report_pipe *report);
 void report_pipe_resume(const struct report_pipe *report);
 
 /* Call once the recording's descriptor is closed. Waits for the viewer, and fails if it did. With
- * no viewer it says what to run on the recording. */
-MUST_CHECK struct error *report_pipe_finish(struct report_pipe *report);
+ * no viewer it says what to run on the recording. A hang under --check sets *exit_status. */
+MUST_CHECK struct error *report_pipe_finish(struct report_pipe *report, int *exit_status);
 
 /* Ends a viewer that was not waited for, so that it reports nothing on a failed recording. */
 void report_pipe_destroy(struct report_pipe *report);

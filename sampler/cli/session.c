@@ -324,10 +324,10 @@ static struct error *run(struct session *session, struct target **handles, int *
                           output_path(session->output));
     output_destroy(TAKE(session->output));
     if (session->report)
-        TRY(report_pipe_finish(session->report));
+        TRY(report_pipe_finish(session->report, exit_status));
     if (session->control.found_hang)
         *exit_status = EXIT_HANG_FOUND;
-    else if (session->released)
+    else if (session->released && !session->settings->hang.check)
         *exit_status = wait_for_command(session);
     return NULL;
 }

@@ -2,10 +2,9 @@
  * follows the supervisor's orders and speaks to the user. */
 #pragma once
 
+#include "format/verdict.h"
 #include "sampler/common/settings.h"
 #include "sampler/target/live/process.h"
-
-enum { EXIT_HANG_FOUND = 3 };
 
 /* `handles` has one for each of the settings' pids, and is emptied. Returns only in the worker. */
 MUST_CHECK struct error *session_run(const struct settings *settings, struct target **handles,

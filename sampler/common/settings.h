@@ -43,8 +43,9 @@ struct output_settings {
 };
 
 struct hang_settings {
-    bool dump, json, top;
+    bool dump, json, check, top;
     int64_t until_hang;
+    bool suspected; /* --until-hang takes a suspected hang too */
 };
 
 struct trace_settings {

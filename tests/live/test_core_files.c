@@ -174,7 +174,7 @@ static void one_instant_shows_no_spin(UNUSED void **state)
     struct child *child = child_start("%s spin", fixture_build("waits.c", "gcc -O2 -g"));
     child_expect(child, "ready");
     await_computing(child->pid);
-    char *text = run_ok("psample --dump --core %s", core_by_gcore(child->pid));
+    char *text = run_ok("psample --dump -v --core %s", core_by_gcore(child->pid));
     assert_matches(text, "^Running: .*one instant cannot tell work from a spin");
     assert_matches(
         text,

@@ -81,10 +81,10 @@ static void flags_decide_and_older_words_stand_for_them(UNUSED void **state)
 {
 #define SOCKET "kind=socket access=read has_queues=1 "
     assert_matches(headline_of_lone(SOCKET "object=a"), "^idle");
-    assert_matches(headline_of_lone(SOCKET "object=a connected=1"), "^blocked");
-    assert_matches(headline_of_lone(SOCKET "object=a%20->%20b"), "^blocked");
+    assert_matches(headline_of_lone(SOCKET "object=a connected=1"), "^idle");
+    assert_matches(headline_of_lone(SOCKET "object=a connected=1 unanswered=1"), "^blocked");
 
-    assert_matches(headline_of_lone("kind=semaphore"), "may well be a hang$");
+    assert_matches(headline_of_lone("kind=semaphore"), "^blocked.*no thread is left to wake it$");
     assert_matches(headline_of_lone("kind=semaphore shared=1"), "semaphore$");
     assert_matches(headline_of_lone("kind=semaphore type=process-shared"), "semaphore$");
 

@@ -1,5 +1,7 @@
 /* --format hang: the verdict, then every thread, grouped by stack. */
+#include "base/message.h"
 #include "report/view/hang/json.h"
+#include "report/view/hang/stack.h"
 #include "report/view/hang/tasks.h"
 #include "report/view/hang/verdict.h"
 
@@ -55,10 +57,14 @@ static void print_names(const struct view_context *context, const struct hang *h
     size_t count = group->threads.count;
     bool holds_up = member(hang, group, 0)->behind && !verdict_is_hang(group->verdict);
     bool crashed = member(hang, group, 0) == hang->crashed;
-    const char *state = crashed                                        ? "crashed"
-                        : holds_up                                     ? "holding up others"
-                        : hang->core && group->verdict == VERDICT_IDLE ? "waiting"
-                                                                       : states[group->verdict];
+    const char *state =
+        crashed                                         ? "crashed"
+        : holds_up                                      ? "holding up others"
+        : member(hang, group, 0)->doubt == DOUBT_DENIED ? "not readable"
+        : group->verdict == VERDICT_IDLE &&
+                (hang->core || hang->unseen_runtime.name || member(hang, group, 0)->doubt)
+            ? "waiting"
+            : states[group->verdict];
     enum verdict shown_as = crashed    ? VERDICT_DEADLOCK
                             : holds_up ? VERDICT_BLOCKED
                                        : group->verdict;
@@ -110,6 +116,10 @@ static void print_state(const struct view_context *context, const struct hang *h
     CLEANUP(buffer_deinit) struct buffer text = {0};
     buffer_printf(&text, "  state %c%s%s", activity->state, activity->syscall ? " in " : "",
                   activity->syscall ? activity->syscall : "");
+    const char *runtime_state =
+        context->profile->threads.items[member(hang, group, 0)->thread].runtime_state;
+    if (runtime_state)
+        buffer_printf(&text, " (%s)", runtime_state);
     if (!hang->core && (!activity_is_running(activity) || group->verdict == VERDICT_SPINNING)) {
         buffer_printf(&text, ", %s for %s",
                       activity_is_running(activity) ? "in this loop" : "not seen to move",
@@ -139,8 +149,11 @@ static void print_details(FILE *out, const struct wait_record *wait)
     else if (wait->has_queues)
         fprintf(out, "  - queues: %s bytes to read, %s bytes sent and not yet taken\n",
                 format_count(wait->receive_queue).text, format_count(wait->send_queue).text);
-    if (!wait->object)
+    if (wait->peers)
+        print_list(out, "  - ", wait->peers);
+    else if (!wait->object)
         print_list(out, "  - fd ", wait->members);
+    print_list(out, "  - ", wait->detail);
 }
 
 /* Threads with one stack may still wait for different things. */
@@ -185,7 +198,26 @@ static void print_group(const struct view_context *context, const struct hang *h
     if (context->profile->threads.items[first->thread].last.activity.state == 'D')
         print_list(context->out, "    [kernel] ",
                    first->wait.kernel_stack ? first->wait.kernel_stack : first->wait.wchan);
-    print_stack(context, group->stack, STACK_INDENT);
+    hang_print_stack(context, group->stack, STACK_INDENT);
+}
+
+static void print_internal_threads(const struct view_context *context, const struct hang *hang)
+{
+    size_t count = 0;
+    CLEANUP(buffer_deinit) struct buffer names = {0};
+    ARRAY_FOR_EACH(group, &hang->groups) {
+        for (size_t i = 0; group->internal && i < group->threads.count; i++) {
+            if (count++ < THREADS_NAMED)
+                buffer_printf(&names, "%s%s", count > 1 ? ", " : "",
+                              context->profile->threads.items[member(hang, group, i)->thread].name);
+        }
+    }
+    if (!count)
+        return;
+    fprintf(context->out, "\n%zu thread%s of the runtime's own, which -v shows: ", count,
+            plural(count));
+    print_text(context->out, buffer_string(&names));
+    fputs(count > THREADS_NAMED ? ", ...\n" : "\n", context->out);
 }
 
 static struct error *render(struct view_context *context)
@@ -194,6 +226,8 @@ static struct error *render(struct view_context *context)
     hang_init(&hang, context->profile);
     if (!hang.threads.count)
         return error_create("no thread was sampled, so there is nothing to judge");
+    if (context->settings->check && verdict_is_hang(hang.verdict))
+        context->exit_status = EXIT_HANG_FOUND;
     if (context->settings->json) {
         hang_print_json(context->out, &hang, context->profile);
         return NULL;
@@ -201,8 +235,12 @@ static struct error *render(struct view_context *context)
     hang_print_verdict(context, &hang);
     size_t processes = print_scope(context, &hang);
     tasks_print_groups(context, &hang.tasks);
-    ARRAY_FOR_EACH(group, &hang.groups)
-        print_group(context, &hang, group, processes > 1);
+    ARRAY_FOR_EACH(group, &hang.groups) {
+        if (!group->internal || message_is_verbose())
+            print_group(context, &hang, group, processes > 1);
+    }
+    if (!message_is_verbose())
+        print_internal_threads(context, &hang);
     return NULL;
 }
 

@@ -53,10 +53,13 @@ static void write_wait(struct json *json, const struct hang_thread *thread)
     for (size_t i = 0; i < wait->holders.count; i++)
         json_integer(json, NULL, wait->holders.ids[i]);
     json_end_array(json);
+    if (wait->holders.count || wait->gone_holder)
+        json_string(json, "holders_are", wait->holders_inferred ? "inferred" : "recorded");
     if (wait->gone_holder)
         json_integer(json, "gone_holder", wait->gone_holder);
     write_if_known(json, "unseen", wait_unseen_name(wait->unseen));
     write_if_known(json, "type", wait->type);
+    write_if_known(json, "detail", wait->detail);
     write_if_known(json, "access", wait_access_name(wait->access));
     if (wait->address) {
         CLEANUP_FREE char *address = mem_format("0x%" PRIx64, wait->address);
@@ -71,6 +74,11 @@ static void write_wait(struct json *json, const struct hang_thread *thread)
     if (wait->member_count)
         json_unsigned(json, "descriptor_count", wait->member_count);
     write_lines(json, "descriptors", wait->members);
+    write_lines(json, "peers", wait->peers);
+    if (wait->unanswered)
+        json_bool(json, "unanswered", true);
+    if (wait->silent)
+        json_time(json, "silent_seconds", wait->silent, NS_PER_SECOND);
     if (wait->time)
         json_bool(json, "timed", wait->timed);
     if (wait->timeout)
@@ -95,6 +103,9 @@ static void write_thread(struct hang_writer *writer, const struct hang_thread *t
     json_string(json, "syscall", activity->syscall);
     json_string(json, "verdict", verdict_name(thread->verdict));
     json_bool(json, "related", process->related);
+    if (sampled->internal)
+        json_bool(json, "internal", true);
+    write_if_known(json, "runtime_state", sampled->runtime_state);
     if (writer->hang->core)
         json_null(json, "still_seconds");
     else
@@ -138,8 +149,11 @@ void hang_print_json(FILE *out, const struct hang *hang, const struct profile *p
     struct json *json = &writer.json;
     json_begin_object(json, NULL);
     json_string(json, "verdict", verdict_name(hang->verdict));
+    json_string(json, "certainty", certainty_name(hang->certainty));
+    json_bool(json, "hung", verdict_is_hang(hang->verdict));
     CLEANUP_FREE char *headline = hang_headline(hang, profile);
     json_string(json, "headline", headline);
+    write_if_known(json, "unseen_runtime", hang->unseen_runtime.name);
     if (hang->core)
         write_core(json, hang->core, profile);
     json_begin_array(json, "cycles");

@@ -3,6 +3,7 @@
 #include "report/view/hang/tasks.h"
 
 #include "base/text.h"
+#include "report/text/short_name.h"
 #include "report/view/source_text.h"
 
 enum { CYCLES_SHOWN = 5, MEMBERS_SHOWN = 12, ROOTS_SHOWN = 3, OTHERS_SHOWN = 3, QUEUES_SHOWN = 4 };
@@ -88,6 +89,8 @@ static void print_thread(const struct printer *printer, uint32_t index)
     const struct hang_thread *thread = &printer->hang->threads.items[index];
     CLEANUP(buffer_deinit) struct buffer text = {0};
     hang_name_thread(profile, thread, &text);
+    if (profile->threads.items[thread->thread].runtime_state)
+        buffer_printf(&text, ", %s", profile->threads.items[thread->thread].runtime_state);
     print_line(printer, 2, STYLE_BOLD, &text);
     print_held_locks(printer, index);
     hang_describe_wait(printer->hang, profile, thread, &text);
@@ -100,6 +103,10 @@ static void print_thread(const struct printer *printer, uint32_t index)
     if (thread->verdict == VERDICT_UNINTERRUPTIBLE && thread->wait.wchan)
         buffer_printf(&text, " (kernel: %s)", thread->wait.wchan);
     print_line(printer, 6, STYLE_PLAIN, &text);
+    if (thread->waits && thread->wait.detail) {
+        buffer_append_string(&text, thread->wait.detail);
+        print_line(printer, 6, STYLE_PLAIN, &text);
+    }
     const struct profile_frame *frame =
         thread == printer->hang->crashed
             ? hang_crash_frame(printer->hang, profile)
@@ -107,7 +114,7 @@ static void print_thread(const struct printer *printer, uint32_t index)
     if (!frame)
         return;
     buffer_append_string(&text, "in ");
-    frame_label(profile, frame, &text);
+    short_frame_label(profile, frame, &text);
     print_line(printer, 6, STYLE_PLAIN, &text);
     print_source_line(printer, frame);
 }
@@ -238,12 +245,27 @@ static void print_remarks(const struct printer *printer)
     const struct hang *hang = printer->hang;
     if (hang->verdict == VERDICT_STOPPED)
         fputs("\nA process stopped by a signal goes on after: kill -CONT PID\n", printer->out);
-    if ((hang->verdict == VERDICT_IDLE || hang->verdict == VERDICT_BLOCKED) && hang_is_closed(hang))
-        fputs("\nNo thread is left to wake the others, so only a signal can wake this process. If "
-              "it\n"
-              "has work to do, this is a lost wake-up, or a deadlock on locks that record no "
-              "owner.\n",
+    if (hang->verdict == VERDICT_BLOCKED && !hang->tasks_decide && hang->roots.count &&
+        hang->threads.items[hang->roots.items[0]].unwakeable)
+        fputs("\nEvery thread waits for another with no timeout, so only a signal can wake this "
+              "process.\nLook for a lost wake-up, or a deadlock on locks that record no owner.\n",
               printer->out);
+    if (hang->verdict == VERDICT_DEADLOCK && hang->certainty != CERTAINTY_PROVED &&
+        !hang->tasks_decide)
+        fputs("\nInferred, not proved: a holder marked so is not recorded by its lock, and was "
+              "worked out\nfrom what the threads are doing.\n",
+              printer->out);
+    if (hang->verdict == VERDICT_BLOCKED && hang->certainty == CERTAINTY_SUSPECTED && !hang->core &&
+        !hang->ended)
+        fputs("\nThis has lasted as long as psample looked, and may yet end. To look for longer, "
+              "add -d 15.\n",
+              printer->out);
+    if (hang->unseen_runtime.problem) {
+        fprintf(printer->out,
+                "\nNot seen: the frames and locks of %s: ", hang->unseen_runtime.name);
+        print_text(printer->out, hang->unseen_runtime.problem);
+        fputs(".\n", printer->out);
+    }
     if (hang->core) {
         print_core_remarks(printer);
         return;
@@ -279,12 +301,6 @@ static void print_remarks(const struct printer *printer)
 
 void hang_print_verdict(const struct view_context *context, const struct hang *hang)
 {
-    static const char *const titles[] = {
-        [VERDICT_DEADLOCK] = "Deadlock",        [VERDICT_ABANDONED_LOCK] = "Abandoned lock",
-        [VERDICT_STOPPED] = "Stopped",          [VERDICT_UNINTERRUPTIBLE] = "Uninterruptible wait",
-        [VERDICT_BLOCKED] = "Blocked",          [VERDICT_SPINNING] = "Spinning",
-        [VERDICT_PROGRESS] = "Making progress", [VERDICT_IDLE] = "Idle",
-    };
     const struct printer printer = {context, context->profile, hang, context->out};
     if (hang->crashed) {
         print_crash(&printer);
@@ -294,15 +310,17 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
         }
         fputc('\n', printer.out);
     }
-    const char *title = !hang->core || verdict_is_hang(hang->verdict) ? titles[hang->verdict]
-                        : hang->verdict == VERDICT_IDLE               ? "Waiting"
-                                                                      : "Running";
-    fprintf(printer.out, "%s%s%s:%s ", view_style(context, STYLE_BOLD),
-            view_style(context, verdict_style(hang->verdict)), title,
-            view_style(context, STYLE_PLAIN));
+    bool doubtful = !verdict_is_hang(hang->verdict) && hang->certainty == CERTAINTY_SUSPECTED;
+    enum style style = doubtful ? STYLE_CYAN : verdict_style(hang->verdict);
+    fprintf(printer.out, "%s%s%s:%s ", view_style(context, STYLE_BOLD), view_style(context, style),
+            hang_title(hang), view_style(context, STYLE_PLAIN));
     CLEANUP_FREE char *headline = hang_headline(hang, context->profile);
     print_text(printer.out, headline);
+    if (verdict_is_hang(hang->verdict) && hang->certainty != CERTAINTY_PROVED)
+        fprintf(printer.out, " [%s]", certainty_name(hang->certainty));
     fputs(".\n", printer.out);
+    if (hang->tasks_decide)
+        tasks_print_findings(context, &hang->tasks);
 
     for (size_t i = 0; i < hang->cycles.count && i < CYCLES_SHOWN; i++) {
         fputc('\n', printer.out);
@@ -321,6 +339,9 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
     }
     for (size_t i = 0; i < hang->roots.count && i < ROOTS_SHOWN; i++)
         print_root(&printer, hang->roots.items[i]);
-    tasks_print_findings(context, &hang->tasks);
+    if (hang->verdict == VERDICT_IDLE && hang->doubted && hang->doubted->doubt != DOUBT_DENIED)
+        print_root(&printer, (uint32_t)(hang->doubted - hang->threads.items));
+    if (!hang->tasks_decide)
+        tasks_print_findings(context, &hang->tasks);
     print_remarks(&printer);
 }

@@ -1,0 +1,54 @@
+/* From what each thread does to a verdict on each. The report and --until-hang both judge by this,
+ * so they agree. */
+#pragma once
+
+#include "base/array.h"
+#include "format/verdict.h"
+#include "format/wait_rules.h"
+
+#define NO_THREAD UINT32_MAX
+
+/* Indexes into a list of threads. */
+struct hang_list {
+    uint32_t *items;
+    size_t count, capacity;
+};
+
+struct thread_facts {
+    pid_t pid, tid, parent; /* the parent of its process; 0 when unknown */
+    char state;
+    const struct wait_record *wait; /* NULL for one that runs or is stopped */
+    int64_t still;                  /* how long it has been seen not to move, or to spin */
+    bool stuck;                     /* that is long enough to go by */
+    bool working;
+    bool spins, spin_repeats;
+    bool in_knot;          /* the recorder proved that it can never go on */
+    bool internal;         /* a runtime's own */
+    bool has_hidden_peers; /* its process has tasks, or threads, that are not in the list */
+};
+
+struct thread_judgement {
+    enum verdict verdict;     /* its own: VERDICT_BLOCKED for one behind a deadlock */
+    enum certainty certainty; /* of a hang */
+    enum dependence dependence;
+    bool in_knot;
+    bool unwakeable; /* no thread of its process is at work, or waits for anything outside it */
+    struct hang_list holders; /* the threads that it waits for */
+    uint32_t next;            /* the holder that its chain goes on to, or NO_THREAD */
+    uint32_t root;            /* where a blocked thread's chain ends; NO_THREAD otherwise */
+};
+
+typedef ARRAY(struct hang_list) hang_cycles;
+
+/* The caller fills in the first three. */
+struct wait_chains {
+    ARRAY(struct thread_facts) facts;
+    bool is_instant; /* a core's: nothing is known to have lasted */
+    bool ended;      /* the targets have ended, and this is how they were last seen */
+
+    struct thread_judgement *judged; /* one for each of `facts` */
+    hang_cycles cycles; /* deadlocks; each thread waits for the next, the last for the first */
+};
+
+void wait_chains_judge(struct wait_chains *chains);
+void wait_chains_deinit(struct wait_chains *chains);

@@ -1,0 +1,187 @@
+#include "report/analysis/hang_threads.h"
+
+#include "report/analysis/hang_runtime.h"
+#include "report/analysis/hang_stack.h"
+
+#include <inttypes.h>
+
+/* Threads that ended this close together ended with their process. */
+#define LAST_MOMENT (250 * NS_PER_MS)
+
+static bool has_sample(const struct profile_thread *thread)
+{
+    return thread->last.activity.stack != PROFILE_NONE && thread->last.activity.state != 'Z';
+}
+
+/* Ids mean something only within one recording, so the last one that has samples is taken. If its
+ * targets have ended, the threads that they had at the end stand in. */
+static void collect_threads(struct hang *hang, const struct profile *profile)
+{
+    uint32_t recording = 0;
+    int64_t last_seen = 0;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        if (has_sample(&profile->threads.items[i]) && profile->threads.items[i].selected)
+            recording = profile_process_of(profile, i)->recording;
+    }
+    if (recording < profile->recordings.count && profile->recordings.items[recording].is_core)
+        hang->core = &profile->recordings.items[recording].core;
+    hang->recording = recording;
+    hang->ended = true;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        if (has_sample(thread) && thread->selected &&
+            profile_process_of(profile, i)->recording == recording) {
+            hang->ended &= thread->exited;
+            last_seen = thread->last_seen > last_seen ? thread->last_seen : last_seen;
+        }
+    }
+    hang->ended &= last_seen > 0;
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        if (has_sample(thread) && profile_process_of(profile, i)->recording == recording &&
+            (!thread->exited || (hang->ended && last_seen - thread->last_seen < LAST_MOMENT)))
+            ARRAY_PUSH(&hang->threads, (struct hang_thread){.thread = i});
+    }
+}
+
+static const char *name_object(struct hang *hang, const struct profile *profile, uint32_t process,
+                               const struct wait_record *wait)
+{
+    if (wait->object || !wait->address || wait->kind == WAIT_RUNTIME)
+        return wait->object;
+    const char *name = profile_data_name(profile, process, wait->address);
+    char address[32];
+    snprintf(address, sizeof address, "0x%" PRIx64, wait->address);
+    return name ? name : arena_strdup(&hang->storage, address);
+}
+
+/* Such a lock records no owner, but a thread that was interrupted inside the library, and is now
+ * stuck on that library's lock, holds it itself. */
+static void recognise_library_lock(struct hang *hang, const struct profile *profile,
+                                   struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    struct wait_record *wait = &thread->wait;
+    if (wait->kind != WAIT_MUTEX && wait->kind != WAIT_FUTEX)
+        return;
+    thread->library_lock = library_lock_find(profile, sampled->last.activity.stack, thread->object);
+    if (!thread->library_lock)
+        return;
+    wait->kind = WAIT_MUTEX;
+    if (wait->holders.count || wait->gone_holder || wait->timed)
+        return;
+    thread->reentered =
+        library_lock_reentry(thread->library_lock, profile, sampled->last.activity.stack);
+    if (!thread->reentered)
+        return;
+    wait->holders = (struct id_list){arena_copy(&hang->storage, &sampled->tid, sizeof(pid_t)), 1};
+    wait->holders_inferred = true;
+}
+
+static void describe_thread(struct hang *hang, const struct profile *profile,
+                            struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    const struct profile_last_sample *last = &sampled->last;
+    char state = last->activity.state;
+    int64_t end = sampled->exited ? sampled->last_seen : profile->end;
+    int64_t since = last->held ? last->time : last->same_since;
+    /* One that keeps trying may be caught between two tries, and then has a record all the same. */
+    thread->waits = state == 'R' ? sampled->wait != NULL : state != 'T' && state != 't';
+    if (thread->waits && sampled->wait) {
+        thread->wait = *sampled->wait;
+        since = thread->wait.since ? thread->wait.since : since;
+    } else if (state == 'R' && sampled->spin.since) {
+        since = sampled->spin.since;
+    } else if (last->woken) {
+        since = end;
+    }
+    thread->still = end > since && since > 0 && !hang->core ? end - since : 0;
+    if (!thread->waits)
+        return;
+    hang_refine_wait(profile, &last->activity, &thread->wait);
+    thread->object = name_object(hang, profile, sampled->process, &thread->wait);
+    recognise_library_lock(hang, profile, thread);
+}
+
+static bool is_stuck(const struct profile *profile, const struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    int64_t look = profile->end - profile->begin, seen = profile->end - sampled->first_seen;
+    if (seen < look &&
+        (seen > look / 3 * 2 || profile_process_of(profile, thread->thread)->related))
+        look = seen;
+    return wait_is_stuck(thread->still, look);
+}
+
+/* A timer that wakes an idle thread can be caught once. */
+static bool is_working(const struct profile_thread *sampled, int64_t still)
+{
+    enum { LEAST_SAMPLES = 2, SHORT_LOOK = 4, LEAST_SHARE = 20 };
+    uint64_t samples = sampled->running + sampled->blocked;
+    if (activity_is_running(&sampled->last.activity))
+        return sampled->running >= LEAST_SAMPLES || samples < SHORT_LOOK;
+    return still < STUCK_AFTER && sampled->running >= LEAST_SAMPLES &&
+           sampled->running >= samples / LEAST_SHARE;
+}
+
+/* Such a file has no spin records. */
+static bool is_classic(const struct profile *profile, const struct hang_thread *thread)
+{
+    return !profile->recordings.items[profile_process_of(profile, thread->thread)->recording]
+                .header.version;
+}
+
+/* By process: whether it has tasks, or threads that come and go too fast to be in the list. */
+static bool *find_hidden_peers(const struct hang *hang, const struct profile *profile)
+{
+    bool *hidden = mem_zalloc(profile->processes.count + 1, sizeof *hidden);
+    for (size_t i = 0; i < profile->processes.count; i++)
+        hidden[i] = hang_runtime_schedules_tasks(&profile->processes.items[i]);
+    ARRAY_FOR_EACH(thread, &profile->threads) {
+        bool unsampled = thread->last.activity.stack == PROFILE_NONE;
+        hidden[thread->process] |=
+            !thread->internal &&
+            (thread->exited ? !hang->ended && profile->end - thread->last_seen < STUCK_AFTER
+                            : unsampled);
+    }
+    return hidden;
+}
+
+static struct thread_facts facts_of(const struct hang *hang, const struct profile *profile,
+                                    const struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    const struct profile_process *process = profile_process_of(profile, thread->thread);
+    bool stuck = hang->core || is_stuck(profile, thread);
+    bool runs = activity_is_running(&sampled->last.activity);
+    return (struct thread_facts){
+        .pid = process->pid,
+        .tid = sampled->tid,
+        .parent = process->parent,
+        .state = sampled->last.activity.state,
+        .wait = thread->waits ? &thread->wait : NULL,
+        .still = thread->still,
+        .stuck = stuck,
+        .working = is_working(sampled, thread->still),
+        .spins = runs && (sampled->spin.since ||
+                          (is_classic(profile, thread) && thread->still >= STUCK_AFTER)),
+        .spin_repeats = sampled->spin.repeats,
+        .in_knot = (sampled->deadlocked && sampled->wait) || (thread->reentered && stuck),
+        .internal = sampled->internal,
+    };
+}
+
+void hang_collect_threads(struct hang *hang, const struct profile *profile,
+                          struct wait_chains *chains)
+{
+    collect_threads(hang, profile);
+    CLEANUP_FREE bool *hidden_peers = find_hidden_peers(hang, profile);
+    *chains = (struct wait_chains){.is_instant = hang->core, .ended = hang->ended};
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        describe_thread(hang, profile, thread);
+        struct thread_facts facts = facts_of(hang, profile, thread);
+        facts.has_hidden_peers = hidden_peers[profile->threads.items[thread->thread].process];
+        ARRAY_PUSH(&chains->facts, facts);
+    }
+}
