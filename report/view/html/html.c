@@ -162,6 +162,22 @@ void page_write_text(struct json *json, const char *key, const char *text)
     json_string(json, key, printable);
 }
 
+void page_write_frames(struct json *json, const char *key, const struct profile *profile,
+                       uint32_t stack)
+{
+    enum { FRAME_LIMIT = 40 };
+    uint32_t count = stack == PROFILE_NONE ? 0 : profile->stacks.items[stack].frame_count;
+    json_begin_array(json, key);
+    for (uint32_t depth = 0; depth < count && depth < FRAME_LIMIT; depth++) {
+        CLEANUP(buffer_deinit) struct buffer label = {0};
+        frame_label(profile, profile_stack_frame(profile, stack, depth), &label);
+        page_write_text(json, NULL, buffer_string(&label));
+    }
+    if (count > FRAME_LIMIT)
+        write_sentence(json, "and %u more", count - FRAME_LIMIT);
+    json_end_array(json);
+}
+
 void page_shorten(struct buffer *text, size_t limit)
 {
     if (text->length <= limit)

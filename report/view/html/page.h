@@ -63,5 +63,8 @@ void page_write_changes(struct json *json, const struct view_context *context);
 
 /* Writes text as a terminal would get it, so that control characters show and do nothing. */
 void page_write_text(struct json *json, const char *key, const char *text);
+/* Writes a line of text for each frame, innermost first; none for PROFILE_NONE. */
+void page_write_frames(struct json *json, const char *key, const struct profile *profile,
+                       uint32_t stack);
 /* Cuts text that is over the limit between two characters, and marks the cut. */
 void page_shorten(struct buffer *text, size_t limit);

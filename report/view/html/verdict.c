@@ -1,154 +1,99 @@
-/* The verdict and the wait graph. Threads that queue alike are one node. */
+/* The verdict, with its threads and tasks as the parties of a diagram. */
 #include "report/text/hang.h"
+#include "report/text/tasks.h"
+#include "report/view/html/diagram.h"
 #include "report/view/html/page.h"
-#include "report/view/view.h"
 
-enum { NODE_LIMIT = 60 };
-
-struct node {
-    const struct hang_thread *first;
-    ARRAY(uint32_t) threads; /* in the profile */
-};
-
-struct wait_diagram {
-    const struct profile *profile;
-    struct hang hang;
-    ARRAY(struct node) nodes;
-    uint32_t *node_of; /* by hang thread; plus 1 */
-    struct interner keys;
-    size_t omitted;
-};
-
-/* A thread that nobody waits for shares a node with those that have its stack, object and holders.
- */
-static void add_node(struct wait_diagram *graph, uint32_t index, bool is_awaited)
+static struct diagram_party party_of_thread(const struct hang *hang, const struct profile *profile,
+                                            const struct hang_thread *of,
+                                            const uint32_t *thread_index)
 {
-    const struct hang_thread *thread = &graph->hang.threads.items[index];
-    CLEANUP(buffer_deinit) struct buffer key = {0};
-    if (is_awaited) {
-        buffer_printf(&key, "%u", index);
-    } else {
-        buffer_printf(&key, "%u %s",
-                      graph->profile->threads.items[thread->thread].last.activity.stack,
-                      thread->object ?: "");
-        ARRAY_FOR_EACH(holder, &thread->holders)
-            buffer_printf(&key, " %u", *holder);
-    }
-    uint32_t node = intern(&graph->keys, key.data, key.length, NULL);
-    if (node >= NODE_LIMIT) {
-        graph->omitted++;
-        return;
-    }
-    if (node == graph->nodes.count)
-        ARRAY_PUSH(&graph->nodes, (struct node){.first = thread});
-    ARRAY_PUSH(&graph->nodes.items[node].threads, thread->thread);
-    graph->node_of[index] = node + 1;
-}
-
-static void add_nodes(struct wait_diagram *graph)
-{
-    const struct hang *hang = &graph->hang;
-    CLEANUP_FREE bool *awaited = mem_zalloc(hang->threads.count, sizeof *awaited);
-    ARRAY_FOR_EACH(thread, &hang->threads)
-        ARRAY_FOR_EACH(holder, &thread->holders)
-            awaited[*holder] = true;
-    /* The gravest first, so that the limit cuts what matters least. */
-    for (enum verdict verdict = 0; verdict <= VERDICT_IDLE; verdict++) {
-        for (uint32_t i = 0; i < hang->threads.count; i++) {
-            const struct hang_thread *thread = &hang->threads.items[i];
-            enum verdict rank = thread->behind && thread->verdict > VERDICT_STOPPED
-                                    ? VERDICT_STOPPED
-                                    : thread->verdict;
-            if (rank == verdict &&
-                (awaited[i] || thread->holders.count || thread->wait.gone_holder))
-                add_node(graph, i, awaited[i]);
-        }
-    }
-}
-
-static void write_node(struct json *json, const struct wait_diagram *graph, const struct node *node,
-                       const uint32_t *thread_index)
-{
-    const struct profile *profile = graph->profile;
-    const struct profile_thread *thread = &profile->threads.items[node->first->thread];
-    CLEANUP_FREE char *label =
-        node->threads.count > 1
-            ? mem_format("%s and %zu more", thread->name, node->threads.count - 1)
-            : mem_format("%s %d", thread->name, thread->tid);
-    CLEANUP(buffer_deinit) struct buffer detail = {0};
+    const struct profile_thread *thread = &profile->threads.items[of->thread];
     uint32_t stack = thread->last.activity.stack;
-    const struct profile_frame *frame =
-        stack == PROFILE_NONE ? NULL : hang_own_frame(profile, stack);
-    if (frame)
-        frame_label(profile, frame, &detail);
-    else
-        hang_describe_wait(&graph->hang, profile, node->first, &detail);
-    json_begin_object(json, NULL);
-    page_write_text(json, "label", label);
-    page_write_text(json, "detail", buffer_string(&detail));
-    json_string(json, "kind",
-                node->first->verdict == VERDICT_DEADLOCK || node->first->behind ? "culprit"
-                                                                                : "waiter");
-    json_begin_array(json, "threads");
-    ARRAY_FOR_EACH(member, &node->threads)
-        if (thread_index[*member] != PROFILE_NONE)
-            json_unsigned(json, NULL, thread_index[*member]);
-    json_end_array(json);
-    json_end_object(json);
+    struct diagram_party party = {
+        .own_frame = stack == PROFILE_NONE ? NULL : hang_own_frame(profile, stack),
+        .stack = stack,
+        .thread = thread_index[of->thread],
+        .verdict = of->verdict,
+        .holders_inferred = of->wait.holders_inferred,
+        .is_cause = of->behind,
+    };
+    buffer_printf(&party.name, "%s %d", thread->name, thread->tid);
+    buffer_append_string(&party.group_name, thread->name);
+    hang_describe_wait(hang, profile, of, &party.wait);
+    if (of->waits)
+        hang_name_object(of, &party.object);
+    ARRAY_FOR_EACH(holder, &of->holders)
+        ARRAY_PUSH(&party.holders, *holder);
+    return party;
 }
 
-static void write_gone_holder(struct json *json, pid_t tid)
+static struct diagram_party party_of_gone_holder(pid_t tid)
 {
-    CLEANUP_FREE char *label = mem_format("thread %d", tid);
-    json_begin_object(json, NULL);
-    json_string(json, "label", label);
-    json_string(json, "detail", "ended with the lock held");
-    json_string(json, "kind", "culprit");
-    json_begin_array(json, "threads");
-    json_end_array(json);
-    json_end_object(json);
+    struct diagram_party party = {.stack = PROFILE_NONE,
+                                  .thread = PROFILE_NONE,
+                                  .verdict = VERDICT_ABANDONED_LOCK,
+                                  .is_cause = true};
+    buffer_printf(&party.name, "thread %d", tid);
+    buffer_append_string(&party.wait, "ended with the lock held");
+    return party;
 }
 
-static void write_edge(struct json *json, const struct wait_diagram *graph, size_t from, size_t to)
+/* They come first, so that each has its index in the hang. */
+static void add_threads(diagram_parties *parties, const struct hang *hang,
+                        const struct profile *profile, const uint32_t *thread_index)
 {
-    const struct hang_thread *waiter = graph->nodes.items[from].first;
-    const char *kind = wait_kind_name(waiter->wait.kind), *object = waiter->object ?: "";
-    CLEANUP_FREE char *label = strncmp(object, kind, strlen(kind)) == 0
-                                   ? mem_strdup(object)
-                                   : mem_format("%s %s", kind, object);
-    json_begin_object(json, NULL);
-    json_unsigned(json, "from", from);
-    json_unsigned(json, "to", to);
-    page_write_text(json, "label", label);
-    json_bool(json, "cycle",
-              waiter->verdict == VERDICT_DEADLOCK && to < graph->nodes.count &&
-                  graph->nodes.items[to].first->verdict == VERDICT_DEADLOCK);
-    json_end_object(json);
-}
-
-static void write_graph(struct json *json, const struct wait_diagram *graph,
-                        const uint32_t *thread_index)
-{
+    ARRAY_FOR_EACH(thread, &hang->threads)
+        ARRAY_PUSH(parties, party_of_thread(hang, profile, thread, thread_index));
     CLEANUP(interner_deinit) struct interner gone = {0};
-    json_begin_array(json, "edges");
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const struct hang_thread *waiter = graph->nodes.items[i].first;
-        ARRAY_FOR_EACH(holder, &waiter->holders)
-            if (graph->node_of[*holder])
-                write_edge(json, graph, i, graph->node_of[*holder] - 1);
-        if (waiter->wait.gone_holder)
-            write_edge(json, graph, i,
-                       graph->nodes.count +
-                           intern(&gone, &waiter->wait.gone_holder, sizeof(pid_t), NULL));
+    for (size_t i = 0; i < hang->threads.count; i++) {
+        pid_t tid = hang->threads.items[i].wait.gone_holder;
+        if (!tid)
+            continue;
+        bool added;
+        uint32_t place = (uint32_t)hang->threads.count + intern(&gone, &tid, sizeof tid, &added);
+        if (added)
+            ARRAY_PUSH(parties, party_of_gone_holder(tid));
+        ARRAY_PUSH(&parties->items[i].holders, place);
     }
-    json_end_array(json);
-    json_begin_array(json, "nodes");
-    ARRAY_FOR_EACH(node, &graph->nodes)
-        write_node(json, graph, node, thread_index);
-    ARRAY_FOR_EACH(entry, &gone.entries)
-        write_gone_holder(json, *(const pid_t *)entry->bytes);
-    json_end_array(json);
-    json_unsigned(json, "omitted", graph->omitted);
+}
+
+static struct diagram_party party_of_task(const struct hang_tasks *tasks,
+                                          const struct profile *profile,
+                                          const struct hang_task *task)
+{
+    const struct task_record *record = task->record;
+    struct diagram_party party = {
+        .own_frame = task_own_frame(profile, task->task->stack),
+        .stack = task->task->stack,
+        .thread = PROFILE_NONE,
+        .verdict = task->verdict,
+        .holders_inferred = record->holders_inferred,
+        .is_cause = task->holds_up,
+        .stands_alone = verdict_is_hang(task->verdict),
+    };
+    task_name(profile, task, &party.name);
+    task_name(profile, task, &party.group_name);
+    task_describe_wait(tasks, profile, task, &party.wait);
+    buffer_printf(&party.object, "%s ", record->type ?: wait_kind_name(record->kind));
+    task_object(profile, task, &party.object);
+    return party;
+}
+
+/* Only hung tasks have arrows: a healthy program has thousands that wait for each other. */
+static void add_tasks(diagram_parties *parties, const struct hang_tasks *tasks,
+                      const struct profile *profile)
+{
+    uint32_t first = (uint32_t)parties->count;
+    ARRAY_FOR_EACH(task, &tasks->all) {
+        struct diagram_party party = party_of_task(tasks, profile, task);
+        for (size_t i = 0; verdict_is_hang(task->verdict) && i < task->record->holders.count; i++) {
+            const struct hang_task *holder = task_holder(tasks, task, i);
+            if (holder)
+                ARRAY_PUSH(&party.holders, first + (uint32_t)(holder - tasks->all.items));
+        }
+        ARRAY_PUSH(parties, party);
+    }
 }
 
 void page_write_verdict(struct json *json, const struct profile *profile,
@@ -159,22 +104,17 @@ void page_write_verdict(struct json *json, const struct profile *profile,
         json_null(json, "verdict");
         return;
     }
-    struct wait_diagram graph = {.profile = profile};
-    hang_init(&graph.hang, profile);
-    CLEANUP_FREE uint32_t *node_of = mem_zalloc(graph.hang.threads.count, sizeof *node_of);
-    graph.node_of = node_of;
-    add_nodes(&graph);
+    CLEANUP(hang_deinit) struct hang hang;
+    hang_init(&hang, profile);
+    CLEANUP(diagram_parties_deinit) diagram_parties parties = {0};
+    add_threads(&parties, &hang, profile, thread_index);
+    if (verdict_is_hang(hang.tasks.verdict))
+        add_tasks(&parties, &hang.tasks, profile);
+    CLEANUP_FREE char *headline = hang_headline(&hang, profile);
     json_begin_object(json, "verdict");
-    json_string(json, "name", verdict_name(graph.hang.verdict));
-    CLEANUP_FREE char *headline = hang_headline(&graph.hang, profile);
+    json_string(json, "name", verdict_name(hang.verdict));
     page_write_text(json, "text", headline);
-    json_bool(json, "alarming", verdict_is_hang(graph.hang.verdict));
-    write_graph(json, &graph, thread_index);
+    json_bool(json, "alarming", verdict_is_hang(hang.verdict));
+    diagram_write(json, profile, &parties);
     json_end_object(json);
-
-    ARRAY_FOR_EACH(node, &graph.nodes)
-        ARRAY_DEINIT(&node->threads);
-    ARRAY_DEINIT(&graph.nodes);
-    interner_deinit(&graph.keys);
-    hang_deinit(&graph.hang);
 }

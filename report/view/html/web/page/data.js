@@ -5,8 +5,9 @@
  * @typedef {{name: string, activity: Activity, syscall: string}} State
  * @typedef {{name: string, module: string}} Func
  * @typedef {{path: string, note: string, lines: [number, string][]}} SourceFile
- * @typedef {{label: string, detail: string, kind: string, threads: number[]}} WaitNode
- * @typedef {{from: number, to: number, label: string, cycle: boolean}} WaitEdge
+ * @typedef {{label: string, detail: string, wait: string, frames: string[], kind: string,
+ *   threads: number[]}} WaitNode
+ * @typedef {{from: number, to: number, label: string, inferred: boolean, cycle: boolean}} WaitEdge
  * @typedef {{name: string, text: string, alarming: boolean, nodes: WaitNode[], edges: WaitEdge[],
  *   omitted: number}} Verdict
  * @typedef {{name: string, remark: string, idle: boolean, base: number, now: number,

@@ -95,6 +95,15 @@ function shareCell(part, whole) {
   return cell;
 }
 
+/**
+ * @param {string} heading
+ * @param {string[]} frames innermost first
+ */
+function stackElement(heading, frames) {
+  const lines = frames.map((frame) => element("li", "", frame));
+  return element("div", "stack", element("p", "", heading), element("ol", "", ...lines));
+}
+
 const COUNT_FORMAT = new Intl.NumberFormat("en-US");
 /** @param {number} count */
 const formatCount = (count) => COUNT_FORMAT.format(count);

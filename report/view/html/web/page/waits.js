@@ -67,13 +67,15 @@ function drawWaitEdge(edge, places, floor) {
   const label = forward
     ? { x: x1 + 8, y: y1 - 7, "text-anchor": "start" }
     : { x: (x1 + x2) / 2, y: floor + 14, "text-anchor": "middle" };
+  const note = forward ? { ...label, y: y1 + 15 } : { x: x1 + 6, y: floor - 4 };
   return svgElement(
     "g",
-    { class: edge.cycle ? "wait-edge cycle" : "wait-edge" },
+    { class: `wait-edge${edge.cycle ? " cycle" : ""}${edge.inferred ? " inferred" : ""}` },
     svgElement("title", {}, edge.label),
     svgElement("path", { d: path, class: "shaft" }),
     svgElement("path", { d: head }),
     svgElement("text", label, shorten(edge.label, forward ? 23 : 50)),
+    edge.inferred ? svgElement("text", note, "inferred") : "",
   );
 }
 
@@ -93,7 +95,8 @@ function drawWaitNode(choice, node, { x, y }) {
   );
   const threads = new Set(node.threads.map((index) => choice.profile.threads[index]));
   return actionable(drawn, () => {
-    choice.set({ threads, threadText: "" });
+    byId("wait-stack").replaceChildren(stackElement(node.wait, node.frames));
+    if (threads.size) choice.set({ threads, threadText: "" });
     choice.offer(waitingFunction(choice.profile, node));
   });
 }
@@ -106,7 +109,7 @@ function showVerdict(choice) {
   byId("verdict").classList.toggle("alarming", verdict.alarming);
   byId("verdict-name").textContent = verdict.name;
   byId("verdict-text").textContent = verdict.text;
-  if (!verdict.edges.length) return;
+  if (!verdict.nodes.length) return;
   const places = placeWaitNodes(verdict);
   const bottom = Math.max(...places.map((place) => place.y)) + WAIT_NODE.HEIGHT;
   let floor = bottom;
@@ -121,6 +124,6 @@ function showVerdict(choice) {
   );
   if (verdict.omitted)
     byId("waits").append(
-      element("p", "hint", `${formatCount(verdict.omitted)} more threads are not drawn.`),
+      element("p", "hint", `${formatCount(verdict.omitted)} more are not drawn.`),
     );
 }
