@@ -14,6 +14,8 @@ static void the_page_works(void **state)
     check_failed_calls(browser);
     check_calls_by_state(browser);
     check_wait_graph(browser);
+    check_task_verdict(browser);
+    check_short_script(browser);
     check_changes(browser);
     check_hostile_names(browser);
     check_flame_svg(browser);

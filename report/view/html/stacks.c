@@ -58,6 +58,8 @@ static void write_tables(struct json *json, const struct packer *packer)
         json_begin_object(json, NULL);
         page_write_text(json, "name", function->name);
         page_write_text(json, "module", module->kind == MODULE_MARKER ? "" : module->name);
+        if (module->kind == MODULE_RUNTIME && !function->library)
+            json_bool(json, "own", true);
         json_end_object(json);
     }
     json_end_array(json);

@@ -96,6 +96,18 @@ static void add_tasks(diagram_parties *parties, const struct hang_tasks *tasks,
     }
 }
 
+static void write_headline(struct json *json, const struct hang *hang,
+                           const struct profile *profile)
+{
+    bool is_hang = verdict_is_hang(hang->verdict), only_crashed = hang->crashed && !is_hang;
+    CLEANUP_FREE char *headline =
+        only_crashed ? hang_crash_headline(hang, profile) : hang_headline(hang, profile);
+    json_string(json, "title", only_crashed ? "Crashed" : hang_title(hang));
+    page_write_text(json, "text", headline);
+    json_string(json, "certainty", is_hang ? certainty_name(hang->certainty) : NULL);
+    json_bool(json, "alarming", is_hang || hang->crashed);
+}
+
 void page_write_verdict(struct json *json, const struct profile *profile,
                         const uint32_t *thread_index)
 {
@@ -110,11 +122,8 @@ void page_write_verdict(struct json *json, const struct profile *profile,
     add_threads(&parties, &hang, profile, thread_index);
     if (verdict_is_hang(hang.tasks.verdict))
         add_tasks(&parties, &hang.tasks, profile);
-    CLEANUP_FREE char *headline = hang_headline(&hang, profile);
     json_begin_object(json, "verdict");
-    json_string(json, "name", verdict_name(hang.verdict));
-    page_write_text(json, "text", headline);
-    json_bool(json, "alarming", verdict_is_hang(hang.verdict));
+    write_headline(json, &hang, profile);
     diagram_write(json, profile, &parties);
     json_end_object(json);
 }

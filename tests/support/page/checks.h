@@ -41,4 +41,6 @@ void check_failed_calls(struct browser *browser);
 void check_calls_by_state(struct browser *browser);
 /* findings.c */
 void check_wait_graph(struct browser *browser);
+void check_task_verdict(struct browser *browser);
+void check_short_script(struct browser *browser);
 void check_changes(struct browser *browser);

@@ -3,7 +3,7 @@
 #include "tests/support/scripted.h"
 
 /* Threads 101 and 102 wait for each other, and the rest for 101. */
-static void write_deadlock(void)
+static void write_deadlock(bool inferred)
 {
     static const pid_t cycle[] = {101, 102};
     struct scripted script = scripted_begin("deadlock.smp", "bank", NULL);
@@ -19,6 +19,7 @@ static void write_deadlock(void)
                                                              .pid = SCRIPTED_PID,
                                                              .tid = tid,
                                                              .kind = WAIT_MUTEX,
+                                                             .holders_inferred = inferred,
                                                              .address = tid == 101 ? 0xb0 : 0xa0,
                                                              .holders = {&cycle[tid == 101], 1}}});
     }
@@ -29,10 +30,11 @@ static void write_deadlock(void)
 
 void check_wait_graph(struct browser *browser)
 {
-    write_deadlock();
+    write_deadlock(false);
     run_ok(REPORT "-o deadlock.html deadlock.smp");
     browser_load(browser, "deadlock.html");
     assert_shows(".alarming #verdict-name", "deadlock");
+    assert_shows("#certainty, .wait-edge.inferred", "proved");
     assert_shows("#inspected", "post");
     assert_shows(".wait-edge.cycle text", "mutex 0xb0\nmutex 0xa0");
     assert_shows(".wait-node.waiter text", "teller and 47 more\nqueue at bank.c:7");
@@ -41,6 +43,93 @@ void check_wait_graph(struct browser *browser)
     assert_shows("#total, #inspected", "48\nqueue");
     browser_press(browser, "Shift+Tab Enter");
     assert_shows("#total, #inspected", "1\npost");
+    assert_matches(browser_text(browser, "#wait-stack"),
+                   "waits for mutex 0x[ab]0, held by .*post at bank.c:41");
+
+    write_deadlock(true);
+    run_ok(REPORT "-o deadlock.html deadlock.smp");
+    browser_load(browser, "deadlock.html");
+    assert_shows("#certainty", "inferred");
+    assert_shows(".wait-edge.cycle.inferred text", "mutex 0xb0\ninferred\nmutex 0xa0\ninferred");
+}
+
+static void write_runtime_frame(struct scripted *script, uint32_t id, const char *language,
+                                const char *function, const char *file, bool library)
+{
+    scripted_write(script,
+                   (struct record){RECORD_RUNTIME_FRAME, .runtime_frame = {.id = id,
+                                                                           .language = language,
+                                                                           .function = function,
+                                                                           .file = file,
+                                                                           .line = 10 * id,
+                                                                           .library = library}});
+}
+
+/* The one thread is idle, and two goroutines want each other's mutexes. */
+void check_task_verdict(struct browser *browser)
+{
+    struct scripted script = scripted_begin("go.smp", "server", NULL);
+    scripted_function(&script, 1, "runtime.futex", "sys.s", 1);
+    write_runtime_frame(&script, 1, "go", "main.transfer", "main.go", false);
+    scripted_thread(&script, SCRIPTED_PID, "server");
+    scripted_round(&script);
+    scripted_sample(&script, SCRIPTED_PID, 'S', STACK(1));
+    scripted_write(&script, (struct record){RECORD_TASK_LIST,
+                                            .task_list = {script.time, SCRIPTED_PID, "go", NULL}});
+    const struct stack_frame frame = {1, FRAME_RUNTIME};
+    for (pid_t place = 0; place < 3; place++) {
+        const pid_t holder = 1 - place;
+        scripted_write(&script,
+                       (struct record){RECORD_TASK, .task = {.pid = SCRIPTED_PID,
+                                                             .id = 7 + (uint64_t)place,
+                                                             .stack = {&frame, 1, STACK_WHOLE},
+                                                             .waits = place < 2,
+                                                             .kind = WAIT_MUTEX,
+                                                             .type = "Mutex",
+                                                             .object = place ? "main.a" : "main.b",
+                                                             .holders = {&holder, place < 2},
+                                                             .holders_inferred = true}});
+    }
+    scripted_end(&script);
+    run_ok(REPORT "-o go.html go.smp");
+    browser_load(browser, "go.html");
+    assert_shows("#verdict-name, #certainty, #verdict-text",
+                 "deadlock\ninferred\n2 goroutines wait for each other");
+    assert_shows(".wait-node .label", "goroutine 7\ngoroutine 8");
+    assert_shows(".wait-edge.cycle text", "Mutex main.b\ninferred\nMutex main.a\ninferred");
+    browser_click(browser, ".wait-node");
+    assert_shows("#wait-stack p, #wait-stack li",
+                 "goroutine 7 waits for Mutex main.b, held by goroutine 8 "
+                 "(inferred)\nmain.transfer at main.go:10");
+}
+
+/* One sample, in the language's library, and then the end. */
+void check_short_script(struct browser *browser)
+{
+    struct scripted script = scripted_begin("script.smp", "python3", NULL);
+    write_runtime_frame(&script, 1, "python", "loads", "json/__init__.py", true);
+    write_runtime_frame(&script, 2, "python", "read_config", "app.py", false);
+    scripted_thread(&script, SCRIPTED_PID, "python3");
+    scripted_round(&script);
+    const struct stack_frame frames[] = {{1, FRAME_RUNTIME}, {2, FRAME_RUNTIME}};
+    scripted_write(&script,
+                   (struct record){RECORD_SAMPLE, .sample = {.time = script.time,
+                                                             .tid = SCRIPTED_PID,
+                                                             .state = 'R',
+                                                             .syscall = NO_SYSCALL,
+                                                             .count = 1,
+                                                             .stack = {frames, 2, STACK_WHOLE}}});
+    scripted_write(&script,
+                   (struct record){RECORD_EXIT, .exit = {.time = script.time + 11 * NS_PER_MS,
+                                                         .pid = SCRIPTED_PID,
+                                                         .tid = SCRIPTED_PID}});
+    scripted_end(&script);
+    run_ok(REPORT "-o script.html script.smp");
+    browser_load(browser, "script.html");
+    assert_shows("#verdict-name", "ended");
+    assert_lacks(browser_text(browser, "#verdict"), "without a pause");
+    assert_shows("#inspected, #source .line-number, #callees td.name", "read_config\n20\nloads");
+    assert_shows("#functions td.module", "python\npython");
 }
 
 /* A run to its end, with 100 rounds in parse and the given number in compute. */

@@ -3,13 +3,14 @@
 /**
  * @typedef {"running" | "lock" | "waiting" | "disk" | "stopped"} Activity
  * @typedef {{name: string, activity: Activity, syscall: string}} State
- * @typedef {{name: string, module: string}} Func
+ * @typedef {{name: string, module: string, own?: boolean}} Func
+ *   own: a language's runtime says that it is the program's
  * @typedef {{path: string, note: string, lines: [number, string][]}} SourceFile
  * @typedef {{label: string, detail: string, wait: string, frames: string[], kind: string,
  *   threads: number[]}} WaitNode
  * @typedef {{from: number, to: number, label: string, inferred: boolean, cycle: boolean}} WaitEdge
- * @typedef {{name: string, text: string, alarming: boolean, nodes: WaitNode[], edges: WaitEdge[],
- *   omitted: number}} Verdict
+ * @typedef {{title: string, text: string, certainty: keyof typeof CERTAINTIES | null,
+ *   alarming: boolean, nodes: WaitNode[], edges: WaitEdge[], omitted: number}} Verdict
  * @typedef {{name: string, remark: string, idle: boolean, base: number, now: number,
  *   change: number, baseShare: number, share: number}} FunctionChange
  *   base, now and change are seconds if the diff is bySeconds, and otherwise shares

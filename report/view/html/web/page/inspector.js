@@ -161,15 +161,17 @@ function scrollToHottestLines() {
 }
 
 /**
- * The innermost function whose source text is in the page, or else the innermost.
+ * The innermost function that is known to be the program's or has source text in the page, or else
+ * the innermost.
  * @param {Profile} profile
  * @param {number} stack
  */
-function ownFunction({ stackStart, stackFrames, stackFunctions, frames, files }, stack) {
+function ownFunction({ stackStart, stackFrames, stackFunctions, frames, files, functions }, stack) {
   const last = stackStart[stack + 1] - 1;
-  for (let at = last; at >= stackStart[stack]; at--)
-    if (files[frames[stackFrames[at] * FRAME.SIZE + FRAME.FILE]]?.lines.length)
-      return stackFunctions[at];
+  for (let at = last; at >= stackStart[stack]; at--) {
+    const file = files[frames[stackFrames[at] * FRAME.SIZE + FRAME.FILE]];
+    if (functions[stackFunctions[at]].own || file?.lines.length) return stackFunctions[at];
+  }
   return stackFunctions[last];
 }
 

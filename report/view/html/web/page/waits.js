@@ -1,6 +1,11 @@
 // The verdict, and the graph of who waits for whom: waiters on the left, holders to their right.
 
 const WAIT_NODE = { WIDTH: 230, HEIGHT: 46, COLUMN: 400, ROW: 62, MARGIN: 30 };
+const CERTAINTIES = {
+  proved: "The recording shows this directly.",
+  inferred: "A part of this was deduced, and is not recorded anywhere.",
+  suspected: "This is how it looks, but a healthy program can look the same.",
+};
 
 /**
  * @param {string} tag
@@ -107,7 +112,11 @@ function showVerdict(choice) {
   if (!verdict) return;
   byId("verdict").hidden = false;
   byId("verdict").classList.toggle("alarming", verdict.alarming);
-  byId("verdict-name").textContent = verdict.name;
+  byId("verdict-name").textContent = verdict.title.toLowerCase();
+  if (verdict.certainty) {
+    const title = CERTAINTIES[verdict.certainty];
+    Object.assign(byId("certainty"), { hidden: false, textContent: verdict.certainty, title });
+  }
   byId("verdict-text").textContent = verdict.text;
   if (!verdict.nodes.length) return;
   const places = placeWaitNodes(verdict);
