@@ -15,7 +15,7 @@ pid_t redis_start_loaded(const char *options)
     return server->pid;
 }
 
-pid_t postgres_start_loaded(const char *options)
+struct postgres postgres_start(void)
 {
     char *bin = run_ok("ls -d /usr/lib/postgresql/*/bin | tail -1 | tr -d '\\n'");
     const char *as_user = geteuid() ? "" : AS_NOBODY;
@@ -25,12 +25,18 @@ pid_t postgres_start_loaded(const char *options)
     test_defer("%s -m immediate stop", control);
     run_ok("%s -l log -o \"-F -k %s -h '' -c dynamic_shared_memory_type=mmap\" start", control,
            folder);
-    char *pgbench = test_format("%s/pgbench -h %s -U test postgres", bin, folder);
-    run_ok("%s -i", pgbench);
-    child_start("%s -c 2 -T 600 %s", pgbench, options);
-    WAIT_UNTIL(strstr(run_ok("%s/psql -XAt -h %s -U test postgres -c \"select count(*) from "
+    return (struct postgres){(pid_t)strtol(read_text("data/postmaster.pid"), NULL, 10), bin,
+                             test_format("-h %s -U test postgres", folder)};
+}
+
+pid_t postgres_start_loaded(const char *options)
+{
+    struct postgres server = postgres_start();
+    run_ok("%s/pgbench %s -i", server.tools, server.connection);
+    child_start("%s/pgbench %s -c 2 -T 600 %s", server.tools, server.connection, options);
+    WAIT_UNTIL(strstr(run_ok("%s/psql -XAt %s -c \"select count(*) from "
                              "pg_stat_activity where application_name = 'pgbench'\"",
-                             bin, folder),
+                             server.tools, server.connection),
                       "2"));
-    return (pid_t)strtol(read_text("data/postmaster.pid"), NULL, 10);
+    return server.pid;
 }

@@ -6,5 +6,13 @@
 
 /* With these options of redis-benchmark. */
 pid_t redis_start_loaded(const char *options);
+
+struct postgres {
+    pid_t pid;
+    const char *tools, *connection; /* its bin folder, and the arguments of a client */
+};
+
+/* With no load. */
+struct postgres postgres_start(void);
 /* With these options of pgbench. */
 pid_t postgres_start_loaded(const char *options);
