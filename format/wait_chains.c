@@ -160,6 +160,26 @@ static void judge_wait(const struct judge *judge, const struct thread_facts *fac
         judge_by_process(judge, facts, judged);
 }
 
+/* A callback or a request may yet end, unless it has taken long or waits for good. */
+static void weigh_symptom(const struct thread_facts *facts, struct thread_judgement *judged)
+{
+    const struct symptom_record *symptom = facts->symptom;
+    if (!symptom || (symptom->kind != SYMPTOM_FROZEN && verdict_is_hang(judged->verdict)))
+        return;
+    const struct wait_record *wait = facts->wait;
+    bool is_sure = symptom->time - symptom->since >= BEYOND_DOUBT_AFTER ||
+                   symptom->waited >= BEYOND_DOUBT_AFTER ||
+                   (wait && facts->stuck && !wait->timed && !wait->holders.count);
+    if (symptom->kind == SYMPTOM_FROZEN)
+        conclude(judged, VERDICT_STOPPED, CERTAINTY_PROVED);
+    else
+        conclude(judged,
+                 !wait && symptom->kind == SYMPTOM_LOOP ? VERDICT_SPINNING : VERDICT_BLOCKED,
+                 is_sure ? CERTAINTY_INFERRED : CERTAINTY_SUSPECTED);
+    judged->by_symptom = true;
+    judged->dependence = symptom->kind == SYMPTOM_FROZEN ? DEPENDENCE_NONE : judged->dependence;
+}
+
 static void judge_alone(const struct judge *judge, uint32_t index)
 {
     const struct thread_facts *facts = &judge->facts[index];
@@ -180,6 +200,7 @@ static void judge_alone(const struct judge *judge, uint32_t index)
                  facts->wait->holders_inferred ? CERTAINTY_INFERRED : CERTAINTY_PROVED);
     else
         judge_wait(judge, facts, judged);
+    weigh_symptom(facts, judged);
 
     struct actor *process = find_actor(&judge->processes, facts->pid);
     if (!facts->internal && (judge->facts[process->gravest].internal ||
@@ -229,6 +250,10 @@ static void root_holderless_waits(const struct judge *judge)
             continue;
         const struct thread_facts *facts = &judge->facts[i];
         const struct wait_record *wait = facts->wait;
+        if (judged->by_symptom) {
+            judged->root = i;
+            continue;
+        }
         CLEANUP_FREE char *key =
             mem_format("%d %d %d %llx %s", facts->pid, facts->internal, wait->kind,
                        wait->object ? 0ULL : wait->address, wait->object ? wait->object : "");
@@ -256,6 +281,7 @@ static enum verdict judge_circle(const struct judge *judge, const uint32_t *memb
         const struct thread_judgement *judged = &judge->judged[members[i]];
         const struct actor *holder = next_holder(judge, members[i]);
         in_knot &= judged->in_knot;
+        strongest = judged->by_symptom ? DEPENDENCE_STRONG : strongest;
         sealed &= !holder->moving && holder->wakeable <= 1;
         strongest = judged->dependence > strongest ? judged->dependence : strongest;
     }
@@ -366,6 +392,12 @@ static void settle_thread(const struct judge *judge, uint32_t index)
     /* A parent that cannot be woken after vfork stays as it is, whatever its child does. */
     if (judged->verdict != VERDICT_UNINTERRUPTIBLE || holder->verdict == VERDICT_DEADLOCK) {
         enum verdict verdict = inherit_verdict(judge, index);
+        if (judged->by_symptom && !verdict_is_hang(verdict)) {
+            judged->next = NO_THREAD;
+            judged->root = index;
+            return;
+        }
+        judged->by_symptom = false;
         conclude(judged, verdict, inherit_certainty(judge, index));
     }
     if (judged->verdict == VERDICT_BLOCKED)
@@ -401,8 +433,8 @@ static void excuse_internal_threads(const struct judge *judge)
     CLEANUP_FREE bool *counts = mem_zalloc(judge->count + 1, sizeof *counts);
     for (uint32_t start = 0; start < judge->count; start++) {
         enum verdict verdict = judge->judged[start].verdict;
-        if (judge->facts[start].internal && verdict != VERDICT_DEADLOCK &&
-            verdict != VERDICT_STOPPED)
+        if (judge->facts[start].internal && !judge->facts[start].symptom &&
+            verdict != VERDICT_DEADLOCK && verdict != VERDICT_STOPPED)
             continue;
         for (uint32_t i = start; i != NO_THREAD && !counts[i]; i = judge->judged[i].next)
             counts[i] = true;

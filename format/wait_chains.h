@@ -18,8 +18,10 @@ struct thread_facts {
     pid_t pid, tid, parent; /* the parent of its process; 0 when unknown */
     char state;
     const struct wait_record *wait; /* NULL for one that runs or is stopped */
-    int64_t still;                  /* how long it has been seen not to move, or to spin */
-    bool stuck;                     /* that is long enough to go by */
+    const struct symptom_record
+        *symptom;  /* its own, or one that it bears for its process; or NULL */
+    int64_t still; /* how long it has been seen not to move, or to spin */
+    bool stuck;    /* that is long enough to go by */
     bool working;
     bool spins, spin_repeats;
     bool in_knot;          /* the recorder proved that it can never go on */
@@ -32,6 +34,7 @@ struct thread_judgement {
     enum certainty certainty; /* of a hang */
     enum dependence dependence;
     bool in_knot;
+    bool by_symptom; /* it is hung for that alone */
     bool unwakeable; /* no thread of its process is at work, or waits for anything outside it */
     struct hang_list holders; /* the threads that it waits for */
     uint32_t next;            /* the holder that its chain goes on to, or NO_THREAD */

@@ -18,6 +18,7 @@ static void judge_threads(struct hang *hang, const struct profile *profile)
         thread->verdict = judged->verdict;
         thread->certainty = judged->certainty;
         thread->shares_fate = judged->dependence == DEPENDENCE_SHARED;
+        thread->by_symptom = judged->by_symptom;
         thread->unwakeable = judged->unwakeable;
         thread->next = judged->next;
         thread->root = judged->root;

@@ -36,8 +36,10 @@ struct hang_thread {
     enum verdict verdict;     /* its own: VERDICT_BLOCKED for one behind a deadlock */
     enum certainty certainty; /* of a hang */
     enum doubt doubt;
-    bool shares_fate; /* it is hung only if its holder is, as in a join */
-    bool unwakeable;  /* no thread of its process is at work, or waits for anything outside it */
+    const struct symptom_record *symptom; /* as in struct thread_facts */
+    bool by_symptom;                      /* it is hung for that alone */
+    bool shares_fate;                     /* it is hung only if its holder is, as in a join */
+    bool unwakeable; /* no thread of its process is at work, or waits for anything outside it */
     struct hang_list holders; /* the edges of the wait graph: the threads that it waits for */
     uint32_t next;            /* the holder that its chain goes on to, or PROFILE_NONE */
     uint32_t root;            /* where a blocked thread's chain ends; PROFILE_NONE otherwise */

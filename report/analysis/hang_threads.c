@@ -78,6 +78,18 @@ static void recognise_library_lock(struct hang *hang, const struct profile *prof
     wait->holders_inferred = true;
 }
 
+/* The main thread bears the symptom of a listener. */
+static const struct symptom_record *find_symptom(const struct profile *profile, uint32_t thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread];
+    const struct profile_process *process = profile_process_of(profile, thread);
+    if (process->frozen.since)
+        return &process->frozen;
+    if (sampled->loop.since)
+        return &sampled->loop;
+    return process->backlog.since && sampled->tid == process->pid ? &process->backlog : NULL;
+}
+
 static void describe_thread(struct hang *hang, const struct profile *profile,
                             struct hang_thread *thread)
 {
@@ -97,6 +109,9 @@ static void describe_thread(struct hang *hang, const struct profile *profile,
         since = end;
     }
     thread->still = end > since && since > 0 && !hang->core ? end - since : 0;
+    thread->symptom = hang->ended ? NULL : find_symptom(profile, thread->thread);
+    if (thread->symptom == &sampled->loop && !thread->waits && end > sampled->loop.since)
+        thread->still = end - sampled->loop.since;
     if (!thread->waits)
         return;
     hang_refine_wait(profile, &last->activity, &thread->wait);
@@ -161,6 +176,7 @@ static struct thread_facts facts_of(const struct hang *hang, const struct profil
         .parent = process->parent,
         .state = sampled->last.activity.state,
         .wait = thread->waits ? &thread->wait : NULL,
+        .symptom = thread->symptom,
         .still = thread->still,
         .stuck = stuck,
         .working = is_working(sampled, thread->still),

@@ -203,12 +203,17 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
         buffer_append_string(out, "may not be read");
         return;
     }
+    if (thread->symptom && thread->symptom->kind == SYMPTOM_FROZEN) {
+        buffer_append_string(out, "is frozen");
+        return;
+    }
     if (!thread->waits) {
         buffer_append_string(out, activity->state == 'T'    ? "is stopped by a signal"
                                   : activity->state == 't'  ? "is stopped by a debugger or tracer"
                                   : thread == hang->crashed ? "has crashed"
-                                  : thread->verdict == VERDICT_SPINNING ? "spins"
-                                                                        : "runs");
+                                  : thread->verdict == VERDICT_SPINNING && !thread->by_symptom
+                                      ? "spins"
+                                      : "runs");
         return;
     }
     switch (wait->kind) {

@@ -13,6 +13,10 @@ char *hang_headline(const struct hang *hang, const struct profile *profile);
 void hang_describe_wait(const struct hang *hang, const struct profile *profile,
                         const struct hang_thread *thread, struct buffer *out);
 
+/* For a thread with a symptom. Appends a whole clause. */
+void hang_describe_symptom(const struct profile *profile, const struct hang_thread *thread,
+                           struct buffer *out);
+
 /* Appends `thread 102 (audit)`, or `process 7 (sort)` for the main thread of one that is no target.
  */
 void hang_name_thread(const struct profile *profile, const struct hang_thread *thread,

@@ -113,7 +113,7 @@ static void blocked_headline(const struct hang *hang, const struct profile *prof
         if (root->behind)
             buffer_printf(out, "; %u more wait%s with it", root->behind, verb_ending(root->behind));
     }
-    if (root->root == PROFILE_NONE || wait_kind_is_lock(root->wait.kind))
+    if (root->root == PROFILE_NONE || root->by_symptom || wait_kind_is_lock(root->wait.kind))
         return;
     if (root->unwakeable)
         buffer_append_string(out, ", and no thread is left to wake it");
@@ -311,15 +311,58 @@ static void append_headline(const struct hang *hang, const struct profile *profi
     }
 }
 
+/* The first that is the verdict's cause, or else the first of all. */
+static const struct hang_thread *find_symptom(const struct hang *hang,
+                                              const struct profile *profile, bool *leads)
+{
+    const struct hang_thread *first = NULL;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        if (!thread->symptom)
+            continue;
+        *leads = thread->by_symptom && thread->verdict == hang->verdict && !hang->tasks_decide &&
+                 profile->threads.items[thread->thread].selected &&
+                 (hang->verdict != VERDICT_BLOCKED ||
+                  (hang->roots.count == 1 && thread == &hang->threads.items[hang->roots.items[0]]));
+        if (*leads)
+            return thread;
+        first = first ? first : thread;
+    }
+    return verdict_is_hang(hang->verdict) ? first : NULL;
+}
+
+static void symptom_headline(const struct hang *hang, const struct profile *profile,
+                             const struct hang_thread *thread, struct buffer *out)
+{
+    hang_describe_symptom(profile, thread, out);
+    if (thread->symptom->kind != SYMPTOM_LOOP)
+        return;
+    buffer_append_string(out, ": it ");
+    if (thread->waits)
+        hang_describe_wait(hang, profile, thread, out);
+    else
+        buffer_append_string(out, "runs");
+    append_place(
+        profile,
+        hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack), out);
+}
+
 char *hang_headline(const struct hang *hang, const struct profile *profile)
 {
     if (hang->crashed && !verdict_is_hang(hang->verdict))
         return hang_crash_headline(hang, profile);
     struct buffer headline = {0};
+    bool symptom_leads = false;
+    const struct hang_thread *ailing = find_symptom(hang, profile, &symptom_leads);
     if (hang->tasks_decide)
         tasks_headline(&hang->tasks, profile, &headline);
+    else if (symptom_leads)
+        symptom_headline(hang, profile, ailing, &headline);
     else
         append_headline(hang, profile, &headline);
+    if (ailing && !symptom_leads) {
+        buffer_append_string(&headline, "; ");
+        hang_describe_symptom(profile, ailing, &headline);
+    }
     if (hang->unseen_runtime.name)
         buffer_printf(&headline, "; psample cannot see into %s here, but `%s` can",
                       hang->unseen_runtime.name, hang->unseen_runtime.tool);

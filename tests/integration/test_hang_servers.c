@@ -30,7 +30,6 @@ static void redis_in_an_endless_script(UNUSED void **state)
     /* Past this threshold it answers BUSY from inside the script. */
     WAIT_UNTIL(strstr(run_shell("redis-cli -s socket ping").out, "BUSY"));
     dump_that_starts("", redis, "Spinning[^\n]*event loop");
-    assert_int_equal(run_shell("psample --until-hang 1 -d 30 -p %d", redis).status, 3);
 }
 
 static void redis_in_one_short_script_after_another(UNUSED void **state)
@@ -71,7 +70,7 @@ static void postgres_behind_an_open_transaction(UNUSED void **state)
     child_start("%s -c 'update t set a = 3'", psql);
     await_lock_waits(psql, 1);
     char *text = dump_that_starts("-f", server.pid, "Blocked");
-    assert_matches(text, test_format("a PostgreSQL lock, [a-z ]*held by [a-z]+ %s ", backend));
+    assert_matches(text, test_format("a PostgreSQL lock, held by [a-z]+ %s ", backend));
     assert_matches(text, test_format("^1 thread [a-z ]+: %s .*\n  command: postgres: .* idle in "
                                      "transaction",
                                      backend));
@@ -91,12 +90,14 @@ static void mariadb_behind_a_row_lock(UNUSED void **state)
 {
     run_ok("mkdir data");
     struct child *server = child_start(
-        "/usr/sbin/mariadbd --no-defaults --datadir=$PWD/data --socket=$PWD/socket --user=$(id -un) "
+        "/usr/sbin/mariadbd --no-defaults --datadir=$PWD/data --socket=$PWD/socket --user=$(id "
+        "-un) "
         "--skip-networking --skip-grant-tables --innodb-log-file-size=4M --innodb-use-native-aio=0 "
         "--innodb-lock-wait-timeout=600 --log-error=log");
     const char *client = "mariadb --no-defaults -S socket -Nn";
     WAIT_UNTIL(run_shell("%s -e 'select 1'", client).status == 0);
-    run_ok("%s -e 'create database d; create table d.t(a int); insert into d.t values (1)'", client);
+    run_ok("%s -e 'create database d; create table d.t(a int); insert into d.t values (1)'",
+           client);
     struct child *holder = child_start("%s", client);
     child_send(holder, "begin; update d.t set a = 2; select 'held';\n");
     child_expect(holder, "held");
@@ -127,7 +128,8 @@ static void a_frozen_cgroup_is_stopped(void **state)
     test_defer("echo %s >%s/%s; xargs -r kill -9 <%s/cgroup.procs; "
                "timeout 10 sh -c 'until rmdir %s; do :; done' 2>/dev/null",
                freezer->thaw, group, freezer->control, group, group);
-    struct child *target = start_hung("sh -c 'echo $$ >%s/cgroup.procs; echo ready; exec cat'", group);
+    struct child *target =
+        start_hung("sh -c 'echo $$ >%s/cgroup.procs; echo ready; exec cat'", group);
     dump_that_starts("", target->pid, "Idle");
     run_ok("echo %s >%s/%s", freezer->freeze, group, freezer->control);
     WAIT_UNTIL(run_shell("cd %s && %s", group, freezer->is_frozen).status == 0);

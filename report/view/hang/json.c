@@ -88,6 +88,19 @@ static void write_wait(struct json *json, const struct hang_thread *thread)
     json_end_object(json);
 }
 
+static void write_symptom(struct json *json, const struct symptom_record *symptom)
+{
+    json_begin_object(json, "symptom");
+    json_string(json, "kind", symptom_kind_name(symptom->kind));
+    json_string(json, "object", symptom->object);
+    json_time(json, "seconds", symptom->time - symptom->since, NS_PER_SECOND);
+    if (symptom->kind == SYMPTOM_BACKLOG) {
+        json_unsigned(json, "queued", symptom->count);
+        json_unsigned(json, "backlog", symptom->limit);
+    }
+    json_end_object(json);
+}
+
 static void write_thread(struct hang_writer *writer, const struct hang_thread *thread)
 {
     struct json *json = &writer->json;
@@ -114,6 +127,8 @@ static void write_thread(struct hang_writer *writer, const struct hang_thread *t
         write_wait(json, thread);
     else
         json_null(json, "waits_for");
+    if (thread->symptom)
+        write_symptom(json, thread->symptom);
     json_stack(json, "frames", writer->profile, activity->stack);
     json_string(json, "stack_end",
                 stack_end_name(writer->profile->stacks.items[activity->stack].end));

@@ -243,7 +243,14 @@ static void print_crash(const struct printer *printer)
 static void print_remarks(const struct printer *printer)
 {
     const struct hang *hang = printer->hang;
-    if (hang->verdict == VERDICT_STOPPED)
+    bool is_frozen = false;
+    ARRAY_FOR_EACH(thread, &hang->threads)
+        is_frozen |= thread->symptom && thread->symptom->kind == SYMPTOM_FROZEN;
+    if (is_frozen)
+        fputs("\nA frozen process goes on once its cgroup is thawed, as by docker unpause or "
+              "systemctl thaw.\n",
+              printer->out);
+    else if (hang->verdict == VERDICT_STOPPED)
         fputs("\nA process stopped by a signal goes on after: kill -CONT PID\n", printer->out);
     if (hang->verdict == VERDICT_BLOCKED && !hang->tasks_decide && hang->roots.count &&
         hang->threads.items[hang->roots.items[0]].unwakeable)

@@ -75,9 +75,15 @@ static bool read_freezer(const struct target *process, struct buffer *cgroup)
     return false;
 }
 
+static int ask_semaphore(void *set_and_number)
+{
+    const int *semaphore = set_and_number;
+    return semctl(semaphore[0], semaphore[1], GETPID);
+}
+
 static pid_t last_semaphore_user(const struct target *process, int32_t set, uint16_t number)
 {
-    int pid = proc_shares_namespace(process, "ns/ipc") ? semctl(set, number, GETPID) : 0;
+    int pid = proc_call_in_namespace(process, "ns/ipc", ask_semaphore, (int[]){set, number});
     return pid > 0 ? pid : 0;
 }
 

@@ -254,12 +254,3 @@ void proc_list_descriptors(const struct target *process, struct id_array *fds)
             ARRAY_PUSH(fds, (int32_t)fd);
     }
 }
-
-bool proc_shares_namespace(const struct target *process, const char *name)
-{
-    CLEANUP(buffer_deinit) struct buffer theirs = {0};
-    CLEANUP_FREE char *path = mem_format("/proc/self/%s", name);
-    char ours[64] = "";
-    return proc_read_link(process, name, &theirs) && readlink(path, ours, sizeof ours - 1) > 0 &&
-           strcmp(theirs.data, ours) == 0;
-}

@@ -28,8 +28,9 @@ int proc_open_thread_file(const struct target *process, pid_t tid, const char *n
 
 /* Appends their numbers. */
 void proc_list_descriptors(const struct target *process, struct id_array *fds);
-/* Whether it is in psample's own "ns/net", "ns/ipc" or the like. */
-bool proc_shares_namespace(const struct target *process, const char *name);
+/* What the function gives in the process's "ns/net" or "ns/ipc"; -1 if that may not be entered. */
+int proc_call_in_namespace(const struct target *process, const char *name,
+                           int (*function)(void *context), void *context);
 
 /* False for a thread that has exited, or has begun to. */
 bool proc_thread_has_memory(const struct target *process, pid_t tid);

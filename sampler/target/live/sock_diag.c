@@ -3,45 +3,27 @@
 #include "base/clock.h"
 #include "sampler/target/live/process.h"
 
-#include <fcntl.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/tcp.h>
 #include <linux/unix_diag.h>
-#include <pthread.h>
-#include <sched.h>
 #include <sys/socket.h>
 
 /* netinet/tcp.h has the states, but an old tcp_info. */
 enum { STATE_LISTEN = 10, REPLY_SIZE = 32 << 10 };
 
-static int open_here(void)
+static int open_here(void *context)
 {
+    (void)context;
     return socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 }
 
-static void *open_inside(void *descriptor)
-{
-    int *fd = descriptor;
-    *fd = setns(*fd, CLONE_NEWNET) == 0 ? open_here() : -1;
-    return NULL;
-}
-
-/* The kernel answers only for the asker's network namespace, so a passing thread enters the
- * target's. */
+/* The kernel answers only for the network namespace in which the socket was made. */
 int sock_diag_open(const struct target *process)
 {
-    if (proc_shares_namespace(process, "ns/net"))
-        return open_here();
-    CLEANUP_FD int network = proc_open(process, "ns/net", O_RDONLY);
-    int fd = network;
-    pthread_t thread;
-    if (network < 0 || pthread_create(&thread, NULL, open_inside, &fd) != 0)
-        return -1;
-    pthread_join(thread, NULL);
-    return fd;
+    return proc_call_in_namespace(process, "ns/net", open_here, NULL);
 }
 
 typedef void answer_taker(const struct nlmsghdr *answer, void *context);
