@@ -66,7 +66,8 @@ static inline enum dependence wait_dependence(const struct wait_record *wait, bo
 {
     if (wait->purpose == PURPOSE_FORSAKEN)
         return DEPENDENCE_STRONG;
-    if (wait->unanswered)
+    /* One that tries between sleeps may have had the lock unseen, if its holder is at work. */
+    if (wait->unanswered || wait->retries)
         return DEPENDENCE_WEAK;
     if (wait->purpose == PURPOSE_WORK)
         return DEPENDENCE_PASSIVE;

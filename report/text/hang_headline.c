@@ -341,6 +341,8 @@ static void symptom_headline(const struct hang *hang, const struct profile *prof
         hang_describe_wait(hang, profile, thread, out);
     else
         buffer_append_string(out, "runs");
+    if (hang->unseen_runtime.name)
+        return;
     append_place(
         profile,
         hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack), out);

@@ -110,7 +110,8 @@ struct host_view {
     uint64_t (*network_id)(const struct target *target);
     void (*list_inet_sockets)(const struct target *target, bool datagrams, inet_socket_array *out);
     bool (*read_unix_socket)(const struct target *target, uint64_t inode, struct unix_socket *out);
-    /* Those of its network namespace. The second is for TCP, and sets `first` and `waited`. */
+    /* Those of its network namespace. The second is for TCP, and sets `first` and `waited`.
+     * Ages tie, so it keeps a `first` that is still in the queue. */
     void (*list_backlogs)(const struct target *target, backlog_array *out);
     void (*find_first_connection)(const struct target *target, struct backlog *backlog);
 

@@ -89,6 +89,7 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     wait_call_init(&call, snapshot);
     if (!thread->trying_since || !wait_call_same_place(&call, &thread->call)) {
         thread->trying_since = snapshot->time;
+        thread->runs_before_trying = snapshot->mark.run_count;
         thread->last_holder = 0;
     }
     thread->call = call;
@@ -130,6 +131,12 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
         thread->holder_since = now;
     if (holder_id)
         thread->last_holder = holder_id;
+    /* A database wakes a waiter once, to look for a deadlock. Any more, and it may have been
+     * served. */
+    if (finding->wait.kind == WAIT_SERVER_LOCK)
+        return later(thread->mark.run_count - thread->runs_before_trying <= 1 ? thread->trying_since
+                                                                              : thread->still_since,
+                     thread->holder_since);
     if (thread->call.shape != SHAPE_FUTEX)
         return later(finding->wait.retries ? thread->trying_since : thread->still_since,
                      thread->holder_since);

@@ -28,10 +28,11 @@ struct graph_thread {
     char state;
     struct run_mark mark;
     struct wait_call call;
-    bool may_want_lock;       /* by its call, or by its runtime */
-    int64_t still_since;      /* it has not run since */
-    int64_t trying_since;     /* it has been seen in no other call since */
-    unsigned running_samples; /* in a row */
+    bool may_want_lock;          /* by its call, or by its runtime */
+    int64_t still_since;         /* it has not run since */
+    int64_t trying_since;        /* it has been seen in no other call since */
+    uint64_t runs_before_trying; /* its run count then */
+    unsigned running_samples;    /* in a row */
 
     /* From the latest look at that sample. */
     bool examined;

@@ -174,8 +174,8 @@ static const char *text_or_null(struct buffer *text)
 static void complete_record(struct finding *finding, const struct wait_call *call)
 {
     struct wait_record *wait = &finding->wait;
-    wait->timed = call->timed;
-    wait->timeout = call->timeout;
+    wait->timed = call->timed && !finding->outlasts_timeout;
+    wait->timeout = wait->timed ? call->timeout : 0;
     wait->holders = (struct id_list){finding->holders.items, finding->holders.count};
     wait->type = text_or_null(&finding->type);
     wait->object = text_or_null(&finding->object);

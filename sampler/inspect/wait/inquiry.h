@@ -22,9 +22,10 @@ struct finding {
     struct buffer type, object, detail, members, peers, holder_names, wchan, kernel_stack;
     struct id_array holders;
 
-    pid_t holder_process; /* of a holder that is a thread of another process */
-    bool only_holders;    /* nothing but a holder, or a timeout, can end the wait */
-    bool may_change;      /* another look may find something else, though the thread stays put */
+    pid_t holder_process;  /* of a holder that is a thread of another process */
+    bool only_holders;     /* nothing but a holder, or a timeout, can end the wait */
+    bool outlasts_timeout; /* the call's timeout ends nothing: the thread looks, and waits again */
+    bool may_change;       /* another look may find something else, though the thread stays put */
 };
 
 struct inquiry {

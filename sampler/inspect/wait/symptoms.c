@@ -207,8 +207,10 @@ static void survey_backlog(const struct symptom_watch *watch, struct surveyed_pr
     }
     const struct backlog *own = find_own_backlog(process, &backlogs->list);
     struct backlog found = own ? *own : (struct backlog){0};
-    if (found.local.port)
+    if (found.local.port) {
+        found.first = process->backlog.first;
         host->find_first_connection(process->target, &found);
+    }
     bool is_same = own && process->backlog_since && found.inode == process->backlog.inode &&
                    found.first == process->backlog.first && found.queued >= process->backlog.queued;
     if (!is_same && process->backlog_written)

@@ -74,13 +74,16 @@ void proc_find_first_connection(const struct target *process, struct backlog *ba
     CLEANUP_ARRAY inet_socket_array connections = {0};
     sock_diag_list_tcp(diagnostics, 1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT,
                        (uint16_t)backlog->local.port, &connections);
+    uint64_t earlier = backlog->first;
+    backlog->first = 0;
     ARRAY_FOR_EACH(connection, &connections) {
         uint64_t id = hash_bytes(&connection->remote, sizeof connection->remote);
-        if (connection->inode || connection->data_sent < backlog->waited ||
-            (connection->data_sent == backlog->waited && id < backlog->first))
+        if (connection->inode || (connection->data_sent < backlog->waited && id != earlier))
             continue;
         backlog->waited = connection->data_sent;
         backlog->first = id;
+        if (id == earlier)
+            break;
     }
 }
 
