@@ -92,3 +92,8 @@ const uint8_t *image_bytes_at(const struct image *image, uint64_t address, size_
 
 /* The bounds of the .eh_frame entry that covers an address. */
 bool image_function_bounds(struct image *image, uint64_t address, uint64_t *start, uint64_t *end);
+/* The code that runs if an exception comes out of the call that covers an address; 0 for none. */
+uint64_t image_landing_pad(struct image *image, uint64_t call);
+/* The same from a function's language-specific data area, which is loaded at `address`. */
+uint64_t call_sites_landing_pad(struct cursor bytes, uint64_t address, size_t word_size,
+                                uint64_t function, uint64_t call);

@@ -70,14 +70,18 @@ static bool called_through_wrapper(const struct futex_wait *wait)
            memcmp(code, wrapper->code, wrapper->size) == 0;
 }
 
+static bool is_called_by_libc(const struct futex_wait *wait, const struct libc_code *libc)
+{
+    bool is_caller = libc->known && !libc->library;
+    ARRAY_FOR_EACH(range, &libc->ranges)
+        is_caller |= wait->pc >= range->start && wait->pc < range->end;
+    return is_caller && !called_through_wrapper(wait);
+}
+
 static bool identify_in_libc(const struct futex_wait *wait, const struct libc_code *libc,
                              struct futex_object *object)
 {
-    bool is_static = libc->known && !libc->library, is_caller = is_static;
-    ARRAY_FOR_EACH(range, &libc->ranges)
-        is_caller |= wait->pc >= range->start && wait->pc < range->end;
-    if (!is_caller || called_through_wrapper(wait))
-        return false;
+    bool is_static = !libc->library;
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         if ((is_static || libraries[i] == libc->library) &&
             libraries[i]->identify(wait, is_static, object))
@@ -93,12 +97,24 @@ void futex_identify(const struct futex_wait *wait, struct libc_code *libc,
         .kind = WAIT_FUTEX, .address = wait->address, .shared = !wait->private};
     if (!libc->known)
         find_libc(wait->target, libc);
+    bool is_libc = is_called_by_libc(wait, libc);
+    if (is_libc && identify_in_libc(wait, libc, object))
+        return;
     /* The kernel itself defines the word of a priority-inheriting lock, whoever uses it. */
     uint32_t word;
-    if (!identify_in_libc(wait, libc, object) && futex_inherits_priority(wait->command) &&
+    if (futex_inherits_priority(wait->command) &&
         target_read_memory(wait->target, wait->address, &word, sizeof word) == sizeof word) {
         object->kind = WAIT_MUTEX;
         object->inherits_priority = true;
         object->owner = as_tid(word & FUTEX_TID_MASK);
+        return;
     }
+    /* The wrapper of musl is not told from the rest of it. */
+    if (!is_libc || libc->library != &glibc_locks) {
+        guess_static_guard(wait, &object->guesses);
+        guess_rust_lock(wait, &object->guesses);
+        guess_parking_lot(wait, &object->guesses);
+    }
+    if (is_libc)
+        guess_glibc_once(wait, &object->guesses);
 }

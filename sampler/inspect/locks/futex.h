@@ -3,7 +3,7 @@
  * WAIT_FUTEX. A library has one file here, and one row in the table in futex.c. */
 #pragma once
 
-#include "format/record_wait.h"
+#include "sampler/inspect/locks/ownerless.h"
 #include "sampler/target/target.h"
 
 /* A thread's futex call. */
@@ -23,6 +23,7 @@ struct futex_object {
     bool robust, inherits_priority, shared, read_locked;
     bool refused; /* the kernel would not queue the thread, and the address is lost */
     pid_t owner;  /* in the owner's pid namespace; 0 when none is recorded */
+    struct lock_guesses guesses;
 };
 
 struct lock_library {

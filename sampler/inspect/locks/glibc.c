@@ -41,6 +41,9 @@ enum {
     MUTEX_ELISION = 768
 };
 
+static const struct lock_family read_rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_COMPARE_EXCHANGE, .is_certain = true};
+static const struct lock_family once = {WAIT_ONCE, "call_once", 4, WRITE_STORE, .needs_landing_pad = true, .wait_frames = 2};
+
 struct glibc_mutex {
     uint32_t lock, count, owner, users, kind;
 };
@@ -173,10 +176,12 @@ static bool is_rwlock_at(const struct futex_wait *wait, struct futex_object *obj
         return false;
     bool reads = word == READERS || (word == PHASE_FUTEX && (wait->expected & WRITE_PHASE));
     object->access = reads ? ACCESS_READ : ACCESS_WRITE;
-    if (lock[READERS] & WRITE_PHASE)
-        object->owner = as_tid(writer);
-    else
-        object->read_locked = true;
+    object->read_locked = !(lock[READERS] & WRITE_PHASE);
+    object->owner = object->read_locked ? 0 : as_tid(writer);
+    uint32_t readers = lock[READERS] >> READER_SHIFT;
+    if (object->read_locked && readers)
+        add_guess(&object->guesses, (struct ownerless_lock){&read_rwlock, address, object->access, readers,
+                                                            1 << READER_SHIFT, reads << READER_SHIFT});
     return found(object, WAIT_RWLOCK, address);
 }
 
@@ -268,6 +273,14 @@ static bool identify(const struct futex_wait *wait, bool is_static, struct futex
 }
 
 const struct lock_library glibc_locks = {has_file, identify};
+
+void guess_glibc_once(const struct futex_wait *wait, struct lock_guesses *guesses)
+{
+    enum { IN_PROGRESS = 1, STATE = 3 }; /* above them, a count of forks */
+    if (wait->command == FUTEX_WAIT && wait->private && !wait->timed &&
+        (wait->expected & STATE) == IN_PROGRESS)
+        add_guess(guesses, (struct ownerless_lock){&once, .address = wait->address});
+}
 
 bool glibc_read_refused_mutex(const struct target *target, uint64_t address,
                               struct futex_object *object)

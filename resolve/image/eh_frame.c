@@ -1,4 +1,5 @@
-/* Where functions start and end according to .eh_frame, which stripping leaves in place. */
+/* Where functions start and end, and where their calls land when an exception passes through,
+ * according to .eh_frame and the tables that it points to. Stripping leaves both in place. */
 #include "resolve/image/internal.h"
 
 #include <dwarf.h>
@@ -40,23 +41,28 @@ static uint64_t read_pointer(const struct frame_section *section, struct cursor 
 {
     uint64_t place = section->address + (uint64_t)(cursor->next - section->bytes.next);
     uint64_t value = read_number(cursor, encoding, section->word_size);
-    if ((encoding & 0x70) == DW_EH_PE_pcrel)
+    if (value && (encoding & 0x70) == DW_EH_PE_pcrel)
         value += place;
     return section->word_size == 4 ? (uint32_t)value : value;
 }
 
-static uint8_t address_encoding(const Dwarf_CIE *cie, size_t word_size)
+struct encodings {
+    uint8_t address, call_sites;
+};
+
+static struct encodings read_encodings(const Dwarf_CIE *cie, size_t word_size)
 {
+    struct encodings encodings = {DW_EH_PE_absptr, DW_EH_PE_omit};
     struct cursor data = {.next = cie->augmentation_data, .left = cie->augmentation_data_size};
     for (const char *letter = cie->augmentation; *letter; letter++) {
         if (*letter == 'R')
-            return cursor_byte(&data);
+            encodings.address = cursor_byte(&data);
         if (*letter == 'L')
-            cursor_byte(&data);
+            encodings.call_sites = cursor_byte(&data);
         if (*letter == 'P')
             read_number(&data, cursor_byte(&data), word_size);
     }
-    return DW_EH_PE_absptr;
+    return encodings;
 }
 
 static struct frame_section bytes_from(const struct image *image, uint64_t address)
@@ -94,16 +100,20 @@ static struct frame_tables find_tables(const struct image *image)
     return tables;
 }
 
+struct function_entry {
+    uint64_t start, end;
+    uint64_t call_sites; /* the address of its language-specific data area; 0 for none */
+};
+
 /* Reads the entry at *offset and moves past it. False at the end. The range is empty for an entry
  * that describes no function. */
-static bool read_entry(const struct frame_tables *tables, Dwarf_Off *offset, uint64_t *start,
-                       uint64_t *end)
+static bool read_entry(const struct frame_tables *tables, Dwarf_Off *offset, struct function_entry *function)
 {
     const struct frame_section *frames = &tables->frames;
     Elf_Data data = {.d_buf = (void *)frames->bytes.next, .d_size = frames->bytes.left};
     Dwarf_CFI_Entry entry, cie;
     Dwarf_Off unused;
-    *start = *end = 0;
+    *function = (struct function_entry){0};
     if (*offset >= data.d_size ||
         dwarf_next_cfi(tables->ident, &data, true, *offset, offset, &entry) != 0)
         return false;
@@ -111,11 +121,16 @@ static bool read_entry(const struct frame_tables *tables, Dwarf_Off *offset, uin
         dwarf_next_cfi(tables->ident, &data, true, entry.fde.CIE_pointer, &unused, &cie) != 0 ||
         !dwarf_cfi_cie_p(&cie))
         return true;
-    uint8_t encoding = address_encoding(&cie.cie, frames->word_size);
+    struct encodings encodings = read_encodings(&cie.cie, frames->word_size);
     struct cursor fields = {.next = entry.fde.start,
                             .left = (size_t)(entry.fde.end - entry.fde.start)};
-    *start = read_pointer(frames, &fields, encoding);
-    *end = *start ? *start + read_number(&fields, encoding, frames->word_size) : 0;
+    function->start = read_pointer(frames, &fields, encodings.address);
+    if (!function->start)
+        return true;
+    function->end = function->start + read_number(&fields, encodings.address, frames->word_size);
+    struct cursor augmentation = cursor_take(&fields, cursor_uleb(&fields));
+    if (encodings.call_sites != DW_EH_PE_omit && augmentation.left)
+        function->call_sites = read_pointer(frames, &augmentation, encodings.call_sites);
     return true;
 }
 
@@ -125,8 +140,7 @@ static uint64_t table_field(const struct frame_tables *tables, size_t index)
     return tables->table_base + (uint64_t)(int32_t)cursor_unsigned(&field, 4);
 }
 
-static void search_table(const struct frame_tables *tables, uint64_t address,
-                         struct indexed_range *function)
+static Dwarf_Off search_table(const struct frame_tables *tables, uint64_t address)
 {
     size_t low = 0, high = tables->table.left / 8;
     while (high - low > 1) {
@@ -136,39 +150,73 @@ static void search_table(const struct frame_tables *tables, uint64_t address,
         else
             high = middle;
     }
-    Dwarf_Off offset = table_field(tables, 2 * low + 1) - tables->frames.address;
-    read_entry(tables, &offset, &function->start, &function->end);
+    return table_field(tables, 2 * low + 1) - tables->frames.address;
 }
 
-static void search_entries(struct image *image, const struct frame_tables *tables, uint64_t address,
-                           struct indexed_range *function)
+static Dwarf_Off search_entries(struct image *image, const struct frame_tables *tables,
+                                uint64_t address)
 {
     if (!image->functions_read) {
-        uint64_t start, end;
-        for (Dwarf_Off offset = 0; read_entry(tables, &offset, &start, &end);)
-            range_index_add(&image->functions, start, end, 0);
+        struct function_entry function;
+        for (Dwarf_Off offset = 0, next = 0; read_entry(tables, &next, &function); offset = next)
+            range_index_add(&image->functions, function.start, function.end, (uint32_t)offset);
         range_index_sort(&image->functions);
         image->functions_read = true;
     }
     const struct indexed_range *found = range_index_find(&image->functions, address);
-    if (found)
-        *function = *found;
+    return found ? found->value : (Dwarf_Off)-1;
+}
+
+static bool find_function(struct image *image, uint64_t address, struct function_entry *function)
+{
+    if (image->info.elf_type == ET_REL || image->info.debug_only)
+        return false;
+    struct frame_tables tables = find_tables(image);
+    Dwarf_Off offset = tables.table.left ? search_table(&tables, address)
+                                         : search_entries(image, &tables, address);
+    read_entry(&tables, &offset, function);
+    return address >= function->start && address < function->end;
 }
 
 bool image_function_bounds(struct image *image, uint64_t address, uint64_t *start, uint64_t *end)
 {
-    if (image->info.elf_type == ET_REL || image->info.debug_only)
-        return false;
-    struct frame_tables tables =
-        image->functions_read ? (struct frame_tables){0} : find_tables(image);
-    struct indexed_range function = {0};
-    if (tables.table.left)
-        search_table(&tables, address, &function);
-    else
-        search_entries(image, &tables, address, &function);
-    if (address < function.start || address >= function.end)
+    struct function_entry function;
+    if (!find_function(image, address, &function))
         return false;
     *start = function.start;
     *end = function.end;
     return true;
+}
+
+uint64_t call_sites_landing_pad(struct cursor bytes, uint64_t address, size_t word_size,
+                                uint64_t function, uint64_t call)
+{
+    const struct frame_section area = {bytes, address, word_size};
+    uint8_t base_encoding = cursor_byte(&bytes);
+    if (bytes.failed)
+        return 0;
+    uint64_t base =
+        base_encoding == DW_EH_PE_omit ? function : read_pointer(&area, &bytes, base_encoding);
+    if (cursor_byte(&bytes) != DW_EH_PE_omit)
+        cursor_uleb(&bytes); /* where the types of the catch clauses are */
+    uint8_t encoding = cursor_byte(&bytes);
+    struct cursor sites = cursor_take(&bytes, cursor_uleb(&bytes));
+    while (sites.left) {
+        uint64_t start = read_number(&sites, encoding, word_size);
+        uint64_t size = read_number(&sites, encoding, word_size);
+        uint64_t pad = read_number(&sites, encoding, word_size);
+        cursor_uleb(&sites); /* its action */
+        if (!sites.failed && call - function - start < size)
+            return pad ? base + pad : 0;
+    }
+    return 0;
+}
+
+uint64_t image_landing_pad(struct image *image, uint64_t call)
+{
+    struct function_entry function;
+    if (!find_function(image, call, &function) || !function.call_sites)
+        return 0;
+    return call_sites_landing_pad(image_cursor_at(image, function.call_sites), function.call_sites,
+                                  image->info.word_size, function.start, call);
 }

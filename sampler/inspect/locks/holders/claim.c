@@ -1,0 +1,85 @@
+#include "sampler/inspect/locks/holders/claim.h"
+
+#include "sampler/inspect/locks/holders/explore.h"
+
+enum { STEPS_PER_WAIT_FRAME = 1000, STEPS_OF_CLEANUP = 10000, STEPS_OF_CONTINUATION = 50000 };
+enum { PAD_LIMIT = 64, FRAME_LIMIT = 64 };
+
+static uint64_t pc_of(const struct program *program, const struct view_frame *frame)
+{
+    return frame->registers.value[machine_info(program_machine(program))->pc];
+}
+
+bool waiter_confirms(struct program *program, const struct thread_view *waiter, const struct ownerless_lock *guess)
+{
+    unsigned frames = guess->family->wait_frames;
+    const struct exploration_goal goal = {guess, true, guess->wanted_share, true, frames,
+                                          frames * STEPS_PER_WAIT_FRAME};
+    return waiter->frames.count && explore_continuation(program, waiter, &goal).attempts;
+}
+
+/* Some path releases it, none takes it first, and none gets further without releasing it. */
+static bool must_release(const struct exploration *found)
+{
+    return found->released_at != NO_LEVEL && found->acquired_at == NO_LEVEL && found->reached <= found->released_at;
+}
+
+static struct exploration run_on(struct program *program, const struct thread_view *thread,
+                                 const struct ownerless_lock *lock, struct own_wait wait, unsigned frame_limit)
+{
+    const struct exploration_goal goal = {lock, wait.is_for_lock, wait.share, false, frame_limit,
+                                          STEPS_OF_CONTINUATION};
+    return explore_continuation(program, thread, &goal);
+}
+
+/* A function that is taking a lock may have been handed it already, or may yet give up. */
+static bool is_in_lock_function(struct program *program, const struct thread_view *thread)
+{
+    uint64_t pc = pc_of(program, thread->frames.items), start, end;
+    return program_function(program, pc, &start, &end) &&
+           program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}) == CALLEE_ACQUIRES;
+}
+
+bool holds_by_continuation(struct program *program, const struct thread_view *thread,
+                           const struct ownerless_lock *lock, struct own_wait wait)
+{
+    if (!thread->frames.count || lock->family->needs_landing_pad ||
+        (!wait.is_on_futex && is_in_lock_function(program, thread)))
+        return false;
+    struct exploration found = run_on(program, thread, lock, wait, FRAME_LIMIT);
+    return must_release(&found) && (!lock->family->has_conditions || found.lost_at == NO_LEVEL);
+}
+
+/* A guard outlives the release of its mutex by a condition wait, which takes the mutex again on its
+ * way back to the guard's frame. It may be waiting for just that. */
+static bool may_be_in_condition_wait(struct program *program, const struct thread_view *thread,
+                                     const struct ownerless_lock *lock, struct own_wait wait, unsigned guard_level)
+{
+    if (!lock->family->has_conditions)
+        return false;
+    if (wait.is_for_lock)
+        return !holds_by_continuation(program, thread, lock, wait);
+    struct exploration found = run_on(program, thread, lock, wait, guard_level);
+    return found.acquired_at != NO_LEVEL || found.lost_at != NO_LEVEL ||
+           (found.is_cut_short && found.reached < guard_level && !thread->is_in_syscall);
+}
+
+bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
+                      const struct ownerless_lock *lock, struct own_wait wait)
+{
+    const struct exploration_goal goal = {lock, .step_limit = STEPS_OF_CLEANUP};
+    for (unsigned level = 1, pads = 0; level < thread->frames.count && pads < PAD_LIMIT; level++) {
+        const struct view_frame *frame = &thread->frames.items[level];
+        uint64_t pad = frame->is_return ? program_landing_pad(program, pc_of(program, frame) - 1) : 0;
+        if (!pad)
+            continue;
+        pads++;
+        struct exploration found = explore_landing_pad(program, thread, &goal, level, pad);
+        /* This frame has let go of the lock for a while, and would put that right. */
+        if (found.acquired_at != NO_LEVEL)
+            return false;
+        if (must_release(&found))
+            return !may_be_in_condition_wait(program, thread, lock, wait, level);
+    }
+    return false;
+}

@@ -1,0 +1,118 @@
+/* Runs machine instructions on values that may be unknown. All that differs between processors is
+ * behind this: another one is one more struct emulator. */
+#pragma once
+
+#include "format/machine.h"
+#include "sampler/target/host_view.h"
+
+#include <capstone/capstone.h>
+
+/* A zeroed one is unknown. With a symbol, it is whatever that stands for, plus the number. */
+struct datum {
+    uint64_t number; /* with no symbol, 0 in the bits that are not known */
+    uint64_t known;  /* a mask of bits; 0 with a symbol */
+    uint64_t symbol;
+};
+
+static inline struct datum datum_of(uint64_t number)
+{
+    return (struct datum){number, UINT64_MAX, 0};
+}
+
+static inline bool datum_is_known(struct datum datum)
+{
+    return datum.known == UINT64_MAX;
+}
+
+static inline bool datum_is(struct datum datum, uint64_t number)
+{
+    return datum_is_known(datum) && datum.number == number;
+}
+
+static inline uint64_t mask_of_size(unsigned size)
+{
+    return size >= 8 ? UINT64_MAX : (UINT64_C(1) << 8 * size) - 1;
+}
+
+/* Its low bytes, with zeros above them. */
+static inline struct datum datum_cut(struct datum datum, unsigned size)
+{
+    uint64_t mask = mask_of_size(size);
+    return size >= 8 ? datum : (struct datum){datum.number & datum.known & mask, datum.known | ~mask, 0};
+}
+
+static inline struct datum datum_plus(struct datum datum, uint64_t amount)
+{
+    datum.number += amount;
+    return datum_is_known(datum) || datum.symbol ? datum : (struct datum){0};
+}
+
+enum { GENERAL_REGISTERS = 16, VECTOR_REGISTERS = 16 };
+
+/* A zeroed one knows nothing. */
+struct cpu {
+    uint64_t pc;
+    struct datum general[GENERAL_REGISTERS];   /* by DWARF number */
+    struct datum vectors[VECTOR_REGISTERS][2]; /* the low 16 bytes: compilers copy through them */
+    uint32_t flags, known_flags;
+};
+
+enum write_kind { WRITE_STORE, WRITE_EXCHANGE, WRITE_ADD, WRITE_COMPARE_EXCHANGE, WRITE_OTHER };
+
+struct memory_write {
+    enum write_kind kind;
+    struct datum address;
+    unsigned size;
+    struct datum operand;  /* what is stored or added */
+    struct datum expected; /* by a compare-and-exchange */
+};
+
+/* Sizes are from 1 to 8 bytes, and values are cut to them. */
+struct memory_bus {
+    struct datum (*load)(void *context, struct datum address, unsigned size, bool is_compared);
+    void (*store)(void *context, const struct memory_write *write);
+    /* An atomic write, which returns the old value. With NULL, it is a load and a store. */
+    struct datum (*update)(void *context, const struct memory_write *write);
+    void *context;
+};
+
+enum step_kind {
+    STEP_NOTHING,
+    STEP_NEXT,
+    STEP_BRANCH, /* a conditional one */
+    STEP_JUMP,
+    STEP_CALL,   /* the return address has been saved */
+    STEP_RETURN, /* and here it has been taken back */
+    STEP_SYSCALL,
+    STEP_TRAP,
+};
+
+/* What an instruction did. The pc is then that of the one after it, whatever its kind. */
+struct step {
+    enum step_kind kind;
+    enum answer is_taken;
+    struct datum target;
+    uint64_t slot; /* the fixed address that the target was read from, or 0 */
+};
+
+struct emulator {
+    cs_arch architecture;
+    cs_mode mode;
+    unsigned first_arguments[3], result, exception, selector; /* registers; the last two, at a pad */
+    uint64_t syscall_clobbers;                                /* a bit for each register */
+
+    /* From what capstone decoded with details, to what `execute` takes. It is from malloc. */
+    struct operation *(*prepare)(csh handle, const cs_insn *instruction);
+    struct step (*execute)(const struct operation *operation, struct cpu *cpu,
+                           const struct memory_bus *bus);
+    /* At a function's first instruction: returns from it, and forgets what it may have changed. */
+    void (*skip_function)(struct cpu *cpu);
+};
+
+extern const struct emulator x86_64_emulator;
+
+/* NULL for a machine that has none. */
+static inline const struct emulator *emulator_of(enum machine machine)
+{
+    return machine == MACHINE_X86_64 ? &x86_64_emulator : NULL;
+}

@@ -1,0 +1,45 @@
+/* A process's code and memory, as emulation needs them. Both are read once, so one serves for only
+ * a moment. */
+#pragma once
+
+#include "sampler/inspect/locks/holders/emulator.h"
+#include "sampler/target/space/space.h"
+
+/* What a call amounts to, for a function that is not run. Each acts on its first argument. */
+enum callee {
+    CALLEE_RUN, /* it is run */
+    CALLEE_HARMLESS,
+    CALLEE_NEVER_RETURNS,
+    CALLEE_COPIES,
+    CALLEE_ACQUIRES,
+    CALLEE_RELEASES,
+};
+
+struct program;
+
+/* NULL for a machine with no emulator. Both must outlive it. */
+struct program *program_create(const struct target *target, struct space *space);
+/* Accepts NULL. */
+void program_destroy(struct program *program);
+DEFINE_DESTROY(program)
+
+enum machine program_machine(const struct program *program);
+
+/* Runs the instruction at the pc. What is in no ELF file, or cannot be decoded, is a trap. */
+struct step program_step(struct program *program, struct cpu *cpu, const struct memory_bus *bus);
+/* For a call or a jump made at `from`. It may correct the step's target. */
+enum callee program_callee(struct program *program, uint64_t from, struct step *step);
+
+/* Each takes an address inside an instruction. The second gives 0 for none. */
+bool program_function(struct program *program, uint64_t address, uint64_t *start, uint64_t *end);
+uint64_t program_landing_pad(struct program *program, uint64_t call);
+
+/* Where recover.c keeps what it knows of a call: NULL at first, and then from malloc. */
+struct summary **program_summary(struct program *program, uint64_t return_address);
+
+/* Unknown for a page that is not in memory, since reading it could make the target wait. */
+struct datum program_load(struct program *program, uint64_t address, unsigned size);
+/* Whether it lies in a part of a file met so far that the program never writes. */
+bool program_is_constant(const struct program *program, uint64_t address);
+/* Memory is read again from here on. */
+void program_forget_memory(struct program *program);

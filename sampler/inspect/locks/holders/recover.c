@@ -1,0 +1,226 @@
+#include "base/intern.h"
+#include "sampler/arch/arch.h"
+#include "sampler/inspect/locks/holders/thread_view.h"
+
+enum { FRAME_LIMIT = 8, STEP_LIMIT = 20000, PLACE_LIMIT = 6000 };
+
+/* Each value that is not known gets a symbol for where it arises. */
+enum origin { AT_ENTRY, AT_INSTRUCTION, AT_JOIN, ORIGIN_COUNT };
+
+static struct datum symbol_for(enum origin origin, uint64_t pc, unsigned number)
+{
+    return (struct datum){.symbol = 1 + (pc * ORIGIN_COUNT + origin) * GENERAL_REGISTERS + number};
+}
+
+/* The registers before one instruction, on every way to it. */
+struct place {
+    uint64_t pc;
+    uint64_t predecessor;
+    bool is_join, is_queued;
+    struct datum general[GENERAL_REGISTERS];
+};
+
+struct flow {
+    struct program *program;
+    const struct emulator *emulator;
+    uint64_t start, end; /* of the function */
+    struct interner ids;
+    ARRAY(struct place) places;
+    ARRAY(uint32_t) queue;
+};
+
+/* What holds for one frame. */
+struct summary {
+    bool is_valid;
+    uint64_t start, callee;                  /* the second is 0 when unknown */
+    struct datum general[GENERAL_REGISTERS]; /* as its call was made */
+};
+
+/* All other memory may have changed since. */
+static struct datum load_constant(void *program, struct datum address, unsigned size, bool is_compared)
+{
+    (void)is_compared;
+    return datum_is_known(address) && program_is_constant(program, address.number)
+               ? program_load(program, address.number, size)
+               : (struct datum){0};
+}
+
+static void ignore_store(void *context, const struct memory_write *write)
+{
+    (void)context;
+    (void)write;
+}
+
+static void arrive(struct flow *flow, uint64_t from, uint64_t pc, const struct datum *general)
+{
+    bool changed;
+    uint32_t id = intern(&flow->ids, &pc, sizeof pc, &changed);
+    if (changed)
+        ARRAY_PUSH(&flow->places, (struct place){pc, .predecessor = from});
+    struct place *place = &flow->places.items[id];
+    place->is_join |= place->predecessor != from;
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+        struct datum *kept = &place->general[number], value = general[number];
+        if (place->is_join && memcmp(kept, &value, sizeof value) != 0)
+            value = symbol_for(AT_JOIN, pc, number);
+        changed |= memcmp(kept, &value, sizeof value) != 0;
+        *kept = value;
+    }
+    if (changed && !place->is_queued)
+        ARRAY_PUSH(&flow->queue, id);
+    place->is_queued |= changed;
+}
+
+/* Through the stub of a PLT, whose jump may follow an instruction that marks a branch's target. */
+static uint64_t final_target(struct program *program, struct datum target, const struct memory_bus *bus)
+{
+    if (!datum_is_known(target))
+        return 0;
+    struct cpu cpu = {.pc = target.number};
+    struct step step = program_step(program, &cpu, bus);
+    if (step.kind == STEP_NOTHING)
+        step = program_step(program, &cpu, bus);
+    bool is_stub = step.kind == STEP_JUMP && step.slot && datum_is_known(step.target);
+    return is_stub ? step.target.number : target.number;
+}
+
+/* False if the function has a way on that cannot be followed, such as a switch. */
+static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struct summary *summary)
+{
+    const struct memory_bus bus = {load_constant, ignore_store, NULL, flow->program};
+    struct place *place = &flow->places.items[id];
+    uint64_t pc = place->pc;
+    struct cpu cpu = {.pc = pc};
+    place->is_queued = false;
+    memcpy(cpu.general, place->general, sizeof cpu.general);
+    struct step step = program_step(flow->program, &cpu, &bus);
+    if (cpu.pc == return_address && (step.kind == STEP_CALL || step.kind == STEP_SYSCALL)) {
+        summary->is_valid = true;
+        summary->callee = step.kind == STEP_CALL ? final_target(flow->program, step.target, &bus) : 0;
+        memcpy(summary->general, place->general, sizeof summary->general);
+    }
+    if (step.kind == STEP_CALL)
+        flow->emulator->skip_function(&cpu);
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+        if (!datum_is_known(cpu.general[number]) && !cpu.general[number].symbol)
+            cpu.general[number] = symbol_for(AT_INSTRUCTION, pc, number);
+    }
+    bool is_inside = pc >= flow->start && pc < flow->end;
+    bool jumps = step.kind == STEP_JUMP || step.kind == STEP_BRANCH;
+    if (jumps && !step.slot && !datum_is_known(step.target))
+        return !is_inside;
+    /* A jump out of the function may be to its cold part, which comes back. */
+    if (jumps && !step.slot)
+        arrive(flow, pc, step.target.number, cpu.general);
+    if (step.kind == STEP_TRAP)
+        return cpu.pc != pc || !is_inside;
+    if (step.kind != STEP_JUMP && step.kind != STEP_RETURN && cpu.pc != flow->end)
+        arrive(flow, pc, cpu.pc, cpu.general);
+    return true;
+}
+
+static struct summary summarize(struct program *program, uint64_t return_address)
+{
+    struct flow flow = {program, .emulator = emulator_of(program_machine(program))};
+    if (!program_function(program, return_address - 1, &flow.start, &flow.end))
+        return (struct summary){0};
+    struct summary summary = {.start = flow.start};
+    struct datum first[GENERAL_REGISTERS];
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
+        first[number] = symbol_for(AT_ENTRY, 0, number);
+    arrive(&flow, 0, flow.start, first);
+    bool is_whole = true;
+    for (size_t done = 0; is_whole && done < flow.queue.count; done++)
+        is_whole = done < STEP_LIMIT && flow.places.count < PLACE_LIMIT &&
+                   visit(&flow, flow.queue.items[done], return_address, &summary);
+    summary.is_valid &= is_whole;
+    interner_deinit(&flow.ids);
+    ARRAY_DEINIT(&flow.places);
+    ARRAY_DEINIT(&flow.queue);
+    return summary;
+}
+
+/* Many threads are in the same calls. */
+static struct summary summary_at(struct program *program, uint64_t return_address)
+{
+    struct summary **kept = program_summary(program, return_address);
+    if (!*kept) {
+        struct summary summary = summarize(program, return_address);
+        *kept = mem_copy(&summary, sizeof summary);
+    }
+    return **kept;
+}
+
+/* The symbols of one frame whose values are known. */
+struct solution {
+    struct summary summary;
+    unsigned count;
+    struct {
+        uint64_t symbol, number;
+    } bound[4 * GENERAL_REGISTERS];
+};
+
+static struct datum solve(const struct solution *solution, struct datum value)
+{
+    for (unsigned i = 0; value.symbol && i < solution->count; i++) {
+        if (solution->bound[i].symbol == value.symbol)
+            return datum_of(solution->bound[i].number + value.number);
+    }
+    return value;
+}
+
+static void equate(struct solution *solution, struct datum value, struct datum actual)
+{
+    if (datum_is_known(actual) && solve(solution, value).symbol && solution->count < COUNT_OF(solution->bound)) {
+        solution->bound[solution->count].symbol = value.symbol;
+        solution->bound[solution->count++].number = actual.number - value.number;
+    }
+}
+
+/* A function starts with the registers that its caller had, unless a tail call came between. */
+static void link_frames(struct solution *callee, struct solution *caller, const struct machine_info *machine)
+{
+    if (!callee->summary.is_valid || !caller->summary.is_valid ||
+        caller->summary.callee != callee->summary.start)
+        return;
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+        struct datum inner = symbol_for(AT_ENTRY, 0, number), outer = caller->summary.general[number];
+        if (number == machine->sp)
+            continue;
+        equate(callee, inner, solve(caller, outer));
+        equate(caller, outer, solve(callee, inner));
+    }
+}
+
+void thread_view_recover_registers(struct thread_view *view, struct program *program)
+{
+    const struct machine_info *machine = machine_info(program_machine(program));
+    const uint64_t saved = arch_of(program_machine(program))->callee_saved;
+    const uint64_t clobbered = emulator_of(program_machine(program))->syscall_clobbers;
+    struct view_frame *frames = view->frames.items;
+    if (!view->is_in_syscall || !view->frames.count || (frames[0].registers.known & saved) == saved)
+        return;
+    CLEANUP_FREE struct solution *solutions = mem_zalloc(FRAME_LIMIT, sizeof *solutions);
+    size_t count = 0;
+    for (; count < view->frames.count && count < FRAME_LIMIT && (!count || frames[count].is_return); count++) {
+        const struct registers *registers = &frames[count].registers;
+        struct solution *solution = &solutions[count];
+        solution->summary = summary_at(program, registers->value[machine->pc]);
+        uint64_t unchanged = count ? saved | UINT64_C(1) << machine->sp : ~clobbered;
+        for (unsigned number = 0; solution->summary.is_valid && number < GENERAL_REGISTERS; number++) {
+            if ((registers->known & unchanged) >> number & 1)
+                equate(solution, solution->summary.general[number], datum_of(registers->value[number]));
+        }
+    }
+    for (size_t i = 0; i + 1 < count; i++)
+        link_frames(&solutions[i], &solutions[i + 1], machine);
+    for (size_t i = count - 1; i > 0; i--)
+        link_frames(&solutions[i - 1], &solutions[i], machine);
+    for (size_t i = 0; i < count; i++) {
+        for (unsigned number = 0; solutions[i].summary.is_valid && number < GENERAL_REGISTERS; number++) {
+            struct datum value = solve(&solutions[i], solutions[i].summary.general[number]);
+            if ((saved & ~frames[i].registers.known) >> number & 1 && datum_is_known(value))
+                registers_set(&frames[i].registers, number, value.number);
+        }
+    }
+}
