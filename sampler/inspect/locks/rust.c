@@ -4,9 +4,9 @@
 #include <linux/futex.h>
 
 static const struct lock_family mutex = {WAIT_MUTEX, NULL, 4, WRITE_EXCHANGE, .has_conditions = true, .wait_frames = 4};
-static const struct lock_family rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_ADD, .wait_frames = 4};
+static const struct lock_family rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_ADD, .futex_span = 8, .wait_frames = 4};
 static const struct lock_family once = {WAIT_ONCE, "call_once", 4, WRITE_EXCHANGE, .wait_frames = 4};
-static const struct lock_family queued_once = {WAIT_ONCE, "call_once", 8, WRITE_EXCHANGE, .is_certain = true};
+static const struct lock_family queued_once = {WAIT_ONCE, "call_once", 8, WRITE_EXCHANGE, .wait_frames = 0};
 
 #define HOLDERS ((UINT32_C(1) << 30) - 1) /* the count of readers, or all ones for a writer */
 #define READERS_WAIT (UINT32_C(1) << 30)
@@ -26,41 +26,44 @@ static void guess_rwlock(uint64_t address, uint32_t state, enum wait_access acce
                                                    access == ACCESS_WRITE ? HOLDERS : 1});
 }
 
-enum { NEAR_SP = 256, RUNNING = 1, STATE = 3 };
+/* Before 1.66, a Once points to a list of its waiters, and each parks with its node on its stack:
+ * {its thread, the next node, whether it was woken}. The Once's address is nearby. */
+enum { NEAR_SP = 32, NODE_WORDS = 3, WORD = 8, RUNNING = 2 };
 
-static bool queue_leads_to(const struct target *target, uint64_t node, uint64_t own_node)
+static bool is_own_node(const struct futex_wait *wait, const uint64_t *words, uint64_t index)
 {
-    enum { NEXT = 8, QUEUE_LIMIT = 1024 };
-    for (unsigned i = 0; node && node % sizeof node == 0 && i < QUEUE_LIMIT; i++) {
-        if (node == own_node)
+    enum { THREAD_SIZE = 64 };
+    return index + NODE_WORDS <= NEAR_SP && wait->address - words[index] < THREAD_SIZE &&
+           words[index + 1] % WORD == 0 && !(uint8_t)words[index + 2];
+}
+
+static bool is_queued_on(const struct futex_wait *wait, const uint64_t *words, uint64_t address)
+{
+    enum { QUEUE_LIMIT = 1024 };
+    if (address < SMALLEST_PAGE || address % WORD || !target_is_resident(wait->target, address, WORD))
+        return false;
+    uint64_t node = read_pointer(wait->target, address) - RUNNING;
+    for (unsigned i = 0; node && node % WORD == 0 && i < QUEUE_LIMIT; i++) {
+        if (is_own_node(wait, words, (node - wait->sp) / WORD))
             return true;
-        node = read_pointer(target, node + NEXT);
+        node = read_pointer(wait->target, node + WORD);
     }
     return false;
 }
 
-/* Before 1.66, a Once points to a list of its waiters, and each parks with its node on its stack:
- * {its thread, the next node, whether it was woken}. The Once's address is nearby. */
 static void guess_queued_once(const struct futex_wait *wait, struct lock_guesses *guesses)
 {
-    enum { THREAD_SIZE = 64 };
-    uint64_t words[NEAR_SP / sizeof(uint64_t)];
-    if (machine_info(wait->target->machine)->word_size != sizeof *words ||
+    uint64_t words[NEAR_SP];
+    if (machine_info(wait->target->machine)->word_size != WORD ||
         !read_lock_object(wait->target, wait->sp, words, sizeof words))
         return;
-    for (size_t node = 0; node + 2 < COUNT_OF(words); node++) {
-        if (wait->address - words[node] >= THREAD_SIZE || words[node + 1] % sizeof *words ||
-            (uint8_t)words[node + 2])
-            continue;
-        for (size_t i = 0; i < COUNT_OF(words); i++) {
-            bool may_be_once = words[i] >= SMALLEST_PAGE && words[i] % sizeof *words == 0 &&
-                               target_is_resident(wait->target, words[i], sizeof *words);
-            uint64_t state = may_be_once ? read_pointer(wait->target, words[i]) : 0;
-            if ((state & STATE) == RUNNING &&
-                queue_leads_to(wait->target, state - RUNNING, wait->sp + node * sizeof *words)) {
-                add_guess(guesses, (struct ownerless_lock){&queued_once, .address = words[i]});
-                return;
-            }
+    bool has_node = false;
+    for (size_t i = 0; i < NEAR_SP; i++)
+        has_node |= is_own_node(wait, words, i);
+    for (size_t i = 0; has_node && i < NEAR_SP; i++) {
+        if (is_queued_on(wait, words, words[i])) {
+            add_guess(guesses, (struct ownerless_lock){&queued_once, .address = words[i], .is_certain = true});
+            return;
         }
     }
 }

@@ -65,7 +65,7 @@ static bool find_knot(struct wait_graph *graph)
     for (struct graph_process *process = graph->processes; process; process = process->hh.next)
         process->free_threads = 0;
     for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
-        thread->in_knot = thread->blocked && thread->examined && !thread->call.timed &&
+        thread->in_knot = thread->blocked && thread->examined && !thread->finding.wait.timed &&
                           thread->finding.only_holders;
         thread->process->free_threads += !thread->in_knot && thread->state != 'Z';
     }

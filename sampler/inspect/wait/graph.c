@@ -7,6 +7,7 @@ enum { ON_OWN_STACK = 256 };
 static void graph_process_destroy(struct graph_process *process)
 {
     process_cache_deinit(&process->cache);
+    process_inference_deinit(&process->inference);
     free(process);
 }
 
@@ -14,6 +15,7 @@ void wait_graph_deinit(struct wait_graph *graph)
 {
     HASH_DESTROY_ALL(graph->processes, graph_process_destroy);
     host_cache_deinit(&graph->host_cache);
+    graph_inference_deinit(&graph->inference);
 }
 
 struct graph_thread *wait_graph_find_thread(const struct wait_graph *graph, pid_t tid)
@@ -49,6 +51,7 @@ void wait_graph_remove_thread(struct wait_graph *graph, struct graph_thread *thr
     graph->changed = true;
     HASH_DEL(graph->threads, thread);
     finding_deinit(&thread->finding);
+    thread_inference_deinit(&thread->inference);
 }
 
 void wait_graph_remove_process(struct wait_graph *graph, struct graph_process *process)
@@ -57,9 +60,15 @@ void wait_graph_remove_process(struct wait_graph *graph, struct graph_process *p
     graph_process_destroy(process);
 }
 
+/* The waiters of some locks sleep on futexes of their own. */
+static uint64_t awaited_address(const struct graph_thread *thread)
+{
+    return thread->inference.lock && !thread->may_want_lock ? thread->inference.lock : thread->call.subject;
+}
+
 static struct futex_exit *exit_slot(struct wait_graph *graph, const struct graph_thread *thread)
 {
-    uint64_t key[] = {(uint64_t)thread->process->pid, thread->call.subject};
+    uint64_t key[] = {(uint64_t)thread->process->pid, awaited_address(thread)};
     return &graph->exits[hash_bytes(key, sizeof key) % FUTEX_EXIT_SLOTS];
 }
 
@@ -68,9 +77,9 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
 {
     /* A new segment brings the same sample again. */
     bool has_run = !snapshot->blocked || !run_mark_unchanged(&thread->mark, &snapshot->mark);
-    if (has_run && thread->blocked && !thread->call.timed && thread->may_want_lock)
+    if (has_run && thread->blocked && !thread->call.timed && (thread->may_want_lock || thread->inference.lock))
         *exit_slot(graph, thread) =
-            (struct futex_exit){thread->process->pid, thread->call.subject, snapshot->time};
+            (struct futex_exit){thread->process->pid, awaited_address(thread), snapshot->time};
     if (has_run)
         thread->still_since = snapshot->time;
     graph->changed |= thread->deadlocked;
@@ -79,6 +88,7 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     thread->state = snapshot->state;
     thread->mark = snapshot->mark;
     thread->blocked = snapshot->state == 'S' || snapshot->state == 'D' || snapshot->state == 'I';
+    inference_take_sample(thread, snapshot, has_run);
     if (snapshot->state == 'R') {
         if (++thread->running_samples > RUNNING_SAMPLES_OF_A_RETRY)
             thread->trying_since = 0;
@@ -110,7 +120,7 @@ bool graph_thread_wants_lock(const struct graph_thread *thread)
 {
     if (thread->examined && thread->finding.wait.kind != WAIT_FUTEX)
         return wait_kind_is_lock(thread->finding.wait.kind);
-    return thread->may_want_lock;
+    return thread->may_want_lock || thread->inference.is_pending;
 }
 
 static int64_t later(int64_t left, int64_t right)
@@ -125,8 +135,9 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
     const struct finding *finding = &thread->finding;
     if (!graph_thread_wants_lock(thread))
         return thread->still_since;
-    pid_t holder_id =
-        finding->holders.count ? finding->holders.items[0] : finding->wait.gone_holder;
+    /* Readers that come and go keep a writer out all the same. */
+    pid_t holder_id = finding->holders.count && !finding->wait.needs_all_holders
+                          ? finding->holders.items[0] : finding->wait.gone_holder;
     if (holder_id && thread->last_holder && holder_id != thread->last_holder)
         thread->holder_since = now;
     if (holder_id)
@@ -141,9 +152,12 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
         return later(finding->wait.retries ? thread->trying_since : thread->still_since,
                      thread->holder_since);
 
-    int64_t since = later(thread->trying_since, thread->holder_since);
+    /* Where the call does not show a lock, its earlier ends were not noted. */
+    bool is_tracked = thread->may_want_lock || thread->call.timed ||
+                      !(thread->inference.lock || thread->inference.is_pending);
+    int64_t since = later(is_tracked ? thread->trying_since : thread->still_since, thread->holder_since);
     const struct futex_exit *last_exit = exit_slot(graph, thread);
-    if (last_exit->pid != thread->process->pid || last_exit->futex != thread->call.subject ||
+    if (last_exit->pid != thread->process->pid || last_exit->futex != awaited_address(thread) ||
         finding->wait.gone_holder)
         return since;
     /* A waiter that left while the holder slept was only taking a signal. */
@@ -186,6 +200,7 @@ void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread)
         .call = &thread->call,
         .finding = finding,
     });
+    infer_lock(graph, thread);
     thread->examined = true;
     thread->moved = (second_look || finding->holders.count || finding->wait.gone_holder) &&
                     !graph_thread_is_unmoved(thread);
@@ -200,7 +215,7 @@ void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread)
         finding->only_holders = false;
     }
     finding->wait.since =
-        thread->moved && !thread->call.timed ? now : waiting_since(graph, thread, now);
+        thread->moved && !thread->call.timed ? now : later(finding->wait.since, waiting_since(graph, thread, now));
     if (!thread->moved || !second_look)
         write_if_news(graph, thread);
 }

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "format/record.h"
-#include "sampler/inspect/wait/inquiry.h"
+#include "sampler/inspect/wait/inferred.h"
 
 /* A retry of a timed wait may be caught running this often without being a new wait. */
 enum { RUNNING_SAMPLES_OF_A_RETRY = 2 };
@@ -15,6 +15,7 @@ struct graph_process {
     struct space *space; /* these two may be NULL */
     struct runtime *runtime;
     struct process_cache cache;
+    struct process_inference inference;
     size_t free_threads; /* outside the knot */
     UT_hash_handle hh;
 };
@@ -43,6 +44,7 @@ struct graph_thread {
     pid_t last_holder;
     int64_t holder_since;
 
+    struct thread_inference inference;
     bool in_knot, deadlocked;
     UT_hash_handle hh;
 };
@@ -62,6 +64,7 @@ struct wait_graph {
     struct graph_thread *threads;
     struct graph_process *processes;
     struct host_cache host_cache;
+    struct graph_inference inference;
     struct futex_exit exits[FUTEX_EXIT_SLOTS];
     bool changed; /* since the last search for deadlocks */
 };

@@ -1,5 +1,5 @@
 /* From a futex to the thread that holds it. */
-#include "sampler/inspect/wait/inquiry.h"
+#include "sampler/inspect/wait/inferred.h"
 
 #include "base/text.h"
 #include "format/maps.h"
@@ -180,11 +180,10 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
     return inquiry->host->read_status_of(owner, &status) && status.pid == stat.parent;
 }
 
-static void identify(const struct inquiry *inquiry, struct futex_object *object)
+struct futex_wait futex_wait_of(const struct target *target, const struct wait_call *call)
 {
-    struct wait_call *call = inquiry->call;
-    const struct futex_wait wait = {
-        .target = inquiry->target,
+    return (struct futex_wait){
+        .target = target,
         .address = call->subject,
         .sp = call->sp,
         .pc = call->pc,
@@ -193,6 +192,12 @@ static void identify(const struct inquiry *inquiry, struct futex_object *object)
         .private = call->arguments[1] & FUTEX_PRIVATE_FLAG,
         .timed = call->timed,
     };
+}
+
+static void identify(const struct inquiry *inquiry, struct futex_object *object)
+{
+    struct wait_call *call = inquiry->call;
+    const struct futex_wait wait = futex_wait_of(inquiry->target, call);
     futex_identify(&wait, &inquiry->process->libc, object);
     if (!object->refused)
         return;
@@ -250,6 +255,10 @@ void inquire_futex(const struct inquiry *inquiry)
     finding->wait.address = object.address;
     finding->may_change = wait_kind_is_lock(object.kind) || object.kind == WAIT_JOIN ||
                           (object.kind == WAIT_FUTEX && call_may_be_lock(inquiry->call));
+    /* libstdc++ waits in the shared way on any memory. */
+    struct shared_memory memory;
+    if (object.kind == WAIT_FUTEX && object.shared)
+        object.shared = find_shared_memory(inquiry, object.address, &memory);
     /* A robust mutex is marked as shared whether it is or not. */
     finding->wait.shared = object.shared && !object.robust;
     finding->wait.read_locked = object.read_locked;

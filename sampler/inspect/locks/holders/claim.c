@@ -70,8 +70,8 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
     const struct exploration_goal goal = {lock, .step_limit = STEPS_OF_CLEANUP};
     for (unsigned level = 1, pads = 0; level < thread->frames.count && pads < PAD_LIMIT; level++) {
         const struct view_frame *frame = &thread->frames.items[level];
-        uint64_t pad = frame->is_return ? program_landing_pad(program, pc_of(program, frame) - 1) : 0;
-        if (!pad)
+        uint64_t pc = pc_of(program, frame), pad = frame->is_return ? program_landing_pad(program, pc - 1) : 0;
+        if (!pad || program_call_notes(program, pc)->has_endless_pad)
             continue;
         pads++;
         struct exploration found = explore_landing_pad(program, thread, &goal, level, pad);
@@ -80,6 +80,8 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
             return false;
         if (must_release(&found))
             return !may_be_in_condition_wait(program, thread, lock, wait, level);
+        /* Every Rust thread has one that aborts with a message. */
+        program_call_notes(program, pc)->has_endless_pad = found.is_cut_short && found.reached == level;
     }
     return false;
 }

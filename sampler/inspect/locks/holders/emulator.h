@@ -14,6 +14,9 @@ struct datum {
     uint64_t symbol;
 };
 
+/* Symbols from here up are an emulator's own. */
+#define FIRST_RESERVED_SYMBOL (UINT64_MAX - UINT16_MAX)
+
 static inline struct datum datum_of(uint64_t number)
 {
     return (struct datum){number, UINT64_MAX, 0};
@@ -93,6 +96,9 @@ struct step {
     enum answer is_taken;
     struct datum target;
     uint64_t slot; /* the fixed address that the target was read from, or 0 */
+    /* A jump to an unknown target may be a switch, through this table of 32-bit offsets from its
+     * own start. The size is as far as the index is known to be bounded. */
+    uint64_t table, table_size;
 };
 
 struct emulator {

@@ -11,6 +11,7 @@ enum {
     PATH_LIMIT = 256,
     OVERLAY_LIMIT = 2048,
     COPY_LIMIT = 1024,
+    SWITCH_LIMIT = 8,
     VISITS_OF_A_FORK = 3,
     STEPS_OF_A_WAIT = 1024, /* with no fork */
     STEPS_OF_AN_ENDLESS_LOOP = 4096,
@@ -131,7 +132,8 @@ static bool is_attempt(const struct lock_family *family, const struct memory_wri
 {
     if (family->kind == WAIT_MUTEX && family->release == WRITE_EXCHANGE)
         return write->kind == WRITE_EXCHANGE && datum_is(write->operand, 2);
-    return write->kind == WRITE_COMPARE_EXCHANGE && !datum_is_known(write->expected);
+    return write->kind == WRITE_COMPARE_EXCHANGE &&
+           (!datum_is_known(write->expected) || family->release == WRITE_COMPARE_EXCHANGE);
 }
 
 /* Returns an old value that shows no other thread, which keeps the path short. */
@@ -190,7 +192,8 @@ static void enter_frame(struct explorer *explorer, struct path *path, unsigned l
     path->cpu.pc = registers->value[explorer->machine->pc];
     path->level = level;
     path->steps = 0;
-    path->has_looped = false;
+    /* The C library asserts what the waker would have changed, such as a mutex's owner. */
+    path->has_looped = explorer->level_limit && program_is_in_system_library(explorer->program, path->cpu.pc);
 }
 
 static void leave_frame(struct explorer *explorer)
@@ -283,20 +286,41 @@ static bool fork_is_new(struct explorer *explorer)
     return true;
 }
 
+static void add_path(struct explorer *explorer, uint64_t pc)
+{
+    if (explorer->waiting_paths.count >= PATH_LIMIT) {
+        explorer->found.is_cut_short = true;
+        return;
+    }
+    struct path *other = mem_copy(explorer->path, sizeof *other);
+    other->overlay = overlay_copy(&explorer->path->overlay);
+    other->cpu.pc = pc;
+    ARRAY_PUSH(&explorer->waiting_paths, other);
+}
+
 static void fork_path(struct explorer *explorer, uint64_t target)
 {
-    struct path *path = explorer->path;
-    path->steps = 0;
-    if (!fork_is_new(explorer)) {
-        path->has_ended = true;
-    } else if (explorer->waiting_paths.count >= PATH_LIMIT) {
-        explorer->found.is_cut_short = true;
-    } else {
-        struct path *other = mem_copy(path, sizeof *path);
-        other->overlay = overlay_copy(&path->overlay);
-        other->cpu.pc = target;
-        ARRAY_PUSH(&explorer->waiting_paths, other);
-    }
+    explorer->path->steps = 0;
+    if (fork_is_new(explorer))
+        add_path(explorer, target);
+    else
+        explorer->path->has_ended = true;
+}
+
+/* What lies past the end of a table would lead anywhere, so its size must be known. */
+static void fork_at_switch(struct explorer *explorer, uint64_t from, const struct step *step)
+{
+    explorer->path->steps = 0;
+    bool is_followed = step->table_size <= SWITCH_LIMIT && fork_is_new(explorer);
+    for (uint64_t i = 0, target; is_followed && (target = program_switch_target(explorer->program, from, step, i)); i++)
+        add_path(explorer, target);
+    explorer->path->has_ended = true;
+}
+
+/* A waiter is followed as it gets its lock, not as it fails to. */
+static void note_syscall_result(const struct explorer *explorer, struct path *path)
+{
+    path->cpu.general[explorer->machine->syscall_result] = path->is_waiting ? datum_of(0) : unknown;
 }
 
 /* Returns whether it forked. */
@@ -327,10 +351,17 @@ static bool take_step(struct explorer *explorer)
         }
         break;
     case STEP_JUMP:
+        if (step.table_size) {
+            fork_at_switch(explorer, from, &step);
+            return true;
+        }
         call_function(explorer, from, &step);
         break;
     case STEP_RETURN:
         return_from_call(explorer);
+        break;
+    case STEP_SYSCALL:
+        note_syscall_result(explorer, path);
         break;
     case STEP_TRAP:
         path->has_ended = true;
@@ -416,7 +447,6 @@ static struct path *begin(struct explorer *explorer, struct program *program, co
     struct path *path = mem_zalloc(1, sizeof *path);
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
         path->cpu.general[number].symbol = SYMBOL_LOST;
-    enter_frame(explorer, path, level);
     return path;
 }
 
@@ -426,9 +456,10 @@ struct exploration explore_continuation(struct program *program, const struct th
     struct explorer explorer;
     struct path *path = begin(&explorer, program, thread, goal, 0);
     explorer.level_limit = (unsigned)MIN(thread->frames.count, goal->frame_limit);
+    enter_frame(&explorer, path, 0);
     path->is_waiting = goal->is_waiter;
     if (thread->is_in_syscall)
-        path->cpu.general[explorer.machine->syscall_result] = unknown;
+        note_syscall_result(&explorer, path);
     return explore(&explorer, path);
 }
 
@@ -437,6 +468,7 @@ struct exploration explore_landing_pad(struct program *program, const struct thr
 {
     struct explorer explorer;
     struct path *path = begin(&explorer, program, thread, goal, level);
+    enter_frame(&explorer, path, level);
     path->cpu.pc = pad;
     path->cpu.general[explorer.emulator->exception] = (struct datum){.symbol = SYMBOL_EXCEPTION};
     path->cpu.general[explorer.emulator->selector] = datum_of(0); /* no catch clause matches */

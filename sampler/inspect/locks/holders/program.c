@@ -5,7 +5,7 @@
 #include "resolve/image/imports.h"
 #include "sampler/target/space/code.h"
 
-enum { PAGE_LIMIT = 2048, OPERATION_LIMIT = 1 << 18 };
+enum { SEGMENT_LIMIT = 64, PAGE_LIMIT = 2048, OPERATION_LIMIT = 1 << 18 };
 
 struct constant_segment {
     uint64_t start, end;
@@ -24,8 +24,8 @@ struct program {
     const struct emulator *emulator;
     csh decoder;
 
-    struct interner regions_met, operation_ids, binding_ids, page_ids, summary_ids;
-    ARRAY(struct summary *) summaries;
+    struct interner regions_met, operation_ids, binding_ids, page_ids, call_ids;
+    ARRAY(struct call_notes) calls;
     ARRAY(struct operation *) operations; /* NULL for what cannot be run */
     ARRAY(struct binding) bindings;
     ARRAY(uint8_t *) pages; /* NULL for what cannot be read */
@@ -118,10 +118,10 @@ void program_destroy(struct program *program)
     ARRAY_FOR_EACH(operation, &program->operations)
         free(*operation);
     ARRAY_DEINIT(&program->operations);
-    ARRAY_FOR_EACH(summary, &program->summaries)
-        free(*summary);
-    ARRAY_DEINIT(&program->summaries);
-    interner_deinit(&program->summary_ids);
+    ARRAY_FOR_EACH(call, &program->calls)
+        free(call->summary);
+    ARRAY_DEINIT(&program->calls);
+    interner_deinit(&program->call_ids);
     ARRAY_DEINIT(&program->bindings);
     ARRAY_DEINIT(&program->constants);
     interner_deinit(&program->regions_met);
@@ -136,11 +136,11 @@ enum machine program_machine(const struct program *program)
     return program->target->machine;
 }
 
-struct summary **program_summary(struct program *program, uint64_t return_address)
+struct call_notes *program_call_notes(struct program *program, uint64_t return_address)
 {
-    uint32_t id = intern(&program->summary_ids, &return_address, sizeof return_address, NULL);
-    ARRAY_EXTEND_TO(&program->summaries, id + 1);
-    return &program->summaries.items[id];
+    uint32_t id = intern(&program->call_ids, &return_address, sizeof return_address, NULL);
+    ARRAY_EXTEND_TO(&program->calls, id + 1);
+    return &program->calls.items[id];
 }
 
 static bool is_in_constant_segment(const struct program *program, uint64_t address)
@@ -235,12 +235,11 @@ static void meet_region(struct program *program, const struct region *region)
     intern(&program->regions_met, &region->id, sizeof region->id, &added);
     if (!added)
         return;
-    const struct image_info *info = image_info(region->module->image);
-    for (size_t i = 0; i < info->segment_count; i++) {
-        uint64_t start = info->segments[i].address + region->bias;
-        if (!info->segments[i].writable)
-            ARRAY_PUSH(&program->constants,
-                       (struct constant_segment){start, start + info->segments[i].memory_size});
+    GElf_Phdr header;
+    for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(image_elf(region->module->image), i, &header); i++) {
+        uint64_t start = header.p_vaddr + region->bias;
+        if (header.p_type == PT_GNU_RELRO || (header.p_type == PT_LOAD && !(header.p_flags & PF_W)))
+            ARRAY_PUSH(&program->constants, (struct constant_segment){start, start + header.p_memsz});
     }
     imports_for_each(region->module->image, add_import, &(struct import_reader){program, region});
 }
@@ -295,6 +294,12 @@ enum callee program_callee(struct program *program, uint64_t from, struct step *
     return slot && !slot->own_definition ? CALLEE_HARMLESS : CALLEE_RUN;
 }
 
+bool program_is_in_system_library(struct program *program, uint64_t address)
+{
+    const struct region *region = region_at(program, address);
+    return region && is_system_library(region);
+}
+
 bool program_function(struct program *program, uint64_t address, uint64_t *start, uint64_t *end)
 {
     const struct region *region = region_at(program, address);
@@ -303,6 +308,16 @@ bool program_function(struct program *program, uint64_t address, uint64_t *start
     *start += region->bias;
     *end += region->bias;
     return true;
+}
+
+uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step, uint64_t index)
+{
+    uint64_t start, end, entry = step->table + index * sizeof(int32_t);
+    if (index >= step->table_size || !is_in_constant_segment(program, entry) || !program_function(program, from, &start, &end))
+        return 0;
+    struct datum offset = program_load(program, entry, sizeof(int32_t));
+    uint64_t target = step->table + (uint64_t)(int32_t)offset.number;
+    return datum_is_known(offset) && target >= start && target < end ? target : 0;
 }
 
 uint64_t program_landing_pad(struct program *program, uint64_t call)

@@ -30,12 +30,23 @@ struct step program_step(struct program *program, struct cpu *cpu, const struct 
 /* For a call or a jump made at `from`. It may correct the step's target. */
 enum callee program_callee(struct program *program, uint64_t from, struct step *step);
 
+bool program_is_in_system_library(struct program *program, uint64_t address);
+
 /* Each takes an address inside an instruction. The second gives 0 for none. */
 bool program_function(struct program *program, uint64_t address, uint64_t *start, uint64_t *end);
 uint64_t program_landing_pad(struct program *program, uint64_t call);
 
-/* Where recover.c keeps what it knows of a call: NULL at first, and then from malloc. */
-struct summary **program_summary(struct program *program, uint64_t return_address);
+/* One target of a switch. 0 past the table, as far as its end can be told. */
+uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step, uint64_t index);
+
+/* What holds for a call in every thread that is in it. A new one is zeroed. */
+struct call_notes {
+    struct summary *summary; /* recover.c's, from malloc */
+    bool has_endless_pad;
+};
+
+/* It is valid until the next is asked for. */
+struct call_notes *program_call_notes(struct program *program, uint64_t return_address);
 
 /* Unknown for a page that is not in memory, since reading it could make the target wait. */
 struct datum program_load(struct program *program, uint64_t address, unsigned size);

@@ -5,7 +5,7 @@
 enum { FRAME_LIMIT = 8, STEP_LIMIT = 20000, PLACE_LIMIT = 6000 };
 
 /* Each value that is not known gets a symbol for where it arises. */
-enum origin { AT_ENTRY, AT_INSTRUCTION, AT_JOIN, ORIGIN_COUNT };
+enum origin { ORIGIN_ENTRY, ORIGIN_INSTRUCTION, ORIGIN_JOIN, ORIGIN_COUNT };
 
 static struct datum symbol_for(enum origin origin, uint64_t pc, unsigned number)
 {
@@ -32,7 +32,8 @@ struct flow {
 /* What holds for one frame. */
 struct summary {
     bool is_valid;
-    uint64_t start, callee;                  /* the second is 0 when unknown */
+    uint64_t start;
+    struct datum callee;
     struct datum general[GENERAL_REGISTERS]; /* as its call was made */
 };
 
@@ -62,7 +63,7 @@ static void arrive(struct flow *flow, uint64_t from, uint64_t pc, const struct d
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
         struct datum *kept = &place->general[number], value = general[number];
         if (place->is_join && memcmp(kept, &value, sizeof value) != 0)
-            value = symbol_for(AT_JOIN, pc, number);
+            value = symbol_for(ORIGIN_JOIN, pc, number);
         changed |= memcmp(kept, &value, sizeof value) != 0;
         *kept = value;
     }
@@ -72,19 +73,19 @@ static void arrive(struct flow *flow, uint64_t from, uint64_t pc, const struct d
 }
 
 /* Through the stub of a PLT, whose jump may follow an instruction that marks a branch's target. */
-static uint64_t final_target(struct program *program, struct datum target, const struct memory_bus *bus)
+static struct datum final_target(struct program *program, struct datum target, const struct memory_bus *bus)
 {
     if (!datum_is_known(target))
-        return 0;
+        return target;
     struct cpu cpu = {.pc = target.number};
     struct step step = program_step(program, &cpu, bus);
     if (step.kind == STEP_NOTHING)
         step = program_step(program, &cpu, bus);
     bool is_stub = step.kind == STEP_JUMP && step.slot && datum_is_known(step.target);
-    return is_stub ? step.target.number : target.number;
+    return is_stub ? step.target : target;
 }
 
-/* False if the function has a way on that cannot be followed, such as a switch. */
+/* False if the function has a way on that cannot be followed. */
 static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struct summary *summary)
 {
     const struct memory_bus bus = {load_constant, ignore_store, NULL, flow->program};
@@ -96,19 +97,23 @@ static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struc
     struct step step = program_step(flow->program, &cpu, &bus);
     if (cpu.pc == return_address && (step.kind == STEP_CALL || step.kind == STEP_SYSCALL)) {
         summary->is_valid = true;
-        summary->callee = step.kind == STEP_CALL ? final_target(flow->program, step.target, &bus) : 0;
+        summary->callee = final_target(flow->program, step.target, &bus);
         memcpy(summary->general, place->general, sizeof summary->general);
     }
     if (step.kind == STEP_CALL)
         flow->emulator->skip_function(&cpu);
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
         if (!datum_is_known(cpu.general[number]) && !cpu.general[number].symbol)
-            cpu.general[number] = symbol_for(AT_INSTRUCTION, pc, number);
+            cpu.general[number] = symbol_for(ORIGIN_INSTRUCTION, pc, number);
     }
     bool is_inside = pc >= flow->start && pc < flow->end;
     bool jumps = step.kind == STEP_JUMP || step.kind == STEP_BRANCH;
-    if (jumps && !step.slot && !datum_is_known(step.target))
-        return !is_inside;
+    if (jumps && !step.slot && !datum_is_known(step.target)) {
+        uint64_t count = 0;
+        for (uint64_t target; count < PLACE_LIMIT && (target = program_switch_target(flow->program, pc, &step, count)); count++)
+            arrive(flow, pc, target, cpu.general);
+        return count || !is_inside;
+    }
     /* A jump out of the function may be to its cold part, which comes back. */
     if (jumps && !step.slot)
         arrive(flow, pc, step.target.number, cpu.general);
@@ -127,7 +132,7 @@ static struct summary summarize(struct program *program, uint64_t return_address
     struct summary summary = {.start = flow.start};
     struct datum first[GENERAL_REGISTERS];
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
-        first[number] = symbol_for(AT_ENTRY, 0, number);
+        first[number] = symbol_for(ORIGIN_ENTRY, 0, number);
     arrive(&flow, 0, flow.start, first);
     bool is_whole = true;
     for (size_t done = 0; is_whole && done < flow.queue.count; done++)
@@ -143,7 +148,7 @@ static struct summary summarize(struct program *program, uint64_t return_address
 /* Many threads are in the same calls. */
 static struct summary summary_at(struct program *program, uint64_t return_address)
 {
-    struct summary **kept = program_summary(program, return_address);
+    struct summary **kept = &program_call_notes(program, return_address)->summary;
     if (!*kept) {
         struct summary summary = summarize(program, return_address);
         *kept = mem_copy(&summary, sizeof summary);
@@ -171,7 +176,7 @@ static struct datum solve(const struct solution *solution, struct datum value)
 
 static void equate(struct solution *solution, struct datum value, struct datum actual)
 {
-    if (datum_is_known(actual) && solve(solution, value).symbol && solution->count < COUNT_OF(solution->bound)) {
+    if (datum_is_known(actual) && solve(solution, value).symbol && value.symbol < FIRST_RESERVED_SYMBOL && solution->count < COUNT_OF(solution->bound)) {
         solution->bound[solution->count].symbol = value.symbol;
         solution->bound[solution->count++].number = actual.number - value.number;
     }
@@ -181,10 +186,10 @@ static void equate(struct solution *solution, struct datum value, struct datum a
 static void link_frames(struct solution *callee, struct solution *caller, const struct machine_info *machine)
 {
     if (!callee->summary.is_valid || !caller->summary.is_valid ||
-        caller->summary.callee != callee->summary.start)
+        !datum_is(solve(caller, caller->summary.callee), callee->summary.start))
         return;
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
-        struct datum inner = symbol_for(AT_ENTRY, 0, number), outer = caller->summary.general[number];
+        struct datum inner = symbol_for(ORIGIN_ENTRY, 0, number), outer = caller->summary.general[number];
         if (number == machine->sp)
             continue;
         equate(callee, inner, solve(caller, outer));

@@ -129,6 +129,19 @@ static struct datum sign_extended(struct datum value, unsigned size)
     return datum_of(value.number & sign_bit(size) ? value.number | ~mask_of_size(size) : value.number);
 }
 
+/* An unknown entry of a table gets a symbol for its largest index. If the table's address is added
+ * and the sum is jumped to, that was a switch. */
+static struct datum get_signed(const struct execution *run, const struct operand *operand)
+{
+    if (operand->kind == OPERAND_MEMORY && operand->size == 4 && operand->scale == 4 && operand->index != NO_REGISTER) {
+        struct datum index = run->cpu->general[operand->index];
+        uint64_t largest = index.number | ~index.known;
+        if (!datum_is_known(index))
+            return (struct datum){.symbol = FIRST_RESERVED_SYMBOL + (largest < UINT16_MAX ? largest : UINT16_MAX)};
+    }
+    return sign_extended(get(run, operand), operand->size);
+}
+
 static void set_flag(struct cpu *cpu, uint32_t flag, bool is_set)
 {
     cpu->known_flags |= flag;
@@ -181,7 +194,7 @@ static struct datum logic(struct cpu *cpu, enum opcode opcode, struct datum left
 static struct datum shift(struct cpu *cpu, enum opcode opcode, struct datum value, struct datum count,
                           unsigned size)
 {
-    unsigned bits = count.number & (size == WORD ? 63 : 31);
+    unsigned bits = (unsigned)count.number & (size == WORD ? 63 : 31);
     if (datum_is_known(count) && !bits)
         return value;
     if (!datum_is_known(count) || !datum_is_known(value))
@@ -375,7 +388,11 @@ static void execute_unknown(const struct execution *run)
 static struct step transfer(const struct execution *run, enum step_kind kind)
 {
     const struct operand *operand = &run->operation->operands[0];
-    struct step step = {kind, ANSWER_YES, get(run, operand), 0};
+    struct step step = {kind, ANSWER_YES, .target = get(run, operand)};
+    if (step.target.symbol >= FIRST_RESERVED_SYMBOL) {
+        step.table = step.target.number;
+        step.table_size = step.target.symbol - FIRST_RESERVED_SYMBOL + 1;
+    }
     if (operand->kind == OPERAND_MEMORY && operand->base == NO_REGISTER && operand->index == NO_REGISTER)
         step.slot = operand->number;
     if (kind == STEP_BRANCH)
@@ -424,12 +441,12 @@ static struct step execute(const struct operation *operation, struct cpu *cpu, c
     case OP_BRANCH:
         return transfer(run, STEP_BRANCH);
     case OP_RETURN:
-        return (struct step){STEP_RETURN, ANSWER_YES, pop(run), 0};
+        return (struct step){STEP_RETURN, ANSWER_YES, .target = pop(run)};
     case OP_MOVE:
         set(run, destination, get(run, source));
         break;
     case OP_MOVE_SIGNED:
-        set(run, destination, sign_extended(get(run, source), source->size));
+        set(run, destination, get_signed(run, source));
         break;
     case OP_MOVE_IF:
     case OP_SET_IF:

@@ -1,0 +1,58 @@
+/* The holders of the C and C++ locks that record none, among threads that only look like holders. */
+#include "base/array.h"
+#include "tests/support/holders.h"
+
+static void check_all(const char *source, const char *command, const struct holders_case *cases, size_t count)
+{
+    const char *program = fixture_build(source, command);
+    for (size_t i = 0; i < count; i++)
+        check_holders(program, &cases[i], kernel_writes_cores());
+}
+
+static void c_holders_are_found(void **state)
+{
+    static const struct holders_case cases[] = {
+        {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
+        {"leaked", "blocked", "waiter:rwlock: waiter2:rwlock:", false},
+        {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
+        {"inversion", "deadlock", "waiter:rwlock:holder holder:mutex:waiter", false},
+        {"once", "deadlock", "waiter:once:waiter", false},
+    };
+    check_all("../corpus/ownerless.c", *state, cases, COUNT_OF(cases));
+}
+
+static void cxx_holders_are_found(void **state)
+{
+    static const struct holders_case cases[] = {
+        {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
+        {"leaked", "blocked", "waiter:rwlock:", false},
+        {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
+        {"inversion", "deadlock", "waiter:rwlock:holder holder:mutex:waiter", false},
+        {"guard", "deadlock", "waiter:once:waiter", false},
+        {"slow-guard", "blocked", "waiter:once:holder", false},
+        {"once", "deadlock", "waiter:once:waiter", false},
+    };
+    check_all("../corpus/ownerless.cc", *state, cases, COUNT_OF(cases));
+}
+
+static void a_static_guard_is_named_and_fires_until_hang(UNUSED void **state)
+{
+    pid_t pid = start_hung("%s slow-guard", fixture_build("../corpus/ownerless.cc", "g++ -O2 -s"))->pid;
+    assert_int_equal(run_shell("psample -q --until-hang 0.2 -p %d -o hang.smp", pid).status, 3);
+    json_object *waiter = report_thread(report_parse(run_ok("psample-report --format hang --json hang.smp")), "waiter");
+    assert_string_equal(report_text(waiter, "waits_for.type"), "static guard");
+    assert_contains(read_text("hang.smp"), "inferred");
+}
+
+#define BUILD(function, command) HANG_CASE(#function ": " command, function, command)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        BUILD(c_holders_are_found, "gcc -O0"),
+        BUILD(c_holders_are_found, "gcc -O2 -s"),
+        BUILD(cxx_holders_are_found, "g++ -O2 -s"),
+        HANG_TEST(a_static_guard_is_named_and_fires_until_hang),
+    };
+    return RUN_TESTS(tests);
+}
