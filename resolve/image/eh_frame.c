@@ -107,7 +107,8 @@ struct function_entry {
 
 /* Reads the entry at *offset and moves past it. False at the end. The range is empty for an entry
  * that describes no function. */
-static bool read_entry(const struct frame_tables *tables, Dwarf_Off *offset, struct function_entry *function)
+static bool read_entry(const struct frame_tables *tables, Dwarf_Off *offset,
+                       struct function_entry *function)
 {
     const struct frame_section *frames = &tables->frames;
     Elf_Data data = {.d_buf = (void *)frames->bytes.next, .d_size = frames->bytes.left};

@@ -2,8 +2,8 @@
 
 #include "resolve/image/internal.h"
 
-void imports_for_each(struct image *image, void (*visit)(void *context, const struct import *import),
-                      void *context)
+void imports_for_each(struct image *image,
+                      void (*visit)(void *context, const struct import *import), void *context)
 {
     GElf_Shdr header, symbols_header;
     for (Elf_Scn *scn = NULL; (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &header);) {

@@ -9,5 +9,5 @@ struct import {
     uint64_t own_definition; /* its address, if this image defines it too; else 0 */
 };
 
-void imports_for_each(struct image *image, void (*visit)(void *context, const struct import *import),
-                      void *context);
+void imports_for_each(struct image *image,
+                      void (*visit)(void *context, const struct import *import), void *context);

@@ -1,8 +1,10 @@
-/* The holders of the C and C++ locks that record none, among threads that only look like holders. */
+/* The holders of the C and C++ locks that record none, among threads that only look like holders.
+ */
 #include "base/array.h"
 #include "tests/support/holders.h"
 
-static void check_all(const char *source, const char *command, const struct holders_case *cases, size_t count)
+static void check_all(const char *source, const char *command, const struct holders_case *cases,
+                      size_t count)
 {
     const char *program = fixture_build(source, command);
     for (size_t i = 0; i < count; i++)
@@ -37,9 +39,11 @@ static void cxx_holders_are_found(void **state)
 
 static void a_static_guard_is_named_and_fires_until_hang(UNUSED void **state)
 {
-    pid_t pid = start_hung("%s slow-guard", fixture_build("../corpus/ownerless.cc", "g++ -O2 -s"))->pid;
+    pid_t pid =
+        start_hung("%s slow-guard", fixture_build("../corpus/ownerless.cc", "g++ -O2 -s"))->pid;
     assert_int_equal(run_shell("psample -q --until-hang 0.2 -p %d -o hang.smp", pid).status, 3);
-    json_object *waiter = report_thread(report_parse(run_ok("psample-report --format hang --json hang.smp")), "waiter");
+    json_object *waiter = report_thread(
+        report_parse(run_ok("psample-report --format hang --json hang.smp")), "waiter");
     assert_string_equal(report_text(waiter, "waits_for.type"), "static guard");
     assert_contains(read_text("hang.smp"), "inferred");
 }

@@ -25,7 +25,8 @@ static char *listed_wait(const struct holders_case *wanted, const char *name)
 }
 
 /* Returns what is wrong, or NULL. */
-static const char *check_thread(json_object *live, json_object *thread, const struct holders_case *wanted)
+static const char *check_thread(json_object *live, json_object *thread,
+                                const struct holders_case *wanted)
 {
     const char *name = name_of(live, report_value(thread, "tid"));
     const char *kind = report_text(thread, "waits_for.kind");
@@ -46,16 +47,19 @@ static const char *check_thread(json_object *live, json_object *thread, const st
     return NULL;
 }
 
-static void check_report(json_object *live, json_object *report, const char *program, const struct holders_case *wanted)
+static void check_report(json_object *live, json_object *report, const char *program,
+                         const struct holders_case *wanted)
 {
     json_object *threads = report_value(report, "threads");
     const char *verdict = report_text(report, "verdict"), *problem = NULL;
     for (size_t i = 0; !problem && i < json_object_array_length(threads); i++)
         problem = check_thread(live, json_object_array_get_idx(threads, i), wanted);
-    if (!problem && !strstr(wanted->verdict, verdict) && !(wanted->may_miss && strcmp(verdict, "blocked") == 0))
+    if (!problem && !strstr(wanted->verdict, verdict) &&
+        !(wanted->may_miss && strcmp(verdict, "blocked") == 0))
         problem = test_format("the verdict is %s", verdict);
     if (problem)
-        test_fail("%s %s, %s: %s", program, wanted->name, report == live ? "live" : "core", problem);
+        test_fail("%s %s, %s: %s", program, wanted->name, report == live ? "live" : "core",
+                  problem);
 }
 
 void check_holders(const char *program, const struct holders_case *wanted, bool with_core)
@@ -66,8 +70,10 @@ void check_holders(const char *program, const struct holders_case *wanted, bool 
     else
         await_quiet(child->pid);
     /* A verdict short of a deadlock would take a second. */
-    json_object *live = report_parse(run_ok("psample --dump --json %s -p %d",
-                                            strcmp(wanted->name, "spinning") && strcmp(wanted->verdict, "deadlock") ? "-d 0.1" : "", child->pid));
+    json_object *live = report_parse(run_ok(
+        "psample --dump --json %s -p %d",
+        strcmp(wanted->name, "spinning") && strcmp(wanted->verdict, "deadlock") ? "-d 0.1" : "",
+        child->pid));
     check_report(live, live, program, wanted);
     if (with_core)
         check_report(live, core_report("%s", core_at_end(child, SIGQUIT)), program, wanted);

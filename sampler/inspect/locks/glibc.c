@@ -41,8 +41,10 @@ enum {
     MUTEX_ELISION = 768
 };
 
-static const struct lock_family read_rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_COMPARE_EXCHANGE, .futex_span = 16};
-static const struct lock_family once = {WAIT_ONCE, "call_once", 4, WRITE_STORE, .needs_landing_pad = true, .wait_frames = 2};
+static const struct lock_family read_rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_COMPARE_EXCHANGE,
+                                               .futex_span = 16};
+static const struct lock_family once = {
+    WAIT_ONCE, "call_once", 4, WRITE_STORE, .needs_landing_pad = true, .wait_frames = 2};
 
 struct glibc_mutex {
     uint32_t lock, count, owner, users, kind;
@@ -180,8 +182,9 @@ static bool is_rwlock_at(const struct futex_wait *wait, struct futex_object *obj
     object->owner = object->read_locked ? 0 : as_tid(writer);
     uint32_t readers = lock[READERS] >> READER_SHIFT;
     if (object->read_locked && readers)
-        add_guess(&object->guesses, (struct ownerless_lock){&read_rwlock, address, object->access, readers,
-                                                            1 << READER_SHIFT, reads << READER_SHIFT, true});
+        add_guess(&object->guesses,
+                  (struct ownerless_lock){&read_rwlock, address, object->access, readers,
+                                          1 << READER_SHIFT, reads << READER_SHIFT, true});
     return found(object, WAIT_RWLOCK, address);
 }
 

@@ -14,7 +14,7 @@ struct lock_family {
     enum write_kind release; /* of the word */
     bool has_conditions;     /* a condition wait releases it behind the back of its guard */
     bool needs_landing_pad;  /* its release looks like any other store */
-    unsigned futex_span; /* the bytes that hold its futexes, if more than the word */
+    unsigned futex_span;     /* the bytes that hold its futexes, if more than the word */
     unsigned wait_frames;    /* the most that can lie between the syscall and the locking code */
 };
 
@@ -23,7 +23,8 @@ struct ownerless_lock {
     uint64_t address; /* of the word */
     enum wait_access access;
     uint32_t readers; /* that hold it; 0 when it is held by one thread alone */
-    /* What a holder takes out of the word, and what the waiter will. 0 if any value is a release. */
+    /* What a holder takes out of the word, and what the waiter will. 0 if any value is a release.
+     */
     uint64_t held_share, wanted_share;
     bool is_certain; /* its memory leaves no doubt */
 };

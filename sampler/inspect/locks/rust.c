@@ -3,10 +3,14 @@
 
 #include <linux/futex.h>
 
-static const struct lock_family mutex = {WAIT_MUTEX, NULL, 4, WRITE_EXCHANGE, .has_conditions = true, .wait_frames = 4};
-static const struct lock_family rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_ADD, .futex_span = 8, .wait_frames = 4};
-static const struct lock_family once = {WAIT_ONCE, "call_once", 4, WRITE_EXCHANGE, .wait_frames = 4};
-static const struct lock_family queued_once = {WAIT_ONCE, "call_once", 8, WRITE_EXCHANGE, .wait_frames = 0};
+static const struct lock_family mutex = {
+    WAIT_MUTEX, NULL, 4, WRITE_EXCHANGE, .has_conditions = true, .wait_frames = 4};
+static const struct lock_family rwlock = {WAIT_RWLOCK,     NULL, 4, WRITE_ADD, .futex_span = 8,
+                                          .wait_frames = 4};
+static const struct lock_family once = {WAIT_ONCE, "call_once", 4, WRITE_EXCHANGE,
+                                        .wait_frames = 4};
+static const struct lock_family queued_once = {WAIT_ONCE, "call_once", 8, WRITE_EXCHANGE,
+                                               .wait_frames = 0};
 
 #define HOLDERS ((UINT32_C(1) << 30) - 1) /* the count of readers, or all ones for a writer */
 #define READERS_WAIT (UINT32_C(1) << 30)
@@ -18,12 +22,13 @@ static void guess_rwlock(uint64_t address, uint32_t state, enum wait_access acce
 {
     uint32_t count = state & HOLDERS;
     bool is_written = count == HOLDERS;
-    bool has_mark = access == ACCESS_WRITE ? state & WRITERS_WAIT
-                                           : (state & READERS_WAIT) && (is_written || state & WRITERS_WAIT);
+    bool has_mark = access == ACCESS_WRITE
+                        ? state & WRITERS_WAIT
+                        : (state & READERS_WAIT) && (is_written || state & WRITERS_WAIT);
     if (has_mark && count && (is_written || count <= TID_LIMIT))
         add_guess(guesses, (struct ownerless_lock){&rwlock, address, access, is_written ? 0 : count,
                                                    is_written ? HOLDERS : 1,
-                                                   access == ACCESS_WRITE ? HOLDERS : 1});
+                                                   access == ACCESS_WRITE ? HOLDERS : 1, false});
 }
 
 /* Before 1.66, a Once points to a list of its waiters, and each parks with its node on its stack:
@@ -40,7 +45,8 @@ static bool is_own_node(const struct futex_wait *wait, const uint64_t *words, ui
 static bool is_queued_on(const struct futex_wait *wait, const uint64_t *words, uint64_t address)
 {
     enum { QUEUE_LIMIT = 1024 };
-    if (address < SMALLEST_PAGE || address % WORD || !target_is_resident(wait->target, address, WORD))
+    if (address < SMALLEST_PAGE || address % WORD ||
+        !target_is_resident(wait->target, address, WORD))
         return false;
     uint64_t node = read_pointer(wait->target, address) - RUNNING;
     for (unsigned i = 0; node && node % WORD == 0 && i < QUEUE_LIMIT; i++) {
@@ -62,7 +68,8 @@ static void guess_queued_once(const struct futex_wait *wait, struct lock_guesses
         has_node |= is_own_node(wait, words, i);
     for (size_t i = 0; has_node && i < NEAR_SP; i++) {
         if (is_queued_on(wait, words, words[i])) {
-            add_guess(guesses, (struct ownerless_lock){&queued_once, .address = words[i], .is_certain = true});
+            add_guess(guesses, (struct ownerless_lock){&queued_once, .address = words[i],
+                                                       .is_certain = true});
             return;
         }
     }
@@ -76,7 +83,8 @@ void guess_rust_lock(const struct futex_wait *wait, struct lock_guesses *guesses
     if (value == PARKED)
         guess_queued_once(wait, guesses);
     if (value == LOCKED_WITH_WAITERS)
-        add_guess(guesses, (struct ownerless_lock){&mutex, wait->address, .held_share = 1, .wanted_share = 1});
+        add_guess(guesses, (struct ownerless_lock){&mutex, wait->address, .held_share = 1,
+                                                   .wanted_share = 1});
     /* "Running, with waiters" has had three numbers. */
     if (value == 3 || value == 5 || value == 6)
         add_guess(guesses, (struct ownerless_lock){&once, .address = wait->address});

@@ -63,7 +63,8 @@ void wait_graph_remove_process(struct wait_graph *graph, struct graph_process *p
 /* The waiters of some locks sleep on futexes of their own. */
 static uint64_t awaited_address(const struct graph_thread *thread)
 {
-    return thread->inference.lock && !thread->may_want_lock ? thread->inference.lock : thread->call.subject;
+    return thread->inference.lock && !thread->may_want_lock ? thread->inference.lock
+                                                            : thread->call.subject;
 }
 
 static struct futex_exit *exit_slot(struct wait_graph *graph, const struct graph_thread *thread)
@@ -77,7 +78,8 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
 {
     /* A new segment brings the same sample again. */
     bool has_run = !snapshot->blocked || !run_mark_unchanged(&thread->mark, &snapshot->mark);
-    if (has_run && thread->blocked && !thread->call.timed && (thread->may_want_lock || thread->inference.lock))
+    if (has_run && thread->blocked && !thread->call.timed &&
+        (thread->may_want_lock || thread->inference.lock))
         *exit_slot(graph, thread) =
             (struct futex_exit){thread->process->pid, awaited_address(thread), snapshot->time};
     if (has_run)
@@ -137,7 +139,8 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
         return thread->still_since;
     /* Readers that come and go keep a writer out all the same. */
     pid_t holder_id = finding->holders.count && !finding->wait.needs_all_holders
-                          ? finding->holders.items[0] : finding->wait.gone_holder;
+                          ? finding->holders.items[0]
+                          : finding->wait.gone_holder;
     if (holder_id && thread->last_holder && holder_id != thread->last_holder)
         thread->holder_since = now;
     if (holder_id)
@@ -155,7 +158,8 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
     /* Where the call does not show a lock, its earlier ends were not noted. */
     bool is_tracked = thread->may_want_lock || thread->call.timed ||
                       !(thread->inference.lock || thread->inference.is_pending);
-    int64_t since = later(is_tracked ? thread->trying_since : thread->still_since, thread->holder_since);
+    int64_t since =
+        later(is_tracked ? thread->trying_since : thread->still_since, thread->holder_since);
     const struct futex_exit *last_exit = exit_slot(graph, thread);
     if (last_exit->pid != thread->process->pid || last_exit->futex != awaited_address(thread) ||
         finding->wait.gone_holder)
@@ -214,8 +218,9 @@ void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread)
         finding->wait.gone_holder = 0;
         finding->only_holders = false;
     }
-    finding->wait.since =
-        thread->moved && !thread->call.timed ? now : later(finding->wait.since, waiting_since(graph, thread, now));
+    finding->wait.since = thread->moved && !thread->call.timed
+                              ? now
+                              : later(finding->wait.since, waiting_since(graph, thread, now));
     if (!thread->moved || !second_look)
         write_if_news(graph, thread);
 }

@@ -72,7 +72,8 @@ static struct thread_evidence *evidence_of(struct graph_thread *thread)
     return inference->evidence;
 }
 
-void inference_take_sample(struct graph_thread *thread, const struct snapshot *snapshot, bool has_run)
+void inference_take_sample(struct graph_thread *thread, const struct snapshot *snapshot,
+                           bool has_run)
 {
     struct thread_inference *inference = &thread->inference;
     if (!has_run)
@@ -86,7 +87,8 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
     for (size_t i = 0; i < snapshot->copy_count; i++) {
         const struct stack_copy *copy = &snapshot->copies[i];
         if (copy->size)
-            memcpy(snapshot_add_copy(kept, copy->address, copy->size)->bytes, copy->bytes, copy->size);
+            memcpy(snapshot_add_copy(kept, copy->address, copy->size)->bytes, copy->bytes,
+                   copy->size);
     }
 }
 
@@ -129,10 +131,12 @@ static void end_work(struct search *search)
 
 static bool stays_put(const struct graph_thread *thread)
 {
-    return thread->process->target->is_one_instant || (thread->state != 'R' && graph_thread_is_unmoved(thread));
+    return thread->process->target->is_one_instant ||
+           (thread->state != 'R' && graph_thread_is_unmoved(thread));
 }
 
-static const struct thread_view *view_of(struct search *search, struct graph_thread *thread, struct program *program)
+static const struct thread_view *view_of(struct search *search, struct graph_thread *thread,
+                                         struct program *program)
 {
     struct thread_evidence *evidence = evidence_of(thread);
     struct thread_view *view = &evidence->view;
@@ -148,7 +152,8 @@ static const struct thread_view *view_of(struct search *search, struct graph_thr
     unwind(*unwinder, thread->process->space, evidence->snapshot, stays_put(thread), &result);
     const struct stack_frame *frames = result.stack.frames;
     for (size_t i = 0; i < result.stack.frame_count && !(frames[i].flags & FRAME_GUESSED); i++)
-        ARRAY_PUSH(&view->frames, (struct view_frame){result.registers[i], i && !(frames[i].flags & FRAME_INTERRUPTED)});
+        ARRAY_PUSH(&view->frames, (struct view_frame){result.registers[i],
+                                                      i && !(frames[i].flags & FRAME_INTERRUPTED)});
     view->is_in_syscall = thread->state != 'R' && thread->call.row;
     thread_view_recover_registers(view, program);
     return view;
@@ -156,7 +161,8 @@ static const struct thread_view *view_of(struct search *search, struct graph_thr
 
 static bool is_on_futex(const struct graph_thread *thread)
 {
-    return thread->state != 'R' && (thread->call.shape == SHAPE_FUTEX || thread->call.shape == SHAPE_RESTART);
+    return thread->state != 'R' &&
+           (thread->call.shape == SHAPE_FUTEX || thread->call.shape == SHAPE_RESTART);
 }
 
 static struct lock_guesses read_guesses(const struct graph_thread *thread)
@@ -168,7 +174,8 @@ static struct lock_guesses read_guesses(const struct graph_thread *thread)
 }
 
 /* Returns false if the thread is in a condition wait that has released the lock. */
-static bool read_own_wait(struct graph_thread *thread, const struct ownerless_lock *lock, struct own_wait *wait)
+static bool read_own_wait(struct graph_thread *thread, const struct ownerless_lock *lock,
+                          struct own_wait *wait)
 {
     struct thread_evidence *evidence = evidence_of(thread);
     *wait = (struct own_wait){.is_on_futex = is_on_futex(thread)};
@@ -177,7 +184,8 @@ static bool read_own_wait(struct graph_thread *thread, const struct ownerless_lo
     if (!evidence->has_guesses)
         evidence->guesses = read_guesses(thread);
     evidence->has_guesses = true;
-    wait->is_for_lock = thread->call.arguments[0] - lock->address < MAX(lock->family->word_size, lock->family->futex_span);
+    wait->is_for_lock = thread->call.arguments[0] - lock->address <
+                        MAX(lock->family->word_size, lock->family->futex_span);
     for (unsigned i = 0; i < evidence->guesses.count; i++) {
         if (evidence->guesses.locks[i].address == lock->address) {
             wait->is_for_lock = true;
@@ -199,7 +207,8 @@ static struct claim *claim_of(struct graph_thread *thread, const struct ownerles
 }
 
 /* True the first time that a method finds that the thread holds the lock, and ever after. */
-static bool holds(struct search *search, struct graph_thread *thread, const struct ownerless_lock *lock, enum method method)
+static bool holds(struct search *search, struct graph_thread *thread,
+                  const struct ownerless_lock *lock, enum method method)
 {
     struct claim *claim = claim_of(thread, lock);
     struct program *program = claim->holds || claim->is_judged[method] ? NULL : begin_work(search);
@@ -215,7 +224,8 @@ static bool holds(struct search *search, struct graph_thread *thread, const stru
         return false;
     /* One that has moved counts only by a copy of its stack, made while the waiter slept. */
     const struct snapshot *snapshot = thread->inference.evidence->snapshot;
-    return (snapshot->copy_count && snapshot->time >= search->waiter->still_since) || stays_put(thread);
+    return (snapshot->copy_count && snapshot->time >= search->waiter->still_since) ||
+           stays_put(thread);
 }
 
 typedef ARRAY(const struct graph_thread *) thread_list;
@@ -228,13 +238,16 @@ static int compare_stillness(const void *left, const void *right)
 }
 
 /* Those that have been still for longest come first. */
-static void find_claimants(struct search *search, const struct ownerless_lock *lock, thread_list *claimants)
+static void find_claimants(struct search *search, const struct ownerless_lock *lock,
+                           thread_list *claimants)
 {
-    for (enum method method = 0; method < METHOD_COUNT && claimants->count < MAX(lock->readers, 1); method++) {
+    for (enum method method = 0; method < METHOD_COUNT && claimants->count < MAX(lock->readers, 1);
+         method++) {
         claimants->count = 0;
-        for (struct graph_thread *thread = search->graph->threads; thread; thread = thread->hh.next) {
-            if (thread->process == search->waiter->process && !thread_state_is_dead(thread->state) &&
-                holds(search, thread, lock, method))
+        for (struct graph_thread *thread = search->graph->threads; thread;
+             thread = thread->hh.next) {
+            if (thread->process == search->waiter->process &&
+                !thread_state_is_dead(thread->state) && holds(search, thread, lock, method))
                 ARRAY_PUSH(claimants, thread);
         }
     }
@@ -260,12 +273,15 @@ static void name_holders(struct search *search, const struct ownerless_lock *loc
     CLEANUP_ARRAY thread_list claimants = {0};
     find_claimants(search, lock, &claimants);
     size_t expected = MAX(lock->readers, 1), count = claimants.count;
-    if (count != expected || claimants.items[count - 1]->still_since >= search->now - STACKS_KEPT_FOR / 2)
+    if (count != expected ||
+        claimants.items[count - 1]->still_since >= search->now - STACKS_KEPT_FOR / 2)
         search->waiter->process->inference.keeps_stacks_until = search->now + STACKS_KEPT_FOR;
     if (count > expected)
-        buffer_printf(&finding->detail, "%zu threads seem to hold it, which cannot be, so none is named", count);
+        buffer_printf(&finding->detail,
+                      "%zu threads seem to hold it, which cannot be, so none is named", count);
     else if (count && count < expected)
-        buffer_printf(&finding->detail, "only %zu of its %zu readers could be found", count, expected);
+        buffer_printf(&finding->detail, "only %zu of its %zu readers could be found", count,
+                      expected);
     else if (!count && search->is_unfinished)
         buffer_append_string(&finding->detail, "the search for its holder ran out of time");
     for (size_t i = 0; count <= expected && i < MIN(count, HOLDER_LIMIT); i++)
@@ -275,17 +291,20 @@ static void name_holders(struct search *search, const struct ownerless_lock *loc
     finding->wait.holders = (struct id_list){finding->holders.items, finding->holders.count};
     finding->wait.holders_inferred = true;
     finding->wait.needs_all_holders = lock->readers;
-    finding->only_holders = !lock->readers || lock->access == ACCESS_WRITE || !has_timed_rival(search, lock);
+    finding->only_holders =
+        !lock->readers || lock->access == ACCESS_WRITE || !has_timed_rival(search, lock);
 }
 
 /* NULL if it waits for none of them, or if that cannot be told yet. */
-static const struct ownerless_lock *choose_guess(struct search *search, const struct lock_guesses *guesses, bool has_lasted)
+static const struct ownerless_lock *
+choose_guess(struct search *search, const struct lock_guesses *guesses, bool has_lasted)
 {
     const struct ownerless_lock *locks = guesses->locks;
     if (locks[0].is_certain)
         return locks;
     struct thread_evidence *evidence = evidence_of(search->waiter);
-    struct program *program = has_lasted && !evidence->confirmed && !evidence->is_refuted ? begin_work(search) : NULL;
+    struct program *program =
+        has_lasted && !evidence->confirmed && !evidence->is_refuted ? begin_work(search) : NULL;
     for (unsigned i = 0; program && i < guesses->count && !evidence->confirmed; i++) {
         if (waiter_confirms(program, view_of(search, search->waiter, program), &locks[i]))
             evidence->confirmed = locks[i].family;
@@ -310,7 +329,8 @@ static void describe_lock(struct finding *finding, const struct ownerless_lock *
     finding->wait.read_locked = lock->readers;
     finding->wait.shared = false;
     finding->type.length = 0;
-    buffer_printf(&finding->type, "%s%s%s", lock->readers ? "read-locked" : "", lock->readers && type ? " " : "", type ? type : "");
+    buffer_printf(&finding->type, "%s%s%s", lock->readers ? "read-locked" : "",
+                  lock->readers && type ? " " : "", type ? type : "");
     finding->wait.type = finding->type.length ? buffer_string(&finding->type) : NULL;
 }
 
@@ -320,8 +340,10 @@ void infer_lock(struct wait_graph *graph, struct graph_thread *thread)
     const struct target *target = thread->process->target;
     thread->inference.is_pending = false;
     thread->inference.lock = 0;
-    bool is_unexplained = finding->wait.kind == WAIT_FUTEX && finding->wait.purpose == PURPOSE_UNKNOWN;
-    if (thread->call.shape != SHAPE_FUTEX || finding->holders.count || !(is_unexplained || finding->wait.read_locked))
+    bool is_unexplained =
+        finding->wait.kind == WAIT_FUTEX && finding->wait.purpose == PURPOSE_UNKNOWN;
+    if (thread->call.shape != SHAPE_FUTEX || finding->holders.count ||
+        !(is_unexplained || finding->wait.read_locked))
         return;
     const struct lock_guesses guesses = read_guesses(thread);
     if (!guesses.count)

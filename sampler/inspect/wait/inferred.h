@@ -30,7 +30,8 @@ void process_inference_deinit(struct process_inference *inference);
 void thread_inference_deinit(struct thread_inference *inference);
 
 /* Reads only the snapshot. */
-void inference_take_sample(struct graph_thread *thread, const struct snapshot *snapshot, bool has_run);
+void inference_take_sample(struct graph_thread *thread, const struct snapshot *snapshot,
+                           bool has_run);
 /* Improves on the finding that the inquiry has just made. */
 void infer_lock(struct wait_graph *graph, struct graph_thread *thread);
 

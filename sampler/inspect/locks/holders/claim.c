@@ -10,25 +10,28 @@ static uint64_t pc_of(const struct program *program, const struct view_frame *fr
     return frame->registers.value[machine_info(program_machine(program))->pc];
 }
 
-bool waiter_confirms(struct program *program, const struct thread_view *waiter, const struct ownerless_lock *guess)
+bool waiter_confirms(struct program *program, const struct thread_view *waiter,
+                     const struct ownerless_lock *guess)
 {
     unsigned frames = guess->family->wait_frames;
-    const struct exploration_goal goal = {guess, true, guess->wanted_share, true, frames,
-                                          frames * STEPS_PER_WAIT_FRAME};
+    const struct exploration_goal goal = {guess, true,   guess->wanted_share,
+                                          true,  frames, frames * STEPS_PER_WAIT_FRAME};
     return waiter->frames.count && explore_continuation(program, waiter, &goal).attempts;
 }
 
 /* Some path releases it, none takes it first, and none gets further without releasing it. */
 static bool must_release(const struct exploration *found)
 {
-    return found->released_at != NO_LEVEL && found->acquired_at == NO_LEVEL && found->reached <= found->released_at;
+    return found->released_at != NO_LEVEL && found->acquired_at == NO_LEVEL &&
+           found->reached <= found->released_at;
 }
 
 static struct exploration run_on(struct program *program, const struct thread_view *thread,
-                                 const struct ownerless_lock *lock, struct own_wait wait, unsigned frame_limit)
+                                 const struct ownerless_lock *lock, struct own_wait wait,
+                                 unsigned frame_limit)
 {
-    const struct exploration_goal goal = {lock, wait.is_for_lock, wait.share, false, frame_limit,
-                                          STEPS_OF_CONTINUATION};
+    const struct exploration_goal goal = {lock,  wait.is_for_lock, wait.share,
+                                          false, frame_limit,      STEPS_OF_CONTINUATION};
     return explore_continuation(program, thread, &goal);
 }
 
@@ -37,7 +40,8 @@ static bool is_in_lock_function(struct program *program, const struct thread_vie
 {
     uint64_t pc = pc_of(program, thread->frames.items), start, end;
     return program_function(program, pc, &start, &end) &&
-           program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}) == CALLEE_ACQUIRES;
+           program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}) ==
+               CALLEE_ACQUIRES;
 }
 
 bool holds_by_continuation(struct program *program, const struct thread_view *thread,
@@ -53,7 +57,8 @@ bool holds_by_continuation(struct program *program, const struct thread_view *th
 /* A guard outlives the release of its mutex by a condition wait, which takes the mutex again on its
  * way back to the guard's frame. It may be waiting for just that. */
 static bool may_be_in_condition_wait(struct program *program, const struct thread_view *thread,
-                                     const struct ownerless_lock *lock, struct own_wait wait, unsigned guard_level)
+                                     const struct ownerless_lock *lock, struct own_wait wait,
+                                     unsigned guard_level)
 {
     if (!lock->family->has_conditions)
         return false;
@@ -70,7 +75,8 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
     const struct exploration_goal goal = {lock, .step_limit = STEPS_OF_CLEANUP};
     for (unsigned level = 1, pads = 0; level < thread->frames.count && pads < PAD_LIMIT; level++) {
         const struct view_frame *frame = &thread->frames.items[level];
-        uint64_t pc = pc_of(program, frame), pad = frame->is_return ? program_landing_pad(program, pc - 1) : 0;
+        uint64_t pc = pc_of(program, frame),
+                 pad = frame->is_return ? program_landing_pad(program, pc - 1) : 0;
         if (!pad || program_call_notes(program, pc)->has_endless_pad)
             continue;
         pads++;
@@ -81,7 +87,8 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
         if (must_release(&found))
             return !may_be_in_condition_wait(program, thread, lock, wait, level);
         /* Every Rust thread has one that aborts with a message. */
-        program_call_notes(program, pc)->has_endless_pad = found.is_cut_short && found.reached == level;
+        program_call_notes(program, pc)->has_endless_pad =
+            found.is_cut_short && found.reached == level;
     }
     return false;
 }

@@ -13,7 +13,8 @@ struct own_wait {
 };
 
 /* Whether the thread, once woken, tries to take the guessed lock. */
-bool waiter_confirms(struct program *program, const struct thread_view *waiter, const struct ownerless_lock *guess);
+bool waiter_confirms(struct program *program, const struct thread_view *waiter,
+                     const struct ownerless_lock *guess);
 /* By the cleanup code of its frames. It is quick, and seldom runs the rest of the thread. */
 bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
                       const struct ownerless_lock *lock, struct own_wait wait);

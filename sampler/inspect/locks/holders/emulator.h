@@ -41,7 +41,8 @@ static inline uint64_t mask_of_size(unsigned size)
 static inline struct datum datum_cut(struct datum datum, unsigned size)
 {
     uint64_t mask = mask_of_size(size);
-    return size >= 8 ? datum : (struct datum){datum.number & datum.known & mask, datum.known | ~mask, 0};
+    return size >= 8 ? datum
+                     : (struct datum){datum.number & datum.known & mask, datum.known | ~mask, 0};
 }
 
 static inline struct datum datum_plus(struct datum datum, uint64_t amount)
@@ -104,8 +105,9 @@ struct step {
 struct emulator {
     cs_arch architecture;
     cs_mode mode;
-    unsigned first_arguments[3], result, exception, selector; /* registers; the last two, at a pad */
-    uint64_t syscall_clobbers;                                /* a bit for each register */
+    unsigned first_arguments[3], result, exception,
+        selector;              /* registers; the last two, at a pad */
+    uint64_t syscall_clobbers; /* a bit for each register */
 
     /* From what capstone decoded with details, to what `execute` takes. It is from malloc. */
     struct operation *(*prepare)(csh handle, const cs_insn *instruction);

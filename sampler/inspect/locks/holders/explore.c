@@ -57,7 +57,8 @@ static bool touches_lock(const struct explorer *explorer, struct datum address, 
 }
 
 /* A path that goes round a loop in vain must see flags and counters change. Pointers stay. */
-static bool may_have_changed(const struct explorer *explorer, uint64_t address, unsigned size, bool is_compared)
+static bool may_have_changed(const struct explorer *explorer, uint64_t address, unsigned size,
+                             bool is_compared)
 {
     bool is_on_stack = address - explorer->live_stack + DEAD_STACK <
                        explorer->stack_end - explorer->live_stack + DEAD_STACK;
@@ -100,7 +101,8 @@ static void note_release(struct explorer *explorer)
         path->is_waiting = false;
         return;
     }
-    found->released_at = found->released_at == NO_LEVEL ? path->level : MAX(found->released_at, path->level);
+    found->released_at =
+        found->released_at == NO_LEVEL ? path->level : MAX(found->released_at, path->level);
     path->has_ended = true;
 }
 
@@ -120,7 +122,8 @@ static bool takes_out(const struct memory_write *write, uint64_t share)
         return datum_is(write->operand, change);
     case WRITE_COMPARE_EXCHANGE:
         return datum_is_known(write->expected) &&
-               datum_is(write->operand, (write->expected.number + change) & mask_of_size(write->size));
+               datum_is(write->operand,
+                        (write->expected.number + change) & mask_of_size(write->size));
     default:
         return datum_is_known(write->operand) && (!share || !write->operand.number);
     }
@@ -146,9 +149,11 @@ static struct datum write_lock(struct explorer *explorer, const struct memory_wr
     /* A waiter for a rwlock may want it in another way than it is held. */
     bool is_release = write->kind == family->release ||
                       (is_waiting && family->kind == WAIT_RWLOCK && write->kind != WRITE_STORE);
-    if (is_word && is_release && takes_out(write, is_waiting ? goal->own_share : goal->lock->held_share)) {
+    if (is_word && is_release &&
+        takes_out(write, is_waiting ? goal->own_share : goal->lock->held_share)) {
         note_release(explorer);
-        return datum_of(write->kind == WRITE_ADD ? -write->operand.number & mask_of_size(write->size) : 1);
+        return datum_of(
+            write->kind == WRITE_ADD ? -write->operand.number & mask_of_size(write->size) : 1);
     }
     explorer->found.attempts |= is_word && is_waiting && is_attempt(family, write);
     note_acquisition(explorer);
@@ -193,7 +198,8 @@ static void enter_frame(struct explorer *explorer, struct path *path, unsigned l
     path->level = level;
     path->steps = 0;
     /* The C library asserts what the waker would have changed, such as a mutex's owner. */
-    path->has_looped = explorer->level_limit && program_is_in_system_library(explorer->program, path->cpu.pc);
+    path->has_looped =
+        explorer->level_limit && program_is_in_system_library(explorer->program, path->cpu.pc);
 }
 
 static void leave_frame(struct explorer *explorer)
@@ -224,11 +230,14 @@ static struct datum argument(const struct explorer *explorer, unsigned index)
 
 static void copy_memory(struct explorer *explorer)
 {
-    struct datum to = argument(explorer, 0), from = argument(explorer, 1), length = argument(explorer, 2);
-    for (unsigned done = 0, part; datum_is_known(length) && done < MIN(length.number, COPY_LIMIT); done += part) {
+    struct datum to = argument(explorer, 0), from = argument(explorer, 1),
+                 length = argument(explorer, 2);
+    for (unsigned done = 0, part; datum_is_known(length) && done < MIN(length.number, COPY_LIMIT);
+         done += part) {
         part = (unsigned)MIN(length.number - done, sizeof(uint64_t));
         struct datum value = load(explorer, datum_plus(from, done), part, false);
-        store(explorer, &(struct memory_write){WRITE_STORE, datum_plus(to, done), part, .operand = value});
+        store(explorer,
+              &(struct memory_write){WRITE_STORE, datum_plus(to, done), part, .operand = value});
     }
 }
 
@@ -312,7 +321,8 @@ static void fork_at_switch(struct explorer *explorer, uint64_t from, const struc
 {
     explorer->path->steps = 0;
     bool is_followed = step->table_size <= SWITCH_LIMIT && fork_is_new(explorer);
-    for (uint64_t i = 0, target; is_followed && (target = program_switch_target(explorer->program, from, step, i)); i++)
+    for (uint64_t i = 0, target;
+         is_followed && (target = program_switch_target(explorer->program, from, step, i)); i++)
         add_path(explorer, target);
     explorer->path->has_ended = true;
 }
@@ -386,7 +396,8 @@ static void run_to_fork(struct explorer *explorer, unsigned *steps_left)
     for (bool has_forked = false; !has_forked && !path->has_ended && *steps_left; --*steps_left) {
         unsigned level = path->level;
         has_forked = take_step(explorer);
-        path->has_looped |= ++path->steps > STEPS_OF_A_WAIT || (path->level == level && is_back_at_start(explorer));
+        path->has_looped |=
+            ++path->steps > STEPS_OF_A_WAIT || (path->level == level && is_back_at_start(explorer));
         path->has_ended |= path->steps > STEPS_OF_AN_ENDLESS_LOOP;
     }
 }
@@ -402,7 +413,8 @@ static struct path *take_next_path(struct explorer *explorer)
     }
     struct path *next = *best;
     explorer->waiting_paths.count--;
-    memmove(best, best + 1, (explorer->waiting_paths.count - (size_t)(best - paths)) * sizeof(struct path *));
+    memmove(best, best + 1,
+            (explorer->waiting_paths.count - (size_t)(best - paths)) * sizeof(struct path *));
     return next;
 }
 
@@ -411,7 +423,8 @@ static struct exploration explore(struct explorer *explorer, struct path *first)
     const struct exploration_goal *goal = explorer->goal;
     unsigned steps_left = goal->step_limit;
     ARRAY_PUSH(&explorer->waiting_paths, first);
-    while (explorer->waiting_paths.count && steps_left && !(goal->wants_only_attempt && explorer->found.attempts)) {
+    while (explorer->waiting_paths.count && steps_left &&
+           !(goal->wants_only_attempt && explorer->found.attempts)) {
         explorer->path = take_next_path(explorer);
         run_to_fork(explorer, &steps_left);
         if (explorer->path->has_ended)
@@ -428,8 +441,9 @@ static struct exploration explore(struct explorer *explorer, struct path *first)
     return explorer->found;
 }
 
-static struct path *begin(struct explorer *explorer, struct program *program, const struct thread_view *thread,
-                          const struct exploration_goal *goal, unsigned level)
+static struct path *begin(struct explorer *explorer, struct program *program,
+                          const struct thread_view *thread, const struct exploration_goal *goal,
+                          unsigned level)
 {
     enum machine machine = program_machine(program);
     const struct view_frame *frames = thread->frames.items;
@@ -464,7 +478,8 @@ struct exploration explore_continuation(struct program *program, const struct th
 }
 
 struct exploration explore_landing_pad(struct program *program, const struct thread_view *thread,
-                                       const struct exploration_goal *goal, unsigned level, uint64_t pad)
+                                       const struct exploration_goal *goal, unsigned level,
+                                       uint64_t pad)
 {
     struct explorer explorer;
     struct path *path = begin(&explorer, program, thread, goal, level);

@@ -32,4 +32,5 @@ struct exploration explore_continuation(struct program *program, const struct th
                                         const struct exploration_goal *goal);
 /* As if an exception came out of one frame's call. A path that leaves the frame is a level up. */
 struct exploration explore_landing_pad(struct program *program, const struct thread_view *thread,
-                                       const struct exploration_goal *goal, unsigned level, uint64_t pad);
+                                       const struct exploration_goal *goal, unsigned level,
+                                       uint64_t pad);

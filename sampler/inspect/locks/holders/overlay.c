@@ -48,7 +48,8 @@ static struct overlay_word *add_word(struct overlay *overlay, uint64_t address)
 }
 
 /* Copies bytes from one value into another, and returns the mask of their new place. */
-static uint64_t insert(struct datum *into, unsigned to, struct datum value, unsigned from, unsigned size)
+static uint64_t insert(struct datum *into, unsigned to, struct datum value, unsigned from,
+                       unsigned size)
 {
     uint64_t mask = mask_of_size(size) << 8 * to;
     if (size == WORD) {
@@ -71,7 +72,8 @@ void overlay_store(struct overlay *overlay, uint64_t address, unsigned size, str
     }
 }
 
-uint64_t overlay_load(const struct overlay *overlay, uint64_t address, unsigned size, struct datum *value)
+uint64_t overlay_load(const struct overlay *overlay, uint64_t address, unsigned size,
+                      struct datum *value)
 {
     uint64_t written = 0;
     *value = datum_cut((struct datum){0}, size);

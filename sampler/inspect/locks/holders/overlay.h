@@ -18,4 +18,5 @@ void overlay_deinit(struct overlay *overlay);
 struct overlay overlay_copy(const struct overlay *overlay);
 void overlay_store(struct overlay *overlay, uint64_t address, unsigned size, struct datum value);
 /* Returns a mask of the bits of *value that were written. The others are unknown. */
-uint64_t overlay_load(const struct overlay *overlay, uint64_t address, unsigned size, struct datum *value);
+uint64_t overlay_load(const struct overlay *overlay, uint64_t address, unsigned size,
+                      struct datum *value);

@@ -81,8 +81,8 @@ static enum callee callee_named(const char *name)
 /* They take none of the program's locks but through the functions above. */
 static bool is_system_library(const struct region *region)
 {
-    static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "libm.so", "ld-",
-                                           "libstdc++", "libgcc_s", "[vdso]"};
+    static const char *const prefixes[] = {"libc.so", "libc-2.",   "libpthread", "libm.so",
+                                           "ld-",     "libstdc++", "libgcc_s",   "[vdso]"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (text_starts_with(text_base_name(region->path), prefixes[i]))
             return true;
@@ -160,8 +160,9 @@ static const uint8_t *page_at(struct program *program, uint64_t start)
     uint32_t id = intern(&program->page_ids, &start, sizeof start, &added);
     if (added) {
         CLEANUP_FREE uint8_t *page = mem_alloc(SMALLEST_PAGE);
-        bool is_read = target_is_resident(program->target, start, SMALLEST_PAGE) &&
-                       target_read_memory(program->target, start, page, SMALLEST_PAGE) == SMALLEST_PAGE;
+        bool is_read =
+            target_is_resident(program->target, start, SMALLEST_PAGE) &&
+            target_read_memory(program->target, start, page, SMALLEST_PAGE) == SMALLEST_PAGE;
         ARRAY_PUSH(&program->pages, is_read ? TAKE(page) : NULL);
     }
     return program->pages.items[id];
@@ -212,12 +213,14 @@ static void add_import(void *context, const struct import *import)
     struct program *program = reader->program;
     uint64_t bias = reader->region->bias, slot = import->slot + bias;
     enum callee callee = callee_named(import->name);
-    bind_address(program, slot,
-                 (struct binding){callee, import->own_definition ? import->own_definition + bias : 0, true});
+    bind_address(
+        program, slot,
+        (struct binding){callee, import->own_definition ? import->own_definition + bias : 0, true});
     if (callee == CALLEE_RUN)
         return;
     /* Code may keep the function's address in a register. One that is not bound yet leads back. */
-    struct datum target = program_load(program, slot, machine_info(program->target->machine)->word_size);
+    struct datum target =
+        program_load(program, slot, machine_info(program->target->machine)->word_size);
     if (datum_is_known(target) && !region_contains(reader->region, target.number))
         bind_address(program, target.number, (struct binding){.callee = callee});
 }
@@ -236,10 +239,12 @@ static void meet_region(struct program *program, const struct region *region)
     if (!added)
         return;
     GElf_Phdr header;
-    for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(image_elf(region->module->image), i, &header); i++) {
+    for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(image_elf(region->module->image), i, &header);
+         i++) {
         uint64_t start = header.p_vaddr + region->bias;
         if (header.p_type == PT_GNU_RELRO || (header.p_type == PT_LOAD && !(header.p_flags & PF_W)))
-            ARRAY_PUSH(&program->constants, (struct constant_segment){start, start + header.p_memsz});
+            ARRAY_PUSH(&program->constants,
+                       (struct constant_segment){start, start + header.p_memsz});
     }
     imports_for_each(region->module->image, add_import, &(struct import_reader){program, region});
 }
@@ -249,7 +254,8 @@ static struct operation *decode(struct program *program, uint64_t pc)
 {
     const struct region *region = region_at(program, pc);
     size_t size;
-    const uint8_t *code = region ? image_bytes_at(region->module->image, pc - region->bias, &size) : NULL;
+    const uint8_t *code =
+        region ? image_bytes_at(region->module->image, pc - region->bias, &size) : NULL;
     cs_insn *instruction;
     if (!code || !cs_disasm(program->decoder, code, size, pc, 1, &instruction))
         return NULL;
@@ -303,17 +309,20 @@ bool program_is_in_system_library(struct program *program, uint64_t address)
 bool program_function(struct program *program, uint64_t address, uint64_t *start, uint64_t *end)
 {
     const struct region *region = region_at(program, address);
-    if (!region || !image_function_bounds(region->module->image, address - region->bias, start, end))
+    if (!region ||
+        !image_function_bounds(region->module->image, address - region->bias, start, end))
         return false;
     *start += region->bias;
     *end += region->bias;
     return true;
 }
 
-uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step, uint64_t index)
+uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step,
+                               uint64_t index)
 {
     uint64_t start, end, entry = step->table + index * sizeof(int32_t);
-    if (index >= step->table_size || !is_in_constant_segment(program, entry) || !program_function(program, from, &start, &end))
+    if (index >= step->table_size || !is_in_constant_segment(program, entry) ||
+        !program_function(program, from, &start, &end))
         return 0;
     struct datum offset = program_load(program, entry, sizeof(int32_t));
     uint64_t target = step->table + (uint64_t)(int32_t)offset.number;

@@ -37,7 +37,8 @@ bool program_function(struct program *program, uint64_t address, uint64_t *start
 uint64_t program_landing_pad(struct program *program, uint64_t call);
 
 /* One target of a switch. 0 past the table, as far as its end can be told. */
-uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step, uint64_t index);
+uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step,
+                               uint64_t index);
 
 /* What holds for a call in every thread that is in it. A new one is zeroed. */
 struct call_notes {

@@ -38,7 +38,8 @@ struct summary {
 };
 
 /* All other memory may have changed since. */
-static struct datum load_constant(void *program, struct datum address, unsigned size, bool is_compared)
+static struct datum load_constant(void *program, struct datum address, unsigned size,
+                                  bool is_compared)
 {
     (void)is_compared;
     return datum_is_known(address) && program_is_constant(program, address.number)
@@ -73,7 +74,8 @@ static void arrive(struct flow *flow, uint64_t from, uint64_t pc, const struct d
 }
 
 /* Through the stub of a PLT, whose jump may follow an instruction that marks a branch's target. */
-static struct datum final_target(struct program *program, struct datum target, const struct memory_bus *bus)
+static struct datum final_target(struct program *program, struct datum target,
+                                 const struct memory_bus *bus)
 {
     if (!datum_is_known(target))
         return target;
@@ -110,7 +112,9 @@ static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struc
     bool jumps = step.kind == STEP_JUMP || step.kind == STEP_BRANCH;
     if (jumps && !step.slot && !datum_is_known(step.target)) {
         uint64_t count = 0;
-        for (uint64_t target; count < PLACE_LIMIT && (target = program_switch_target(flow->program, pc, &step, count)); count++)
+        for (uint64_t target; count < PLACE_LIMIT &&
+                              (target = program_switch_target(flow->program, pc, &step, count));
+             count++)
             arrive(flow, pc, target, cpu.general);
         return count || !is_inside;
     }
@@ -176,20 +180,23 @@ static struct datum solve(const struct solution *solution, struct datum value)
 
 static void equate(struct solution *solution, struct datum value, struct datum actual)
 {
-    if (datum_is_known(actual) && solve(solution, value).symbol && value.symbol < FIRST_RESERVED_SYMBOL && solution->count < COUNT_OF(solution->bound)) {
+    if (datum_is_known(actual) && solve(solution, value).symbol &&
+        value.symbol < FIRST_RESERVED_SYMBOL && solution->count < COUNT_OF(solution->bound)) {
         solution->bound[solution->count].symbol = value.symbol;
         solution->bound[solution->count++].number = actual.number - value.number;
     }
 }
 
 /* A function starts with the registers that its caller had, unless a tail call came between. */
-static void link_frames(struct solution *callee, struct solution *caller, const struct machine_info *machine)
+static void link_frames(struct solution *callee, struct solution *caller,
+                        const struct machine_info *machine)
 {
     if (!callee->summary.is_valid || !caller->summary.is_valid ||
         !datum_is(solve(caller, caller->summary.callee), callee->summary.start))
         return;
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
-        struct datum inner = symbol_for(ORIGIN_ENTRY, 0, number), outer = caller->summary.general[number];
+        struct datum inner = symbol_for(ORIGIN_ENTRY, 0, number),
+                     outer = caller->summary.general[number];
         if (number == machine->sp)
             continue;
         equate(callee, inner, solve(caller, outer));
@@ -207,14 +214,17 @@ void thread_view_recover_registers(struct thread_view *view, struct program *pro
         return;
     CLEANUP_FREE struct solution *solutions = mem_zalloc(FRAME_LIMIT, sizeof *solutions);
     size_t count = 0;
-    for (; count < view->frames.count && count < FRAME_LIMIT && (!count || frames[count].is_return); count++) {
+    for (; count < view->frames.count && count < FRAME_LIMIT && (!count || frames[count].is_return);
+         count++) {
         const struct registers *registers = &frames[count].registers;
         struct solution *solution = &solutions[count];
         solution->summary = summary_at(program, registers->value[machine->pc]);
         uint64_t unchanged = count ? saved | UINT64_C(1) << machine->sp : ~clobbered;
-        for (unsigned number = 0; solution->summary.is_valid && number < GENERAL_REGISTERS; number++) {
+        for (unsigned number = 0; solution->summary.is_valid && number < GENERAL_REGISTERS;
+             number++) {
             if ((registers->known & unchanged) >> number & 1)
-                equate(solution, solution->summary.general[number], datum_of(registers->value[number]));
+                equate(solution, solution->summary.general[number],
+                       datum_of(registers->value[number]));
         }
     }
     for (size_t i = 0; i + 1 < count; i++)
@@ -222,7 +232,8 @@ void thread_view_recover_registers(struct thread_view *view, struct program *pro
     for (size_t i = count - 1; i > 0; i--)
         link_frames(&solutions[i - 1], &solutions[i], machine);
     for (size_t i = 0; i < count; i++) {
-        for (unsigned number = 0; solutions[i].summary.is_valid && number < GENERAL_REGISTERS; number++) {
+        for (unsigned number = 0; solutions[i].summary.is_valid && number < GENERAL_REGISTERS;
+             number++) {
             struct datum value = solve(&solutions[i], solutions[i].summary.general[number]);
             if ((saved & ~frames[i].registers.known) >> number & 1 && datum_is_known(value))
                 registers_set(&frames[i].registers, number, value.number);

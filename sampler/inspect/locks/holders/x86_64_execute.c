@@ -37,13 +37,15 @@ static struct datum address_of(const struct cpu *cpu, const struct operand *oper
 static struct datum load(const struct execution *run, struct datum address, unsigned size)
 {
     enum opcode opcode = run->operation->opcode;
-    return run->bus->load(run->bus->context, address, size, opcode == OP_COMPARE || opcode == OP_TEST);
+    return run->bus->load(run->bus->context, address, size,
+                          opcode == OP_COMPARE || opcode == OP_TEST);
 }
 
-static void store(const struct execution *run, struct datum address, unsigned size, struct datum value)
+static void store(const struct execution *run, struct datum address, unsigned size,
+                  struct datum value)
 {
-    run->bus->store(run->bus->context,
-                    &(struct memory_write){WRITE_STORE, address, size, .operand = datum_cut(value, size)});
+    run->bus->store(run->bus->context, &(struct memory_write){WRITE_STORE, address, size,
+                                                              .operand = datum_cut(value, size)});
 }
 
 static struct datum get(const struct execution *run, const struct operand *operand)
@@ -97,7 +99,8 @@ static void set(const struct execution *run, const struct operand *operand, stru
 }
 
 /* A word of a vector, or of memory of any size. */
-static struct datum get_lane(const struct execution *run, const struct operand *operand, unsigned lane)
+static struct datum get_lane(const struct execution *run, const struct operand *operand,
+                             unsigned lane)
 {
     if (operand->kind == OPERAND_MEMORY)
         return load(run, datum_plus(address_of(run->cpu, operand), (uint64_t)lane * WORD), WORD);
@@ -114,7 +117,9 @@ static void set_lanes(const struct execution *run, const struct operand *operand
     for (unsigned done = 0; operand->kind == OPERAND_MEMORY && done < operand->size; done += WORD)
         store(run, datum_plus(address_of(run->cpu, operand), done),
               operand->size - done < WORD ? operand->size - done : WORD,
-              done == 0 ? low : done == WORD ? high : unknown);
+              done == 0      ? low
+              : done == WORD ? high
+                             : unknown);
 }
 
 static uint64_t sign_bit(unsigned size)
@@ -126,18 +131,21 @@ static struct datum sign_extended(struct datum value, unsigned size)
 {
     if (!datum_is_known(value))
         return unknown;
-    return datum_of(value.number & sign_bit(size) ? value.number | ~mask_of_size(size) : value.number);
+    return datum_of(value.number & sign_bit(size) ? value.number | ~mask_of_size(size)
+                                                  : value.number);
 }
 
 /* An unknown entry of a table gets a symbol for its largest index. If the table's address is added
  * and the sum is jumped to, that was a switch. */
 static struct datum get_signed(const struct execution *run, const struct operand *operand)
 {
-    if (operand->kind == OPERAND_MEMORY && operand->size == 4 && operand->scale == 4 && operand->index != NO_REGISTER) {
+    if (operand->kind == OPERAND_MEMORY && operand->size == 4 && operand->scale == 4 &&
+        operand->index != NO_REGISTER) {
         struct datum index = run->cpu->general[operand->index];
         uint64_t largest = index.number | ~index.known;
         if (!datum_is_known(index))
-            return (struct datum){.symbol = FIRST_RESERVED_SYMBOL + (largest < UINT16_MAX ? largest : UINT16_MAX)};
+            return (struct datum){.symbol = FIRST_RESERVED_SYMBOL +
+                                            (largest < UINT16_MAX ? largest : UINT16_MAX)};
     }
     return sign_extended(get(run, operand), operand->size);
 }
@@ -169,39 +177,42 @@ static struct datum add(struct cpu *cpu, struct datum left, struct datum right, 
                                                   : unknown;
     result = with_flags(cpu, result, size);
     if (datum_is_known(left) && datum_is_known(right)) {
-        uint64_t like_signs = subtracts ? left.number ^ right.number : ~(left.number ^ right.number);
+        uint64_t like_signs =
+            subtracts ? left.number ^ right.number : ~(left.number ^ right.number);
         set_flag(cpu, CARRY, subtracts ? left.number < right.number : result.number < left.number);
         set_flag(cpu, OVERFLOW, like_signs & (left.number ^ result.number) & sign_bit(size));
     }
     return result;
 }
 
-static struct datum logic(struct cpu *cpu, enum opcode opcode, struct datum left, struct datum right,
-                          unsigned size)
+static struct datum logic(struct cpu *cpu, enum opcode opcode, struct datum left,
+                          struct datum right, unsigned size)
 {
     uint64_t a = left.number & left.known, b = right.number & right.known;
     uint64_t known = left.known & right.known;
     struct datum result =
-        opcode == OP_XOR  ? (struct datum){(a ^ b) & known, known, 0}
-        : opcode == OP_OR ? (struct datum){a | b, known | a | b, 0}
-                          : (struct datum){a & b, known | (left.known & ~a) | (right.known & ~b), 0};
+        opcode == OP_XOR ? (struct datum){(a ^ b) & known, known, 0}
+        : opcode == OP_OR
+            ? (struct datum){a | b, known | a | b, 0}
+            : (struct datum){a & b, known | (left.known & ~a) | (right.known & ~b), 0};
     result = with_flags(cpu, result, size);
     set_flag(cpu, CARRY, false);
     set_flag(cpu, OVERFLOW, false);
     return result;
 }
 
-static struct datum shift(struct cpu *cpu, enum opcode opcode, struct datum value, struct datum count,
-                          unsigned size)
+static struct datum shift(struct cpu *cpu, enum opcode opcode, struct datum value,
+                          struct datum count, unsigned size)
 {
     unsigned bits = (unsigned)count.number & (size == WORD ? 63 : 31);
     if (datum_is_known(count) && !bits)
         return value;
     if (!datum_is_known(count) || !datum_is_known(value))
         return with_flags(cpu, unknown, size);
-    uint64_t number = opcode == OP_SHIFT_LEFT    ? value.number << bits
-                      : opcode == OP_SHIFT_RIGHT ? value.number >> bits
-                      : (uint64_t)((int64_t)sign_extended(value, size).number >> bits);
+    uint64_t number = opcode == OP_SHIFT_LEFT ? value.number << bits
+                      : opcode == OP_SHIFT_RIGHT
+                          ? value.number >> bits
+                          : (uint64_t)((int64_t)sign_extended(value, size).number >> bits);
     return with_flags(cpu, datum_of(number), size);
 }
 
@@ -254,7 +265,8 @@ static struct datum calculate(const struct execution *run, struct datum old, str
     case OP_SHIFT_LEFT:
     case OP_SHIFT_RIGHT:
     case OP_SHIFT_SIGNED:
-        return shift(cpu, opcode, old, run->operation->operand_count == 1 ? datum_of(1) : source, size);
+        return shift(cpu, opcode, old, run->operation->operand_count == 1 ? datum_of(1) : source,
+                     size);
     default:
         return source;
     }
@@ -341,8 +353,8 @@ static void read_modify_write(const struct execution *run)
 static enum answer test_condition(const struct cpu *cpu, unsigned condition)
 {
     enum { PARITY = 1 << 2 }; /* never known */
-    static const uint32_t tested[] = {OVERFLOW, CARRY, ZERO, CARRY | ZERO, SIGN, PARITY,
-                                      SIGN | OVERFLOW, SIGN | OVERFLOW | ZERO};
+    static const uint32_t tested[] = {
+        OVERFLOW, CARRY, ZERO, CARRY | ZERO, SIGN, PARITY, SIGN | OVERFLOW, SIGN | OVERFLOW | ZERO};
     uint32_t wanted = tested[condition / 2], flags = cpu->flags & wanted;
     if ((cpu->known_flags & ALL_FLAGS & wanted) != wanted)
         return ANSWER_UNKNOWN;
@@ -393,7 +405,8 @@ static struct step transfer(const struct execution *run, enum step_kind kind)
         step.table = step.target.number;
         step.table_size = step.target.symbol - FIRST_RESERVED_SYMBOL + 1;
     }
-    if (operand->kind == OPERAND_MEMORY && operand->base == NO_REGISTER && operand->index == NO_REGISTER)
+    if (operand->kind == OPERAND_MEMORY && operand->base == NO_REGISTER &&
+        operand->index == NO_REGISTER)
         step.slot = operand->number;
     if (kind == STEP_BRANCH)
         step.is_taken = test_condition(run->cpu, run->operation->condition);
@@ -407,15 +420,18 @@ static void execute_conditional(const struct execution *run)
     const struct operand *operands = run->operation->operands;
     enum answer holds = test_condition(run->cpu, run->operation->condition);
     if (run->operation->opcode == OP_SET_IF)
-        set(run, &operands[0], holds == ANSWER_UNKNOWN ? (struct datum){0, ~UINT64_C(1), 0}
-                                                       : datum_of(holds == ANSWER_YES));
+        set(run, &operands[0],
+            holds == ANSWER_UNKNOWN ? (struct datum){0, ~UINT64_C(1), 0}
+                                    : datum_of(holds == ANSWER_YES));
     else
-        set(run, &operands[0], holds == ANSWER_UNKNOWN ? unknown : get(run, &operands[holds == ANSWER_YES]));
+        set(run, &operands[0],
+            holds == ANSWER_UNKNOWN ? unknown : get(run, &operands[holds == ANSWER_YES]));
 }
 
 enum { SYSCALL_CLOBBERS = 1 << RAX | 1 << RCX | 1 << R11 };
 
-static struct step execute(const struct operation *operation, struct cpu *cpu, const struct memory_bus *bus)
+static struct step execute(const struct operation *operation, struct cpu *cpu,
+                           const struct memory_bus *bus)
 {
     const struct execution execution = {operation, cpu, bus}, *run = &execution;
     const struct operand *destination = &operation->operands[0], *source = &operation->operands[1];

@@ -1,7 +1,10 @@
 #include "base/memory.h"
 #include "sampler/inspect/locks/holders/x86_64_operation.h"
 
-#define NUMBERED(n) {X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B}
+#define NUMBERED(n)                                                     \
+    {                                                                   \
+        X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B \
+    }
 
 enum { HIGH_BYTE = 4 };
 static const x86_reg general_names[GENERAL_REGISTERS][HIGH_BYTE + 1] = {
@@ -13,38 +16,95 @@ static const x86_reg general_names[GENERAL_REGISTERS][HIGH_BYTE + 1] = {
     {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL},
     {X86_REG_RBP, X86_REG_EBP, X86_REG_BP, X86_REG_BPL},
     {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL},
-    NUMBERED(8), NUMBERED(9), NUMBERED(10), NUMBERED(11),
-    NUMBERED(12), NUMBERED(13), NUMBERED(14), NUMBERED(15),
+    NUMBERED(8),
+    NUMBERED(9),
+    NUMBERED(10),
+    NUMBERED(11),
+    NUMBERED(12),
+    NUMBERED(13),
+    NUMBERED(14),
+    NUMBERED(15),
 };
 
-#define CONDITION(name) {X86_INS_J##name, X86_INS_SET##name, X86_INS_CMOV##name}
+#define CONDITION(name)                                        \
+    {                                                          \
+        X86_INS_J##name, X86_INS_SET##name, X86_INS_CMOV##name \
+    }
 
 /* In the order of their encodings. */
 static const x86_insn conditionals[16][3] = {
-    CONDITION(O), CONDITION(NO), CONDITION(B), CONDITION(AE), CONDITION(E), CONDITION(NE),
-    CONDITION(BE), CONDITION(A), CONDITION(S), CONDITION(NS), CONDITION(P), CONDITION(NP),
-    CONDITION(L), CONDITION(GE), CONDITION(LE), CONDITION(G),
+    CONDITION(O),  CONDITION(NO), CONDITION(B),  CONDITION(AE), CONDITION(E), CONDITION(NE),
+    CONDITION(BE), CONDITION(A),  CONDITION(S),  CONDITION(NS), CONDITION(P), CONDITION(NP),
+    CONDITION(L),  CONDITION(GE), CONDITION(LE), CONDITION(G),
 };
 
 #define IS(name, opcode) [X86_INS_##name] = OP_##opcode
 
 static const uint8_t opcodes[X86_INS_ENDING] = {
-    IS(NOP, NOTHING), IS(ENDBR64, NOTHING), IS(PAUSE, NOTHING), IS(MFENCE, NOTHING),
-    IS(LFENCE, NOTHING), IS(SFENCE, NOTHING), IS(VZEROUPPER, NOTHING), IS(PREFETCHW, NOTHING),
-    IS(PREFETCHT0, NOTHING), IS(BT, SET_FLAGS), IS(UCOMISD, SET_FLAGS), IS(UCOMISS, SET_FLAGS),
-    IS(UD2, TRAP), IS(INT3, TRAP), IS(HLT, TRAP), IS(SYSCALL, SYSCALL), IS(CALL, CALL),
-    IS(RET, RETURN), IS(JMP, JUMP), IS(MOV, MOVE), IS(MOVABS, MOVE), IS(MOVZX, MOVE),
-    IS(MOVSX, MOVE_SIGNED), IS(MOVSXD, MOVE_SIGNED), IS(CDQE, MOVE_SIGNED),
-    IS(LEA, LOAD_ADDRESS), IS(PUSH, PUSH), IS(POP, POP), IS(LEAVE, LEAVE), IS(ADD, ADD),
-    IS(SUB, SUBTRACT), IS(INC, INCREMENT), IS(DEC, DECREMENT), IS(NEG, NEGATE), IS(NOT, NOT),
-    IS(AND, AND), IS(OR, OR), IS(XOR, XOR), IS(CMP, COMPARE), IS(TEST, TEST), IS(IMUL, MULTIPLY),
-    IS(SHL, SHIFT_LEFT), IS(SAL, SHIFT_LEFT), IS(SHR, SHIFT_RIGHT), IS(SAR, SHIFT_SIGNED),
-    IS(XCHG, EXCHANGE), IS(XADD, EXCHANGE_ADD), IS(CMPXCHG, COMPARE_EXCHANGE),
-    IS(MOVUPS, VECTOR_MOVE), IS(MOVAPS, VECTOR_MOVE), IS(MOVUPD, VECTOR_MOVE),
-    IS(MOVAPD, VECTOR_MOVE), IS(MOVDQU, VECTOR_MOVE), IS(MOVDQA, VECTOR_MOVE),
-    IS(VMOVUPS, VECTOR_MOVE), IS(VMOVAPS, VECTOR_MOVE), IS(VMOVDQU, VECTOR_MOVE),
-    IS(VMOVDQA, VECTOR_MOVE), IS(MOVQ, MOVE), IS(VMOVQ, MOVE), IS(XORPS, VECTOR_XOR),
-    IS(PXOR, VECTOR_XOR), IS(PUNPCKLQDQ, VECTOR_JOIN), IS(MOVLHPS, VECTOR_JOIN),
+    IS(NOP, NOTHING),
+    IS(ENDBR64, NOTHING),
+    IS(PAUSE, NOTHING),
+    IS(MFENCE, NOTHING),
+    IS(LFENCE, NOTHING),
+    IS(SFENCE, NOTHING),
+    IS(VZEROUPPER, NOTHING),
+    IS(PREFETCHW, NOTHING),
+    IS(PREFETCHT0, NOTHING),
+    IS(BT, SET_FLAGS),
+    IS(UCOMISD, SET_FLAGS),
+    IS(UCOMISS, SET_FLAGS),
+    IS(UD2, TRAP),
+    IS(INT3, TRAP),
+    IS(HLT, TRAP),
+    IS(SYSCALL, SYSCALL),
+    IS(CALL, CALL),
+    IS(RET, RETURN),
+    IS(JMP, JUMP),
+    IS(MOV, MOVE),
+    IS(MOVABS, MOVE),
+    IS(MOVZX, MOVE),
+    IS(MOVSX, MOVE_SIGNED),
+    IS(MOVSXD, MOVE_SIGNED),
+    IS(CDQE, MOVE_SIGNED),
+    IS(LEA, LOAD_ADDRESS),
+    IS(PUSH, PUSH),
+    IS(POP, POP),
+    IS(LEAVE, LEAVE),
+    IS(ADD, ADD),
+    IS(SUB, SUBTRACT),
+    IS(INC, INCREMENT),
+    IS(DEC, DECREMENT),
+    IS(NEG, NEGATE),
+    IS(NOT, NOT),
+    IS(AND, AND),
+    IS(OR, OR),
+    IS(XOR, XOR),
+    IS(CMP, COMPARE),
+    IS(TEST, TEST),
+    IS(IMUL, MULTIPLY),
+    IS(SHL, SHIFT_LEFT),
+    IS(SAL, SHIFT_LEFT),
+    IS(SHR, SHIFT_RIGHT),
+    IS(SAR, SHIFT_SIGNED),
+    IS(XCHG, EXCHANGE),
+    IS(XADD, EXCHANGE_ADD),
+    IS(CMPXCHG, COMPARE_EXCHANGE),
+    IS(MOVUPS, VECTOR_MOVE),
+    IS(MOVAPS, VECTOR_MOVE),
+    IS(MOVUPD, VECTOR_MOVE),
+    IS(MOVAPD, VECTOR_MOVE),
+    IS(MOVDQU, VECTOR_MOVE),
+    IS(MOVDQA, VECTOR_MOVE),
+    IS(VMOVUPS, VECTOR_MOVE),
+    IS(VMOVAPS, VECTOR_MOVE),
+    IS(VMOVDQU, VECTOR_MOVE),
+    IS(VMOVDQA, VECTOR_MOVE),
+    IS(MOVQ, MOVE),
+    IS(VMOVQ, MOVE),
+    IS(XORPS, VECTOR_XOR),
+    IS(PXOR, VECTOR_XOR),
+    IS(PUNPCKLQDQ, VECTOR_JOIN),
+    IS(MOVLHPS, VECTOR_JOIN),
 };
 
 static struct operand register_operand(unsigned name, uint8_t size)
@@ -76,12 +136,16 @@ static struct operand operand_of(const cs_x86_op *given, uint64_t next)
     bool is_relative = memory->base == X86_REG_RIP;
     struct operand base = register_operand(memory->base, 0);
     struct operand index = register_operand(memory->index, 0);
-    return (struct operand){
-        OPERAND_MEMORY, given->size, base.base, index.base, (uint8_t)memory->scale,
-        .has_unknown_address = memory->segment == X86_REG_FS || memory->segment == X86_REG_GS ||
-                               (memory->base && !is_relative && base.size != 8) ||
-                               (memory->index && index.size != 8),
-        .number = (uint64_t)memory->disp + (is_relative ? next : 0)};
+    return (struct operand){OPERAND_MEMORY,
+                            given->size,
+                            base.base,
+                            index.base,
+                            (uint8_t)memory->scale,
+                            .has_unknown_address =
+                                memory->segment == X86_REG_FS || memory->segment == X86_REG_GS ||
+                                (memory->base && !is_relative && base.size != 8) ||
+                                (memory->index && index.size != 8),
+                            .number = (uint64_t)memory->disp + (is_relative ? next : 0)};
 }
 
 static void find_conditional(unsigned id, struct operation *operation)
@@ -132,8 +196,9 @@ struct operation *x86_64_prepare(csh handle, const cs_insn *instruction)
         operation->operands[1] = operation->operands[0];
         operation->operands[0] = operand_of(&detail->operands[1], operation->next);
     }
-    operation->is_atomic = operation->operands[0].kind == OPERAND_MEMORY &&
-                           (detail->prefix[0] == X86_PREFIX_LOCK || operation->opcode == OP_EXCHANGE);
+    operation->is_atomic =
+        operation->operands[0].kind == OPERAND_MEMORY &&
+        (detail->prefix[0] == X86_PREFIX_LOCK || operation->opcode == OP_EXCHANGE);
     bool is_narrow_stack = (operation->opcode == OP_PUSH || operation->opcode == OP_POP) &&
                            detail->prefix[2] == X86_PREFIX_OPSIZE;
     if (is_narrow_stack || (operation->opcode == OP_MULTIPLY && detail->op_count == 1))
