@@ -65,7 +65,7 @@ static void node_is_idle_then_loops(UNUSED void **state)
                     test_format("thread %d (", node->pid));
 }
 
-static void rust_locks_have_a_kind_and_no_owner(UNUSED void **state)
+static void rust_locks_have_a_kind_and_a_holder(UNUSED void **state)
 {
     pid_t pid = start_hung("%s", fixture_build("waits_rust.rs", "rustc -O -g --edition 2021"))->pid;
     /* The runtime's way into main and into a thread is on every stack, and tells nothing. */
@@ -75,14 +75,14 @@ static void rust_locks_have_a_kind_and_no_owner(UNUSED void **state)
     assert_lacks(summary, "thread_start");
 
     json_object *report = report_dump(pid);
-    assert_verdict(report, "blocked");
-    assert_waits(report, "right", "mutex", NULL);
-    assert_waits(report, "left", "rwlock", NULL);
+    assert_only_cycle(report, "left", "right");
+    assert_waits(report, "right", "mutex", "left");
+    assert_waits(report, "left", "rwlock", "right");
     assert_waits(report, "waits_rust", "condvar", NULL);
     assert_contains(report_text(report_thread(report, "right"), "waits_for.object"), "ORDERS");
 
     json_object *core = core_report("%s", core_by_gcore(pid));
-    assert_verdict(core, "blocked");
+    assert_verdict(core, "deadlock");
     json_object *live = report_thread(report, "right");
     json_object *twin = report_thread_with_id(core, report_text(live, "tid"));
     require(twin);
@@ -154,7 +154,7 @@ int main(UNUSED int argc, char **argv)
         HANG_TEST(python_locks_have_no_owner),
         HANG_TEST(redis_is_idle_then_loops),
         HANG_TEST(node_is_idle_then_loops),
-        HANG_TEST(rust_locks_have_a_kind_and_no_owner),
+        HANG_TEST(rust_locks_have_a_kind_and_a_holder),
         HANG_TEST(psql_waits_behind_its_backend),
         HANG_TEST(hundreds_of_dumps_of_contention_raise_no_alarm),
     };
