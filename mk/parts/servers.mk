@@ -1,2 +1,2 @@
-TEST_ALL_PACKAGES += libsqlite3-dev mariadb-server-core mariadb-client-core
+TEST_ALL_PACKAGES += libsqlite3-dev mariadb-server-core mariadb-client-core nginx curl
 LINT_PACKAGES += libsqlite3-dev

@@ -48,6 +48,28 @@ static void redis_asleep_in_a_command(UNUSED void **state)
     assert_contains(dump_that_starts("", redis, "Blocked[^\n]*event loop"), "debugCommand");
 }
 
+/* Zeros compress so well that the socket never fills, and so the worker never polls. */
+static void nginx_compressing_without_end(UNUSED void **state)
+{
+    run_ok("chmod a+rx . && mkdir www && echo hello >www/small && truncate -s 200G www/large && "
+           "cat >nginx.conf <<END\n"
+           "daemon off; master_process off; pid $PWD/pid; error_log $PWD/log; events {}\n"
+           "http { access_log off; gzip on; gzip_types *; gzip_comp_level 9;\n"
+           "  client_body_temp_path $PWD; proxy_temp_path $PWD; fastcgi_temp_path $PWD;\n"
+           "  uwsgi_temp_path $PWD; scgi_temp_path $PWD;\n"
+           "  server { listen unix:$PWD/socket; root $PWD/www; } }\nEND");
+    pid_t nginx = child_start("nginx -e log -p $PWD -c nginx.conf")->pid;
+    const char *curl = "curl -s --unix-socket socket -H 'Accept-Encoding: gzip' http://localhost";
+    WAIT_UNTIL(run_shell("%s/small", curl).status == 0);
+    child_start("%s/'small?[1-100000000]' >/dev/null", curl);
+    await_computing(nginx);
+    dump_that_starts("", nginx, "(Making progress|Idle)");
+
+    child_start("%s/large >large.gz", curl);
+    WAIT_UNTIL(run_shell("test -s large.gz").status == 0);
+    assert_contains(dump_that_starts("", nginx, "Spinning[^\n]*event loop"), "deflate");
+}
+
 static void await_lock_waits(const char *psql, int count)
 {
     WAIT_UNTIL(strtol(run_ok("%s -c 'select count(*) from pg_locks where not granted'", psql), NULL,
@@ -149,6 +171,7 @@ int main(void)
         HANG_TEST(redis_in_an_endless_script),
         HANG_TEST(redis_in_one_short_script_after_another),
         HANG_TEST(redis_asleep_in_a_command),
+        HANG_TEST(nginx_compressing_without_end),
         HANG_TEST(postgres_behind_an_open_transaction),
         HANG_TEST(mariadb_behind_a_row_lock),
         HANG_CASE("frozen by cgroup 1", a_frozen_cgroup_is_stopped, &first),
