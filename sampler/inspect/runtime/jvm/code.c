@@ -1,0 +1,207 @@
+#include "sampler/inspect/runtime/jvm/code.h"
+
+#include "base/text.h"
+
+#include <sys/param.h>
+
+enum { SITE_LIMIT = 1 << 16, HOP_LIMIT = 4096, CODELET_LIMIT = 1024, FRAME_SIZE_LIMIT = 1 << 20 };
+
+static void destroy_site(struct jvm_site *site)
+{
+    ARRAY_DEINIT(&site->frames);
+    free(site);
+}
+
+void jvm_code_deinit(struct jvm_code *code)
+{
+    HASH_DESTROY_ALL(code->sites, destroy_site);
+    decoder_destroy(code->decoder);
+    jvm_methods_deinit(&code->methods);
+}
+
+void jvm_code_begin(struct jvm_code *code, int64_t now)
+{
+    if (HASH_COUNT(code->sites) > SITE_LIMIT)
+        HASH_DESTROY_ALL(code->sites, destroy_site);
+    code->now = now;
+    jvm_methods_begin(&code->methods, now);
+}
+
+static bool is_in_use(struct jvm *vm, uint64_t blob)
+{
+    return jvm_u8(vm, blob - vm->layout.block_size + vm->layout.block_used);
+}
+
+/* The map has a byte for each segment, which says how far to go back towards its block's start. */
+static uint64_t find_blob(struct jvm *vm, const struct jvm_code_heap *heap, uint64_t pc)
+{
+    enum { FREE_SEGMENT = 0xff };
+    uint64_t segment = (pc - heap->range.start) >> heap->segment_shift;
+    for (unsigned hops = 0; hops < HOP_LIMIT; hops++) {
+        uint8_t back;
+        if (!jvm_memory_read(&vm->memory, heap->segment_map + segment, &back, 1) ||
+            back == FREE_SEGMENT || back > segment)
+            return 0;
+        segment -= back;
+        if (back)
+            continue;
+        uint64_t blob =
+            heap->range.start + (segment << heap->segment_shift) + vm->layout.block_size;
+        return is_in_use(vm, blob) && pc - blob < jvm_u32(vm, blob + vm->layout.blob_size) ? blob
+                                                                                           : 0;
+    }
+    return 0;
+}
+
+static bool code_is(struct jvm *vm, uint64_t address, const char *bytes)
+{
+    char found[8];
+    size_t size = strlen(bytes);
+    return jvm_memory_read(&vm->memory, address, found, size) && memcmp(found, bytes, size) == 0;
+}
+
+static uint64_t find_frame_start(struct jvm *vm, uint64_t pc)
+{
+    enum { SEARCH_LIMIT = 4096 };
+    uint64_t codelet = vm->interpreter.start, size = 0;
+    for (unsigned i = 0; i < CODELET_LIMIT && pc >= codelet + size; i++) {
+        codelet += size;
+        size = jvm_u32(vm, codelet + vm->layout.codelet_size);
+    }
+    char description[24];
+    jvm_memory_string(&vm->memory, jvm_word(vm, codelet + vm->layout.codelet_description),
+                      description, sizeof description);
+    if (!text_starts_with(description, "method entry point"))
+        return 0;
+    for (uint64_t at = codelet; at < codelet + MIN(size, SEARCH_LIMIT); at++) {
+        if (code_is(vm, at, "\x50\x55\x48")) /* push %rax; push %rbp; mov %rsp,%rbp */
+            return at + 1;
+    }
+    return codelet + size;
+}
+
+/* A prologue touches the stack ahead, may push %rbp, and ends with a subtraction from %rsp. */
+static int32_t pushed_in_prologue(struct jvm *vm, uint64_t entry, uint64_t pc)
+{
+    enum { LONGEST = 128, STACK_BANG_SIZE = 7 };
+    int32_t pushed = 0;
+    for (uint64_t at = entry; pc - entry < LONGEST && at < pc;) {
+        if (code_is(vm, at, "\x48\x81\xec") || code_is(vm, at, "\x48\x83\xec"))
+            return WHOLE_FRAME;
+        pushed += code_is(vm, at, "\x55") ? JVM_WORD : 0;
+        at += code_is(vm, at, "\x89\x84\x24") ? STACK_BANG_SIZE : 1;
+    }
+    return pc - entry < LONGEST ? MIN(pushed, JVM_WORD) : WHOLE_FRAME;
+}
+
+/* An epilogue adds to %rsp, pops %rbp, polls for a safepoint, and returns. */
+static int32_t pushed_in_epilogue(struct jvm *vm, uint64_t pc)
+{
+    static const struct {
+        const char *start;
+        unsigned size;
+    } polling[] = {
+        {"\x49\x3b\xa7", 7}, {"\x49\x3b\x67", 4}, {"\x0f\x87", 6},  /* cmp n(%r15),%rsp; ja */
+        {"\x4d\x8b\x97", 7}, {"\x4d\x8b\x57", 4}, {"\x49\xba", 10}, /* mov ...,%r10 */
+        {"\x41\x85\x02", 3}, {"\x85\x05", 6},                       /* test %eax,... */
+    };
+    if (code_is(vm, pc, "\x5d"))
+        return JVM_WORD;
+    for (size_t i = 0; i < COUNT_OF(polling); i++)
+        pc += code_is(vm, pc, polling[i].start) ? polling[i].size : 0;
+    return code_is(vm, pc, "\xc3") ? 0 : WHOLE_FRAME;
+}
+
+static int32_t pushed_at(struct jvm *vm, const struct nmethod *nmethod, uint64_t pc)
+{
+    uint64_t entry = jvm_range_has(nmethod->code, nmethod->osr_entry) && nmethod->osr_entry <= pc
+                         ? MAX(nmethod->osr_entry, nmethod->entry)
+                         : nmethod->entry;
+    int32_t pushed = pc <= entry ? 0 : pushed_in_prologue(vm, entry, pc);
+    return pushed == WHOLE_FRAME ? pushed_in_epilogue(vm, pc) : pushed;
+}
+
+static void read_compiled(struct jvm_code *code, struct jvm_site *site, bool is_native)
+{
+    struct jvm *vm = code->methods.vm;
+    uint64_t pc = site->key.pc;
+    struct nmethod nmethod;
+    nmethod_read(vm, site->blob, &nmethod);
+    site->compile_id = jvm_u32(vm, site->blob + vm->layout.nmethod_compile_id);
+    site->pushed = site->key.is_return ? WHOLE_FRAME : pushed_at(vm, &nmethod, pc);
+    site->is_deoptimised =
+        !is_native && (pc == nmethod.deopt_handlers[0] || pc == nmethod.deopt_handlers[1]);
+    site->original_pc = jvm_u32(vm, site->blob + vm->layout.nmethod_original_pc);
+    if (is_native)
+        nmethod.point_count = 0;
+    bool is_point = nmethod_frames_at_point(&code->methods, &nmethod, pc, &site->frames);
+    site->is_described = is_point || is_native;
+    if (!is_point && !is_native && !code->decoder)
+        code->decoder = decoder_create(EM_X86_64);
+    if (!is_point)
+        nmethod_frames_near(&code->methods, is_native ? NULL : code->decoder, &nmethod, pc,
+                            site->key.is_return, &site->frames);
+    site->kind = site->frames.count ? CODE_COMPILED : CODE_NONE;
+}
+
+static void read_site(struct jvm_code *code, const struct jvm_code_heap *heap,
+                      struct jvm_site *site)
+{
+    struct jvm *vm = code->methods.vm;
+    uint64_t pc = site->key.pc;
+    site->frames.count = 0;
+    site->kind = CODE_NONE;
+    if (jvm_range_has(vm->interpreter, pc)) {
+        site->kind = CODE_INTERPRETER;
+        site->frame_start = site->key.is_return ? 0 : find_frame_start(vm, pc);
+        return;
+    }
+    site->blob = find_blob(vm, heap, pc);
+    if (!site->blob)
+        return;
+    char name[24];
+    jvm_memory_string(&vm->memory, jvm_word(vm, site->blob + vm->layout.blob_name), name,
+                      sizeof name);
+    uint32_t words = jvm_u32(vm, site->blob + vm->layout.blob_frame_size);
+    site->frame_size = words < FRAME_SIZE_LIMIT ? words * JVM_WORD : 0;
+    if (strcmp(name, "nmethod") == 0 || strcmp(name, "native nmethod") == 0)
+        read_compiled(code, site, text_starts_with(name, "native"));
+    else if (pc == vm->call_stub_return)
+        site->kind = CODE_CALL_STUB;
+    else if (pc == jvm_word(vm, vm->symbols.return_barrier))
+        site->kind = CODE_RETURN_BARRIER;
+    else
+        site->kind = text_starts_with(name, "upcall_stub") ? CODE_UPCALL : CODE_STUB;
+}
+
+/* Every compilation has a new id, so that tells whether the code is still the same. Stubs are read
+ * again, which is as cheap as a check would be. */
+static bool is_current(struct jvm *vm, const struct jvm_site *site)
+{
+    if (site->kind == CODE_COMPILED)
+        return is_in_use(vm, site->blob) &&
+               jvm_u32(vm, site->blob + vm->layout.nmethod_compile_id) == site->compile_id;
+    return site->kind == CODE_INTERPRETER || site->kind == CODE_CALL_STUB;
+}
+
+const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_return)
+{
+    static const struct jvm_site nothing = {.kind = CODE_NONE};
+    const struct jvm_code_heap *heap = jvm_code_heap_at(code->methods.vm, pc);
+    if (!heap)
+        return &nothing;
+    struct jvm_site *site;
+    struct jvm_site_key key = {pc, is_return};
+    HASH_FIND(hh, code->sites, &key, sizeof key, site);
+    if (!site) {
+        site = mem_zalloc(1, sizeof *site);
+        site->key = key;
+        HASH_ADD(hh, code->sites, key, sizeof key, site);
+    }
+    if (!is_current(code->methods.vm, site)) {
+        if (site->kind == CODE_COMPILED)
+            site->replaced = code->now;
+        read_site(code, heap, site);
+    }
+    return site;
+}

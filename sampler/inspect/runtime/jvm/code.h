@@ -1,0 +1,53 @@
+/* What is at an address in the JVM's generated code. */
+#pragma once
+
+#include "sampler/inspect/runtime/jvm/nmethod.h"
+
+enum jvm_code_kind {
+    CODE_NONE,
+    CODE_INTERPRETER,
+    CODE_COMPILED,
+    CODE_STUB,
+    CODE_CALL_STUB,      /* where the JVM has called Java code */
+    CODE_UPCALL,         /* where foreign code has */
+    CODE_RETURN_BARRIER, /* the rest of a virtual thread's frames are on the heap */
+};
+
+enum { WHOLE_FRAME = -1 };
+
+struct jvm_site {
+    struct jvm_site_key {
+        uint64_t pc, is_return;
+    } key;
+    enum jvm_code_kind kind;
+    uint64_t blob;
+    uint32_t frame_size; /* in bytes, with the return address; 0 when it is not fixed */
+
+    /* Of compiled code. */
+    uint32_t compile_id;
+    struct frame_array frames;
+    bool is_described;   /* a call of Java code may return here */
+    bool is_deoptimised; /* the frame holds its real pc, `original_pc` bytes up */
+    uint32_t original_pc;
+    int32_t pushed;   /* in a prologue or epilogue, the bytes below the return address */
+    int64_t replaced; /* the Unix time at which it was found in the place of other code */
+
+    /* In the interpreter's code for entering a method, the address of the push of the frame
+     * pointer, or the end of that code; else 0. */
+    uint64_t frame_start;
+    UT_hash_handle hh;
+};
+
+/* A zeroed one with its methods is empty. */
+struct jvm_code {
+    struct jvm_methods methods;
+    struct decoder *decoder;
+    struct jvm_site *sites;
+    int64_t now;
+};
+
+void jvm_code_deinit(struct jvm_code *code);
+/* Before each stack, with the Unix time. Sites that were found earlier are no longer valid. */
+void jvm_code_begin(struct jvm_code *code, int64_t now);
+/* Never NULL. */
+const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_return);
