@@ -117,6 +117,8 @@ struct wait_record {
         gone_holder; /* the owner that the lock records, in the target's namespace, if it is gone */
     enum wait_unseen unseen;
 
+    int32_t handled_signal; /* whose handler the thread is in; 0 for none, or when unknown */
+    bool timer_may_end;     /* the handler of a timer's signal may end the wait */
     bool retries; /* it sleeps between tries of a lock, and the timeout is that of one sleep */
     bool timed;
     int64_t timeout; /* as given, or what was left until a deadline; 0 when unknown */

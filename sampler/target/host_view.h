@@ -91,6 +91,7 @@ struct host_view {
     pid_t (*last_semaphore_user)(const struct target *target, int32_t set, uint16_t number);
     /* Signal 1 is the lowest bit. */
     bool (*read_caught_signals)(const struct target *target, uint64_t *mask);
+    bool (*read_blocked_signals)(const struct target *target, pid_t tid, uint64_t *mask);
     /* Which of `count` pages are in memory. Reading another makes the target grow, or wait. */
     bool (*read_residency)(const struct target *target, uint64_t address, size_t count,
                            bool *resident);

@@ -206,6 +206,7 @@ void inquire(const struct inquiry *inquiry)
     else
         inquire_by_shape(inquiry);
     runtime_explain_wait(inquiry->runtime, inquiry);
+    inquire_circumstances(inquiry);
     if (inquiry->state == 'D' || finding->wait.kind == WAIT_OTHER ||
         finding->wait.access == ACCESS_OPEN)
         read_wchan(inquiry, &finding->wchan);

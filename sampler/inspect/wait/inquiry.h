@@ -60,6 +60,8 @@ void inquire_ring(const struct inquiry *inquiry);
 void inquire_database_lock(const struct inquiry *inquiry);
 void inquire_child(const struct inquiry *inquiry);
 void inquire_vfork(const struct inquiry *inquiry);
+/* For any of them, once the rest is known. */
+void inquire_circumstances(const struct inquiry *inquiry);
 /* The priority-inheriting mutex that the kernel refused the thread; 0 unless one stands out. */
 uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
 

@@ -95,6 +95,15 @@ static bool read_caught_signals(const struct target *process, uint64_t *mask)
     return value && scan_hex(&value, mask);
 }
 
+static bool read_blocked_signals(const struct target *process, pid_t tid, uint64_t *mask)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    const char *value = proc_read_thread_file(process, tid, "status", &text)
+                            ? table_value(text.data, "SigBlk:")
+                            : NULL;
+    return value && scan_hex(&value, mask);
+}
+
 static bool read_residency(const struct target *process, uint64_t address, size_t count,
                            bool *resident)
 {
@@ -330,6 +339,7 @@ const struct host_view live_host_view = {
     .read_freezer = read_freezer,
     .last_semaphore_user = last_semaphore_user,
     .read_caught_signals = read_caught_signals,
+    .read_blocked_signals = read_blocked_signals,
     .read_residency = read_residency,
     .read_descriptor_name = read_descriptor_name,
     .list_epoll_members = list_epoll_members,
