@@ -24,6 +24,11 @@ struct symbol_record {
     bool inlined;
     const char *declaration_file; /* of the function */
     uint32_t declaration_line;
+    /* With a caller, the address is also that of a tail call, whose frame belongs between these two
+     * frames of a stack. Each is a module and an address to report. */
+    const char *tail_caller, *tail_callee;
+    uint64_t tail_caller_address, tail_callee_address;
+    uint32_t tail_position; /* among the tail calls there, from 0 for the innermost */
 };
 
 /* Where a module's symbol records came from. */

@@ -6,7 +6,12 @@ SCHEMA(symbol, "symbol", FIELD("module", STRING, symbol.module),
        FIELD("function", STRING, symbol.function), FIELD("unnamed", BOOL, symbol.unnamed),
        FIELD("file", STRING, symbol.file), FIELD("line", UINT32, symbol.line),
        FIELD("inlined", BOOL, symbol.inlined), FIELD("decl_file", STRING, symbol.declaration_file),
-       FIELD("decl_line", UINT32, symbol.declaration_line));
+       FIELD("decl_line", UINT32, symbol.declaration_line),
+       FIELD("tail_caller", STRING, symbol.tail_caller),
+       FIELD("tail_caller_address", HEX, symbol.tail_caller_address),
+       FIELD("tail_callee", STRING, symbol.tail_callee),
+       FIELD("tail_callee_address", HEX, symbol.tail_callee_address),
+       FIELD("tail_position", UINT32, symbol.tail_position));
 
 SCHEMA(symbol_source, "symbol_source", FIELD("module", STRING, symbol_source.module),
        FIELD("source", STRING, symbol_source.source),
