@@ -38,6 +38,7 @@ struct capture_request {
     bool is_first;   /* for this thread */
     bool is_new;     /* so it may be gone in a moment */
     bool is_in_call; /* so no sample from outside the kernel can stand for it */
+    struct heap_plan heap_plan;
 };
 
 struct engine {

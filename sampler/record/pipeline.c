@@ -53,6 +53,7 @@ static void deinit_half(struct pipeline *pipeline, struct batch *batch, struct f
     empty_batch(pipeline, batch);
     ARRAY_DEINIT(&batch->items);
     buffer_deinit(&batch->text);
+    ARRAY_DEINIT(&feedback->heap_plans);
     ARRAY_DEINIT(&feedback->outcomes);
     ARRAY_DEINIT(&feedback->processes_to_watch);
 }
@@ -243,6 +244,13 @@ void pipeline_send_outcome(struct pipeline *pipeline, const struct unwind_outcom
     pthread_mutex_unlock(&pipeline->lock);
 }
 
+void pipeline_send_heap_plans(struct pipeline *pipeline, const struct heap_plans *plans)
+{
+    pthread_mutex_lock(&pipeline->lock);
+    ARRAY_PUSH(&pipeline->sent.heap_plans, *plans);
+    pthread_mutex_unlock(&pipeline->lock);
+}
+
 void pipeline_send_watch(struct pipeline *pipeline, pid_t pid)
 {
     pthread_mutex_lock(&pipeline->lock);
@@ -253,7 +261,7 @@ void pipeline_send_watch(struct pipeline *pipeline, pid_t pid)
 const struct feedback *pipeline_take_feedback(struct pipeline *pipeline)
 {
     struct feedback empty = pipeline->taken;
-    empty.outcomes.count = empty.processes_to_watch.count = 0;
+    empty.heap_plans.count = empty.outcomes.count = empty.processes_to_watch.count = 0;
     pthread_mutex_lock(&pipeline->lock);
     pipeline->taken = pipeline->sent;
     pipeline->sent = empty;

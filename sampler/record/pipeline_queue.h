@@ -64,12 +64,19 @@ void pipeline_end_round(struct pipeline *pipeline);
 const struct batch *pipeline_receive(struct pipeline *pipeline, int64_t deadline);
 void pipeline_count_cut_stack(struct pipeline *pipeline);
 
+struct heap_plans {
+    pid_t tid;
+    struct heap_plan own, for_new_threads;
+};
+
 struct feedback {
+    ARRAY(struct heap_plans) heap_plans;
     ARRAY(struct unwind_outcome) outcomes;
     struct id_array processes_to_watch;
 };
 
 void pipeline_send_outcome(struct pipeline *pipeline, const struct unwind_outcome *outcome);
+void pipeline_send_heap_plans(struct pipeline *pipeline, const struct heap_plans *plans);
 void pipeline_send_watch(struct pipeline *pipeline, pid_t pid);
 /* What was sent since the last call; valid until the next. */
 const struct feedback *pipeline_take_feedback(struct pipeline *pipeline);

@@ -97,6 +97,7 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
     struct unwind_result result;
     unwind_checked(builder, process, snapshot, &result);
     if (result.wants_registers && snapshot->blocked && builder->stop_blocked && thread &&
+        !runtime_spares_blocked_threads(process->runtime) &&
         complete_registers(builder, process, thread, snapshot))
         unwind_checked(builder, process, snapshot, &result);
 
@@ -106,6 +107,7 @@ static struct call_stack unwind_user_stack(struct stack_builder *builder,
         .tid = snapshot->tid,
         .whole = result.stack.end == STACK_WHOLE,
         .wants_listings = result.wants_listings,
+        .wants_frame_chain = result.wants_frame_chain,
         .sp = snapshot->registers.value[machine_info(snapshot->machine)->sp],
         .reach = result.stack_reach,
         .missing_address = result.missing_address,
@@ -146,8 +148,14 @@ struct built_stack stack_builder_build(struct stack_builder *builder,
     unwinder_keep_registers(builder->unwinder, has_runtime);
     builder->registers = NULL;
     struct built_stack built = {.native = build_native(builder, process, thread, snapshot)};
+    struct runtime_remarks remarks = {0};
     built.woven = has_runtime ? runtime_weave(process->runtime, snapshot, &built.native,
-                                              builder->registers, &built.hints)
+                                              builder->registers, &remarks)
                               : built.native;
+    built.hints = remarks.hints;
+    if (remarks.first_heap_plan.copy)
+        pipeline_send_heap_plans(
+            builder->pipeline,
+            &(struct heap_plans){snapshot->tid, remarks.heap_plan, remarks.first_heap_plan});
     return built;
 }

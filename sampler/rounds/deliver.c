@@ -106,6 +106,10 @@ void targets_deliver_nothing(struct engine_sink *sink, pid_t tid, enum stack_end
         return;
     struct snapshot *snapshot = create_snapshot(thread);
     snapshot->why_empty = why;
+    if (why == STACK_END_NOT_STOPPED || why == STACK_END_OTHER_TRACER) {
+        struct heap_plan heap_plan = targets_heap_plan(thread);
+        heap_plan_copy_running(&heap_plan, thread->process->handle, &snapshot->heap);
+    }
     targets_deliver(&targets->sink, snapshot);
 }
 
@@ -118,8 +122,11 @@ void targets_copy_stack(struct engine_sink *sink, struct snapshot *snapshot)
     if (snapshot->thread_pointer && (thread->tid != thread->process->pid || !thread->plan.anchor))
         thread->plan.anchor = snapshot->thread_pointer;
     stack_plan_copy(&thread->plan, thread->process->handle, snapshot);
-    if (thread->requested)
+    if (thread->requested) {
+        struct heap_plan heap_plan = targets_heap_plan(thread);
+        heap_plan_copy(&heap_plan, thread->process->handle, &snapshot->heap);
         set_time_and_list_code(targets, thread->process, snapshot);
+    }
     thread->stopped_syscall = snapshot->syscall;
     thread->stopped_sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
     /* On a crowded machine, a thread that was interrupted again before it got a CPU back would

@@ -40,6 +40,8 @@ static struct snapshot *snapshot_blocked(struct engine *engine, const struct tar
                           position->arguments[i] & word_mask);
     }
     stack_plan_copy(&thread->plan, process, snapshot);
+    struct heap_plan heap_plan = targets_heap_plan(thread);
+    heap_plan_copy(&heap_plan, process, &snapshot->heap);
     return snapshot;
 }
 
@@ -122,7 +124,8 @@ static void request_running(struct targets *targets, struct target_thread *threa
                                       .tid = thread->tid,
                                       .shares_cpu = shares_cpu,
                                       .is_first = !thread->running_samples,
-                                      .is_new = targets_is_new(targets, thread)};
+                                      .is_new = targets_is_new(targets, thread),
+                                      .heap_plan = targets_heap_plan(thread)};
     stop_policy_decide(targets, thread, now, &request);
     bool is_fair =
         shares_cpu && (thread->evidence != CPU_UNSEEN || !targets->engine->ops->stays_attached);

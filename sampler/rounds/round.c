@@ -333,6 +333,14 @@ void round_apply_feedback(struct targets *targets)
         if (outcome->wants_listings)
             thread->process->early_listings = EARLY_LISTINGS;
     }
+    ARRAY_FOR_EACH(plans, &feedback->heap_plans) {
+        struct target_thread *thread = targets_thread(targets, plans->tid);
+        if (!thread)
+            continue;
+        thread->has_heap_plan = true;
+        thread->heap_plan = plans->own;
+        thread->process->first_heap_plan = plans->for_new_threads;
+    }
     ARRAY_FOR_EACH(pid, &feedback->processes_to_watch)
         targets_open_process(targets, *pid, true);
 }

@@ -19,6 +19,8 @@ struct target_thread {
     char name[THREAD_NAME_SIZE];
     struct kept_files files;
     struct stack_plan plan;
+    bool has_heap_plan;
+    struct heap_plan heap_plan;
     struct stop_policy policy;
     struct cpu_account account;
     int cpu; /* where it was last seen; -1 when unknown, or when we could not displace it */
@@ -69,6 +71,7 @@ struct target_process {
     int64_t scanned_run_time;  /* its CPU clock at the last full scan */
     int64_t next_clock_reading, cold_thread_ran_at;
     bool has_gone_threads;
+    struct heap_plan first_heap_plan;
     unsigned early_listings; /* how many more samples come with a listing of its code */
     UT_hash_handle hh;
 };
@@ -142,6 +145,13 @@ struct target_thread *targets_thread(struct targets *targets, pid_t tid);
 static inline bool targets_is_new(const struct targets *targets, const struct target_thread *thread)
 {
     return thread->added_in == targets->total && targets->total > targets->round_count;
+}
+static inline struct heap_plan targets_heap_plan(const struct target_thread *thread)
+{
+    struct heap_plan plan =
+        thread->has_heap_plan ? thread->heap_plan : thread->process->first_heap_plan;
+    plan.inner_tid = thread->inner_tid ? thread->inner_tid : thread->tid;
+    return plan;
 }
 void targets_add_new_threads(struct targets *targets, struct target_process *process);
 /* Posts the thread's record if its name has changed. */

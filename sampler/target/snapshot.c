@@ -41,6 +41,8 @@ void snapshot_destroy(struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->copy_count; i++)
         free(snapshot->copies[i].bytes);
     free(snapshot->copies);
+    heap_stack_deinit(&snapshot->heap);
     free(snapshot->kernel_frames);
+    free(snapshot->frame_chain);
     free(snapshot);
 }

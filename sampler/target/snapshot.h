@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "format/record_sampling.h"
 #include "sampler/arch/arch.h"
-#include "sampler/target/thread.h"
+#include "sampler/target/heap_stack.h"
 
 struct snapshot {
     int64_t time;    /* Unix */
@@ -23,10 +23,14 @@ struct snapshot {
     size_t copy_count, copy_capacity;
     bool is_planned;          /* a stack plan chose the copies, and can choose better ones */
     enum stack_end why_empty; /* why there are no registers; STACK_WHOLE when there are */
+    struct heap_stack heap;
 
     bool in_kernel;
     uint64_t *kernel_frames; /* innermost first; from malloc */
     size_t kernel_frame_count;
+    /* The pc and the return addresses that the kernel found by frame pointers; from malloc. */
+    uint64_t *frame_chain;
+    size_t frame_chain_length;
 };
 
 /* Zeroed, but for syscall, which is NO_SYSCALL, and count, which is 1. */

@@ -122,6 +122,7 @@ static void learn_from_cut(struct stack_plan *plan, const struct unwind_outcome 
 void stack_plan_learn(struct stack_plan *plan, const struct unwind_outcome *outcome)
 {
     age_pieces(plan, &outcome->pieces);
+    plan->follows_frame_chain |= outcome->wants_frame_chain;
     if (outcome->whole)
         learn_from_whole(plan, outcome);
     else if (outcome->missing_address)
@@ -230,6 +231,17 @@ static void copy_remembered(const struct target *process, struct snapshot *snaps
         at = (copy_range(process, snapshot, at, end) | (SMALLEST_PAGE - 1)) + 1;
 }
 
+/* Copies the stack to which the frame pointers lead out of the copies. */
+static void copy_along_frame_chain(const struct target *process, struct snapshot *snapshot)
+{
+    enum { LINK_LIMIT = 1024, FRAME_BELOW = 1024 };
+    uint64_t link = snapshot->registers.value[machine_info(snapshot->machine)->fp];
+    for (unsigned i = 0; i < LINK_LIMIT && snapshot_read(snapshot, link, &link, sizeof link); i++)
+        continue;
+    if (is_stack_address(link))
+        copy_range(process, snapshot, link - FRAME_BELOW, link + OWN_WINDOW);
+}
+
 void stack_plan_copy(const struct stack_plan *plan, const struct target *process,
                      struct snapshot *snapshot)
 {
@@ -244,6 +256,8 @@ void stack_plan_copy(const struct stack_plan *plan, const struct target *process
             break;
         copy_stack_at(plan, process, snapshot, sp = outer_sp);
     }
+    if (!snapshot->blocked && plan->follows_frame_chain)
+        copy_along_frame_chain(process, snapshot);
     if (!snapshot->blocked && !is_on_own_stack(plan, sp) && plan->anchor > OWN_WINDOW)
         copy_range(process, snapshot, plan->anchor - OWN_WINDOW, plan->anchor + MARGIN);
     for (size_t i = 0; i < STACK_PIECE_LIMIT; i++) {

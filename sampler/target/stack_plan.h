@@ -31,7 +31,8 @@ struct stack_plan {
     uint64_t anchor;
     uint64_t own_depth; /* how far below the anchor the thread's own stack may reach */
     uint64_t window;
-    uint64_t last_reach; /* where the last whole stack ended */
+    uint64_t last_reach;      /* where the last whole stack ended */
+    bool follows_frame_chain; /* to the stack of a goroutine, from the runtime's own */
     /* What earlier copies lacked. Each is copied until it has been of no use for some outcomes. */
     struct stack_piece pieces[STACK_PIECE_LIMIT];
     uint8_t outcomes_left[STACK_PIECE_LIMIT];
@@ -42,7 +43,7 @@ struct unwind_outcome {
     bool whole;
     bool wants_listings; /* its process swaps libraries faster than unwinding follows */
     uint64_t sp, reach, missing_address;
-    bool was_running, was_stopped;
+    bool was_running, was_stopped, wants_frame_chain;
     struct stack_pieces pieces;
 };
 

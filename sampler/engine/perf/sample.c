@@ -8,11 +8,11 @@
 void perf_sample_request(struct perf_event_attr *attributes, bool with_kernel, size_t copy_size)
 {
     attributes->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
-                              PERF_SAMPLE_STACK_USER | (with_kernel ? PERF_SAMPLE_CALLCHAIN : 0);
+                              PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CALLCHAIN;
     attributes->sample_regs_user = arch_perf_register_mask();
     attributes->sample_stack_user = (uint32_t)copy_size;
     attributes->exclude_kernel = attributes->exclude_hv = !with_kernel;
-    attributes->exclude_callchain_user = 1;
+    attributes->exclude_callchain_kernel = !with_kernel;
     attributes->exclude_guest = 1;
     attributes->sample_id_all = 1;
 }
@@ -54,6 +54,7 @@ bool perf_sample_parse(const struct perf_event_header *record, uint64_t sample_t
                                    .time = (int64_t)take_word(&words),
                                    .in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) !=
                                                 PERF_RECORD_MISC_USER};
+    sample->cpu = sample_type & PERF_SAMPLE_CPU ? (int)(take_word(&words) & INT32_MAX) : -1;
     sample->period = sample_type & PERF_SAMPLE_PERIOD ? take_word(&words) : 1;
     sample->counter = sample_type & PERF_SAMPLE_READ ? take_word(&words) : 0;
     sample->chain_length = sample_type & PERF_SAMPLE_CALLCHAIN ? take_word(&words) : 0;
@@ -69,15 +70,16 @@ bool perf_sample_parse(const struct perf_event_header *record, uint64_t sample_t
     return !words.overrun && sample->stack_size <= room / 8 * 8;
 }
 
-static void add_kernel_frames(const struct perf_sample *sample, struct snapshot *snapshot)
+/* The chain has a part for the kernel and one for the process, each after its mark. */
+static uint64_t *copy_chain_part(const struct perf_sample *sample, uint64_t mark, size_t *count)
 {
-    if (!sample->chain_length)
-        return;
-    snapshot->kernel_frames = mem_alloc(sample->chain_length * sizeof *snapshot->kernel_frames);
-    for (size_t i = 0; i < sample->chain_length; i++) {
-        if (sample->chain[i] < (uint64_t)PERF_CONTEXT_MAX)
-            snapshot->kernel_frames[snapshot->kernel_frame_count++] = sample->chain[i];
-    }
+    size_t start = 0;
+    while (start < sample->chain_length && sample->chain[start++] != mark)
+        continue;
+    for (*count = 0; start + *count < sample->chain_length &&
+                     sample->chain[start + *count] < (uint64_t)PERF_CONTEXT_MAX;)
+        ++*count;
+    return *count ? mem_copy(sample->chain + start, *count * sizeof *sample->chain) : NULL;
 }
 
 struct snapshot *perf_sample_snapshot(const struct perf_sample *sample)
@@ -86,7 +88,10 @@ struct snapshot *perf_sample_snapshot(const struct perf_sample *sample)
     snapshot->time = clock_to_unix(sample->time);
     snapshot->state = 'R';
     snapshot->in_kernel = sample->in_kernel;
-    add_kernel_frames(sample, snapshot);
+    snapshot->kernel_frames =
+        copy_chain_part(sample, PERF_CONTEXT_KERNEL, &snapshot->kernel_frame_count);
+    snapshot->frame_chain =
+        copy_chain_part(sample, PERF_CONTEXT_USER, &snapshot->frame_chain_length);
     if (!sample->abi)
         return snapshot;
     snapshot->machine = arch_perf_registers(sample->abi, sample->registers, &snapshot->registers);

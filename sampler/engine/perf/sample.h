@@ -11,6 +11,7 @@ enum { PERF_COPY_LIMIT = 65528 };
 struct perf_sample {
     pid_t pid, tid;
     int64_t time;     /* monotonic */
+    int cpu;          /* with PERF_SAMPLE_CPU */
     uint64_t period;  /* with PERF_SAMPLE_PERIOD; otherwise 1 */
     uint64_t counter; /* with PERF_SAMPLE_READ */
     bool in_kernel;
@@ -23,7 +24,7 @@ struct perf_sample {
     bool stack_fills_copy;
 };
 
-/* Asks for what a snapshot needs. The caller may add PERF_SAMPLE_PERIOD and PERF_SAMPLE_READ. */
+/* Asks for what a snapshot needs. The caller may add PERF_SAMPLE_CPU, _PERIOD and _READ. */
 void perf_sample_request(struct perf_event_attr *attributes, bool with_kernel, size_t copy_size);
 
 /* False for a record that is not a sample, or is too short. */

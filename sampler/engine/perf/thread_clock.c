@@ -26,6 +26,7 @@ static size_t copy_size_for(size_t ring_size)
 
 static void close_event(struct thread_clock *clock)
 {
+    tick_follower_destroy(TAKE(clock->follower));
     perf_ring_deinit(&clock->ring);
     cleanup_fd(&clock->fd);
 }
@@ -39,18 +40,27 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     perf_sample_request(&attributes, clock->with_kernel, copy_size);
     attributes.sample_type |= clock->with_kernel ? 0 : PERF_SAMPLE_READ;
     if (!clock->with_kernel_frames)
-        attributes.sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+        attributes.exclude_callchain_kernel = 1;
     attributes.sample_period = (uint64_t)(first ? first_period(clock) : clock->period);
     attributes.write_backward = 1;
     attributes.disabled = first;
-    /* Nothing waits on the ring, so let the thread wake as little as can be. */
+    /* Unless a follower waits on the ring, let the thread wake as little as can be. */
     attributes.watermark = 1;
     attributes.wakeup_watermark = (uint32_t)ring_size;
+    if (clock->heap_plan.copy) {
+        attributes.sample_type |= PERF_SAMPLE_CPU | PERF_SAMPLE_READ;
+        attributes.watermark = 0;
+        attributes.wakeup_events = 1;
+    }
     clock->sample_type = attributes.sample_type;
     clock->counter_at_tick = 0;
     clock->fd = perf_open(&attributes, clock->tid, -1);
-    return clock->fd >= 0 && perf_ring_map(&clock->ring, clock->fd, ring_size, true) &&
-           (!first || ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0);
+    if (clock->fd < 0 || !perf_ring_map(&clock->ring, clock->fd, ring_size, true))
+        return false;
+    if (clock->heap_plan.copy)
+        clock->follower = tick_follower_create(clock->fd, &clock->ring, clock->sample_type,
+                                               clock->process, &clock->heap_plan);
+    return !first || ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }
 
 /* Settles for a smaller ring when locked memory is short. */
@@ -80,6 +90,20 @@ void thread_clock_deinit(struct thread_clock *clock)
 {
     close_event(clock);
     buffer_deinit(&clock->record);
+    heap_stack_deinit(&clock->heap);
+}
+
+bool thread_clock_set_heap_plan(struct thread_clock *clock, const struct heap_plan *plan)
+{
+    bool needs_other_event = !plan->copy != !clock->heap_plan.copy;
+    clock->heap_plan = *plan;
+    if (clock->follower)
+        tick_follower_set_plan(clock->follower, plan);
+    if (!needs_other_event)
+        return true;
+    clock->record.length = 0;
+    clock->awaits_first = true;
+    return reopen(clock, FIRST_RING);
 }
 
 static void keep_newest(struct thread_clock *clock)
@@ -92,6 +116,8 @@ static void keep_newest(struct thread_clock *clock)
     buffer_append(&clock->record, record, record->size);
     perf_sample_parse((const void *)clock->record.data, clock->sample_type, &clock->latest);
     clock->counter_at_tick = sample.counter;
+    clock->heap.moment = HEAP_NOT_COPIED;
+    clock->awaits_heap = clock->follower;
 }
 
 /* The counter goes on in the kernel, so a tick that left no sample shows in it. */
@@ -124,7 +150,11 @@ enum tick thread_clock_read(struct thread_clock *clock)
         clock->record.length = 0;
         return reopen(clock, FIRST_RING) ? TICK_NONE_YET : TICK_BROKEN;
     }
-    return in_kernel || !clock->record.length ? TICK_IN_KERNEL : TICK_SAMPLED;
+    if (in_kernel || !clock->record.length)
+        return TICK_IN_KERNEL;
+    clock->awaits_heap = clock->awaits_heap && clock->follower &&
+                         !tick_follower_read(clock->follower, clock->latest.time, &clock->heap);
+    return clock->awaits_heap ? TICK_NONE_YET : TICK_SAMPLED;
 }
 
 bool thread_clock_continue(struct thread_clock *clock)

@@ -5,25 +5,31 @@
  * the thread no signal between processors. Only the first tick comes early, on demand. */
 #pragma once
 
-#include "sampler/engine/perf/sample.h"
+#include "sampler/engine/perf/tick_follower.h"
 
 struct thread_clock {
+    const struct target *process;
     pid_t tid;
     int64_t period;
     bool with_kernel, with_kernel_frames;
+    struct heap_plan heap_plan;
 
     int fd;
     struct perf_ring ring;
     uint64_t sample_type;
-    bool awaits_first, is_deep;
+    bool awaits_first, awaits_heap, is_deep;
     struct buffer record;      /* the latest sample's; empty for none */
     struct perf_sample latest; /* in `record` */
     uint64_t counter_at_tick;
+    struct tick_follower *follower; /* NULL without a heap plan */
+    struct heap_stack heap;         /* of `latest` */
 };
 
-/* Set the first four fields, and zero the rest. False with errno set. */
+/* Set the first group of fields, and zero the rest. False with errno set. */
 bool thread_clock_start(struct thread_clock *clock);
 void thread_clock_deinit(struct thread_clock *clock);
+/* False with errno set. */
+bool thread_clock_set_heap_plan(struct thread_clock *clock, const struct heap_plan *plan);
 
 enum tick {
     TICK_NONE_YET,

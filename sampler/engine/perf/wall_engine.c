@@ -79,6 +79,7 @@ static struct snapshot *make_snapshot(const struct watched_thread *thread, enum 
         struct snapshot *sampled = perf_sample_snapshot(latest);
         sampled->time = 0; /* it stands for now */
         sampled->age = clock_monotonic() - latest->time;
+        heap_stack_assign(&sampled->heap, &thread->clock.heap);
         return sampled;
     }
     struct snapshot *snapshot =
@@ -126,21 +127,25 @@ static void request(struct engine *engine, const struct capture_request *request
         drop_thread(wall, thread);
         thread = NULL;
     }
-    if (!thread) {
+    bool is_unwatched = !thread;
+    if (is_unwatched) {
         thread = mem_alloc(sizeof *thread);
         *thread = (struct watched_thread){
             .tid = request->tid,
             .process = target_share(request->process),
-            .clock = {.tid = request->tid,
+            .clock = {.process = request->process,
+                      .heap_plan = request->heap_plan,
+                      .tid = request->tid,
                       .period = tick_period(wall->host.settings),
                       .with_kernel = wall->with_kernel,
                       .with_kernel_frames = wall->with_kernel &&
                                             wall->host.settings->sampling.engine == ENGINE_PERF}};
         HASH_ADD_INT(wall->threads, tid, thread);
-        if (!thread_clock_start(&thread->clock)) {
-            give_up_on(wall, thread, errno);
-            return;
-        }
+    }
+    if (is_unwatched ? !thread_clock_start(&thread->clock)
+                     : !thread_clock_set_heap_plan(&thread->clock, &request->heap_plan)) {
+        give_up_on(wall, thread, errno);
+        return;
     }
     thread->last_request = thread->next_look = clock_monotonic();
     thread->is_in_call = request->is_in_call;

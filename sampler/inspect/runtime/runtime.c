@@ -134,6 +134,11 @@ bool runtime_detect(struct runtime *runtime, int64_t time)
     return runtime->state;
 }
 
+bool runtime_spares_blocked_threads(const struct runtime *runtime)
+{
+    return runtime && runtime->state && runtime->ops->spares_blocked_threads && !runtime->problem;
+}
+
 static void describe_thread(struct runtime *runtime, pid_t tid, const struct runtime_stack *stack)
 {
     const struct record record = {RECORD_RUNTIME_THREAD,
@@ -156,7 +161,7 @@ static void describe_thread(struct runtime *runtime, pid_t tid, const struct run
 
 struct call_stack runtime_weave(struct runtime *runtime, const struct snapshot *snapshot,
                                 const struct call_stack *stack, const struct registers *registers,
-                                struct runtime_hints *hints)
+                                struct runtime_remarks *remarks)
 {
     size_t in_kernel = snapshot->kernel_frame_count;
     struct runtime_sample sample = {snapshot, *stack, registers};
@@ -169,7 +174,8 @@ struct call_stack runtime_weave(struct runtime *runtime, const struct snapshot *
     if (runtime->ops->read_stack)
         runtime->ops->read_stack(runtime->state, &sample, &woven);
     runtime->frames = woven.frames;
-    *hints = woven.hints;
+    woven.hints.internal = woven.internal;
+    *remarks = (struct runtime_remarks){woven.hints, woven.heap_plan, woven.first_heap_plan};
     send_description(runtime);
     if (woven.describes_thread)
         describe_thread(runtime, snapshot->tid, &woven);
@@ -210,6 +216,8 @@ struct runtime_watch runtime_tick(struct runtime *runtime, int64_t now, bool las
 void runtime_thread_gone(struct runtime *runtime, pid_t tid)
 {
     struct described_thread *thread = NULL;
+    if (runtime && runtime->state && runtime->ops->thread_gone)
+        runtime->ops->thread_gone(runtime->state, tid);
     if (runtime)
         HASH_FIND_INT(runtime->threads, &tid, thread);
     if (thread) {

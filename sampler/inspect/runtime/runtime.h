@@ -11,11 +11,18 @@ void runtime_destroy(struct runtime *runtime);
 
 /* Looks at the modules that are new since the last call, and says whether there is a runtime. */
 bool runtime_detect(struct runtime *runtime, int64_t time);
+/* What else the runtime made of a sample. */
+struct runtime_remarks {
+    struct runtime_hints hints;
+    struct heap_plan heap_plan, first_heap_plan;
+};
+
+bool runtime_spares_blocked_threads(const struct runtime *runtime);
 /* Only once one is detected. Gives the stack to record, valid until the next call, and sends the
  * records that it needs. `registers` are those of the frames outside the kernel. */
 struct call_stack runtime_weave(struct runtime *runtime, const struct snapshot *snapshot,
                                 const struct call_stack *stack, const struct registers *registers,
-                                struct runtime_hints *hints);
+                                struct runtime_remarks *remarks);
 
 void runtime_explain_wait(struct runtime *runtime, const struct inquiry *inquiry);
 struct runtime_watch runtime_tick(struct runtime *runtime, int64_t now, bool last);

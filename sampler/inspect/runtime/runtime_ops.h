@@ -29,6 +29,7 @@ struct runtime_hints {
     bool wants_lock; /* so a wait that keeps timing out is one wait */
     /* Not 0 while the thread's event loop is away from its poll, and the same for one callback. */
     uint64_t loop_turn;
+    bool internal; /* runtime_weave sets it from the stack's */
 };
 
 /* It starts empty. The strings must last until the next call. */
@@ -41,6 +42,9 @@ struct runtime_stack {
     const char *name, *state;
     bool internal;
     struct runtime_hints hints;
+    /* For a runtime whose frames are not on the stack: how to copy them with this thread's next
+     * snapshots, and with the first ones of a new thread. */
+    struct heap_plan heap_plan, first_heap_plan;
 };
 
 struct runtime_watch {
@@ -62,6 +66,9 @@ struct runtime_ops {
     /* At least four times a second, with the Unix time. `last` is set just before the file or the
      * segment ends, which is when tasks are sent. */
     struct runtime_watch (*tick)(void *state, int64_t now, bool last);
+    void (*thread_gone)(void *state, pid_t tid);
+    /* Its frames say so much that a blocked thread is never stopped for its registers. */
+    bool spares_blocked_threads;
 };
 
 extern const struct runtime_ops python_runtime, go_runtime, jvm_runtime;

@@ -1,0 +1,104 @@
+#include "sampler/inspect/runtime/python/chain.h"
+
+/* A new thread is at the head of the list. The target may be waiting while we search. */
+enum { NEWEST_THREADS = 8, COPY_BLOCKS = 8 };
+/* On x86-64 a pthread_t starts with its own address, which glibc then repeats. */
+enum { GLIBC_SELF_AT = 0x10, GLIBC_TID_AT = 0x2d0, MUSL_TID_AT = 0x30 };
+
+/* Before 3.11 there is no native id, and at first it was not renewed by fork. */
+pid_t thread_state_tid(struct python_heap *heap, uint64_t thread_state)
+{
+    const struct python_layout *layout = heap->layout;
+    if (layout->minor >= 12)
+        return heap_int(heap, thread_state, layout->thread_native_id);
+    uint64_t pthread = heap_word(heap, thread_state, layout->thread_ident);
+    if (!pthread || heap_word(heap, pthread, 0) != pthread)
+        return 0;
+    /* musl has its list of threads there, in which a lone thread is its own neighbour twice. */
+    bool is_glibc = heap_word(heap, pthread, GLIBC_SELF_AT) == pthread &&
+                    heap_word(heap, pthread, GLIBC_SELF_AT + PYTHON_WORD) != pthread;
+    pid_t tid = heap_int(heap, pthread, is_glibc ? GLIBC_TID_AT : MUSL_TID_AT);
+    return tid > 0 || !layout->thread_native_id
+               ? tid
+               : heap_int(heap, thread_state, layout->thread_native_id);
+}
+
+uint64_t thread_state_frame(struct python_heap *heap, uint64_t thread_state)
+{
+    const struct python_layout *layout = heap->layout;
+    uint64_t frame = heap_word(heap, thread_state, layout->thread_frame);
+    bool has_cframe = layout->minor == 11 || layout->minor == 12;
+    return has_cframe ? heap_word(heap, frame, layout->cframe_frame) : frame;
+}
+
+struct heap_frame chain_read_frame(struct python_heap *heap, uint64_t address)
+{
+    const struct python_layout *layout = heap->layout;
+    struct heap_frame frame = {address, heap_reference(heap, address, layout->frame_code), 0, 0};
+    if (layout->minor <= 10) {
+        frame.position = (uint64_t)heap_int(heap, address, layout->frame_position);
+        frame.kind = CHAIN_ENTRY;
+        return frame;
+    }
+    uint8_t owner = heap_byte(heap, address, layout->frame_owner);
+    if (layout->owned_by_c_stack && owner >= layout->owned_by_c_stack)
+        return (struct heap_frame){.address = address, .kind = CHAIN_SHIM};
+    frame.position = heap_word(heap, address, layout->frame_position);
+    if (owner == layout->owned_by_generator)
+        frame.kind |= CHAIN_GENERATOR;
+    if (layout->frame_is_entry && heap_byte(heap, address, layout->frame_is_entry))
+        frame.kind |= CHAIN_ENTRY;
+    return frame;
+}
+
+void chain_read(struct python_heap *heap, uint64_t thread_state, size_t max_frames,
+                struct heap_stack *out)
+{
+    out->thread_state = thread_state;
+    out->turn = heap_word(heap, thread_state, heap->layout->thread_context_version);
+    out->end = STACK_WHOLE;
+    uint64_t address = thread_state_frame(heap, thread_state), landmark = 0;
+    for (size_t count = 1; address && out->end == STACK_WHOLE; count++) {
+        uint64_t previous;
+        if (address == landmark || address % PYTHON_WORD)
+            out->end = STACK_END_CORRUPT;
+        else if (!heap_read(heap, address + heap->layout->frame_previous, &previous, PYTHON_WORD))
+            out->end = STACK_END_UNREADABLE;
+        else if (count > max_frames)
+            out->end = STACK_END_MAX_FRAMES;
+        if (out->end != STACK_WHOLE)
+            break;
+        ARRAY_PUSH(&out->frames, chain_read_frame(heap, address));
+        if ((count & (count - 1)) == 0)
+            landmark = address;
+        address = previous;
+    }
+}
+
+static uint64_t find_thread_state(struct python_heap *heap, const struct heap_plan *plan)
+{
+    const struct python_layout *layout = heap->layout;
+    if (plan->thread_state &&
+        heap_word(heap, plan->thread_state, layout->thread_ident) == plan->thread_ident &&
+        heap_word(heap, plan->thread_state, layout->thread_interpreter) == plan->interpreter &&
+        thread_state_frame(heap, plan->thread_state))
+        return plan->thread_state;
+    uint64_t state = heap_word(heap, plan->interpreter, layout->interpreter_threads);
+    for (int i = 0; state && i < NEWEST_THREADS; i++) {
+        if (thread_state_frame(heap, state) && thread_state_tid(heap, state) == plan->inner_tid)
+            return state;
+        state = heap_word(heap, state, layout->thread_next);
+    }
+    return 0;
+}
+
+bool chain_copy(const struct heap_plan *plan, const struct target *process, struct heap_stack *out)
+{
+    struct heap_block blocks[COPY_BLOCKS];
+    struct python_heap heap = {process, plan->layout, blocks, .block_count = COPY_BLOCKS};
+    heap_begin_look(&heap);
+    uint64_t thread_state = find_thread_state(&heap, plan);
+    if (thread_state)
+        chain_read(&heap, thread_state, plan->max_frames, out);
+    return thread_state;
+}
