@@ -13,6 +13,8 @@ static void destroy_thread(struct roster_thread *thread)
 {
     free(thread->introduction);
     free(thread->stopped_registers);
+    if (thread->retried_wait)
+        snapshot_destroy(thread->retried_wait);
     free(thread);
 }
 

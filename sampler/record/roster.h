@@ -24,6 +24,7 @@ struct roster_thread {
     /* From the one stop of a blocked thread, and the run count when it was made. */
     struct registers *stopped_registers;
     uint64_t stopped_at;
+    struct snapshot *retried_wait; /* its last, if its runtime expects it to wait there again */
     UT_hash_handle hh;
 };
 

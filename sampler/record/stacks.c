@@ -139,12 +139,29 @@ static struct call_stack build_native(struct stack_builder *builder, struct rost
     return (struct call_stack){builder->with_kernel.items, builder->with_kernel.count, stack.end};
 }
 
+static void keep_retried_wait(struct roster_thread *thread, const struct snapshot *snapshot,
+                              bool retries)
+{
+    if (thread->retried_wait)
+        snapshot_destroy(TAKE(thread->retried_wait));
+    if (!retries)
+        return;
+    thread->retried_wait = snapshot_create(snapshot->pid, snapshot->tid, snapshot->machine);
+    snapshot_copy_place(thread->retried_wait, snapshot);
+}
+
 struct built_stack stack_builder_build(struct stack_builder *builder,
                                        struct roster_process *process, struct roster_thread *thread,
                                        struct snapshot *snapshot, bool is_sample)
 {
     bool has_runtime = is_sample && process && process->runtime &&
                        runtime_detect(process->runtime, snapshot->time);
+    if (has_runtime && thread && thread->retried_wait && snapshot->state == 'R' &&
+        runtime_still_waits(process->runtime, snapshot->tid)) {
+        snapshot_copy_place(snapshot, thread->retried_wait);
+        snapshot->state = 'S';
+        snapshot->waiting = 0;
+    }
     unwinder_keep_registers(builder->unwinder, has_runtime);
     builder->registers = NULL;
     struct built_stack built = {.native = build_native(builder, process, thread, snapshot)};
@@ -153,6 +170,8 @@ struct built_stack stack_builder_build(struct stack_builder *builder,
                                               builder->registers, &remarks)
                               : built.native;
     built.hints = remarks.hints;
+    if (is_sample && thread)
+        keep_retried_wait(thread, snapshot, remarks.retries_wait);
     if (remarks.first_heap_plan.copy)
         pipeline_send_heap_plans(
             builder->pipeline,

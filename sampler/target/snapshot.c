@@ -36,6 +36,25 @@ bool snapshot_read(const struct snapshot *snapshot, uint64_t address, void *out,
     return false;
 }
 
+void snapshot_copy_place(struct snapshot *snapshot, const struct snapshot *blocked)
+{
+    while (snapshot->copy_count)
+        free(snapshot->copies[--snapshot->copy_count].bytes);
+    for (size_t i = 0; i < blocked->copy_count; i++) {
+        const struct stack_copy *copy = &blocked->copies[i];
+        memcpy(snapshot_add_copy(snapshot, copy->address, copy->size)->bytes, copy->bytes,
+               copy->size);
+    }
+    heap_stack_assign(&snapshot->heap, &blocked->heap);
+    snapshot->syscall = blocked->syscall;
+    snapshot->registers = blocked->registers;
+    snapshot->why_empty = blocked->why_empty;
+    snapshot->blocked = true;
+    snapshot->in_kernel = false;
+    snapshot->kernel_frame_count = 0;
+    snapshot->age = 0;
+}
+
 void snapshot_destroy(struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->copy_count; i++)

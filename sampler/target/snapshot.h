@@ -40,5 +40,7 @@ struct snapshot *snapshot_create(pid_t pid, pid_t tid, enum machine machine);
 struct stack_copy *snapshot_add_copy(struct snapshot *snapshot, uint64_t address, size_t size);
 /* False unless all the bytes are in one copy. */
 bool snapshot_read(const struct snapshot *snapshot, uint64_t address, void *out, size_t size);
+/* Makes it show the thread in the call of a blocked snapshot. It keeps its time, count and mark. */
+void snapshot_copy_place(struct snapshot *snapshot, const struct snapshot *blocked);
 void snapshot_destroy(struct snapshot *snapshot);
 DEFINE_DESTROY(snapshot)

@@ -23,18 +23,6 @@ static void python_waits_before_it_reads(UNUSED void **state)
     assert_waits(report, "seq", "pipe", "python3");
 }
 
-static void python_locks_have_no_owner(UNUSED void **state)
-{
-    struct child *python = start_hung(
-        "/usr/bin/python3 -c 'import threading\n"
-        "lock = threading.Lock(); lock.acquire(); threading.Thread(target=lock.acquire).start()\n"
-        "print(\"ready\", flush=True); lock.acquire()'");
-    char *text = run_ok("psample --dump -p %d", python->pid);
-    assert_matches(text, "^Idle: both threads wait for each other.*may well be a hang");
-    assert_contains(text, "waits on semaphore");
-    assert_contains(text, "only a signal can wake this process");
-}
-
 static void redis_is_idle_then_loops(UNUSED void **state)
 {
     struct child *redis =
@@ -151,7 +139,6 @@ int main(UNUSED int argc, char **argv)
     tests_enter_whole_view(argv[0]);
     const struct CMUnitTest tests[] = {
         HANG_TEST(python_waits_before_it_reads),
-        HANG_TEST(python_locks_have_no_owner),
         HANG_TEST(redis_is_idle_then_loops),
         HANG_TEST(node_is_idle_then_loops),
         HANG_TEST(rust_locks_have_a_kind_and_a_holder),

@@ -134,6 +134,11 @@ bool runtime_detect(struct runtime *runtime, int64_t time)
     return runtime->state;
 }
 
+bool runtime_still_waits(struct runtime *runtime, pid_t tid)
+{
+    return runtime->ops->still_waits(runtime->state, tid);
+}
+
 bool runtime_spares_blocked_threads(const struct runtime *runtime)
 {
     return runtime && runtime->state && runtime->ops->spares_blocked_threads && !runtime->problem;
@@ -175,7 +180,8 @@ struct call_stack runtime_weave(struct runtime *runtime, const struct snapshot *
         runtime->ops->read_stack(runtime->state, &sample, &woven);
     runtime->frames = woven.frames;
     woven.hints.internal = woven.internal;
-    *remarks = (struct runtime_remarks){woven.hints, woven.heap_plan, woven.first_heap_plan};
+    *remarks = (struct runtime_remarks){woven.hints, woven.heap_plan, woven.first_heap_plan,
+                                        woven.retries_wait};
     send_description(runtime);
     if (woven.describes_thread)
         describe_thread(runtime, snapshot->tid, &woven);

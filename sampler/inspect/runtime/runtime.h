@@ -15,8 +15,11 @@ bool runtime_detect(struct runtime *runtime, int64_t time);
 struct runtime_remarks {
     struct runtime_hints hints;
     struct heap_plan heap_plan, first_heap_plan;
+    bool retries_wait;
 };
 
+/* Only for a thread whose last sample retries a wait. */
+bool runtime_still_waits(struct runtime *runtime, pid_t tid);
 bool runtime_spares_blocked_threads(const struct runtime *runtime);
 /* Only once one is detected. Gives the stack to record, valid until the next call, and sends the
  * records that it needs. `registers` are those of the frames outside the kernel. */

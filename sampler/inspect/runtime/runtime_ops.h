@@ -45,6 +45,7 @@ struct runtime_stack {
     /* For a runtime whose frames are not on the stack: how to copy them with this thread's next
      * snapshots, and with the first ones of a new thread. */
     struct heap_plan heap_plan, first_heap_plan;
+    bool retries_wait; /* it will wake only to wait again, so ask still_waits */
 };
 
 struct runtime_watch {
@@ -66,6 +67,9 @@ struct runtime_ops {
     /* At least four times a second, with the Unix time. `last` is set just before the file or the
      * segment ends, which is when tasks are sent. */
     struct runtime_watch (*tick)(void *state, int64_t now, bool last);
+    /* Whether a thread that is found running cannot have left the wait of its last sample. That
+     * sample then stands for this one: on a busy machine such a thread is seldom seen asleep. */
+    bool (*still_waits)(void *state, pid_t tid);
     void (*thread_gone)(void *state, pid_t tid);
     /* Its frames say so much that a blocked thread is never stopped for its registers. */
     bool spares_blocked_threads;

@@ -1,8 +1,10 @@
 /* CPython as a runtime: finding it, and the stack of each sample. */
 #include "base/clock.h"
+#include "sampler/inspect/runtime/python/gil.h"
 #include "sampler/inspect/runtime/python/survey.h"
 #include "sampler/inspect/runtime/python/tasks.h"
 #include "sampler/inspect/runtime/python/waits.h"
+#include "sampler/inspect/wait/call.h"
 #include "sampler/target/space/module.h"
 
 #include <inttypes.h>
@@ -208,8 +210,13 @@ static void read_stack(void *state, const struct runtime_sample *sample, struct 
     CLEANUP_ARRAY struct python_frames frames = {0};
     if (stack->moment != HEAP_NOT_COPIED)
         show_frames(python, sample, stack, &frames, out);
-    out->hints.wants_lock =
-        snapshot->blocked && python_may_want_lock(python, thread, snapshot, &frames);
+    thread->wanted_gil = 0;
+    struct wait_call call;
+    wait_call_init(&call, snapshot);
+    if (snapshot->blocked && call.shape == SHAPE_FUTEX) {
+        out->retries_wait = gil_note_wait(python, thread, snapshot, call.subject);
+        out->hints.wants_lock = out->retries_wait || python_may_want_lock(&frames);
+    }
 
     thread->has_run_python |= is_evaluating || thread->state.address;
     out->first_heap_plan = make_plan(python, NULL);
@@ -255,6 +262,14 @@ static void explain_wait(void *state, const struct inquiry *inquiry)
         python_explain_wait(python, inquiry);
 }
 
+static bool still_waits(void *state, pid_t tid)
+{
+    struct python *python = state;
+    survey_forget(python);
+    interpreter_begin_look(&python->interpreter, clock_unix());
+    return gil_is_still_wanted(python, python_thread(python, tid));
+}
+
 static void thread_gone(void *state, pid_t tid)
 {
     survey_forget(state);
@@ -267,5 +282,6 @@ const struct runtime_ops python_runtime = {.language = "python",
                                            .read_stack = read_stack,
                                            .explain_wait = explain_wait,
                                            .tick = tick,
+                                           .still_waits = still_waits,
                                            .thread_gone = thread_gone,
                                            .spares_blocked_threads = true};

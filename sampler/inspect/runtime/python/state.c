@@ -108,16 +108,3 @@ const char *python_thread_name(struct python *python, struct python_thread *thre
     }
     return thread->name;
 }
-
-uint64_t python_gil_at(struct python *python, const struct python_thread *thread, uint64_t address)
-{
-    struct interpreter *interpreter = &python->interpreter;
-    const struct python_layout *layout = interpreter->heap.layout;
-    uint64_t gil = interpreter->runtime + layout->runtime_gil;
-    if (layout->minor >= 12)
-        gil = heap_word(&interpreter->heap,
-                        thread->state.interpreter ? thread->state.interpreter
-                                                  : interpreter_main(interpreter),
-                        layout->interpreter_gil);
-    return address - gil < layout->gil_size ? gil : 0;
-}

@@ -11,12 +11,20 @@ struct python_thread {
     bool has_run_python;
     char *name;
     int64_t next_naming, first_seen;
+    int64_t wanted_gil; /* when it was last known to wait for it; 0 if it has gone on */
     UT_hash_handle hh;
 };
 
 /* An entry of threading._active. */
 struct thread_object {
     uint64_t ident, object;
+};
+
+/* Times are Unix times. */
+struct gil_history {
+    uint64_t address, switches;
+    int64_t steady_since; /* the first reading of that count */
+    int64_t changed;      /* the same, or 0 if no other has been seen */
 };
 
 struct python {
@@ -34,8 +42,7 @@ struct python {
     int64_t thread_objects_read;
 
     struct survey *survey; /* NULL when a thread has run since it was made */
-    uint64_t gil_switches;
-    int64_t gil_switched; /* when that was last seen to change */
+    struct gil_history gil;
     uint64_t samples, unread_samples;
     struct task_watch *tasks;
 };
@@ -52,6 +59,3 @@ uint64_t python_thread_object(struct python *python, uint64_t ident);
 const char *python_thread_name(struct python *python, struct python_thread *thread);
 void python_forget_thread(struct python *python, pid_t tid);
 void python_forget_threads(struct python *python);
-
-/* The GIL of which this address is a part; 0 if there is none. */
-uint64_t python_gil_at(struct python *python, const struct python_thread *thread, uint64_t address);

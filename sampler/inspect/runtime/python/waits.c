@@ -2,8 +2,8 @@
  * the standard library around it say what it stands for. */
 #include "sampler/inspect/runtime/python/waits.h"
 
-#include "base/clock.h"
 #include "base/text.h"
+#include "sampler/inspect/runtime/python/gil.h"
 #include "sampler/inspect/runtime/python/waiter.h"
 
 #include <signal.h>
@@ -53,30 +53,13 @@ static const struct python_frame *innermost(const struct python_frames *frames)
     return NULL;
 }
 
-static void watch_gil(struct python *python, uint64_t gil)
+bool python_may_want_lock(const struct python_frames *frames)
 {
-    struct python_heap *heap = &python->interpreter.heap;
-    uint64_t switches = heap_word(heap, gil, heap->layout->gil_switches) + 1;
-    if (python->gil_switches && switches != python->gil_switches)
-        python->gil_switched = clock_unix();
-    python->gil_switches = switches;
-}
-
-bool python_may_want_lock(struct python *python, const struct python_thread *thread,
-                          const struct snapshot *snapshot, const struct python_frames *frames)
-{
-    struct wait_call call;
-    wait_call_init(&call, snapshot);
-    if (call.shape != SHAPE_FUTEX)
-        return false;
-    uint64_t gil = python_gil_at(python, thread, call.subject);
-    if (gil)
-        watch_gil(python, gil);
     const struct python_frame *top = innermost(frames);
-    return gil || (top && !frame_is(top, "threading.py", "wait") &&
-                   !frame_is(top, "threading.py", "join") &&
-                   !frame_is(top, "threading.py", "_wait_for_tstate_lock") &&
-                   !frame_is(top, "concurrent/futures/thread.py", "_worker"));
+    return top && !frame_is(top, "threading.py", "wait") &&
+           !frame_is(top, "threading.py", "join") &&
+           !frame_is(top, "threading.py", "_wait_for_tstate_lock") &&
+           !frame_is(top, "concurrent/futures/thread.py", "_worker");
 }
 
 /* Forgets what the C library said. */
@@ -107,13 +90,12 @@ static bool restate_named(const struct python_waiter *waiter, enum wait_kind kin
 
 static void explain_gil(const struct python_waiter *waiter, uint64_t gil)
 {
-    struct python_heap *heap = waiter->heap;
+    uint64_t holder = gil_read_holder(waiter->python, gil);
+    pid_t tid = python_tid_of(waiter->python,
+                              heap_word(waiter->heap, holder, waiter->heap->layout->thread_ident));
     restate(waiter, WAIT_RUNTIME, "the GIL", 0);
-    watch_gil(waiter->python, gil);
-    waiter->finding->wait.since = waiter->python->gil_switched;
-    uint64_t holder = heap_word(heap, gil, heap->layout->gil_holder);
-    pid_t tid = python_tid_of(waiter->python, heap_word(heap, holder, heap->layout->thread_ident));
-    if (heap_int(heap, gil, heap->layout->gil_locked) > 0 && tid && tid != waiter->thread->tid)
+    waiter->finding->wait.since = waiter->python->gil.changed;
+    if (tid && tid != waiter->thread->tid)
         ARRAY_PUSH(&waiter->finding->holders, tid);
 }
 
@@ -185,8 +167,7 @@ static void explain_library_wait(const struct python_waiter *waiter,
     finding->wait.access = row->access;
     finding->wait.purpose = row->purpose;
     /* Only a worker takes from a queue for a living. */
-    if (row->purpose == PURPOSE_WORK && is_main_thread(waiter) && !finding->wait.shared &&
-        !may_have_handlers(waiter))
+    if (row->purpose == PURPOSE_WORK && is_main_thread(waiter) && !finding->wait.shared)
         finding->wait.purpose = PURPOSE_RESULT;
     if (frame_is(frame, "queue.py", "join"))
         buffer_printf(
@@ -218,6 +199,14 @@ static const struct library_wait *find_library_wait(const struct python_frame *f
     return NULL;
 }
 
+/* That is how a program idles until it is told to end. */
+static void restate_as_signal(const struct python_waiter *waiter, const char *why)
+{
+    restate(waiter, WAIT_SIGNAL, NULL, 0);
+    waiter->finding->wait.purpose = PURPOSE_WORK;
+    buffer_append_string(&waiter->finding->detail, why);
+}
+
 /* An Event waits in a Condition, and a Queue or a Future in either. The outermost is the one that
  * the program knows. */
 static void explain_signalled_wait(const struct python_waiter *waiter)
@@ -239,12 +228,14 @@ static void explain_signalled_wait(const struct python_waiter *waiter)
         explain_library_wait(waiter, frame, row);
         return;
     }
-    struct finding *finding = waiter->finding;
     bool has_name = restate_named(waiter, kind, NULL, object);
-    if (kind == WAIT_FUTURE && !has_name && frame < end && !frame->code->library_file)
-        finding->wait.purpose = PURPOSE_WORK; /* Event().wait() is meant to last for ever */
+    if (kind == WAIT_FUTURE && !has_name && frame < end && !frame->code->library_file &&
+        code_uses_name(waiter->heap, frame->code->address, "Event"))
+        restate_as_signal(waiter, "it rests in an Event that nothing else refers to");
+    else if (kind == WAIT_FUTURE && is_main_thread(waiter) && may_have_handlers(waiter))
+        restate_as_signal(waiter, "it waits for an Event, which a signal's handler may set");
     else if (is_main_thread(waiter))
-        finding->wait.purpose = may_have_handlers(waiter) ? PURPOSE_WORK : PURPOSE_RESULT;
+        waiter->finding->wait.purpose = PURPOSE_RESULT;
 }
 
 static void explain_semlock(const struct python_waiter *waiter, uint64_t semlock)
@@ -282,8 +273,7 @@ static void explain_lock(const struct python_waiter *waiter, uint64_t lock)
     } else if (object_is_a(heap, lock, "_queue.SimpleQueue")) {
         restate_named(waiter, WAIT_QUEUE, "SimpleQueue", lock);
         waiter->finding->wait.access = ACCESS_READ;
-        waiter->finding->wait.purpose =
-            is_main_thread(waiter) && !may_have_handlers(waiter) ? PURPOSE_RESULT : PURPOSE_WORK;
+        waiter->finding->wait.purpose = is_main_thread(waiter) ? PURPOSE_RESULT : PURPOSE_WORK;
     } else if (frame_is(top, "threading.py", "wait") && frame_get(heap, top, "waiter") == lock) {
         explain_signalled_wait(waiter);
     } else if (frame_is(top, "<frozen importlib._bootstrap>", "acquire") &&
@@ -379,7 +369,7 @@ void python_explain_wait(struct python *python, const struct inquiry *inquiry)
     const struct python_thread *thread = python_thread(python, inquiry->tid);
     struct python_waiter waiter = {
         python, &python->interpreter.heap, inquiry, inquiry->finding, thread, NULL};
-    uint64_t gil = shape == SHAPE_FUTEX ? python_gil_at(python, thread, inquiry->call->subject) : 0;
+    uint64_t gil = shape == SHAPE_FUTEX ? gil_at(python, thread, inquiry->call->subject) : 0;
     if (gil) {
         explain_gil(&waiter, gil);
         return;
