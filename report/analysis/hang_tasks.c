@@ -210,11 +210,23 @@ static void follow_chains(struct hang_tasks *tasks)
     }
 }
 
-static void add_up(struct hang_tasks *tasks)
+/* Whether a healthy verdict could be hiding a hang. */
+static bool is_in_doubt(const struct profile *profile, const struct hang_task *task)
 {
-    bool any_endless = false, queue_moves = false, inferred = false;
+    const struct task_record *record = task->record;
+    bool wants_result = record->kind == WAIT_FUTURE || record->kind == WAIT_CONDVAR ||
+                        (record->kind == WAIT_QUEUE && record->access == ACCESS_WRITE);
+    return profile->processes.items[task->process].task_list.record.problem ||
+           (record->is_main && record->waits && wants_result && !record->timed && !record->moving &&
+            !record->holders.count);
+}
+
+static void add_up(struct hang_tasks *tasks, const struct profile *profile)
+{
+    bool any_endless = false, queue_moves = false, inferred = false, in_doubt = false;
     ARRAY_FOR_EACH(task, &tasks->all) {
         task->leaked = task->endless && !verdict_is_hang(task->verdict) && !task->record->parked;
+        in_doubt |= is_in_doubt(profile, task);
         tasks->leaked += task->leaked;
         tasks->internal += task->record->internal;
         queue_moves |= task->verdict == VERDICT_PROGRESS && task_wants_lock(task);
@@ -232,9 +244,10 @@ static void add_up(struct hang_tasks *tasks)
                                          : VERDICT_IDLE;
     if (tasks->cycles.count)
         tasks->certainty = inferred ? CERTAINTY_INFERRED : CERTAINTY_PROVED;
+    else if (tasks->blocked)
+        tasks->certainty = any_endless ? CERTAINTY_INFERRED : CERTAINTY_SUSPECTED;
     else
-        tasks->certainty =
-            tasks->blocked && !any_endless ? CERTAINTY_SUSPECTED : CERTAINTY_INFERRED;
+        tasks->certainty = in_doubt ? CERTAINTY_SUSPECTED : CERTAINTY_INFERRED;
 }
 
 static unsigned rank_of(const struct hang_task *task)
@@ -293,7 +306,7 @@ void hang_tasks_init(struct hang_tasks *tasks, const struct profile *profile, ui
         choose_next(tasks, task);
     find_blocked(tasks);
     follow_chains(tasks);
-    add_up(tasks);
+    add_up(tasks, profile);
     group(tasks);
 }
 

@@ -185,6 +185,25 @@ static void blocked_headline(const struct hang_tasks *tasks, const struct profil
                       count == 1 ? "is" : "are");
 }
 
+static void idle_headline(const struct hang_tasks *tasks, const struct profile *profile,
+                          struct buffer *out)
+{
+    size_t count = tasks->count - tasks->internal - tasks->leaked;
+    buffer_printf(out, "%s %s%s, and none was found to be stuck", format_count(count).text,
+                  task_noun(profile, tasks->all.items), count == 1 ? " waits" : "s wait");
+    if (tasks->leaked)
+        buffer_printf(out, ", but %s more %s leaked", format_count(tasks->leaked).text,
+                      tasks->leaked == 1 ? "has" : "have");
+    ARRAY_FOR_EACH(task, &tasks->all) {
+        if (task->record->is_main && task->record->waits) {
+            buffer_append_string(out, "; main ");
+            describe_object_wait(profile, task, out);
+            append_place(profile, task, out);
+            break;
+        }
+    }
+}
+
 void tasks_headline(const struct hang_tasks *tasks, const struct profile *profile,
                     struct buffer *out)
 {
@@ -192,6 +211,8 @@ void tasks_headline(const struct hang_tasks *tasks, const struct profile *profil
         deadlock_headline(tasks, profile, out);
     else if (tasks->verdict == VERDICT_BLOCKED)
         blocked_headline(tasks, profile, out);
+    else if (tasks->verdict == VERDICT_IDLE)
+        idle_headline(tasks, profile, out);
     else
         buffer_printf(out, "%ss wait for locks, but none was seen to be stuck",
                       task_noun(profile, tasks->all.items));

@@ -10,16 +10,23 @@
 enum field {
     FIELD_START,
     FIELD_NAME,
+    FIELD_ARGUMENTS_SIZE,
     FIELD_FRAME_SIZES = 4,
     FIELD_FILES,
     FIELD_LINES,
-    FIELD_UNIT = 8
+    FIELD_PROGRAM_COUNT,
+    FIELD_UNIT,
+    FIELD_DECLARATION_LINE, /* since 1.20 */
 };
+/* The programs that follow the fields. */
+enum { PROGRAM_POINTER_MAPS = 1, PROGRAM_INLINED_CALLS };
 enum { FLAGS_OFFSET_1_18 = 37, FLAGS_OFFSET_1_20 = 41 };
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
 
 /* Words of the runtime's moduledata. */
 enum { MODULE_HEADER, MODULE_LOWEST_PC = 20, MODULE_CODE = 22 };
+enum { MODULE_DATA = 26, MODULE_BSS = 28, MODULE_PLAIN_BSS = 30 };
+enum { MODULE_TYPES_1_18 = 35, MODULE_TYPES_1_20 = 37, MODULE_TYPES_TO_FUNCTION_DATA = 3 };
 
 static uint32_t number_at(struct cursor numbers, uint64_t index)
 {
@@ -90,6 +97,7 @@ static bool open_at(struct image *image, struct cursor bytes, uint64_t address,
     struct cursor header = bytes;
     size_t word = image->info.word_size;
     bool is_1_18 = cursor_unsigned(&header, 6) == MAGIC_GO_1_18;
+    table->address = address;
     table->flags_offset = is_1_18 ? FLAGS_OFFSET_1_18 : FLAGS_OFFSET_1_20;
     table->instruction_size = (uint8_t)cursor_unsigned(&header, 2);
     table->function_count = cursor_unsigned(&header, word);
@@ -144,44 +152,60 @@ void go_functions_for_each(const struct go_table *table,
 
 /* A program is pairs of a zigzag change to a value that starts at -1, and the length of code that
  * the value holds for. Returns -1 for none. */
-static int32_t value_at(const struct go_table *table, struct cursor record, enum field field,
+static int32_t value_at(const struct go_table *table, struct cursor record, uint64_t field,
                         uint64_t offset)
 {
     uint32_t start = number_at(record, field), value = UINT32_MAX;
     struct cursor program = cursor_from(table->programs, start);
+    bool is_first = true;
     for (uint64_t end = number_at(record, FIELD_START); end <= offset;) {
         uint32_t change = (uint32_t)cursor_uleb(&program);
-        if (!start || !change)
+        if (!start || program.failed || (!change && !is_first))
             return -1;
+        is_first = false;
         value += change & 1 ? ~(change >> 1) : change >> 1;
         end += cursor_uleb(&program) * table->instruction_size;
     }
     return (int32_t)value;
 }
 
-/* Of the function that holds an offset in the code. It has failed if none does. */
-static struct cursor record_at(const struct go_table *table, uint64_t offset)
+/* The function that holds an offset in the code, or else the count of functions. */
+static uint64_t function_at(const struct go_table *table, uint64_t offset)
 {
     if (offset < start_of(table, 0) || offset >= start_of(table, table->function_count))
-        return (struct cursor){.failed = true};
+        return table->function_count;
     uint64_t function = 0;
     for (uint64_t count = table->function_count; count > 1; count -= count / 2)
         function += start_of(table, function + count / 2) <= offset ? count / 2 : 0;
-    return record_of(table, function);
+    return function;
+}
+
+static struct cursor record_at(const struct go_table *table, uint64_t offset)
+{
+    uint64_t function = function_at(table, offset);
+    return function < table->function_count ? record_of(table, function)
+                                            : (struct cursor){.failed = true};
 }
 
 bool go_frame_at(const struct go_table *table, uint64_t address, struct go_frame *frame)
 {
-    uint64_t offset = address - table->code;
-    struct cursor record = record_at(table, offset);
-    struct cursor flags_field = cursor_from(record, table->flags_offset);
-    uint8_t flags = cursor_byte(&flags_field);
+    uint64_t offset = address - table->code, function = function_at(table, offset);
+    if (function == table->function_count)
+        return false;
+    struct cursor record = record_of(table, function);
+    struct cursor bytes = cursor_from(record, table->flags_offset - 1);
+    uint8_t special = cursor_byte(&bytes), flags = cursor_byte(&bytes);
     *frame =
         (struct go_frame){.function = cursor_string_at(table->names, number_at(record, FIELD_NAME)),
+                          .start = table->code + start_of(table, function),
+                          .end = table->code + start_of(table, function + 1),
+                          .record = record,
+                          .special = special,
+                          .arguments_size = (int32_t)number_at(record, FIELD_ARGUMENTS_SIZE),
                           .size = value_at(table, record, FIELD_FRAME_SIZES, offset),
                           .is_outermost = flags & FLAG_TOP_FRAME,
                           .switches_stacks = flags & FLAG_WRITES_SP};
-    return !flags_field.failed && frame->size >= 0 && frame->size < INT32_MAX / 2;
+    return !bytes.failed && frame->size >= 0 && frame->size < INT32_MAX / 2;
 }
 
 void go_line_at(const struct go_table *table, uint64_t address, const char **file, unsigned *line)
@@ -198,4 +222,134 @@ void go_line_at(const struct go_table *table, uint64_t address, const char **fil
         *file = name;
         *line = (unsigned)number;
     }
+}
+
+/* The moduledata starts with a pointer to the table, and soon says where the code is. */
+static bool is_module_data(struct image *image, const struct go_table *table, uint64_t address)
+{
+    return pointer_at(image, address + MODULE_CODE * (uint64_t)image->info.word_size) ==
+           table->code;
+}
+
+static uint64_t find_module_data(struct image *image, const struct go_table *table)
+{
+    ARRAY_FOR_EACH(segment, &image->segments) {
+        struct cursor words = image_cursor_at(image, segment->address);
+        for (uint64_t at = segment->address; segment->writable && words.left;
+             at += image->info.word_size) {
+            if (cursor_unsigned(&words, image->info.word_size) == table->address &&
+                is_module_data(image, table, at))
+                return at;
+        }
+    }
+    GElf_Shdr header;
+    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &header);) {
+        Elf_Data *relocations = header.sh_type == SHT_RELA ? elf_getdata(scn, NULL) : NULL;
+        GElf_Rela relocation;
+        for (int i = 0; relocations && image_relocation(relocations, i, &relocation); i++) {
+            if ((uint64_t)relocation.r_addend == table->address &&
+                is_module_data(image, table, relocation.r_offset))
+                return relocation.r_offset;
+        }
+    }
+    return 0;
+}
+
+static bool read_range(struct image *image, uint64_t module, uint64_t index, struct go_range *range)
+{
+    uint64_t word = image->info.word_size;
+    range->start = pointer_at(image, module + index * word);
+    range->end = pointer_at(image, module + (index + 1) * word);
+    return range->start < range->end && image_segment_at(image, range->start) &&
+           image_segment_at(image, range->end - 1);
+}
+
+static bool is_before_1_20(const struct go_table *table)
+{
+    return table->flags_offset == FLAGS_OFFSET_1_18;
+}
+
+bool go_module_open(struct image *image, const struct go_table *table, struct go_module *module)
+{
+    uint64_t address = find_module_data(image, table);
+    uint64_t types = is_before_1_20(table) ? MODULE_TYPES_1_18 : MODULE_TYPES_1_20;
+    if (!address || !read_range(image, address, MODULE_DATA, &module->data) ||
+        !read_range(image, address, MODULE_BSS, &module->bss) ||
+        !read_range(image, address, MODULE_PLAIN_BSS, &module->plain_bss) ||
+        !read_range(image, address, types, &module->types))
+        return false;
+    uint64_t slot = address + (types + MODULE_TYPES_TO_FUNCTION_DATA) * image->info.word_size;
+    module->function_data = image_cursor_at(image, pointer_at(image, slot));
+    return module->function_data.left;
+}
+
+uint64_t go_function_named(const struct go_table *table, const char *name)
+{
+    size_t size = strlen(name) + 1;
+    for (uint64_t i = 0; i < table->function_count; i++) {
+        struct cursor text = cursor_from(table->names, number_at(record_of(table, i), FIELD_NAME));
+        if (text.left >= size && memcmp(text.next, name, size) == 0)
+            return table->code + start_of(table, i);
+    }
+    return 0;
+}
+
+static uint64_t field_count(const struct go_table *table)
+{
+    return table->flags_offset / 4 + 1;
+}
+
+struct cursor go_function_data(const struct go_table *table, const struct go_module *module,
+                               const struct go_frame *frame, enum go_function_data which)
+{
+    struct cursor count = cursor_from(frame->record, 4 * field_count(table) - 1);
+    if (which >= cursor_byte(&count))
+        return (struct cursor){.failed = true};
+    uint64_t first = field_count(table) + number_at(frame->record, FIELD_PROGRAM_COUNT);
+    return cursor_from(module->function_data, number_at(frame->record, first + which));
+}
+
+static int32_t program_value_at(const struct go_table *table, const struct go_frame *frame,
+                                uint32_t program, uint64_t address)
+{
+    if (program >= number_at(frame->record, FIELD_PROGRAM_COUNT))
+        return -1;
+    return value_at(table, frame->record, field_count(table) + program, address - table->code);
+}
+
+int32_t go_pointer_map_at(const struct go_table *table, const struct go_frame *frame,
+                          uint64_t address)
+{
+    int32_t index = program_value_at(table, frame, PROGRAM_POINTER_MAPS, address);
+    return index == -1 ? 0 : index;
+}
+
+size_t go_source_frames_at(const struct go_table *table, const struct go_module *module,
+                           const struct go_frame *frame, uint64_t address,
+                           struct go_source_frame *frames, size_t room)
+{
+    /* In an entry for an inlined call, the name is followed by the call's place in the function. */
+    bool is_old = is_before_1_20(table);
+    uint64_t entry_size = is_old ? 20 : 16, name_field = is_old ? 3 : 1;
+    struct cursor calls = go_function_data(table, module, frame, GO_INLINED_CALLS);
+    size_t count = 0;
+    for (int32_t index;
+         count + 1 < room && !calls.failed &&
+         (index = program_value_at(table, frame, PROGRAM_INLINED_CALLS, address)) >= 0;
+         count++) {
+        struct cursor call = cursor_from(calls, (uint64_t)index * entry_size);
+        struct cursor special = cursor_from(call, is_old ? 2 : 0);
+        frames[count] = (struct go_source_frame){
+            .function = cursor_string_at(table->names, number_at(call, name_field)),
+            .declaration_line = is_old ? 0 : number_at(call, name_field + 2),
+            .special = cursor_byte(&special)};
+        go_line_at(table, address, &frames[count].file, &frames[count].line);
+        address = frame->start + number_at(call, name_field + 1);
+    }
+    frames[count] = (struct go_source_frame){
+        .function = frame->function,
+        .declaration_line = is_old ? 0 : number_at(frame->record, FIELD_DECLARATION_LINE),
+        .special = frame->special};
+    go_line_at(table, address, &frames[count].file, &frames[count].line);
+    return count + 1;
 }

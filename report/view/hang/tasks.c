@@ -1,6 +1,7 @@
 #include "report/view/hang/tasks.h"
 
 #include "report/text/tasks.h"
+#include "report/view/hang/stack.h"
 
 enum { CYCLES_SHOWN = 3, MEMBERS_SHOWN = 8, GROUPS_SHOWN = 6, LEAKS_SHOWN = 5 };
 enum { TASKS_NAMED = 6, WAITS_SHOWN = 3, STACK_INDENT = 4 };
@@ -250,7 +251,7 @@ void tasks_print_groups(const struct view_context *context, const struct hang_ta
         print_heading(&printer, &group->members);
         print_state(&printer, &group->members);
         print_waits(&printer, &group->members);
-        print_stack(context, first->task->stack, STACK_INDENT);
+        hang_print_stack(context, first->task->stack, STACK_INDENT);
         print_origin(&printer, STACK_INDENT, first);
     }
     if (!internal)

@@ -1,0 +1,131 @@
+#include "sampler/inspect/runtime/go/stack.h"
+
+static uint64_t caller_sp(const struct go_stack_frame *frame)
+{
+    return frame->sp + (uint64_t)frame->site->frame.size + GO_WORD;
+}
+
+static enum stack_end climb(struct go_stack *stack, struct go_code *code, uint64_t pc, uint64_t sp,
+                            bool is_return)
+{
+    while (stack->frames.count < code->host->settings->sampling.max_frames) {
+        const struct go_site *site = go_site_at(code, pc, is_return);
+        if (!site)
+            return STACK_END_NO_RULES;
+        const struct go_stack_frame frame = {site, sp, !is_return};
+        ARRAY_PUSH(&stack->frames, frame);
+        if (site->frame.is_outermost)
+            return STACK_WHOLE;
+        sp = caller_sp(&frame);
+        if (!go_stack_has(stack, sp - GO_WORD, GO_WORD))
+            return STACK_END_COPY_CUT;
+        pc = go_stack_word(stack, sp - GO_WORD);
+        is_return = !site->interrupts_caller;
+    }
+    return STACK_END_MAX_FRAMES;
+}
+
+void go_stack_walk(struct go_stack *stack, struct go_code *code, uint64_t pc, uint64_t sp,
+                   bool is_return)
+{
+    stack->frames.count = 0;
+    stack->end = climb(stack, code, pc, sp, is_return);
+}
+
+struct pointer_search {
+    const struct go_stack *stack;
+    struct address_array *pointers, inner;
+    ARRAY(struct go_range) objects; /* variables whose address is taken, in order */
+};
+
+static void add_pointer(struct pointer_search *search, uint64_t pointer)
+{
+    if (go_stack_has(search->stack, pointer, 1))
+        ARRAY_PUSH(&search->inner, pointer);
+    else if (pointer >= SMALLEST_PAGE && pointer <= INT64_MAX)
+        ARRAY_PUSH(search->pointers, pointer);
+}
+
+static void add_every_word(struct pointer_search *search, uint64_t start, uint64_t end)
+{
+    for (uint64_t at = start; at < end && go_stack_has(search->stack, at, GO_WORD); at += GO_WORD)
+        add_pointer(search, go_stack_word(search->stack, at));
+}
+
+static void add_mapped_words(struct pointer_search *search, uint64_t start, struct pointer_map map)
+{
+    for (uint64_t i = 0; i < map.words && go_stack_has(search->stack, start + i * GO_WORD, 1);
+         i++) {
+        if (map.bits[i / 8] >> i % 8 & 1)
+            add_pointer(search, go_stack_word(search->stack, start + i * GO_WORD));
+    }
+}
+
+static void list_objects(struct pointer_search *search, const struct go_stack_frame *frame)
+{
+    struct cursor records = frame->site->stack_objects;
+    for (uint64_t count = cursor_unsigned(&records, GO_WORD);
+         count && !records.failed && search->objects.count < search->stack->size; count--) {
+        int32_t offset = (int32_t)cursor_unsigned(&records, 4);
+        uint64_t size = cursor_unsigned(&records, 4);
+        cursor_take(&records, 8);
+        uint64_t start =
+            (offset < 0 ? go_variables_end(frame) : caller_sp(frame)) + (uint64_t)(int64_t)offset;
+        ARRAY_PUSH(&search->objects, (struct go_range){start, start + size});
+    }
+}
+
+static void search_frame(struct pointer_search *search, const struct go_stack_frame *frame)
+{
+    const struct go_site *site = frame->site;
+    uint64_t end = go_variables_end(frame), arguments = caller_sp(frame);
+    bool is_vague = frame->is_interrupted || site->interrupts_caller;
+    if (is_vague || !site->locals.is_known)
+        add_every_word(search, frame->sp, end);
+    else
+        add_mapped_words(search, end - (uint64_t)site->locals.words * GO_WORD, site->locals);
+    if (site->frame.arguments_size < 0) /* reflect's stubs, which may have any */
+        add_every_word(search, arguments, UINT64_MAX);
+    else if (is_vague || !site->arguments.is_known)
+        add_every_word(search, arguments, arguments + (uint64_t)site->frame.arguments_size);
+    else
+        add_mapped_words(search, arguments, site->arguments);
+    list_objects(search, frame);
+}
+
+static int compare_with_object(const void *address_pointer, const void *object_pointer)
+{
+    const uint64_t *address = address_pointer;
+    const struct go_range *object = object_pointer;
+    return *address < object->start ? -1 : *address >= object->end;
+}
+
+void go_stack_find_pointers(const struct go_stack *stack, const struct address_array *seeds,
+                            struct address_array *pointers)
+{
+    struct pointer_search search = {.stack = stack, .pointers = pointers};
+    uint64_t unwalked = stack->address;
+    ARRAY_FOR_EACH(frame, &stack->frames) {
+        search_frame(&search, frame);
+        unwalked = frame->site->frame.arguments_size < 0 ? UINT64_MAX : caller_sp(frame);
+        if (unwalked == UINT64_MAX)
+            break;
+    }
+    if (stack->end != STACK_WHOLE)
+        add_every_word(&search, unwalked, UINT64_MAX);
+    ARRAY_FOR_EACH(seed, seeds)
+        add_pointer(&search, *seed);
+
+    CLEANUP_FREE bool *searched = mem_zalloc(search.objects.count + 1, sizeof *searched);
+    for (size_t i = 0; i < search.inner.count && search.objects.count && i < stack->size; i++) {
+        const struct go_range *object =
+            bsearch(&search.inner.items[i], search.objects.items, search.objects.count,
+                    sizeof *object, compare_with_object);
+        if (object && !searched[object - search.objects.items]) {
+            searched[object - search.objects.items] = true;
+            add_every_word(&search, object->start, object->end);
+        }
+    }
+    ARRAY_DEINIT(&search.inner);
+    ARRAY_DEINIT(&search.objects);
+}
