@@ -4,8 +4,9 @@
 
 #include "base/text.h"
 #include "format/wait_rules.h"
-#include "sampler/inspect/wait/graph.h"
-#include "sampler/inspect/wait/spin.h"
+#include "sampler/inspect/wait/dump_length.h"
+#include "sampler/inspect/wait/hang_alarm.h"
+#include "sampler/inspect/wait/observed_thread.h"
 #include "sampler/inspect/wait/symptoms.h"
 
 #define FIRST_LOOK_FOR_DUMP (5 * NS_PER_MS)
@@ -21,20 +22,9 @@
 #define WATCH_AFTER NS_PER_SECOND
 #define PROVE_AGAIN_LEAST (20 * NS_PER_MS)
 #define SPIN_LEAST (400 * NS_PER_MS)
-#define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
-#define WORK_SHOWS_IN (300 * NS_PER_MS)
 
-enum { TIME_PER_BUDGET = 100, REST_PER_PROOF_COST = 50, SAMPLES_OF_A_STOP = 4 };
+enum { TIME_PER_BUDGET = 100, REST_PER_PROOF_COST = 50 };
 enum { WATCHED_LIMIT = 64, WATCHED_PER_WAIT = 16 };
-
-/* Every thread of the observer's graph is the start of one of these. */
-struct observed_thread {
-    struct graph_thread thread;
-    uint64_t samples;
-    int64_t next_look;
-    struct spin_watch *spin;
-    struct spin_record spinning; /* as last written */
-};
 
 /* A process that is no target, and holds something that a target waits for. */
 struct watched_process {
@@ -51,11 +41,6 @@ struct wait_observer {
     int64_t first_sample, now, next_proof;
     int64_t time_budget; /* the time that may be spent on looks that could wait */
 };
-
-static struct observed_thread *observed(const struct graph_thread *thread)
-{
-    return (struct observed_thread *)thread;
-}
 
 /* A reader names a lock by the mapping that it lies in. */
 static struct error *forward_record(void *context, const struct record *record)
@@ -128,6 +113,17 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid)
     wait_graph_remove_process(&observer->graph, process);
 }
 
+/* A holder may be asked for just before -f takes it up as a target. */
+static bool is_followed_child(const struct wait_observer *observer, const struct target *target)
+{
+    struct thread_stat stat;
+    if (!observer->host.settings->targets.follow_children ||
+        !target_read_stat(target, target->pid, &stat))
+        return false;
+    const struct graph_thread *parent = wait_graph_find_thread(&observer->graph, stat.parent);
+    return parent && !observed(parent)->related;
+}
+
 static struct observed_thread *find_or_add_thread(struct wait_observer *observer,
                                                   const struct target *target, pid_t tid)
 {
@@ -137,6 +133,8 @@ static struct observed_thread *find_or_add_thread(struct wait_observer *observer
     wait_observer_thread_gone(observer, tid);
     struct observed_thread *added = mem_zalloc(1, sizeof *added);
     wait_graph_add_thread(&observer->graph, &added->thread, target, tid);
+    ARRAY_FOR_EACH(watched, &observer->watched)
+        added->related |= watched->pid == target->pid && !is_followed_child(observer, target);
     return added;
 }
 
@@ -179,6 +177,10 @@ void wait_observer_sample(struct wait_observer *observer, const struct observed_
     seen->thread.process->space = sample->space;
     seen->thread.process->runtime = sample->runtime;
     seen->samples++;
+    if (snapshot->state != 'T' && snapshot->state != 't')
+        seen->stopped_since = 0;
+    else if (!seen->stopped_since || snapshot->state == 't')
+        seen->stopped_since = snapshot->time;
     wait_graph_take_sample(&observer->graph, &seen->thread, snapshot, sample->hints.wants_lock);
     read_landmarks(observer, &seen->thread, sample);
     if (seen->thread.running_samples > RUNNING_SAMPLES_OF_A_RETRY) {
@@ -248,6 +250,18 @@ static bool is_due(const struct wait_observer *observer, const struct graph_thre
            (affordable && age >= (dump ? FIRST_LOOK_FOR_DUMP : FIRST_LOOK));
 }
 
+/* Two threads that pass the GIL back and forth are each always found behind the other. */
+static void restart_holders_wait(struct wait_observer *observer, const struct graph_thread *thread)
+{
+    const struct finding *finding = &thread->finding;
+    if (finding->wait.kind != WAIT_RUNTIME || finding->holders.count != 1)
+        return;
+    struct graph_thread *holder =
+        wait_graph_find_thread(&observer->graph, finding->holders.items[0]);
+    if (holder && holder->finding.wait.kind == WAIT_RUNTIME)
+        holder->holder_since = thread->looked;
+}
+
 static void look_at(struct wait_observer *observer, struct graph_thread *thread)
 {
     bool is_futex = thread->call.shape == SHAPE_FUTEX;
@@ -257,6 +271,7 @@ static void look_at(struct wait_observer *observer, struct graph_thread *thread)
     wait_graph_examine(&observer->graph, thread);
     observer->time_budget -= thread->looked - start;
     follow_holders(observer, thread);
+    restart_holders_wait(observer, thread);
 
     int64_t rest = (observer->now - thread->still_since) / 2;
     int64_t most =
@@ -264,6 +279,20 @@ static void look_at(struct wait_observer *observer, struct graph_thread *thread)
     observed(thread)->next_look = observer->now + (rest < LOOK_AGAIN_LEAST ? LOOK_AGAIN_LEAST
                                                    : rest > most           ? most
                                                                            : rest);
+}
+
+/* The last sample may catch a thread awake that keeps timing out behind one lock. */
+static void repeat_wait_between_tries(struct wait_observer *observer,
+                                      const struct graph_thread *thread)
+{
+    const struct wait_record *wait = &thread->finding.wait;
+    if (thread->state == 'R' && thread->trying_since && thread->looked > thread->trying_since &&
+        wait->timed && wait_kind_is_lock(wait->kind) && thread->holder_since <= wait->since &&
+        thread->looked - wait->since >= STUCK_AFTER / 2) {
+        struct record record = {.kind = RECORD_WAIT, .wait = *wait};
+        record.wait.time = thread->looked;
+        forward_record(observer, &record);
+    }
 }
 
 static void add_time_budget(struct wait_observer *observer, int64_t now)
@@ -315,55 +344,14 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
     for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next) {
         if (is_due(observer, thread, last))
             look_at(observer, thread);
+        else if (last)
+            repeat_wait_between_tries(observer, thread);
         if (observed(thread)->spin)
             judge_spin(observer, observed(thread), last);
     }
     symptom_watch_tick(observer->symptoms, now, last);
     if (now >= observer->next_proof)
         search_deadlock(observer);
-}
-
-/* Whether the wait would be a symptom if it lasted. */
-static bool is_suspicious(const struct graph_thread *thread)
-{
-    const struct wait_record *wait = &thread->finding.wait;
-    const struct host_view *host = thread->process->target->ops->host;
-    bool is_main = wait->tid == wait->pid;
-    /* Any of several children may turn out to be hung, and they are sampled only later. */
-    if (graph_thread_wants_lock(thread) || thread->state == 'D' ||
-        (is_main && wait->kind == WAIT_CHILD))
-        return true;
-    struct thread_stat stat;
-    bool holder_is_child = is_main && wait->holders_are_processes && wait->holders.count &&
-                           host->read_stat_of(wait->holders.ids[wait->holders.count - 1], &stat) &&
-                           stat.parent == wait->pid;
-    return wait_dependence(wait, is_main, holder_is_child) >= DEPENDENCE_WEAK;
-}
-
-/* Whether a verdict on the thread depends on how long it goes on like this. */
-static bool is_undecided(const struct wait_observer *observer, const struct graph_thread *thread)
-{
-    const struct observed_thread *seen = observed(thread);
-    int64_t look = observer->now - observer->first_sample;
-    if (seen->samples > 1 && look < MOVEMENT_SHOWS_IN)
-        return true;
-    /* A thread that was stopped for its registers needs a processor to get back into its wait. */
-    if (seen->samples <= SAMPLES_OF_A_STOP &&
-        (thread->running_samples || (thread->blocked && !thread->examined)))
-        return true;
-    if (thread->running_samples && !seen->spin)
-        return false;
-    if (thread->running_samples)
-        return !seen->spinning.since &&
-               (look < WORK_SHOWS_IN || spin_watch_judge(seen->spin) != SPIN_WORKING);
-    if (!thread->blocked)
-        return false;
-
-    if (!thread->examined)
-        return thread->may_want_lock && thread->call.timed &&
-               wait_may_get_stuck(observer->now - thread->trying_since, look);
-    return is_suspicious(thread) &&
-           wait_may_get_stuck(observer->now - thread->finding.wait.since, look);
 }
 
 bool wait_observer_wants_more(const struct wait_observer *observer)
@@ -375,13 +363,8 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
         wait_may_get_stuck(symptom_watch_longest(observer->symptoms, observer->now), look);
     ARRAY_FOR_EACH(watched, &observer->watched)
         undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
-    for (const struct graph_thread *thread = observer->graph.threads; thread;
-         thread = thread->hh.next) {
-        if (thread->deadlocked || (thread->examined && thread->finding.wait.gone_holder))
-            return false;
-        undecided = undecided || is_undecided(observer, thread);
-    }
-    return undecided && look < DUMP_LONGEST;
+    return look < DUMP_LONGEST && !dump_has_proof(&observer->graph) &&
+           (undecided || dump_is_undecided(&observer->graph, observer->now, look));
 }
 
 bool wait_observer_found_hang(const struct wait_observer *observer)
@@ -389,15 +372,6 @@ bool wait_observer_found_hang(const struct wait_observer *observer)
     int64_t limit = observer->host.settings->hang.until_hang;
     if (limit && symptom_watch_longest(observer->symptoms, observer->now) >= limit)
         return true;
-    for (const struct graph_thread *thread = observer->graph.threads; limit && thread;
-         thread = thread->hh.next) {
-        if (!thread->blocked || !thread->examined)
-            continue;
-        /* Short of a deadlock, the lock is only known to have stayed put until the last look. */
-        if (thread->deadlocked ? observer->now - thread->finding.wait.since >= limit
-                               : wait_kind_is_lock(thread->finding.wait.kind) &&
-                                     thread->looked - thread->finding.wait.since >= limit)
-            return true;
-    }
-    return false;
+    return limit &&
+           hang_alarm_is_due(&observer->graph, &observer->host.settings->hang, observer->now);
 }

@@ -42,5 +42,5 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last);
 
 /* For --dump: whether a few more rounds would tell more, as after watch_process. */
 bool wait_observer_wants_more(const struct wait_observer *observer);
-/* For --until-hang: whether threads have been deadlocked, or behind one lock, for that long. */
+/* For --until-hang: whether a hang has lasted that long. */
 bool wait_observer_found_hang(const struct wait_observer *observer);

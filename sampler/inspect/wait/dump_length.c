@@ -1,0 +1,84 @@
+#include "sampler/inspect/wait/dump_length.h"
+
+#include "format/wait_rules.h"
+#include "sampler/inspect/wait/observed_thread.h"
+
+#define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
+#define WORK_SHOWS_IN (300 * NS_PER_MS)
+
+enum { SAMPLES_OF_A_STOP = 4 };
+
+/* Whether the wait would be a symptom if it lasted. */
+static bool is_suspicious(const struct graph_thread *thread)
+{
+    const struct wait_record *wait = &thread->finding.wait;
+    bool is_main = wait->tid == wait->pid;
+    /* Any of several children may turn out to be hung, and they are sampled only later. */
+    if (thread->state == 'D' || (is_main && wait->kind == WAIT_CHILD))
+        return true;
+    if (observed(thread)->internal)
+        return false;
+    if (wait->unanswered)
+        return wait->silent < STUCK_AFTER;
+    return (wait->purpose == PURPOSE_UNKNOWN && graph_thread_wants_lock(thread)) ||
+           wait_dependence(wait, is_main, false) >= DEPENDENCE_WEAK;
+}
+
+/* Whether a verdict on the thread depends on how long it goes on like this. */
+static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t look)
+{
+    const struct observed_thread *seen = observed(thread);
+    if (seen->internal && seen->samples > SAMPLES_OF_A_STOP)
+        return false;
+    if (seen->samples > 1 && look < MOVEMENT_SHOWS_IN)
+        return true;
+    /* A thread that was stopped for its registers needs a processor to get back into its wait. */
+    if (seen->samples <= SAMPLES_OF_A_STOP &&
+        (thread->running_samples || (thread->blocked && !thread->examined)))
+        return true;
+    if (thread->running_samples && !seen->spin)
+        return false;
+    if (thread->running_samples)
+        return !seen->spinning.since &&
+               (look < WORK_SHOWS_IN || spin_watch_judge(seen->spin) != SPIN_WORKING);
+    if (!thread->blocked)
+        return false;
+
+    if (!thread->examined)
+        return thread->may_want_lock && thread->call.timed &&
+               wait_may_get_stuck(now - thread->trying_since, look);
+    return is_suspicious(thread) && wait_may_get_stuck(now - thread->finding.wait.since, look);
+}
+
+/* Then they are hung, unless a signal handler wakes one from time to time. */
+static bool all_wait_for_each_other(const struct wait_graph *graph)
+{
+    bool any = false;
+    for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        const struct wait_record *wait = &thread->finding.wait;
+        if (observed(thread)->internal || thread->state == 'Z')
+            continue;
+        if (!thread->blocked || !thread->examined || wait->timed || !wait_is_within_process(wait))
+            return false;
+        any |= wait->purpose != PURPOSE_WORK;
+    }
+    return any;
+}
+
+bool dump_has_proof(const struct wait_graph *graph)
+{
+    for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        if (thread->deadlocked || (thread->examined && thread->finding.wait.gone_holder))
+            return true;
+    }
+    return false;
+}
+
+bool dump_is_undecided(const struct wait_graph *graph, int64_t now, int64_t look)
+{
+    for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        if (is_undecided(thread, now, look))
+            return true;
+    }
+    return all_wait_for_each_other(graph);
+}

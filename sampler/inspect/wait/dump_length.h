@@ -1,0 +1,10 @@
+/* When --dump has seen enough of the threads. */
+#pragma once
+
+#include "sampler/inspect/wait/graph.h"
+
+/* Whether nothing that follows could change the verdict. */
+bool dump_has_proof(const struct wait_graph *graph);
+/* Whether the verdict depends on how long the threads go on like this, after a look of that length.
+ */
+bool dump_is_undecided(const struct wait_graph *graph, int64_t now, int64_t look);

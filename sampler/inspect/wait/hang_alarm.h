@@ -1,0 +1,10 @@
+/* When --until-hang fires. */
+#pragma once
+
+#include "sampler/common/settings.h"
+#include "sampler/inspect/wait/graph.h"
+
+/* Judges the observer's threads by the report's rules, taking as stuck only what has lasted for the
+ * time that was asked for. */
+bool hang_alarm_is_due(const struct wait_graph *graph, const struct hang_settings *settings,
+                       int64_t now);
