@@ -13,7 +13,7 @@ struct actor {
     bool all_in_knot;
     uint32_t moving;   /* threads that run, or wake by themselves */
     uint32_t wakeable; /* those, and the ones that something outside the process can wake */
-    uint32_t resting;  /* of the wakeable: idle workers that only wake to retire */
+    uint32_t resting;  /* of the wakeable: idle workers that wake to retire, and signals' waiters */
     uint32_t suspects; /* see is_suspect */
     uint32_t own;      /* not a runtime's */
 };
@@ -73,14 +73,16 @@ static void count_thread(struct actors *actors, pid_t id, const struct thread_fa
     actor->all_in_knot &= facts->in_knot;
     if (!can_act)
         return;
-    bool moving = !wait || !facts->stuck || wait->timed || wait->kind == WAIT_SLEEP;
+    bool moving =
+        !wait || !facts->stuck || wait->timed || wait->timer_may_end || wait->kind == WAIT_SLEEP;
     bool within = wait && wait->time && wait_is_within_process(wait);
     actor->own++;
     actor->suspects += is_suspect(facts);
     actor->moving += moving;
     actor->wakeable += moving || !within || facts->has_hidden_peers;
-    actor->resting += moving && within && facts->stuck && wait->purpose == PURPOSE_WORK &&
-                      !facts->has_hidden_peers;
+    if (wait && facts->stuck && !facts->has_hidden_peers)
+        actor->resting +=
+            moving ? within && wait->purpose == PURPOSE_WORK : wait->kind == WAIT_SIGNAL;
 }
 
 static bool is_child(const struct judge *judge, const struct thread_facts *facts, pid_t holder)

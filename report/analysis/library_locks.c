@@ -10,10 +10,11 @@ static const struct library_lock library_locks[] = {
     {"the dynamic loader's lock", "_rtld_*", {NULL}},
     {"malloc's lock",
      "main_arena",
-     {"malloc", "calloc", "realloc", "free", "cfree", "int_*alloc", "int_free*", "malloc_[ist]*"}},
+     {"malloc", "calloc", "realloc", "free", "cfree", "int_*alloc", "int_free*", "malloc_[ist]*",
+      "*mallinfo*"}},
     {"libc's lock of the time zone",
      "tzset_lock",
-     {"tz_convert", "tzset", "localtime*", "gmtime*", "ctime*", "mktime"}},
+     {"tzset", "localtime*", "gmtime*", "ctime*", "mktime"}},
     {"syslog's lock", "syslog_lock", {"*syslog*"}},
     {"the lock of rand and random", NULL, {"rand", "random", "srandom"}},
 };
@@ -27,7 +28,8 @@ static const char *public_name(const struct profile *profile, const struct profi
         name += strspn(name, "_");
         name += text_starts_with(name, prefixes[i]) ? strlen(prefixes[i]) : 0;
     }
-    return name;
+    /* localtime and its kin end in a jump to this. */
+    return strcmp(name, "tz_convert") == 0 ? "localtime or gmtime" : name;
 }
 
 static bool takes(const struct library_lock *lock, const char *function)

@@ -4,9 +4,9 @@
 #include "report/model/profile.h"
 
 struct library_lock {
-    const char *name;         /* "the dynamic loader's lock" */
-    const char *symbol;       /* a glob for the object's name; may be NULL */
-    const char *functions[8]; /* globs for those that take it, less any leading underscores */
+    const char *name;          /* "the dynamic loader's lock" */
+    const char *symbol;        /* a glob for the object's name; may be NULL */
+    const char *functions[10]; /* globs for those that take it, less any leading underscores */
 };
 
 /* The one that the thread waits for, or NULL. `object` may be NULL. */

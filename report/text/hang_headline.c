@@ -39,8 +39,12 @@ static void append_place(const struct profile *profile, const struct profile_fra
 
 static void append_reentry(const struct hang_thread *thread, struct buffer *out)
 {
-    if (thread->reentered)
-        buffer_printf(out, ": %s was entered again from a signal handler", thread->reentered);
+    if (!thread->reentered)
+        return;
+    const char *signal =
+        thread->wait.handled_signal ? signal_name(thread->wait.handled_signal) : NULL;
+    buffer_printf(out, ": %s was entered again from a %s%s", thread->reentered,
+                  signal ? "handler of " : "signal handler", signal ? signal : "");
 }
 
 static void deadlock_headline(const struct hang *hang, const struct profile *profile,
@@ -140,8 +144,7 @@ static void append_doubt(const struct hang *hang, const struct profile *profile,
         describe_named(hang, profile, thread, out);
         buffer_append_string(out, thread->doubt == DOUBT_UNKNOWN_WAIT
                                       ? ", a wait that psample does not know"
-                                      : " with no timeout, and psample cannot tell whether "
-                                        "another thread will wake it");
+                                      : " with no timeout, and may or may not be woken");
     }
 }
 

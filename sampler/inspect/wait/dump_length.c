@@ -58,7 +58,8 @@ static bool all_wait_for_each_other(const struct wait_graph *graph)
         const struct wait_record *wait = &thread->finding.wait;
         if (observed(thread)->internal || thread->state == 'Z')
             continue;
-        if (!thread->blocked || !thread->examined || wait->timed || !wait_is_within_process(wait))
+        if (!thread->blocked || !thread->examined || wait->timed || wait->timer_may_end ||
+            !wait_is_within_process(wait))
             return false;
         any |= wait->purpose != PURPOSE_WORK;
     }

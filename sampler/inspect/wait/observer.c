@@ -146,6 +146,16 @@ static void write_spin(struct wait_observer *observer, struct observed_thread *s
     forward_record(observer, &(struct record){.kind = RECORD_SPIN, .spin = seen->spinning});
 }
 
+static bool is_in_handler(const struct call_stack *stack)
+{
+    for (size_t i = 1; i < stack->frame_count; i++) {
+        if (stack->frames[i].flags & FRAME_INTERRUPTED &&
+            !(stack->frames[i - 1].flags & FRAME_KERNEL))
+            return true;
+    }
+    return false;
+}
+
 static void read_landmarks(struct wait_observer *observer, struct graph_thread *thread,
                            const struct observed_sample *sample)
 {
@@ -155,6 +165,7 @@ static void read_landmarks(struct wait_observer *observer, struct graph_thread *
         landmarks_find(&observer->landmarks, sample->space, sample->stack);
     if (thread->blocked) {
         thread->call.landmarks = marks.found;
+        thread->call.in_handler = is_in_handler(sample->stack);
         thread->may_want_lock |= call_wants_database_lock(&thread->call);
     }
     symptom_watch_sample(observer->symptoms,
