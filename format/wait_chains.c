@@ -15,6 +15,7 @@ struct actor {
     uint32_t wakeable; /* those, and the ones that something outside the process can wake */
     uint32_t resting;  /* of the wakeable: idle workers that wake to retire, and signals' waiters */
     uint32_t suspects; /* see is_suspect */
+    int64_t nap;       /* the longest sleep of a thread, of those that are soon over */
     uint32_t own;      /* not a runtime's */
 };
 
@@ -76,6 +77,9 @@ static void count_thread(struct actors *actors, pid_t id, const struct thread_fa
     bool moving =
         !wait || !facts->stuck || wait->timed || wait->timer_may_end || wait->kind == WAIT_SLEEP;
     bool within = wait && wait->time && wait_is_within_process(wait);
+    if (wait && wait->kind == WAIT_SLEEP && wait->timeout < BEYOND_DOUBT_AFTER &&
+        wait->timeout > actor->nap)
+        actor->nap = wait->timeout;
     actor->own++;
     actor->suspects += is_suspect(facts);
     actor->moving += moving;
@@ -200,6 +204,8 @@ static void judge_alone(const struct judge *judge, uint32_t index)
     else if (facts->wait->gone_holder)
         conclude(judged, VERDICT_ABANDONED_LOCK,
                  facts->wait->holders_inferred ? CERTAINTY_INFERRED : CERTAINTY_PROVED);
+    else if (facts->wait->kind == WAIT_MUTEX && facts->wait->purpose == PURPOSE_FORSAKEN)
+        conclude(judged, VERDICT_ABANDONED_LOCK, CERTAINTY_INFERRED);
     else
         judge_wait(judge, facts, judged);
     weigh_symptom(facts, judged);
@@ -343,6 +349,15 @@ static bool reads_from_dormant_child(const struct judge *judge, uint32_t index)
             (rest->kind == WAIT_SLEEP && rest->timeout > longest_nap));
 }
 
+/* A receipt looks like a request. The peer has then gone to sleep until its next message. */
+static bool peer_may_answer_on_waking(const struct judge *judge, uint32_t index)
+{
+    const struct thread_facts *facts = &judge->facts[index];
+    int64_t silent = facts->wait->silent ? facts->wait->silent : facts->still;
+    int64_t nap = next_holder(judge, index)->nap;
+    return facts->wait->unanswered && silent < nap + nap / 10;
+}
+
 static enum verdict inherit_verdict(const struct judge *judge, uint32_t index)
 {
     const struct thread_facts *facts = &judge->facts[index];
@@ -360,6 +375,8 @@ static enum verdict inherit_verdict(const struct judge *judge, uint32_t index)
         return at_work && is_child(judge, facts, judge->facts[judged->next].pid) ? VERDICT_PROGRESS
                                                                                  : VERDICT_IDLE;
     case DEPENDENCE_WEAK:
+        if (!verdict_is_hang(holder->verdict) && peer_may_answer_on_waking(judge, index))
+            return VERDICT_IDLE;
         return at_work && facts->still < BEYOND_DOUBT_AFTER &&
                        facts->wait->silent < BEYOND_DOUBT_AFTER
                    ? VERDICT_PROGRESS

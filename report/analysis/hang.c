@@ -150,6 +150,8 @@ static enum doubt find_doubt(const struct profile *profile, struct hang_thread *
     thread->own_lock = hang_own_lock_function(profile, stack);
     if (thread->own_lock)
         return DOUBT_OWN_LOCK;
+    if (wait->unanswered)
+        return DOUBT_UNANSWERED;
     if (wait->timed || thread->next != PROFILE_NONE)
         return DOUBT_NONE;
     if (wait_is_for_result(wait) && !wait->holders.count)

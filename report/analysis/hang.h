@@ -11,6 +11,7 @@ enum doubt {
     DOUBT_NONE,
     DOUBT_DENIED,       /* psample may not read it */
     DOUBT_OWN_LOCK,     /* see hang_own_lock_function */
+    DOUBT_UNANSWERED,   /* it has sent something, and the peer may still be about to answer */
     DOUBT_RESULT,       /* it waits for a result, and which thread owes it is not known */
     DOUBT_AWAITED,      /* a thread waits for it, and it waits to be woken by some other */
     DOUBT_UNKNOWN_WAIT, /* in a call that psample does not know */

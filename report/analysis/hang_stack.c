@@ -106,9 +106,14 @@ const struct profile_frame *hang_own_frame(const struct profile *profile, uint32
     const struct profile_frame *innermost = NULL;
     for (uint32_t depth = 0; depth < profile->stacks.items[stack].frame_count; depth++) {
         const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
-        if (hang_is_library_frame(profile, frame))
+        if (hang_is_library_frame(profile, frame) ||
+            strcmp(profile_function_of(profile, frame)->name, "_start") == 0)
             continue;
-        if (has_own_line(profile, frame))
+        /* Where only a part of a module has lines, that part is no more the program's own. */
+        bool is_further_out_in_module =
+            innermost && !innermost->line &&
+            profile_module_of(profile, innermost) == profile_module_of(profile, frame);
+        if (has_own_line(profile, frame) && !is_further_out_in_module)
             return frame;
         innermost = innermost ? innermost : frame;
     }

@@ -123,6 +123,8 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
         buffer_append_string(out, wait->holders_inferred ? " (inferred)" : "");
     } else if (wait->gone_holder) {
         buffer_printf(out, ", held by thread %d, which is gone", wait->gone_holder);
+    } else if (thread->verdict == VERDICT_ABANDONED_LOCK) {
+        buffer_append_string(out, ", whose holder is gone");
     } else if (wait->unseen) {
         buffer_append_string(out, ", whose holder was not found");
     } else if (thread->verdict == VERDICT_BLOCKED) {

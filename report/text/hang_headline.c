@@ -99,11 +99,20 @@ static void blocked_headline(const struct hang *hang, const struct profile *prof
 {
     const struct hang_thread *root = &hang->threads.items[hang->roots.items[0]];
     uint32_t index = hang->roots.items[0], followers = 0;
-    ARRAY_FOR_EACH(thread, &hang->threads)
+    const struct hang_thread *lone = NULL;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
         followers += thread->root == index && thread->next != PROFILE_NONE;
+        /* A peer that looks well is less to the point than what it has not answered. */
+        if (thread->next == index && root->behind == 1 && !verdict_is_hang(root->verdict))
+            lone = thread;
+    }
     if (root->root != PROFILE_NONE && root->next != PROFILE_NONE) {
         hang_name_thread(profile, root, out);
         buffer_append_string(out, " is in a circle of waits, which is not a proven deadlock");
+        return;
+    }
+    if (lone && lone->wait.unanswered) {
+        describe_named(hang, profile, lone, out);
         return;
     }
     if (followers && followers == root->behind) {
@@ -142,7 +151,8 @@ static void append_doubt(const struct hang *hang, const struct profile *profile,
                       verb_ending(count), thread->own_lock);
     } else {
         describe_named(hang, profile, thread, out);
-        buffer_append_string(out, thread->doubt == DOUBT_UNKNOWN_WAIT
+        buffer_append_string(out, thread->doubt == DOUBT_UNANSWERED ? ""
+                                  : thread->doubt == DOUBT_UNKNOWN_WAIT
                                       ? ", a wait that psample does not know"
                                       : " with no timeout, and may or may not be woken");
     }
@@ -155,7 +165,7 @@ static void idle_headline(const struct hang *hang, const struct profile *profile
     size_t count = count_targets(hang, profile, &first);
     if (hang->doubted) {
         buffer_append_string(
-            out, hang->doubted->doubt == DOUBT_DENIED ? "" : "no thread is at work, and ");
+            out, hang->doubted->doubt == DOUBT_OWN_LOCK ? "no thread is at work, but " : "");
         append_doubt(hang, profile, out);
     } else if (count == 1) {
         buffer_append_string(out, hang->threads.count == 1 || first->next != PROFILE_NONE

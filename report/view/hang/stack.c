@@ -13,6 +13,13 @@ struct stack_line {
 
 typedef ARRAY(struct stack_line) stack_lines;
 
+/* An entry to the kernel is marked too, but has no trampoline. */
+static bool follows_trampoline(const struct profile_stack *stack, uint32_t index)
+{
+    return index &&
+           stack->entries[index].flags & stack->entries[index - 1].flags & FRAME_INTERRUPTED;
+}
+
 static void list_frames(const struct profile *profile, uint32_t index, stack_lines *lines)
 {
     const struct profile_stack *stack = &profile->stacks.items[index];
@@ -21,16 +28,15 @@ static void list_frames(const struct profile *profile, uint32_t index, stack_lin
         const struct profile_location *location = &profile->locations.items[entry->location];
         for (uint32_t j = 0; j < location->frame_count; j++) {
             const struct profile_frame *frame = &profile->frames.items[location->first_frame + j];
-            ARRAY_PUSH(lines,
-                       (struct stack_line){
-                           .frame = frame,
-                           .library = !profile_frame_is_marker(profile, frame) &&
-                                      (hang_is_library_frame(profile, frame) ||
-                                       function_is_startup_code(
-                                           profile_function_of(profile, frame)->name)),
-                           .guessed = entry->flags & FRAME_GUESSED,
-                           .interrupted = j == 0 && i > 0 && entry->flags & FRAME_INTERRUPTED,
-                       });
+            ARRAY_PUSH(lines, (struct stack_line){
+                                  .frame = frame,
+                                  .library = !profile_frame_is_marker(profile, frame) &&
+                                             (hang_is_library_frame(profile, frame) ||
+                                              function_is_startup_code(
+                                                  profile_function_of(profile, frame)->name)),
+                                  .guessed = entry->flags & FRAME_GUESSED,
+                                  .interrupted = j == 0 && follows_trampoline(stack, i),
+                              });
         }
     }
 }

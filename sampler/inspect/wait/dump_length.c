@@ -66,6 +66,18 @@ static bool all_wait_for_each_other(const struct wait_graph *graph)
     return any;
 }
 
+/* On a crowded machine, a running thread's samples come slowly. */
+bool dump_lacks_samples(const struct wait_graph *graph)
+{
+    for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        const struct observed_thread *seen = observed(thread);
+        if (seen->spin && !seen->internal && !seen->spinning.since &&
+            spin_watch_judge(seen->spin) != SPIN_WORKING)
+            return true;
+    }
+    return false;
+}
+
 bool dump_has_proof(const struct wait_graph *graph)
 {
     for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {

@@ -18,6 +18,7 @@
 #define LOOK_AGAIN_AT_DESCRIPTOR_MOST (10 * NS_PER_SECOND)
 /* How long --dump goes on for a verdict. */
 #define DUMP_LONGEST (STUCK_AFTER + 100 * NS_PER_MS)
+#define DUMP_LONGEST_IF_STARVED (1700 * NS_PER_MS)
 /* A long recording follows a wait into other processes only once it has lasted. */
 #define WATCH_AFTER NS_PER_SECOND
 #define PROVE_AGAIN_LEAST (20 * NS_PER_MS)
@@ -374,7 +375,8 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
         wait_may_get_stuck(symptom_watch_longest(observer->symptoms, observer->now), look);
     ARRAY_FOR_EACH(watched, &observer->watched)
         undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
-    return look < DUMP_LONGEST && !dump_has_proof(&observer->graph) &&
+    int64_t longest = dump_lacks_samples(&observer->graph) ? DUMP_LONGEST_IF_STARVED : DUMP_LONGEST;
+    return look < longest && !dump_has_proof(&observer->graph) &&
            (undecided || dump_is_undecided(&observer->graph, observer->now, look));
 }
 

@@ -84,7 +84,14 @@ struct corpus_program corpus_start(const struct corpus_row *row)
                            language->run, row->arguments ? row->arguments : ""));
     program.child = child_start("sh %s", script);
 
-    const char *words = child_expect(program.child, "ready");
+    const char *words;
+    do {
+        words = child_expect(program.child, "");
+        if (text_starts_with(words, "skip ")) {
+            program.skipped = words + strlen("skip ");
+            return program;
+        }
+    } while (!text_starts_with(words, "ready"));
     const char *other = strstr(words, "pid=");
     program.pid = other ? (pid_t)strtol(other + strlen("pid="), NULL, 10) : program.child->pid;
     program.busy = strstr(words, "busy");

@@ -7,8 +7,9 @@ struct corpus_program {
     const struct corpus_row *row;
     const char *folder; /* its own working directory */
     struct child *child;
-    pid_t pid; /* to look at */
-    bool busy; /* it keeps a processor at work */
+    pid_t pid;           /* to look at */
+    const char *skipped; /* why this machine cannot run it; NULL if it can */
+    bool busy;           /* it keeps a processor at work */
 };
 
 /* Returns once the program is in the state that its row is about. */

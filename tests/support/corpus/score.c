@@ -6,7 +6,7 @@
 #include <regex.h>
 #include <unistd.h>
 
-enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 12, MOST_BUSY_AT_ONCE = 2 };
+enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 20, MOST_BUSY_AT_ONCE = 2 };
 
 struct tally {
     int right, all;
@@ -103,7 +103,8 @@ static void judge(struct score *score, const struct corpus_program *program, boo
     const char *how = of_core ? "core" : "live";
     struct expectation expected = expectation_of(row, of_core);
     json_object *report = report_finish(dump);
-    const char *screen = first_screen(recording_of(program, of_core));
+    const char *recording = recording_of(program, of_core);
+    const char *screen = expected.lines || expected.says ? first_screen(recording) : NULL;
     const char *fault = find_fault(row, &expected, report, screen);
     bool known =
         row->miss && (text_starts_with(row->miss, how) || text_starts_with(row->miss, "both"));
@@ -113,7 +114,7 @@ static void judge(struct score *score, const struct corpus_program *program, boo
     else if (fault)
         printf("WRONG: %s, %s: %s\n", row->name, how, fault);
     if ((fault && !known) || getenv("CORPUS_SHOW"))
-        printf("---- %s, %s\n%s\n", row->name, how, screen);
+        printf("---- %s, %s\n%s\n", row->name, how, screen ? screen : first_screen(recording));
     struct tally *tally = of_core                      ? &score->cores
                           : corpus_row_is_healthy(row) ? &score->healthy
                                                        : &score->hung;
@@ -127,25 +128,35 @@ static size_t check_some(struct score *score, const struct corpus_row *rows, siz
 {
     struct corpus_program programs[MOST_AT_ONCE];
     struct child *dumps[MOST_AT_ONCE];
+    const char *cores[MOST_AT_ONCE] = {0};
     size_t count = 0;
     for (int busy = 0; count < available && count < MOST_AT_ONCE && busy < MOST_BUSY_AT_ONCE;
          count++) {
         programs[count] = corpus_start(&rows[count]);
+        if (programs[count].skipped)
+            continue;
         busy += programs[count].busy;
         dumps[count] = child_start("psample --dump --json %s -o %s -p %d",
                                    rows[count].flags ? rows[count].flags : "",
                                    recording_of(&programs[count], false), programs[count].pid);
     }
     for (size_t i = 0; i < count; i++) {
-        judge(score, &programs[i], false, dumps[i]);
-        const char *core = rows[i].core ? corpus_make_core(&programs[i]) : NULL;
-        child_kill(programs[i].child);
-        if (!core)
+        if (programs[i].skipped) {
+            printf("left out: %s: %s\n", rows[i].name, programs[i].skipped);
             continue;
-        judge(score, &programs[i], true,
-              child_start("psample --dump --json --core %s -o %s", core,
-                          recording_of(&programs[i], true)));
-        require(unlink(core) == 0);
+        }
+        judge(score, &programs[i], false, dumps[i]);
+        cores[i] = rows[i].core ? corpus_make_core(&programs[i]) : NULL;
+        child_kill(programs[i].child);
+        if (cores[i])
+            dumps[i] = child_start("psample --dump --json --core %s -o %s", cores[i],
+                                   recording_of(&programs[i], true));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!cores[i])
+            continue;
+        judge(score, &programs[i], true, dumps[i]);
+        require(unlink(cores[i]) == 0);
     }
     return count;
 }
