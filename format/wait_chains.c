@@ -11,6 +11,7 @@ struct actor {
     uint32_t gravest; /* the thread that stands for it */
     pid_t parent;
     bool all_in_knot;
+    bool restless;     /* a thread has been seen to move */
     uint32_t moving;   /* threads that run, or wake by themselves */
     uint32_t wakeable; /* those, and the ones that something outside the process can wake */
     uint32_t resting;  /* of the wakeable: idle workers that wake to retire, and signals' waiters */
@@ -76,11 +77,12 @@ static void count_thread(struct actors *actors, pid_t id, const struct thread_fa
         return;
     bool moving =
         !wait || !facts->stuck || wait->timed || wait->timer_may_end || wait->kind == WAIT_SLEEP;
-    bool within = wait && wait->time && wait_is_within_process(wait);
+    bool within = wait && !facts->wait_is_guessed && wait_is_within_process(wait);
     if (wait && wait->kind == WAIT_SLEEP && wait->timeout < BEYOND_DOUBT_AFTER &&
         wait->timeout > actor->nap)
         actor->nap = wait->timeout;
     actor->own++;
+    actor->restless |= !wait || !facts->stuck;
     actor->suspects += is_suspect(facts);
     actor->moving += moving;
     actor->wakeable += moving || !within || facts->has_hidden_peers;
@@ -111,6 +113,14 @@ static bool has_lasted(const struct thread_facts *facts)
     const struct wait_record *wait = facts->wait;
     return wait->unanswered && wait->silent ? wait->silent >= STUCK_AFTER && !facts->working
                                             : facts->stuck;
+}
+
+/* To have filled most of a short look says little of a wait, where other threads keep moving. */
+static bool may_be_its_turn_soon(const struct judge *judge, const struct thread_facts *facts,
+                                 const struct actor *others)
+{
+    return others->restless && facts->still < STUCK_AFTER / 2 && !judge->chains->is_instant &&
+           !facts->in_knot && !facts->wait->unanswered && facts->wait->purpose != PURPOSE_FORSAKEN;
 }
 
 static enum certainty by_duration(const struct thread_facts *facts)
@@ -148,7 +158,9 @@ static void judge_wait(const struct judge *judge, const struct thread_facts *fac
 {
     const struct wait_record *wait = facts->wait;
     enum dependence dependence = find_dependence(judge, facts);
-    if (!has_lasted(facts) && !facts->in_knot) {
+    bool too_soon = !wait->holders.count && dependence >= DEPENDENCE_WEAK &&
+                    may_be_its_turn_soon(judge, facts, find_actor(&judge->processes, facts->pid));
+    if (too_soon || (!has_lasted(facts) && !facts->in_knot)) {
         if (dependence >= DEPENDENCE_WEAK || facts->state == 'D' || facts->working)
             judged->verdict = VERDICT_PROGRESS;
         return;
@@ -364,6 +376,9 @@ static enum verdict inherit_verdict(const struct judge *judge, uint32_t index)
     const struct thread_judgement *judged = &judge->judged[index];
     const struct thread_judgement *holder = &judge->judged[judged->next];
     bool at_work = holder->verdict == VERDICT_PROGRESS;
+    if (judged->dependence >= DEPENDENCE_WEAK && !verdict_is_hang(holder->verdict) &&
+        may_be_its_turn_soon(judge, facts, next_holder(judge, index)))
+        return VERDICT_PROGRESS;
     switch (judged->dependence) {
     case DEPENDENCE_PASSIVE:
         return holder->verdict <= VERDICT_BLOCKED && holder->certainty != CERTAINTY_SUSPECTED

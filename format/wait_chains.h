@@ -19,9 +19,10 @@ struct thread_facts {
     char state;
     const struct wait_record *wait; /* NULL for one that runs or is stopped */
     const struct symptom_record
-        *symptom;  /* its own, or one that it bears for its process; or NULL */
-    int64_t still; /* how long it has been seen not to move, or to spin */
-    bool stuck;    /* that is long enough to go by */
+        *symptom;         /* its own, or one that it bears for its process; or NULL */
+    int64_t still;        /* how long it has been seen not to move, or to spin */
+    bool stuck;           /* that is long enough to go by */
+    bool wait_is_guessed; /* from its stack, so a timeout would not show */
     bool working;
     bool spins, spin_repeats;
     bool in_knot;          /* the recorder proved that it can never go on */

@@ -207,6 +207,9 @@ static void weigh_tasks(struct hang *hang)
     hang->tasks_decide = tasks->verdict < hang->verdict ||
                          (tasks->verdict == hang->verdict && verdict_is_hang(tasks->verdict) &&
                           tasks->certainty < hang->certainty);
+    /* An idle scheduler's threads say less than its tasks do. */
+    hang->tasks_decide |= tasks->verdict == VERDICT_IDLE && hang->verdict == VERDICT_IDLE &&
+                          tasks->count > tasks->internal && !hang->doubted;
     if (hang->tasks_decide) {
         hang->verdict = tasks->verdict;
         hang->certainty = tasks->certainty;
@@ -216,8 +219,6 @@ static void weigh_tasks(struct hang *hang)
 /* That all is well is never proved, and only suspected where something was not understood. */
 static void weigh_doubts(struct hang *hang)
 {
-    if (hang->core && hang->verdict == VERDICT_BLOCKED)
-        hang->certainty = CERTAINTY_SUSPECTED;
     if (verdict_is_hang(hang->verdict))
         return;
     bool tasks_doubt = hang->tasks.count && hang->tasks.certainty == CERTAINTY_SUSPECTED;

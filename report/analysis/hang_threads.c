@@ -177,6 +177,7 @@ static struct thread_facts facts_of(const struct hang *hang, const struct profil
         .state = sampled->last.activity.state,
         .wait = thread->waits ? &thread->wait : NULL,
         .symptom = thread->symptom,
+        .wait_is_guessed = !thread->wait.time,
         .still = thread->still,
         .stuck = stuck,
         .working = is_working(sampled, thread->still),

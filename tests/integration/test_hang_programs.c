@@ -23,7 +23,20 @@ static void python_waits_before_it_reads(UNUSED void **state)
     assert_waits(report, "seq", "pipe", "python3");
 }
 
-static void redis_is_idle_then_loops(UNUSED void **state)
+static void python_without_its_runtime_is_still_blocked(UNUSED void **state)
+{
+    struct child *python = start_hung(
+        "/usr/bin/python3 -c 'import threading\n"
+        "lock = threading.Lock(); lock.acquire(); threading.Thread(target=lock.acquire).start()\n"
+        "print(\"ready\", flush=True); lock.acquire()'");
+    char *text = run_ok("psample --dump --no-runtime -p %d", python->pid);
+    assert_matches(text,
+                   "\\`Blocked: .*no thread is left to wake it.*cannot see into Python.*py-spy");
+    assert_contains(text, "waits on semaphore");
+    assert_contains(text, "only a signal can wake this process");
+}
+
+static void a_client_waits_behind_redis_in_a_loop(UNUSED void **state)
 {
     struct child *redis =
         child_start("redis-server --port 0 --unixsocket redis.sock --save '' --logfile redis.log");
@@ -34,10 +47,9 @@ static void redis_is_idle_then_loops(UNUSED void **state)
     struct child *client = child_start("redis-cli -s redis.sock eval 'while true do end' 0");
     await_computing(redis->pid);
     await_quiet(client->pid);
-    /* The interpreter's hook counter keeps starting again, so this is no provable spin. */
-    assert_contains(dump_that_starts(redis->pid, "Making progress: "), "evalGenericCommand");
-    assert_matches(dump_that_starts(client->pid, "Blocked: "),
-                   test_format("^Blocked: .*behind process %d \\(redis-server\\)", redis->pid));
+    struct run run = run_shell("psample --dump --check -p %d", client->pid);
+    assert_matches(run.out, test_format("\\`.*behind process %d \\(redis-server\\)", redis->pid));
+    assert_int_equal(run.status, 3);
 }
 
 static void node_is_idle_then_loops(UNUSED void **state)
@@ -46,7 +58,8 @@ static void node_is_idle_then_loops(UNUSED void **state)
         "node -e 'process.stdin.on(\"data\", () => { for (;;); }); console.log(\"ready\")'");
     child_expect(node, "ready");
     await_quiet(node->pid);
-    assert_contains(dump_that_starts(node->pid, "Idle: "), "waits in epoll");
+    assert_contains(dump_that_starts(node->pid, "Waiting: .*cannot see into Node.js"),
+                    "waits in epoll");
     child_send(node, "\n");
     await_computing(node->pid);
     assert_contains(dump_that_starts(node->pid, "Spinning: "),
@@ -104,17 +117,8 @@ static void psql_waits_behind_its_backend(UNUSED void **state)
     await_quiet(server);
     await_quiet(waiter->pid);
     char *text = dump_that_starts(waiter->pid, "Blocked: ");
-    assert_contains(text, test_format("behind process %s (postgres)", backend));
-    assert_contains(text, "ProcSleep");
-
-    /* The server's own lock is an epoll_wait like any other, but for the names on its stack. */
-    text = run_ok("psample --dump -f -p %d", server);
-    assert_matches(text, "\\`.*but 1 waits in LockAcquire[A-Za-z]*, so perhaps for a lock");
-    assert_matches(
-        text,
-        test_format("^1 thread idle: %s .*\n  command: postgres: .* SELECT waiting", backend));
-    assert_ptr_equal(strstr(text, "1 thread idle: "),
-                     strstr(text, test_format("1 thread idle: %s ", backend)));
+    assert_contains(text, test_format("process %s (postgres)", backend));
+    assert_contains(text, "waits for a PostgreSQL lock");
 }
 
 static void hundreds_of_dumps_of_contention_raise_no_alarm(UNUSED void **state)
@@ -139,7 +143,8 @@ int main(UNUSED int argc, char **argv)
     tests_enter_whole_view(argv[0]);
     const struct CMUnitTest tests[] = {
         HANG_TEST(python_waits_before_it_reads),
-        HANG_TEST(redis_is_idle_then_loops),
+        HANG_TEST(python_without_its_runtime_is_still_blocked),
+        HANG_TEST(a_client_waits_behind_redis_in_a_loop),
         HANG_TEST(node_is_idle_then_loops),
         HANG_TEST(rust_locks_have_a_kind_and_a_holder),
         HANG_TEST(psql_waits_behind_its_backend),

@@ -13,28 +13,29 @@ struct made_up {
     pid_t holders[3];
     pid_t pid; /* PID, unless given; then a child of PID */
     bool runs, in_knot, internal, just_began;
+    bool briefly; /* it has waited for all of a short look */
 };
 
 static void judge_into(struct wait_chains *chains, struct made_up *threads, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct made_up *thread = &threads[i];
-        thread->wait.time = 1;
         thread->wait.holders.ids = thread->holders;
         while (thread->holders[thread->wait.holders.count])
             thread->wait.holders.count++;
-        ARRAY_PUSH(&chains->facts, (struct thread_facts){
-                                       .pid = thread->pid ? thread->pid : PID,
-                                       .tid = (pid_t)i + 1,
-                                       .parent = thread->pid ? PID : 0,
-                                       .state = thread->runs ? 'R' : 'S',
-                                       .wait = thread->runs ? NULL : &thread->wait,
-                                       .still = thread->just_began ? 0 : NS_PER_SECOND,
-                                       .stuck = !thread->just_began,
-                                       .working = thread->runs,
-                                       .in_knot = thread->in_knot,
-                                       .internal = thread->internal,
-                                   });
+        ARRAY_PUSH(&chains->facts,
+                   (struct thread_facts){
+                       .pid = thread->pid ? thread->pid : PID,
+                       .tid = (pid_t)i + 1,
+                       .parent = thread->pid ? PID : 0,
+                       .state = thread->runs ? 'R' : 'S',
+                       .wait = thread->runs ? NULL : &thread->wait,
+                       .still = thread->just_began || thread->briefly ? 0 : NS_PER_SECOND,
+                       .stuck = !thread->just_began,
+                       .working = thread->runs,
+                       .in_knot = thread->in_knot,
+                       .internal = thread->internal,
+                   });
     }
     wait_chains_judge(chains);
 }
@@ -85,6 +86,14 @@ static void a_lock_is_as_surely_stuck_as_its_holder(UNUSED void **state)
     EXPECT("blocked/suspected progress", {WAITS(RUNTIME, .timed = true), {2}}, runner);
     EXPECT("progress progress", {WAITS(RUNTIME, .timed = true), {2}, .just_began = true}, runner);
     EXPECT("blocked/suspected idle", {WAITS(MUTEX)}, poller);
+}
+
+static void a_short_look_proves_nothing_beside_threads_that_move(UNUSED void **state)
+{
+    const struct made_up waiter = {WAITS(MUTEX), {2}, .briefly = true};
+    EXPECT("blocked/inferred idle", waiter, poller);
+    EXPECT("progress idle", waiter, {WAITS(SLEEP), .just_began = true});
+    EXPECT("progress progress", {WAITS(RWLOCK), .briefly = true}, runner);
 }
 
 static void a_result_shares_the_fate_of_its_holder(UNUSED void **state)
@@ -205,6 +214,7 @@ int main(void)
         TEST(a_deadlock_is_as_sure_as_its_least_sure_holder),
         TEST(one_stuck_reader_is_enough_for_a_writer),
         TEST(a_lock_is_as_surely_stuck_as_its_holder),
+        TEST(a_short_look_proves_nothing_beside_threads_that_move),
         TEST(a_result_shares_the_fate_of_its_holder),
         TEST(a_result_with_no_holder_needs_a_thread_that_could_give_it),
         TEST(a_forsaken_wait_is_blocked_while_others_serve),

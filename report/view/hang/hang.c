@@ -204,20 +204,23 @@ static void print_group(const struct view_context *context, const struct hang *h
 static void print_internal_threads(const struct view_context *context, const struct hang *hang)
 {
     size_t count = 0;
-    CLEANUP(buffer_deinit) struct buffer names = {0};
+    CLEANUP(interner_deinit) struct interner names = {0};
     ARRAY_FOR_EACH(group, &hang->groups) {
-        for (size_t i = 0; group->internal && i < group->threads.count; i++) {
-            if (count++ < THREADS_NAMED)
-                buffer_printf(&names, "%s%s", count > 1 ? ", " : "",
-                              context->profile->threads.items[member(hang, group, i)->thread].name);
+        for (size_t i = 0; group->internal && i < group->threads.count; i++, count++) {
+            const char *name = context->profile->threads.items[member(hang, group, i)->thread].name;
+            if (name[0])
+                intern_string(&names, name);
         }
     }
     if (!count)
         return;
-    fprintf(context->out, "\n%zu thread%s of the runtime's own, which -v shows: ", count,
+    fprintf(context->out, "\n%zu thread%s of the runtime's own, which -v shows", count,
             plural(count));
-    print_text(context->out, buffer_string(&names));
-    fputs(count > THREADS_NAMED ? ", ...\n" : "\n", context->out);
+    for (size_t i = 0; i < names.entries.count && i < THREADS_NAMED; i++) {
+        fputs(i ? ", " : ": ", context->out);
+        print_text(context->out, names.entries.items[i].bytes);
+    }
+    fputs(names.entries.count > THREADS_NAMED ? ", ...\n" : "\n", context->out);
 }
 
 static struct error *render(struct view_context *context)

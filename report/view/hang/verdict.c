@@ -219,7 +219,7 @@ static void print_core_remarks(const struct printer *printer)
     fputs("A core is one instant. It holds no durations, descriptors, thread names or other "
           "processes.\n",
           printer->out);
-    if (hang->verdict == VERDICT_BLOCKED)
+    if (hang->verdict == VERDICT_BLOCKED && hang->certainty == CERTAINTY_SUSPECTED)
         fputs("So this may be a hang, or a wait that was about to end.\n", printer->out);
     ARRAY_FOR_EACH(note, &printer->profile->notes) {
         if (!hang_note_is_of_core(note))
@@ -292,7 +292,7 @@ static void print_remarks(const struct printer *printer)
                   "them too.\n",
                   printer->out);
     }
-    if (hang_describe_unseen(hang))
+    if (hang_describe_unseen(hang) && !hang->tasks_decide)
         fprintf(printer->out,
                 "\nNot seen: %s.\nOne of them may also hold a pipe, socket or lock named here.\n",
                 hang_describe_unseen(hang));
