@@ -361,6 +361,16 @@ static bool reads_from_dormant_child(const struct judge *judge, uint32_t index)
             (rest->kind == WAIT_SLEEP && rest->timeout > longest_nap));
 }
 
+/* A server that has not once gone back to its sockets. A child may just be working on its result.
+ */
+static bool reads_from_absorbed_peer(const struct judge *judge, uint32_t index)
+{
+    const struct thread_facts *facts = &judge->facts[index];
+    const struct thread_facts *peer = &judge->facts[judge->judged[index].next];
+    return facts->wait->has_queues && facts->still >= STUCK_AFTER && peer->never_paused &&
+           peer->tid == peer->pid && peer->pid != facts->pid && !is_child(judge, facts, peer->pid);
+}
+
 /* A receipt looks like a request. The peer has then gone to sleep until its next message. */
 static bool peer_may_answer_on_waking(const struct judge *judge, uint32_t index)
 {
@@ -385,7 +395,8 @@ static enum verdict inherit_verdict(const struct judge *judge, uint32_t index)
                    ? VERDICT_BLOCKED
                    : VERDICT_IDLE;
     case DEPENDENCE_SHARED:
-        if (verdict_is_hang(holder->verdict) || reads_from_dormant_child(judge, index))
+        if (verdict_is_hang(holder->verdict) || reads_from_dormant_child(judge, index) ||
+            reads_from_absorbed_peer(judge, index))
             return VERDICT_BLOCKED;
         return at_work && is_child(judge, facts, judge->facts[judged->next].pid) ? VERDICT_PROGRESS
                                                                                  : VERDICT_IDLE;

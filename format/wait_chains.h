@@ -23,7 +23,7 @@ struct thread_facts {
     int64_t still;        /* how long it has been seen not to move, or to spin */
     bool stuck;           /* that is long enough to go by */
     bool wait_is_guessed; /* from its stack, so a timeout would not show */
-    bool working;
+    bool working, never_paused;
     bool spins, spin_repeats;
     bool in_knot;          /* the recorder proved that it can never go on */
     bool internal;         /* a runtime's own */

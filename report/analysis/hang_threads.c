@@ -181,6 +181,7 @@ static struct thread_facts facts_of(const struct hang *hang, const struct profil
         .still = thread->still,
         .stuck = stuck,
         .working = is_working(sampled, thread->still),
+        .never_paused = runs && sampled->last.time - sampled->last.same_since >= STUCK_AFTER / 2,
         .spins = runs && (sampled->spin.since ||
                           (is_classic(profile, thread) && thread->still >= STUCK_AFTER)),
         .spin_repeats = sampled->spin.repeats,

@@ -19,8 +19,8 @@ static void python_waits_before_it_reads(UNUSED void **state)
                    "child = subprocess.Popen([\"seq\", \"1000000\"], stdout=subprocess.PIPE)\n"
                    "print(\"ready\", flush=True); child.wait()'");
     json_object *report = report_dump(python->pid);
-    assert_surveyed_cycle(report, "python3", "seq");
-    assert_waits(report, "seq", "pipe", "python3");
+    assert_surveyed_cycle(report, "MainThread", "seq");
+    assert_waits(report, "seq", "pipe", "MainThread");
 }
 
 static void python_without_its_runtime_is_still_blocked(UNUSED void **state)

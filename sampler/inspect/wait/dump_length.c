@@ -6,7 +6,7 @@
 #define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
-enum { SAMPLES_OF_A_STOP = 4 };
+enum { SAMPLES_OF_A_STOP = 4, SAMPLES_OF_WORK = 24 };
 
 /* Whether the wait would be a symptom if it lasted. */
 static bool is_suspicious(const struct graph_thread *thread)
@@ -24,6 +24,12 @@ static bool is_suspicious(const struct graph_thread *thread)
            wait_dependence(wait, is_main, false) >= DEPENDENCE_WEAK;
 }
 
+/* Among a few samples, one interrupt makes a spin look like work. */
+static bool is_seen_to_work(const struct observed_thread *seen)
+{
+    return seen->samples >= SAMPLES_OF_WORK && spin_watch_judge(seen->spin) == SPIN_WORKING;
+}
+
 /* Whether a verdict on the thread depends on how long it goes on like this. */
 static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t look)
 {
@@ -39,8 +45,7 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
     if (thread->running_samples && !seen->spin)
         return false;
     if (thread->running_samples)
-        return !seen->spinning.since &&
-               (look < WORK_SHOWS_IN || spin_watch_judge(seen->spin) != SPIN_WORKING);
+        return !seen->spinning.since && (look < WORK_SHOWS_IN || !is_seen_to_work(seen));
     if (!thread->blocked)
         return false;
 
@@ -71,8 +76,8 @@ bool dump_lacks_samples(const struct wait_graph *graph)
 {
     for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
         const struct observed_thread *seen = observed(thread);
-        if (seen->spin && !seen->internal && !seen->spinning.since &&
-            spin_watch_judge(seen->spin) != SPIN_WORKING)
+        if (seen->spin && !seen->internal && !seen->related && !seen->spinning.since &&
+            !is_seen_to_work(seen))
             return true;
     }
     return false;

@@ -3,6 +3,8 @@
 #include "format/wait_chains.h"
 #include "sampler/inspect/wait/observed_thread.h"
 
+enum { SAMPLES_WITH_NO_PAUSE = 10 };
+
 static int64_t time_unchanged(const struct observed_thread *seen, int64_t now)
 {
     const struct graph_thread *thread = &seen->thread;
@@ -42,6 +44,7 @@ static struct thread_facts facts_of(const struct wait_graph *graph, struct obser
         .still = still,
         .stuck = still >= limit,
         .working = thread->running_samples > 0,
+        .never_paused = thread->running_samples > SAMPLES_WITH_NO_PAUSE,
         .spins = seen->spinning.since,
         .spin_repeats = seen->spinning.since && spin_watch_judge(seen->spin) == SPIN_REPEATING,
         .in_knot = thread->deadlocked,

@@ -189,6 +189,7 @@ void wait_observer_sample(struct wait_observer *observer, const struct observed_
     seen->thread.process->space = sample->space;
     seen->thread.process->runtime = sample->runtime;
     seen->samples++;
+    seen->internal = sample->hints.internal;
     if (snapshot->state != 'T' && snapshot->state != 't')
         seen->stopped_since = 0;
     else if (!seen->stopped_since || snapshot->state == 't')
