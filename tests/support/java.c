@@ -127,6 +127,7 @@ static void assert_all_waits(json_object *report)
 {
     const char *teller = "teller with a long name";
     assert_verdict(report, "deadlock");
+    assert_lacks(report_text(report, "task_notes"), "virtual");
     assert_string_equal(report_text(report, "certainty"), "proved");
     assert_deadlocked(report, teller, "mutex", "auditor", "Hangs$Accounts");
     assert_deadlocked(report, "auditor", "mutex", teller, "Hangs$Ledger");
@@ -198,7 +199,7 @@ void java_check_running_stacks(struct java java)
     struct child *job = java_start_work(java, "mixture");
     const char *folded = profile_main(job->pid, "", 800);
     child_kill(job);
-    uint64_t all = folded_count(folded, ""), whole = folded_count(folded, "JavaMain;Work.main");
+    uint64_t all = folded_count(folded, ""), whole = folded_count(folded, ";Work.main");
     if (whole < all * 97 / 100)
         test_fail("%.1f%% are whole:\n%s", 100.0 * (double)whole / (double)all, folded);
     assert_int_equal(folded_count(folded, "Work.fibonacci;java"), 0);
@@ -255,8 +256,9 @@ static json_object *find_carrier(json_object *report)
 void java_check_virtual_thread(struct java java)
 {
     struct child *program = java_start_hangs(java, "virtual");
-    json_object *carrier;
-    WAIT_UNTIL((carrier = find_carrier(report_dump(program->pid))));
+    json_object *report, *carrier;
+    WAIT_UNTIL((carrier = find_carrier(report = report_dump(program->pid))));
+    assert_contains(report_text(report, "task_notes"), "it uses virtual threads");
     assert_matches(report_text(carrier, "runtime_state"), "virtual thread #[0-9]+ \"passenger\"");
     const char *frames = java_frames_of(carrier);
     assert_int_equal(count_occurrences(frames, "Hangs.mounted("), 6);

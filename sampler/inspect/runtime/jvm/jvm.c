@@ -96,14 +96,21 @@ static bool is_housekeeper(const struct jvm_state *state, uint64_t object,
     return false;
 }
 
+static bool meets_generated_code(const struct jvm *vm, const struct call_stack *stack)
+{
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        if (jvm_code_heap_at(vm, stack->frames[i].address))
+            return true;
+    }
+    return false;
+}
+
 /* The JVM's threads start in its code, and the launcher's only waits for the main thread. */
 static bool runs_only_the_jvm(const struct jvm_state *state, const struct runtime_sample *sample)
 {
     bool in_jvm = false;
     for (size_t i = 0; i < sample->native.frame_count; i++) {
         uint64_t address = sample->native.frames[i].address;
-        if (jvm_code_heap_at(&state->vm, address))
-            return false;
         in_jvm |= jvm_range_has(state->vm.symbols.code, address);
         if (!in_jvm && sample->snapshot->tid == sample->snapshot->pid) {
             const struct region *region =
@@ -111,7 +118,7 @@ static bool runs_only_the_jvm(const struct jvm_state *state, const struct runtim
             in_jvm = region && text_starts_with(text_base_name(region->path), "libjli.so");
         }
     }
-    return in_jvm;
+    return in_jvm && !meets_generated_code(&state->vm, &sample->native);
 }
 
 static void describe_java_thread(struct jvm_state *state, uint64_t thread, bool runs,
@@ -133,6 +140,19 @@ static void describe_java_thread(struct jvm_state *state, uint64_t thread, bool 
     out->internal |= is_housekeeper(state, object, out);
     /* In the midst of a collection, what was said before is better. */
     out->describes_thread = out->name;
+}
+
+/* The list is read again when it is old, or seems to be wrong about this thread. */
+static uint64_t find_thread(struct jvm_state *state, const struct runtime_sample *sample, uint64_t sp)
+{
+    const struct snapshot *snapshot = sample->snapshot;
+    jvm_threads_update(&state->threads, snapshot->time - THREAD_LIST_LIFE);
+    uint64_t thread = jvm_thread_with_stack(&state->threads, sp);
+    if (thread ? jvm_thread_object(&state->vm, thread) != 0
+               : jvm_find_sampled_thread(&state->threads, snapshot->tid) && !meets_generated_code(&state->vm, &sample->native))
+        return thread;
+    jvm_threads_update(&state->threads, snapshot->time);
+    return jvm_thread_with_stack(&state->threads, sp);
 }
 
 /* The JVM's frames under a wait of Java's own say nothing more. */
@@ -157,9 +177,7 @@ static void read_stack(void *opaque, const struct runtime_sample *sample, struct
     jvm_memory_refresh(&vm->memory);
     jvm_code_begin(&state->reader.code, now);
     uint64_t sp = snapshot->registers.value[machine_info(MACHINE_X86_64)->sp];
-    bool is_new = !jvm_find_sampled_thread(&state->threads, snapshot->tid);
-    jvm_threads_update(&state->threads, snapshot->time - (is_new ? 0 : THREAD_LIST_LIFE));
-    uint64_t thread = jvm_thread_with_stack(&state->threads, sp);
+    uint64_t thread = find_thread(state, sample, sp);
 
     bool stays_put = snapshot->blocked || vm->memory.target->is_one_instant;
     bool has_java = jvm_stack_read(&state->reader, sample, thread, stays_put, out);
@@ -192,10 +210,38 @@ static void explain_wait(void *opaque, const struct inquiry *inquiry)
         jvm_explain_wait(&state->threads, state->host, inquiry);
 }
 
+/* VirtualThread is among the classes that the JVM keeps at hand, soon after Thread. */
+static bool has_virtual_threads(struct jvm *vm)
+{
+    enum { NEIGHBOURS = 16 };
+    for (uint64_t i = 0; i < NEIGHBOURS; i++) {
+        uint64_t class = jvm_word(vm, vm->layout.thread_class_slot + i * JVM_WORD);
+        if (jvm_class_ancestor(vm, class, "java/lang/VirtualThread"))
+            return jvm_u8(vm, class + vm->layout.class_state) > vm->layout.being_initialised;
+    }
+    return false;
+}
+
+static struct runtime_watch tick(void *opaque, int64_t now, bool last)
+{
+    struct jvm_state *state = opaque;
+    const struct runtime_host *host = state->host;
+    jvm_memory_refresh(&state->vm.memory);
+    if (last && state->readiness == JVM_READY && has_virtual_threads(&state->vm)) {
+        const struct task_list_record list = {
+            .time = now, .pid = host->target->pid, .language = jvm_runtime.language,
+            .problem = "it uses virtual threads, and only those that are mounted on a thread are shown",
+        };
+        host->sink.accept(host->sink.context, &(struct record){RECORD_TASK_LIST, .task_list = list});
+    }
+    return (struct runtime_watch){0};
+}
+
 const struct runtime_ops jvm_runtime = {
     .language = "java",
     .open = open_jvm,
     .close = close_jvm,
     .read_stack = read_stack,
     .explain_wait = explain_wait,
+    .tick = tick,
 };

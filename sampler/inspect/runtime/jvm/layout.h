@@ -120,6 +120,7 @@
     NEED(class_state, "InstanceKlass::_init_state")                                            \
     NEED(class_initialiser, "InstanceKlass::_init_thread")                                     \
     NEED(being_initialised, "InstanceKlass::being_initialized")                                \
+    MAY(thread_class_slot, "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]") \
     NEED(mirror_class, "java_lang_Class::_klass_offset")                                       \
                                                                                                \
     NEED(collected_heap, "Universe::_collectedHeap")                                           \
@@ -134,6 +135,9 @@
          "CompressedKlassPointers::_narrow_klass._shift", "CompressedKlassPointers::_shift")   \
     MAY(mark_class_shift, "markWord::klass_shift")                                             \
                                                                                                \
+    MAY(z_page_table, "ZHeap::_pagetable") \
+    MAY(z_page_range, "ZPage::_virtual") \
+    MAY(z_page_forwarding, "ZPage::_forwarding") \
     MAY(z_globals, "ZGlobalsForVMStructs::_instance_p")                                        \
     MAY(z_offset_mask, "ZGlobalsForVMStructs::_ZAddressOffsetMask")                            \
     MAY(z_load_good_mask, "ZGlobalsForVMStructs::_ZPointerLoadGoodMask")                       \

@@ -127,6 +127,26 @@ static void explain_purpose(const struct jvm_inquiry *wait)
     finding->wait.purpose = PURPOSE_WORK;
 }
 
+static bool runs_the_program(const struct jvm_inquiry *wait)
+{
+    ARRAY_FOR_EACH(frame, &wait->sampled->frames) {
+        if (record_of(wait, frame) && !record_of(wait, frame)->library)
+            return true;
+    }
+    return false;
+}
+
+/* As for a compilation, a debugger, or a safepoint in a libjvm.so that has no symbols. */
+static void explain_other_block(const struct jvm_inquiry *wait)
+{
+    struct jvm *vm = wait->vm;
+    if (jvm_u32(vm, wait->thread + vm->layout.thread_state) != THREAD_BLOCKED || !runs_the_program(wait))
+        return;
+    jvm_wait_begin(wait, WAIT_RUNTIME, "the JVM");
+    if (!vm->symbols.safepoint_state)
+        buffer_append_string(&wait->finding->detail, "libjvm.so has no symbols to tell whether this is a safepoint");
+}
+
 static void explain_java_thread(const struct jvm_inquiry *wait)
 {
     const char *method = innermost_method(wait);
@@ -143,8 +163,8 @@ static void explain_java_thread(const struct jvm_inquiry *wait)
         jvm_explain_object_wait(wait);
     else if (sleeps)
         jvm_wait_begin(wait, WAIT_SLEEP, "");
-    else
-        jvm_explain_initialiser(wait);
+    else if (!jvm_explain_initialiser(wait))
+        explain_other_block(wait);
 }
 
 void jvm_explain_wait(struct jvm_threads *threads, const struct runtime_host *host,

@@ -55,6 +55,27 @@ static uint64_t forward(struct jvm *vm, uint64_t table, uint64_t forwarding_size
     return offset;
 }
 
+/* In version 11 the page itself has the table, and its entries have another form. All that is read
+ * here is small, and so in a page whose objects are aligned as usual. */
+static uint64_t forward_by_page(struct jvm *vm, uint64_t heap, uint64_t offset)
+{
+    enum { INDEX_SHIFT = 42, ALIGNMENT_SHIFT = 3 };
+    const struct jvm_layout *layout = &vm->layout;
+    uint64_t pages = jvm_word(vm, heap + layout->z_page_table);
+    uint64_t page = jvm_word(vm, pages + (offset >> GRANULE_SHIFT) * JVM_WORD) & ~UINT64_C(1);
+    uint64_t entries = jvm_word(vm, page + layout->z_page_forwarding);
+    uint64_t mask = jvm_word(vm, page + layout->z_page_forwarding + JVM_WORD) - 1;
+    uint64_t index = (offset - jvm_word(vm, page + layout->z_page_range)) >> ALIGNMENT_SHIFT;
+    for (uint64_t i = 0; entries && i < PROBE_LIMIT; i++) {
+        uint64_t entry = jvm_word(vm, entries + ((hash_of((uint32_t)index) + i) & mask) * JVM_WORD);
+        if (entry == UINT64_MAX)
+            break;
+        if (entry >> INDEX_SHIFT == index)
+            return entry & ((UINT64_C(1) << INDEX_SHIFT) - 1);
+    }
+    return offset;
+}
+
 /* The colour is above the offset, and the heap is mapped once for each colour. */
 static uint64_t resolve_without_generations(struct jvm *vm, uint64_t pointer)
 {
@@ -63,11 +84,11 @@ static uint64_t resolve_without_generations(struct jvm *vm, uint64_t pointer)
                         ? read_global(vm, layout->x_globals, layout->x_offset_mask)
                         : (UINT64_C(1) << 42) - 1;
     uint64_t remapped = (mask + 1) << 2, offset = pointer & mask;
-    if (!(pointer & (remapped | read_global(vm, layout->x_globals, layout->x_good_mask))))
-        offset = forward(
-            vm, jvm_word(vm, layout->collected_heap) + layout->x_heap + layout->x_forwarding_table,
-            layout->x_forwarding_size, offset);
-    return remapped | offset;
+    uint64_t heap = jvm_word(vm, layout->collected_heap) + layout->x_heap;
+    if (pointer & (remapped | read_global(vm, layout->x_globals, layout->x_good_mask)))
+        return remapped | offset;
+    return remapped | (jvm_has(layout->z_page_table) ? forward_by_page(vm, heap, offset)
+       : forward(vm, heap + layout->x_forwarding_table, layout->x_forwarding_size, offset));
 }
 
 static uint64_t forward_in(struct jvm *vm, uint64_t generation, uint64_t address)
