@@ -36,7 +36,8 @@ static void a_busy_job(UNUSED void **state)
         sampled = with.elapsed < sampled ? with.elapsed : sampled;
         gap = java_largest_gap(&with) > gap ? java_largest_gap(&with) : gap;
     }
-    bench_at_most("a Java job at 1 kHz", 100 * (seconds(sampled) / seconds(alone) - 1), 5, "% slower");
+    bench_at_most("a Java job at 1 kHz", 100 * (seconds(sampled) / seconds(alone) - 1), 5,
+                  "% slower");
     bench_at_most("its shares against its own clock, at worst", gap, 3, "points");
 }
 

@@ -55,7 +55,8 @@ static void a_dump_wakes_no_java_thread(UNUSED void **state)
 {
     pid_t pid = java_start_hangs(java, "locks")->pid;
     const char *tid = report_text(report_thread(report_dump(pid), "first"), "tid");
-    const char *path = test_format("/proc/%d/task/%s/schedstat", pid, tid), *before = read_text(path);
+    const char *path = test_format("/proc/%d/task/%s/schedstat", pid, tid),
+               *before = read_text(path);
     assert_contains(java_frames_of(report_thread(report_dump(pid), "first")), "Hangs.lambda$locks");
     assert_string_equal(read_text(path), before);
     const char *native = run_ok("psample --dump --no-runtime -p %d", pid);
@@ -73,11 +74,13 @@ static void owners_are_found_in_another_pid_namespace(UNUSED void **state)
 
 static void a_launched_jvm_is_read_once_it_has_started(UNUSED void **state)
 {
-    struct run run = run_shell("echo 100 | psample -o launch.smp -- %sjava -Xmx64m -XX:-UsePerfData -cp %s Work shares",
-                               java.bin, java_work_classes());
+    struct run run = run_shell(
+        "echo 100 | psample -o launch.smp -- %sjava -Xmx64m -XX:-UsePerfData -cp %s Work shares",
+        java.bin, java_work_classes());
     assert_int_equal(run.status, 0);
     assert_lacks(read_text("launch.smp"), "problem");
-    assert_contains(run_ok("psample-report --format folded launch.smp"), "Work.main;Work.shares;Work.heavy");
+    assert_contains(run_ok("psample-report --format folded launch.smp"),
+                    "Work.main;Work.shares;Work.heavy");
 }
 
 static unsigned free_port(void)
@@ -95,16 +98,20 @@ static unsigned free_port(void)
 static void an_idle_zookeeper_is_healthy(UNUSED void **state)
 {
     write_text("zoo.cfg", test_format("dataDir=data\nclientPortAddress=127.0.0.1\nclientPort=%u\n"
-                                      "admin.enableServer=false\ntickTime=3000000\n", free_port()));
+                                      "admin.enableServer=false\ntickTime=3000000\n",
+                                      free_port()));
     struct child *server = child_start(
-        "%sjava -Xmx64m -XX:-UsePerfData -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.logFile=System.out -cp "
+        "%sjava -Xmx64m -XX:-UsePerfData -XX:TieredStopAtLevel=1 "
+        "-Dorg.slf4j.simpleLogger.logFile=System.out -cp "
         "$(printf '/usr/share/java/%%s.jar:' zookeeper zookeeper-jute slf4j-api slf4j-simple "
-        "metrics-core snappy-java) org.apache.zookeeper.server.ZooKeeperServerMain zoo.cfg", java.bin);
+        "metrics-core snappy-java) org.apache.zookeeper.server.ZooKeeperServerMain zoo.cfg",
+        java.bin);
     child_expect(server, "[main] INFO org.apache.zookeeper.audit.ZKAuditProvider");
     json_object *report;
     WAIT_UNTIL(strcmp(report_text(report = report_dump(server->pid), "verdict"), "idle") == 0);
     assert_waits(report, "SyncThread:0", "queue", NULL);
-    require(java_assert_like_jstack(report, run_ok("%sjstack -J-XX:TieredStopAtLevel=1 %d", java.bin, server->pid)) >= 10);
+    require(java_assert_like_jstack(report, run_ok("%sjstack -J-XX:TieredStopAtLevel=1 %d",
+                                                   java.bin, server->pid)) >= 10);
 }
 
 int main(void)

@@ -170,7 +170,8 @@ void java_check_hangs(struct java java, bool with_core)
     WAIT_UNTIL(all_cycles_are_proved(report = report_dump(program->pid)));
     assert_all_waits(report);
     if (!strstr(java.flags, "-Xint"))
-        assert_matches(report_text(report_thread(report, "compiled-0"), "frames"), "\"Hangs\\.[^}]*\"inlined\":true");
+        assert_matches(report_text(report_thread(report, "compiled-0"), "frames"),
+                       "\"Hangs\\.[^}]*\"inlined\":true");
     const char *jstack = run_ok("%sjstack -J-XX:TieredStopAtLevel=1 %d", java.bin, program->pid);
     require(java_assert_like_jstack(report, jstack) >= 30);
     if (!with_core)

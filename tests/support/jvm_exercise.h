@@ -24,7 +24,8 @@ struct made_up_jvm {
     size_t size;
 };
 
-static inline size_t read_made_up_jvm(const struct target *target, uint64_t address, void *out, size_t size)
+static inline size_t read_made_up_jvm(const struct target *target, uint64_t address, void *out,
+                                      size_t size)
 {
     const struct made_up_jvm *made_up = (const struct made_up_jvm *)target;
     for (size_t done = 0, part; done < size; done += part) {
@@ -55,9 +56,12 @@ static inline const struct runtime_host *made_up_jvm_host(void)
     if (live_target_open(getpid(), &self))
         abort();
     cache = module_cache_create(&settings.output, names.sink);
-    runtime = runtime_create(&(struct runtime_host){
-        .settings = &settings, .target = self, .space = space_create(cache, getpid(), self->machine, self),
-        .names = &names, .sink = names.sink});
+    runtime = runtime_create(
+        &(struct runtime_host){.settings = &settings,
+                               .target = self,
+                               .space = space_create(cache, getpid(), self->machine, self),
+                               .names = &names,
+                               .sink = names.sink});
     runtime_detect(runtime, clock_unix());
     return (const struct runtime_host *)runtime;
 }
@@ -67,7 +71,8 @@ static inline void make_up_jvm(struct jvm *vm, const uint8_t *header)
     static const unsigned versions[] = {8, 11, 17, 21, 25};
     uint64_t layout[sizeof vm->layout / JVM_WORD];
     for (size_t i = 0; i < COUNT_OF(layout); i++)
-        layout[i] = header[MADE_UP_CHOICES + i] == UINT8_MAX ? JVM_ABSENT : header[MADE_UP_CHOICES + i];
+        layout[i] =
+            header[MADE_UP_CHOICES + i] == UINT8_MAX ? JVM_ABSENT : header[MADE_UP_CHOICES + i];
     memcpy(&vm->layout, layout, sizeof layout);
     vm->layout.thread_list += vm->layout.thread_list == JVM_ABSENT ? 0 : MADE_UP_CODE;
     vm->version = versions[header[0] % COUNT_OF(versions)];
@@ -77,7 +82,8 @@ static inline void make_up_jvm(struct jvm *vm, const uint8_t *header)
     vm->compact_headers = header[2] & 4;
     vm->describes_all_code = header[2] & 8;
     vm->code_heap_count = 1;
-    vm->code_heaps[0] = (struct jvm_code_heap){{MADE_UP_CODE, 2 * (uint64_t)MADE_UP_CODE}, MADE_UP_CODE, 7};
+    vm->code_heaps[0] =
+        (struct jvm_code_heap){{MADE_UP_CODE, 2 * (uint64_t)MADE_UP_CODE}, MADE_UP_CODE, 7};
     vm->interpreter = (struct jvm_range){MADE_UP_INTERPRETER, 2 * (uint64_t)MADE_UP_CODE};
     vm->call_stub_return = MADE_UP_CODE + 0x100;
     vm->symbols.code = (struct jvm_range){MADE_UP_CODE, UINT64_MAX};
@@ -85,14 +91,16 @@ static inline void make_up_jvm(struct jvm *vm, const uint8_t *header)
     jvm_memory_refresh(&vm->memory);
 }
 
-static inline void explain_made_up_waits(struct jvm_threads *threads, const struct runtime_host *host,
+static inline void explain_made_up_waits(struct jvm_threads *threads,
+                                         const struct runtime_host *host,
                                          const struct sampled_thread *sampled, uint64_t thread)
 {
     struct jvm *vm = threads->heap.vm;
     CLEANUP(finding_deinit) struct finding finding = {0};
-    const struct inquiry inquiry = {.target = host->target, .tid = getpid(), .call = &(struct wait_call){0}};
-    const struct jvm_inquiry wait = {&inquiry, &finding, host, vm, threads, sampled, thread,
-                                     jvm_thread_object(vm, thread)};
+    const struct inquiry inquiry = {
+        .target = host->target, .tid = getpid(), .call = &(struct wait_call){0}};
+    const struct jvm_inquiry wait = {&inquiry, &finding, host,   vm,
+                                     threads,  sampled,  thread, jvm_thread_object(vm, thread)};
     jvm_explain_safepoint(&wait, false);
     jvm_explain_monitor(&wait);
     jvm_explain_initialiser(&wait);
@@ -117,16 +125,22 @@ static inline size_t exercise_jvm(const uint8_t *data, size_t size)
 
     const struct runtime_host *host = made_up_jvm_host();
     CLEANUP(jvm_threads_deinit) struct jvm_threads threads = {.heap.vm = &vm};
-    CLEANUP(jvm_stack_reader_deinit) struct jvm_stack_reader reader = {.code.methods = {.vm = &vm, .host = host}, .heap = &threads.heap};
+    CLEANUP(jvm_stack_reader_deinit)
+    struct jvm_stack_reader reader = {.code.methods = {.vm = &vm, .host = host},
+                                      .heap = &threads.heap};
     DESTROY(snapshot) struct snapshot *snapshot = snapshot_create(1, 1, MACHINE_X86_64);
     const struct machine_info *machine = machine_info(MACHINE_X86_64);
     for (unsigned i = 0; i < machine->register_count; i++)
-        registers_set(&snapshot->registers, i, jvm_word(&vm, MADE_UP_CODE + i * (uint64_t)JVM_WORD));
+        registers_set(&snapshot->registers, i,
+                      jvm_word(&vm, MADE_UP_CODE + i * (uint64_t)JVM_WORD));
     struct stack_frame innermost = {snapshot->registers.value[machine->pc], 0};
     uint64_t thread = MADE_UP_CODE + data[4] * 8U;
     struct runtime_stack stack = {0};
-    jvm_code_begin(&reader.code, 1);
-    jvm_stack_read(&reader, &(struct runtime_sample){.snapshot = snapshot, .native = {&innermost, 1, STACK_WHOLE}, .registers = &snapshot->registers},
+    jvm_code_begin(&reader.code, 1, 1);
+    jvm_stack_read(&reader,
+                   &(struct runtime_sample){.snapshot = snapshot,
+                                            .native = {&innermost, 1, STACK_WHOLE},
+                                            .registers = &snapshot->registers},
                    thread, true, &stack);
 
     size_t java_frames = 0;
@@ -140,7 +154,8 @@ static inline size_t exercise_jvm(const uint8_t *data, size_t size)
     ARRAY_PUSH(&threads.list, (struct java_thread){thread + JVM_WORD, {0, MADE_UP_INTERPRETER}});
     explain_made_up_waits(&threads, host, sampled, thread);
     if (data[6] == 1) {
-        const struct jvm_table_symbols table = {thread, thread + 8, thread + 16, thread + 24, thread + 32, thread + 40, thread + 48};
+        const struct jvm_table_symbols table = {thread,      thread + 8,  thread + 16, thread + 24,
+                                                thread + 32, thread + 40, thread + 48};
         CLEANUP(buffer_deinit) struct buffer problem = {0};
         vm.symbols.tables = (struct jvm_tables){table, table, table};
         jvm_load(&vm, &problem);

@@ -17,7 +17,7 @@ static struct jvm *jvm_of_bytes(const void *bytes, size_t size)
 static void compressed_numbers_read_back(UNUSED void **state)
 {
     uint64_t seed = 18;
-    uint8_t bytes[8];
+    uint8_t bytes[8] = {0};
     struct jvm *vm = jvm_of_bytes(bytes, sizeof bytes);
     for (unsigned round = 0; round < 5000; round++) {
         unsigned unused_bytes = round % 2, low_bytes = 192 - unused_bytes, size = 0;
@@ -64,9 +64,12 @@ static void a_jvm_of_noise_gives_bounded_stacks(UNUSED void **state)
     for (unsigned round = 0; round < 3000; round++) {
         uint8_t input[MADE_UP_HEADER + WORDS * JVM_WORD];
         for (size_t i = 0; i < MADE_UP_HEADER; i++)
-            input[i] = (uint8_t)(i < MADE_UP_CHOICES ? random_next(&seed) : random_next(&seed) % 32 * 8);
+            input[i] =
+                (uint8_t)(i < MADE_UP_CHOICES ? random_next(&seed) : random_next(&seed) % 32 * 8);
         for (size_t i = 0; i < WORDS; i++) {
-            uint64_t dice = random_next(&seed), word = dice % 16 < 4 ? likely[dice % 4] : dice % 16 < 15 ? MADE_UP_CODE : dice;
+            uint64_t dice = random_next(&seed), word = dice % 16 < 4    ? likely[dice % 4]
+                                                       : dice % 16 < 15 ? MADE_UP_CODE
+                                                                        : dice;
             memcpy(input + MADE_UP_HEADER + i * JVM_WORD, &word, sizeof word);
         }
         size_t frames = exercise_jvm(input, sizeof input);
@@ -78,7 +81,8 @@ static void a_jvm_of_noise_gives_bounded_stacks(UNUSED void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TEST(compressed_numbers_read_back), TEST(symbols_become_utf8),
+    const struct CMUnitTest tests[] = {TEST(compressed_numbers_read_back),
+                                       TEST(symbols_become_utf8),
                                        TEST(a_jvm_of_noise_gives_bounded_stacks)};
     return RUN_TESTS(tests);
 }

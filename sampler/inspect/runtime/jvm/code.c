@@ -19,12 +19,11 @@ void jvm_code_deinit(struct jvm_code *code)
     jvm_methods_deinit(&code->methods);
 }
 
-void jvm_code_begin(struct jvm_code *code, int64_t now)
+void jvm_code_begin(struct jvm_code *code, int64_t sample_time, int64_t now)
 {
     if (HASH_COUNT(code->sites) > SITE_LIMIT)
         HASH_DESTROY_ALL(code->sites, destroy_site);
-    code->now = now;
-    jvm_methods_begin(&code->methods, now);
+    jvm_methods_begin(&code->methods, sample_time, now);
 }
 
 static bool is_in_use(struct jvm *vm, uint64_t blob)
@@ -141,6 +140,8 @@ static void read_compiled(struct jvm_code *code, struct jvm_site *site, bool is_
     if (!is_point)
         nmethod_frames_near(&code->methods, is_native ? NULL : code->decoder, &nmethod, pc,
                             site->key.is_return, &site->frames);
+    const struct jvm_method *method = jvm_method_at(&code->methods, nmethod.method);
+    site->can_be_unloaded = method && method->can_be_unloaded;
     site->kind = site->frames.count ? CODE_COMPILED : CODE_NONE;
 }
 
@@ -199,8 +200,8 @@ const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_r
         HASH_ADD(hh, code->sites, key, sizeof key, site);
     }
     if (!is_current(code->methods.vm, site)) {
-        if (site->kind == CODE_COMPILED)
-            site->replaced = code->now;
+        site->has_replaced |= site->kind == CODE_COMPILED;
+        site->first_read = code->methods.now;
         read_site(code, heap, site);
     }
     return site;

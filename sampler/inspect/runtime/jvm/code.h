@@ -30,7 +30,9 @@ struct jvm_site {
     bool is_deoptimised; /* the frame holds its real pc, `original_pc` bytes up */
     uint32_t original_pc;
     int32_t pushed;   /* in a prologue or epilogue, the bytes below the return address */
-    int64_t replaced; /* the Unix time at which it was found in the place of other code */
+    int64_t first_read; /* a Unix time */
+    bool has_replaced; /* other code was seen here before */
+    bool can_be_unloaded;
 
     /* In the interpreter's code for entering a method, the address of the push of the frame
      * pointer, or the end of that code; else 0. */
@@ -43,11 +45,10 @@ struct jvm_code {
     struct jvm_methods methods;
     struct decoder *decoder;
     struct jvm_site *sites;
-    int64_t now;
 };
 
 void jvm_code_deinit(struct jvm_code *code);
-/* Before each stack, with the Unix time. Sites that were found earlier are no longer valid. */
-void jvm_code_begin(struct jvm_code *code, int64_t now);
+/* Before each stack, with Unix times. Sites that were found earlier are no longer valid. */
+void jvm_code_begin(struct jvm_code *code, int64_t sample_time, int64_t now);
 /* Never NULL. */
 const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_return);

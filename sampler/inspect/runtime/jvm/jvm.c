@@ -143,13 +143,15 @@ static void describe_java_thread(struct jvm_state *state, uint64_t thread, bool 
 }
 
 /* The list is read again when it is old, or seems to be wrong about this thread. */
-static uint64_t find_thread(struct jvm_state *state, const struct runtime_sample *sample, uint64_t sp)
+static uint64_t find_thread(struct jvm_state *state, const struct runtime_sample *sample,
+                            uint64_t sp)
 {
     const struct snapshot *snapshot = sample->snapshot;
     jvm_threads_update(&state->threads, snapshot->time - THREAD_LIST_LIFE);
     uint64_t thread = jvm_thread_with_stack(&state->threads, sp);
     if (thread ? jvm_thread_object(&state->vm, thread) != 0
-               : jvm_find_sampled_thread(&state->threads, snapshot->tid) && !meets_generated_code(&state->vm, &sample->native))
+               : jvm_find_sampled_thread(&state->threads, snapshot->tid) &&
+                     !meets_generated_code(&state->vm, &sample->native))
         return thread;
     jvm_threads_update(&state->threads, snapshot->time);
     return jvm_thread_with_stack(&state->threads, sp);
@@ -175,7 +177,7 @@ static void read_stack(void *opaque, const struct runtime_sample *sample, struct
     if (!is_ready(state, now) || !sample->native.frame_count)
         return;
     jvm_memory_refresh(&vm->memory);
-    jvm_code_begin(&state->reader.code, now);
+    jvm_code_begin(&state->reader.code, snapshot->time - snapshot->age, now);
     uint64_t sp = snapshot->registers.value[machine_info(MACHINE_X86_64)->sp];
     uint64_t thread = find_thread(state, sample, sp);
 
@@ -229,10 +231,14 @@ static struct runtime_watch tick(void *opaque, int64_t now, bool last)
     jvm_memory_refresh(&state->vm.memory);
     if (last && state->readiness == JVM_READY && has_virtual_threads(&state->vm)) {
         const struct task_list_record list = {
-            .time = now, .pid = host->target->pid, .language = jvm_runtime.language,
-            .problem = "it uses virtual threads, and only those that are mounted on a thread are shown",
+            .time = now,
+            .pid = host->target->pid,
+            .language = jvm_runtime.language,
+            .problem =
+                "it uses virtual threads, and only those that are mounted on a thread are shown",
         };
-        host->sink.accept(host->sink.context, &(struct record){RECORD_TASK_LIST, .task_list = list});
+        host->sink.accept(host->sink.context,
+                          &(struct record){RECORD_TASK_LIST, .task_list = list});
     }
     return (struct runtime_watch){0};
 }

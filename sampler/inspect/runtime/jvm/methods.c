@@ -5,7 +5,9 @@
 
 #include <sys/param.h>
 
-#define LONGEST_EPOCH (100 * NS_PER_MS)
+#define LONGEST_TRUST (100 * NS_PER_MS)
+/* Code cannot be freed and its place be taken in less time than this. */
+#define SHORTEST_REPLACEMENT (2 * NS_PER_MS)
 
 enum { LINE_LIMIT = 16384, TABLE_SIZE_LIMIT = 32 << 20 };
 
@@ -28,21 +30,28 @@ void jvm_methods_deinit(struct jvm_methods *methods)
     methods->size = 0;
 }
 
-/* A method that was on a stack is freed only by a collection that starts later. One that was under
- * way already, and an agent's redefinition, are covered by the limit on time. */
-void jvm_methods_begin(struct jvm_methods *methods, int64_t now)
+void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time, int64_t now)
 {
     struct jvm *vm = methods->vm;
     uint32_t collections =
         jvm_u32(vm, jvm_word(vm, vm->layout.collected_heap) + vm->layout.collections);
     if (methods->size > TABLE_SIZE_LIMIT)
         jvm_methods_deinit(methods);
-    if (methods->epoch && collections == methods->collections &&
-        (uint64_t)(now - methods->epoch_start) < LONGEST_EPOCH)
-        return;
-    methods->epoch++;
+    if (collections != methods->collections)
+        methods->calm_since = now;
     methods->collections = collections;
-    methods->epoch_start = now;
+    methods->sample_time = sample_time;
+    methods->now = MAX(now, methods->now + 1);
+}
+
+bool jvm_is_late(const struct jvm_methods *methods, int64_t first_read)
+{
+    return first_read > methods->sample_time + SHORTEST_REPLACEMENT;
+}
+
+bool jvm_may_have_collected(const struct jvm_methods *methods)
+{
+    return methods->calm_since > methods->sample_time;
 }
 
 /* The table follows the bytecode. Each entry is a step, in one byte if it is small. */
@@ -88,6 +97,15 @@ static bool is_library(const char *name)
     return strstr(name, "$$Lambda"); /* the JVM's own bridge to a lambda's body */
 }
 
+static bool can_be_unloaded(struct jvm *vm, uint64_t class)
+{
+    enum { LOADER_HANDLES_SINCE = 11 };
+    uint64_t data = jvm_word(vm, class + vm->layout.class_loader_data);
+    uint64_t loader = jvm_handle_at(vm, data + vm->layout.loader_object, LOADER_HANDLES_SINCE);
+    return loader && !jvm_is_instance(vm, loader, "jdk/internal/loader/BuiltinClassLoader") &&
+           !jvm_is_instance(vm, loader, "sun/misc/Launcher$AppClassLoader");
+}
+
 static void read_method(struct jvm *vm, struct jvm_method *method)
 {
     const struct jvm_layout *layout = &vm->layout;
@@ -104,6 +122,7 @@ static void read_method(struct jvm *vm, struct jvm_method *method)
         return;
     method->name = buffer_take(&name);
     method->library = is_library(method->name);
+    method->can_be_unloaded = can_be_unloaded(vm, class);
     uint64_t start = constant + layout->constant_size;
     method->bytecode =
         (struct jvm_range){start, start + jvm_u16(vm, constant + layout->constant_code_size)};
@@ -118,6 +137,28 @@ static size_t size_of(const struct jvm_method *method)
            (method->name ? strlen(method->name) : 0) + (method->file ? strlen(method->file) : 0);
 }
 
+/* A method that is on a stack is freed only by a collection that starts later. The limit on time is
+ * for one that an agent has redefined. */
+static bool is_current(const struct jvm_methods *methods, const struct jvm_method *method)
+{
+    return method->last_read == methods->now ||
+           (method->name && method->on_stack >= methods->calm_since &&
+            methods->now - method->last_read < LONGEST_TRUST);
+}
+
+static void read_again(struct jvm_methods *methods, struct jvm_method *method)
+{
+    methods->size -= size_of(method);
+    CLEANUP_FREE char *former = TAKE(method->name);
+    clear_method(method);
+    read_method(methods->vm, method);
+    methods->size += size_of(method);
+    if (!former || !method->name || strcmp(former, method->name) != 0)
+        method->first_read = methods->now;
+    method->last_read = methods->now;
+    method->on_stack = methods->sample_time;
+}
+
 const struct jvm_method *jvm_method_at(struct jvm_methods *methods, uint64_t address)
 {
     if (!address || address % JVM_WORD)
@@ -130,14 +171,8 @@ const struct jvm_method *jvm_method_at(struct jvm_methods *methods, uint64_t add
         methods->size += sizeof *method;
         HASH_ADD(hh, methods->table, address, sizeof address, method);
     }
-    if (method->epoch != methods->epoch) {
-        methods->size -= size_of(method);
-        clear_method(method);
-        read_method(methods->vm, method);
-        methods->size += size_of(method);
-        /* What is no method now may be one in a moment. */
-        method->epoch = method->name ? methods->epoch : 0;
-    }
+    if (!is_current(methods, method))
+        read_again(methods, method);
     return method->name ? method : NULL;
 }
 

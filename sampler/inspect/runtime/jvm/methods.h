@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "sampler/inspect/runtime/jvm/classes.h"
+#include "sampler/inspect/runtime/jvm/objects.h"
 #include "sampler/inspect/runtime/runtime_ops.h"
 
 struct jvm_line_start {
@@ -13,10 +13,11 @@ struct jvm_method {
     uint64_t address;
     struct jvm_range bytecode;
     char *name, *file;
-    bool library;
+    bool library, can_be_unloaded;
     ARRAY(struct jvm_line_start) lines;
     uint32_t first_line;
-    uint64_t epoch; /* in which it was read */
+    int64_t first_read, last_read; /* Unix times at which it had this name */
+    int64_t on_stack;              /* the time of the sample for which it was last read */
     UT_hash_handle hh;
 };
 
@@ -26,16 +27,20 @@ struct jvm_methods {
     const struct runtime_host *host;
     struct jvm_method *table;
     size_t size; /* in bytes, roughly */
-    uint64_t epoch;
+    int64_t sample_time, now;
     uint32_t collections;
-    int64_t epoch_start;
+    int64_t calm_since; /* no collection has started since */
 };
 
 #define JVM_UNKNOWN_INDEX UINT32_MAX
 
 void jvm_methods_deinit(struct jvm_methods *methods);
-/* Before each stack, with the Unix time. Methods that were found earlier are no longer valid. */
-void jvm_methods_begin(struct jvm_methods *methods, int64_t now);
+/* Before each stack, with Unix times. Methods that were found earlier are no longer valid. */
+void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time, int64_t now);
+/* Whether what was first read at that time was read too long after the sample to be sure of, and
+ * whether a collection may have started since the sample. */
+bool jvm_is_late(const struct jvm_methods *methods, int64_t first_read);
+bool jvm_may_have_collected(const struct jvm_methods *methods);
 /* NULL if there is no method at that address. */
 const struct jvm_method *jvm_method_at(struct jvm_methods *methods, uint64_t address);
 /* `index` is that of a bytecode. */

@@ -4,8 +4,8 @@
 #include "sampler/inspect/runtime/jvm/frozen.h"
 #include "sampler/unwind/unwind.h"
 
-/* Code cannot be freed and its place be taken in less time than this. */
-#define SHORTEST_REPLACEMENT (2 * NS_PER_MS)
+/* Even the code of a class that stays may be replaced while a sample waits for this long. */
+#define LONG_DELAY (250 * NS_PER_MS)
 
 enum { NATIVE_RUN_LIMIT = 96 };
 
@@ -47,19 +47,29 @@ static void add_label(struct weave *weave, const char *label)
     ARRAY_PUSH(&weave->out->frames, runtime_frame(weave->host, &record));
 }
 
+/* The thread has run on since its sample, and what is at an address now may be something else. */
+static bool may_have_changed(const struct jvm_methods *methods, const struct jvm_frame *frame)
+{
+    const struct jvm_site *site = frame->site;
+    bool collected = jvm_may_have_collected(methods);
+    if (frame->method)
+        return collected && frame->method->can_be_unloaded && jvm_is_late(methods, frame->method->first_read);
+    bool is_old = methods->now - methods->sample_time > LONG_DELAY;
+    return site->kind == CODE_COMPILED && jvm_is_late(methods, site->first_read) &&
+           (site->has_replaced || (collected && (site->can_be_unloaded || (is_old && !site->key.is_return))));
+}
+
 static void add_generated(struct weave *weave, const struct jvm_frame *frame, uint32_t flags)
 {
     const struct jvm_site *site = frame->site;
-    const struct snapshot *snapshot = weave->walk.snapshot;
     struct frame_array *frames = &weave->out->frames;
     size_t before = frames->count;
     if (site->kind == CODE_RETURN_BARRIER) {
         if (!weave->walk.may_read_live_stack ||
             !jvm_append_frozen_frames(&weave->walk, weave->reader->heap, weave->thread, frames))
             add_label(weave, "[frames on the heap]");
-    } else if (site->kind == CODE_COMPILED && !weave->walk.may_read_live_stack &&
-               site->replaced > snapshot->time - snapshot->age + SHORTEST_REPLACEMENT) {
-        add_label(weave, "[replaced code]");
+    } else if (!weave->walk.may_read_live_stack && may_have_changed(&weave->reader->code.methods, frame)) {
+        add_label(weave, "[code that may have changed]");
     } else {
         jvm_frame_append(&weave->walk, frame, frames);
     }

@@ -140,11 +140,13 @@ static bool runs_the_program(const struct jvm_inquiry *wait)
 static void explain_other_block(const struct jvm_inquiry *wait)
 {
     struct jvm *vm = wait->vm;
-    if (jvm_u32(vm, wait->thread + vm->layout.thread_state) != THREAD_BLOCKED || !runs_the_program(wait))
+    if (jvm_u32(vm, wait->thread + vm->layout.thread_state) != THREAD_BLOCKED ||
+        !runs_the_program(wait))
         return;
     jvm_wait_begin(wait, WAIT_RUNTIME, "the JVM");
     if (!vm->symbols.safepoint_state)
-        buffer_append_string(&wait->finding->detail, "libjvm.so has no symbols to tell whether this is a safepoint");
+        buffer_append_string(&wait->finding->detail,
+                             "libjvm.so has no symbols to tell whether this is a safepoint");
 }
 
 static void explain_java_thread(const struct jvm_inquiry *wait)

@@ -87,8 +87,10 @@ static uint64_t resolve_without_generations(struct jvm *vm, uint64_t pointer)
     uint64_t heap = jvm_word(vm, layout->collected_heap) + layout->x_heap;
     if (pointer & (remapped | read_global(vm, layout->x_globals, layout->x_good_mask)))
         return remapped | offset;
-    return remapped | (jvm_has(layout->z_page_table) ? forward_by_page(vm, heap, offset)
-       : forward(vm, heap + layout->x_forwarding_table, layout->x_forwarding_size, offset));
+    return remapped |
+           (jvm_has(layout->z_page_table) ? forward_by_page(vm, heap, offset)
+                                          : forward(vm, heap + layout->x_forwarding_table,
+                                                    layout->x_forwarding_size, offset));
 }
 
 static uint64_t forward_in(struct jvm *vm, uint64_t generation, uint64_t address)
