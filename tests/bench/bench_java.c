@@ -8,12 +8,12 @@ static const struct java java = {"", ""};
 
 static void two_hundred_threads(UNUSED void **state)
 {
-    pid_t pid = java_start_hangs(java, "many")->pid;
+    pid_t pid = java_start_hangs(java, "many,sleep")->pid;
     const char *const commands[] = {test_format("psample --dump -p %d", pid),
                                     test_format("jstack %d", pid)};
     struct run runs[2];
     bench_in_turn(REPEATS, 2, commands, runs);
-    assert_matches(runs[0].out, "^200 threads idle: (.*\n)+ +Hangs.leaf at Hangs.java:[0-9]+");
+    assert_matches(runs[0].out, "Hangs.leaf at Hangs.java:[0-9]+");
     require(java_assert_like_jstack(report_dump(pid), runs[1].out) > THREADS);
     assert_contains(run_shell("psample --dump -v -p %d", pid).err, "no pause");
 

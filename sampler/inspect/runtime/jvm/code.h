@@ -29,9 +29,9 @@ struct jvm_site {
     bool is_described;   /* a call of Java code may return here */
     bool is_deoptimised; /* the frame holds its real pc, `original_pc` bytes up */
     uint32_t original_pc;
-    int32_t pushed;   /* in a prologue or epilogue, the bytes below the return address */
+    int32_t pushed;     /* in a prologue or epilogue, the bytes below the return address */
     int64_t first_read; /* a Unix time */
-    bool has_replaced; /* other code was seen here before */
+    bool has_replaced;  /* other code was seen here before */
     bool can_be_unloaded;
 
     /* In the interpreter's code for entering a method, the address of the push of the frame

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "sampler/inspect/runtime/jvm/stack.h"
 #include "sampler/inspect/runtime/jvm/waits.h"
-#include "sampler/inspect/runtime/names.h"
 #include "sampler/target/space/code.h"
 #include "sampler/target/space/module.h"
 
@@ -78,20 +77,20 @@ static const char *status_words(uint32_t status)
 }
 
 /* The daemons that every JVM has, unless one is in the program's code, such as a finaliser. */
-static bool is_housekeeper(const struct jvm_state *state, uint64_t object,
-                           const struct runtime_stack *stack)
+static bool is_housekeeper(const struct jvm_state *state, const struct runtime_stack *stack)
 {
-    static const char *const classes[] = {"java/lang/ref/Reference$ReferenceHandler",
-                                          "java/lang/ref/Finalizer$FinalizerThread",
-                                          "jdk/internal/misc/InnocuousThread"};
+    static const char *const loops[] = {"java.lang.ref.Reference$ReferenceHandler.run",
+                                        "java.lang.ref.Finalizer$FinalizerThread.run",
+                                        "jdk.internal.ref.CleanerImpl.run",
+                                        "java.lang.VirtualThread.unblockVirtualThreads"};
     ARRAY_FOR_EACH(frame, &stack->frames) {
-        if (frame->flags & FRAME_RUNTIME &&
-            !state->host->names->frames.items[frame->address].record.library)
+        const struct runtime_frame_record *record = jvm_frame_record(state->host, frame);
+        if (record && !record->library)
             return false;
-    }
-    for (size_t i = 0; i < COUNT_OF(classes); i++) {
-        if (jvm_is_instance(state->threads.heap.vm, object, classes[i]))
-            return true;
+        for (size_t i = 0; record && i < COUNT_OF(loops); i++) {
+            if (strcmp(record->function, loops[i]) == 0)
+                return true;
+        }
     }
     return false;
 }
@@ -137,7 +136,7 @@ static void describe_java_thread(struct jvm_state *state, uint64_t thread, bool 
     }
     out->name = state->name.length ? buffer_string(&state->name) : NULL;
     out->state = state->status.length ? buffer_string(&state->status) : NULL;
-    out->internal |= is_housekeeper(state, object, out);
+    out->internal |= is_housekeeper(state, out);
     /* In the midst of a collection, what was said before is better. */
     out->describes_thread = out->name;
 }
@@ -188,11 +187,11 @@ static void read_stack(void *opaque, const struct runtime_sample *sample, struct
     if (!has_java)
         out->frames.count = 0;
     out->describes_thread = true;
-    out->internal = !has_java && runs_only_the_jvm(state, sample);
     bool runs = snapshot->state == 'R';
+    out->hints.wants_lock = thread && !runs && jvm_wants_lock(&state->threads.heap, thread);
+    out->internal = !has_java && !out->hints.wants_lock && runs_only_the_jvm(state, sample);
     if (thread)
         describe_java_thread(state, thread, runs, out);
-    out->hints.wants_lock = thread && jvm_word(vm, thread + vm->layout.thread_pending_monitor);
 
     struct sampled_thread *sampled = jvm_sampled_thread(&state->threads, snapshot->tid);
     sampled->sp = sp;
@@ -210,6 +209,12 @@ static void explain_wait(void *opaque, const struct inquiry *inquiry)
     struct jvm_state *state = opaque;
     if (state->readiness == JVM_READY)
         jvm_explain_wait(&state->threads, state->host, inquiry);
+}
+
+static void thread_gone(void *opaque, pid_t tid)
+{
+    struct jvm_state *state = opaque;
+    jvm_forget_thread(&state->threads, tid);
 }
 
 /* VirtualThread is among the classes that the JVM keeps at hand, soon after Thread. */
@@ -250,4 +255,6 @@ const struct runtime_ops jvm_runtime = {
     .read_stack = read_stack,
     .explain_wait = explain_wait,
     .tick = tick,
+    .thread_gone = thread_gone,
+    .spares_blocked_threads = true,
 };

@@ -111,8 +111,8 @@
     NEED(class_name, "Klass::_name")                                                              \
     NEED(class_super, "Klass::_super")                                                            \
     NEED(class_mirror, "Klass::_java_mirror")                                                     \
-    NEED(class_loader_data, "Klass::_class_loader_data", "InstanceKlass::_class_loader_data") \
-    NEED(loader_object, "ClassLoaderData::_class_loader") \
+    NEED(class_loader_data, "Klass::_class_loader_data", "InstanceKlass::_class_loader_data")     \
+    NEED(loader_object, "ClassLoaderData::_class_loader")                                         \
     NEED(class_layout, "Klass::_layout_helper")                                                   \
     NEED(class_pool, "InstanceKlass::_constants")                                                 \
     MAY(class_source_file, "InstanceKlass::_source_file_name_index")                              \

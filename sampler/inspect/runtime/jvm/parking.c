@@ -83,6 +83,17 @@ static bool explain_lock(const struct jvm_inquiry *wait, uint64_t blocker)
     return true;
 }
 
+bool jvm_wants_lock(struct jvm_heap *heap, uint64_t thread)
+{
+    struct jvm *vm = heap->vm;
+    uint64_t object = jvm_thread_object(vm, thread), passenger = jvm_thread_passenger(vm, thread);
+    uint64_t blocker = jvm_follow(heap, passenger ? passenger : object, FIELD_THREAD_BLOCKER);
+    return jvm_thread_status(heap, object) & STATUS_BLOCKED ||
+           jvm_is_instance(vm, blocker, JVM_LOCKS "ReentrantLock$Sync") ||
+           jvm_is_instance(vm, blocker, JVM_LOCKS "ReentrantReadWriteLock$Sync") ||
+           jvm_is_instance(vm, blocker, JVM_LOCKS "StampedLock");
+}
+
 /* By the method that was called, since a Condition does not say what it belongs to. */
 static bool explain_by_method(const struct jvm_inquiry *wait, uint64_t blocker)
 {

@@ -53,10 +53,12 @@ static bool may_have_changed(const struct jvm_methods *methods, const struct jvm
     const struct jvm_site *site = frame->site;
     bool collected = jvm_may_have_collected(methods);
     if (frame->method)
-        return collected && frame->method->can_be_unloaded && jvm_is_late(methods, frame->method->first_read);
+        return collected && frame->method->can_be_unloaded &&
+               jvm_is_late(methods, frame->method->first_read);
     bool is_old = methods->now - methods->sample_time > LONG_DELAY;
     return site->kind == CODE_COMPILED && jvm_is_late(methods, site->first_read) &&
-           (site->has_replaced || (collected && (site->can_be_unloaded || (is_old && !site->key.is_return))));
+           (site->has_replaced ||
+            (collected && (site->can_be_unloaded || (is_old && !site->key.is_return))));
 }
 
 static void add_generated(struct weave *weave, const struct jvm_frame *frame, uint32_t flags)
@@ -68,7 +70,8 @@ static void add_generated(struct weave *weave, const struct jvm_frame *frame, ui
         if (!weave->walk.may_read_live_stack ||
             !jvm_append_frozen_frames(&weave->walk, weave->reader->heap, weave->thread, frames))
             add_label(weave, "[frames on the heap]");
-    } else if (!weave->walk.may_read_live_stack && may_have_changed(&weave->reader->code.methods, frame)) {
+    } else if (!weave->walk.may_read_live_stack &&
+               may_have_changed(&weave->reader->code.methods, frame)) {
         add_label(weave, "[code that may have changed]");
     } else {
         jvm_frame_append(&weave->walk, frame, frames);

@@ -38,24 +38,6 @@ static int compare_stacks(const void *left, const void *right)
     return COMPARE(first->stack.start, second->stack.start);
 }
 
-/* Nothing says when a thread ends, so those that are on no Java stack go when there are many. */
-static void forget_ended(struct jvm_threads *threads)
-{
-    enum { SLACK = 1024 };
-    if (HASH_COUNT(threads->sampled) < 2 * threads->list.count + SLACK)
-        return;
-    struct sampled_thread *thread = threads->sampled;
-    HASH_CLEAR(hh, threads->sampled);
-    for (struct sampled_thread *next; thread; thread = next) {
-        struct run_mark mark;
-        next = thread->hh.next;
-        if (target_read_run_mark(threads->heap.vm->memory.target, thread->tid, &mark))
-            HASH_ADD_INT(threads->sampled, tid, thread);
-        else
-            destroy_sampled(thread);
-    }
-}
-
 void jvm_threads_update(struct jvm_threads *threads, int64_t since)
 {
     struct jvm *vm = threads->heap.vm;
@@ -78,7 +60,6 @@ void jvm_threads_update(struct jvm_threads *threads, int64_t since)
         }
     }
     ARRAY_SORT(&threads->list, compare_stacks);
-    forget_ended(threads);
 }
 
 static int compare_with_stack(const void *key, const void *item)
@@ -124,6 +105,15 @@ struct sampled_thread *jvm_sampled_thread(struct jvm_threads *threads, pid_t tid
         HASH_ADD_INT(threads->sampled, tid, thread);
     }
     return thread;
+}
+
+void jvm_forget_thread(struct jvm_threads *threads, pid_t tid)
+{
+    struct sampled_thread *thread = jvm_find_sampled_thread(threads, tid);
+    if (thread) {
+        HASH_DEL(threads->sampled, thread);
+        destroy_sampled(thread);
+    }
 }
 
 uint64_t jvm_thread_object(struct jvm *vm, uint64_t thread)

@@ -50,6 +50,7 @@ bool jvm_thread_is_listed(const struct jvm_threads *threads, uint64_t thread);
 /* The first adds one. */
 struct sampled_thread *jvm_sampled_thread(struct jvm_threads *threads, pid_t tid);
 struct sampled_thread *jvm_find_sampled_thread(const struct jvm_threads *threads, pid_t tid);
+void jvm_forget_thread(struct jvm_threads *threads, pid_t tid);
 
 /* Its java.lang.Thread. The second gives the virtual thread that it carries, or 0. */
 uint64_t jvm_thread_object(struct jvm *vm, uint64_t thread);

@@ -27,9 +27,7 @@ static bool is_on_stack_of(const struct jvm_inquiry *wait, const struct sampled_
                            uint64_t thread)
 {
     uint64_t base = jvm_word(wait->vm, thread + wait->vm->layout.thread_stack_base);
-    struct thread_stat stat;
-    return base - sampled->sp < jvm_word(wait->vm, thread + wait->vm->layout.thread_stack_size) &&
-           target_read_stat(wait->inquiry->target, sampled->tid, &stat);
+    return base - sampled->sp < jvm_word(wait->vm, thread + wait->vm->layout.thread_stack_size);
 }
 
 /* The JVM knows its threads by the ids of its own pid namespace, but their stacks are the same
@@ -61,20 +59,21 @@ bool jvm_wait_add_holder(const struct jvm_inquiry *wait, uint64_t thread)
     return tid;
 }
 
-static const struct runtime_frame_record *record_of(const struct jvm_inquiry *wait,
+const struct runtime_frame_record *jvm_frame_record(const struct runtime_host *host,
                                                     const struct stack_frame *frame)
 {
-    return frame->flags & FRAME_RUNTIME ? &wait->host->names->frames.items[frame->address].record
-                                        : NULL;
+    return frame->flags & FRAME_RUNTIME ? &host->names->frames.items[frame->address].record : NULL;
 }
 
 const char *jvm_wait_find_frame(const struct jvm_inquiry *wait, const char *glob, bool in_library)
 {
+    size_t plain = strcspn(glob, "*@"); /* fnmatch is slow */
     ARRAY_FOR_EACH(frame, &wait->sampled->frames) {
-        const struct runtime_frame_record *record = record_of(wait, frame);
+        const struct runtime_frame_record *record = jvm_frame_record(wait->host, frame);
         if (record && in_library && !record->library)
             break;
-        if (record && fnmatch(glob, record->function, FNM_NOESCAPE | FNM_EXTMATCH) == 0)
+        if (record && strncmp(glob, record->function, plain) == 0 &&
+            fnmatch(glob, record->function, FNM_NOESCAPE | FNM_EXTMATCH) == 0)
             return record->function;
     }
     return NULL;
@@ -83,8 +82,8 @@ const char *jvm_wait_find_frame(const struct jvm_inquiry *wait, const char *glob
 static const char *innermost_method(const struct jvm_inquiry *wait)
 {
     ARRAY_FOR_EACH(frame, &wait->sampled->frames) {
-        if (record_of(wait, frame))
-            return record_of(wait, frame)->function;
+        if (jvm_frame_record(wait->host, frame))
+            return jvm_frame_record(wait->host, frame)->function;
     }
     return "";
 }
@@ -96,7 +95,8 @@ static bool waits_for_work(const struct jvm_inquiry *wait)
         const char *glob;
         bool also_runs_tasks; /* so it counts only with none of the program's frames within it */
     } loops[] = {
-        {"*ThreadPoolExecutor.getTask", false},
+        {"java.util.concurrent.ThreadPoolExecutor.getTask", false},
+        {"org.apache.tomcat.util.threads.ThreadPoolExecutor.getTask", false},
         {"java.util.concurrent.ForkJoinPool.awaitWork", false},
         {"org.eclipse.jetty.util.thread.*.@(idleJobPoll|reservedWait|waitForTask)", false},
         {"io.netty.util.concurrent.*EventExecutor.takeTask", false},
@@ -105,6 +105,12 @@ static bool waits_for_work(const struct jvm_inquiry *wait)
         {"java.util.TimerThread.mainLoop", true},
     };
     if (wait->finding->wait.kind == WAIT_FUTURE || wait->finding->wait.access == ACCESS_WRITE)
+        return false;
+    /* A timer that has a task ahead of it may yet wake others. */
+    if (wait->inquiry->call->timed &&
+        jvm_wait_find_frame(
+            wait, "java.util.@(TimerThread|concurrent.@(DelayScheduler|*$DelayedWorkQueue)).*",
+            true))
         return false;
     for (size_t i = 0; i < COUNT_OF(loops); i++) {
         if (jvm_wait_find_frame(wait, loops[i].glob, loops[i].also_runs_tasks))
@@ -130,7 +136,7 @@ static void explain_purpose(const struct jvm_inquiry *wait)
 static bool runs_the_program(const struct jvm_inquiry *wait)
 {
     ARRAY_FOR_EACH(frame, &wait->sampled->frames) {
-        if (record_of(wait, frame) && !record_of(wait, frame)->library)
+        if (jvm_frame_record(wait->host, frame) && !jvm_frame_record(wait->host, frame)->library)
             return true;
     }
     return false;
@@ -184,7 +190,8 @@ void jvm_explain_wait(struct jvm_threads *threads, const struct runtime_host *ho
         uint64_t passenger = jvm_thread_passenger(vm, wait.thread);
         wait.object = passenger ? passenger : jvm_thread_object(vm, wait.thread);
     }
-    if (wait.thread && wait.sampled->has_java && inquiry->call->shape == SHAPE_FUTEX)
+    if (wait.thread && (wait.sampled->has_java || !wait.sampled->internal) &&
+        inquiry->call->shape == SHAPE_FUTEX)
         explain_java_thread(&wait);
     if (inquiry->call->shape == SHAPE_FUTEX || wait.sampled->internal)
         explain_purpose(&wait);

@@ -19,6 +19,10 @@ struct jvm_inquiry {
 void jvm_explain_wait(struct jvm_threads *threads, const struct runtime_host *host,
                       const struct inquiry *inquiry);
 
+/* Whether a thread, by its JavaThread, waits for a monitor or a lock. Quick enough for each sample.
+ */
+bool jvm_wants_lock(struct jvm_heap *heap, uint64_t thread);
+
 /* The parts. Each is false, and changes nothing, if the wait is not of its kind. */
 bool jvm_explain_safepoint(const struct jvm_inquiry *wait, bool has_java_reason);
 bool jvm_explain_monitor(const struct jvm_inquiry *wait);
@@ -36,4 +40,7 @@ bool jvm_wait_add_holder(const struct jvm_inquiry *wait, uint64_t thread);
 /* The innermost Java frame whose name fits the glob; NULL for none. With `in_library`, only those
  * count that the program's innermost frame has called. */
 const char *jvm_wait_find_frame(const struct jvm_inquiry *wait, const char *glob, bool in_library);
+/* NULL for a native frame. */
+const struct runtime_frame_record *jvm_frame_record(const struct runtime_host *host,
+                                                    const struct stack_frame *frame);
 uint64_t jvm_monitor_object(struct jvm *vm, uint64_t monitor);
