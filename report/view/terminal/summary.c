@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/analysis/call_tree.h"
-#include "report/analysis/changes.h"
+#include "report/text/changes.h"
 #include "report/view/terminal/summary_json.h"
 
 #include <ctype.h>
@@ -285,31 +285,56 @@ static void summary_print_stacks(const struct view_context *context, const struc
     }
 }
 
+static struct short_text seconds_or_blank(double seconds, const char *sign)
+{
+    struct short_text text = {"-"};
+    if (seconds > 0)
+        snprintf(text.text, sizeof text.text, "%s%.40s", sign, format_seconds(seconds).text);
+    return text;
+}
+
+static void print_change_row(const struct view_context *context,
+                             const struct comparison *comparison,
+                             const struct function_change *change, bool by_self)
+{
+    double before = by_self ? change->base_self : change->base_total;
+    double after = by_self ? change->self : change->total;
+    double difference = by_self ? change->self_change : change->total_change;
+    const char *style = view_style(context, difference > 0 ? STYLE_RED : STYLE_GREEN);
+    bool by_seconds = comparison_is_by_seconds(comparison);
+    if (by_seconds)
+        fprintf(context->out, "%8s %8s %s%9s%s %7.1f%% %6.1f%%",
+                seconds_or_blank(before * comparison->base.seconds, "").text,
+                seconds_or_blank(after * comparison->now.seconds, "").text, style,
+                seconds_or_blank(fabs(difference), difference > 0 ? "+" : "-").text,
+                view_style(context, STYLE_PLAIN), 100 * before, 100 * after);
+    else
+        fprintf(context->out, "%7.1f%% %6.1f%% %s%+6.1f%%%s", 100 * before, 100 * after, style,
+                100 * difference, view_style(context, STYLE_PLAIN));
+    finish_row(context, by_seconds ? 44 : 24, change->name, STYLE_DIM,
+               function_change_remark(change));
+}
+
 static void print_change_table(const struct view_context *context, const function_changes *changes,
                                bool by_self)
 {
-    const double least_visible = 0.0005;
-    print_table_heading(context, "    base     now  change",
+    const struct comparison comparison = comparison_of(context->profile, context->base);
+    const char *columns = comparison_is_by_seconds(&comparison)
+                              ? "    base      now    change     base     now"
+                              : "    base     now  change";
+    print_table_heading(context, columns,
                         by_self ? "Changes in self time" : "Changes in total time");
     size_t rows = 0;
     ARRAY_FOR_EACH(change, changes) {
-        double before = by_self ? change->base_self : change->base_total;
-        double after = by_self ? change->self : change->total;
-        if (fabs(after - before) < least_visible || rows == CHANGE_ROWS)
+        if ((by_self ? change->self_change : change->total_change) == 0 || rows == CHANGE_ROWS)
             break;
         if (!by_self && function_is_startup_code(change->name))
             continue;
-        fprintf(context->out, "%7.1f%% %6.1f%% %s%+6.1f%%%s", 100 * before, 100 * after,
-                view_style(context, after > before ? STYLE_RED : STYLE_GREEN),
-                100 * (after - before), view_style(context, STYLE_PLAIN));
-        finish_row(context, 24, change->name, STYLE_DIM,
-                   change->base_total == 0 ? "new"
-                   : change->total == 0    ? "gone"
-                                           : NULL);
+        print_change_row(context, &comparison, change, by_self);
         rows++;
     }
     if (!rows)
-        fprintf(context->out, "%24s  none\n", "");
+        fprintf(context->out, "%*s  none beyond sampling noise\n", (int)strlen(columns), "");
 }
 
 static void summary_print_changes(const struct view_context *context)
@@ -492,8 +517,10 @@ static void print_introduction(const struct view_context *context, const struct 
     if (line.length)
         print_line(context, STYLE_PLAIN, &line);
     if (context->base) {
-        buffer_printf(&line, "Compared with %s (%s samples), as shares of each one's total",
-                      context->settings->diff_base, format_count(context->base->count).text);
+        const struct comparison comparison = comparison_of(profile, context->base);
+        CLEANUP_FREE char *text =
+            comparison_describe(&comparison, context->settings->diff_base, context->base->count);
+        buffer_append_string(&line, text);
         print_line(context, STYLE_PLAIN, &line);
     }
 }
@@ -561,7 +588,7 @@ static void print_next_steps(const struct view_context *context, const struct su
     if (profile->calls || profile->syscalls)
         buffer_append_string(&line, "--format events or chrome for the order.");
     else if (context->base)
-        buffer_append_string(&line, "-o diff.svg for a flame graph of the changes.");
+        buffer_append_string(&line, "-o diff.html for all changes, and their flame graph.");
     else if (profile->count)
         buffer_printf(&line, "%s--format source -w 3 for lines; -o report.html for everything.",
                       summary->on_cpu && summary->on_cpu < profile->count

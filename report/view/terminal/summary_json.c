@@ -1,7 +1,7 @@
 #include "report/view/terminal/summary_json.h"
 
 #include "base/clock.h"
-#include "report/analysis/changes.h"
+#include "report/text/changes.h"
 #include "report/text/json.h"
 #include "report/view/view.h"
 
@@ -120,27 +120,6 @@ static void print_code(struct json *json, const struct profile *profile,
     json_end_array(json);
 }
 
-static void print_changes(struct json *json, const struct view_context *context)
-{
-    CLEANUP_ARRAY function_changes changes = {0};
-    function_changes_find(&changes, context->profile, context->base, false);
-    json_newline(json);
-    json_begin_object(json, "diff");
-    json_unsigned(json, "base_samples", context->base->count);
-    json_begin_array(json, "functions");
-    ARRAY_FOR_EACH(change, &changes) {
-        begin_item(json);
-        json_string(json, "function", change->name);
-        json_number(json, "base_self_share", change->base_self);
-        json_number(json, "self_share", change->self);
-        json_number(json, "base_total_share", change->base_total);
-        json_number(json, "total_share", change->total);
-        json_end_object(json);
-    }
-    json_end_array(json);
-    json_end_object(json);
-}
-
 void summary_print_json(const struct view_context *context, const struct summary *summary,
                         const struct hang *hang)
 {
@@ -177,7 +156,11 @@ void summary_print_json(const struct view_context *context, const struct summary
         json_end_object(&json);
     }
     json_end_array(&json);
-    if (context->base)
-        print_changes(&json, context);
+    if (context->base) {
+        json_newline(&json);
+        json_begin_object(&json, "diff");
+        json_changes(&json, profile, context->base, false);
+        json_end_object(&json);
+    }
     json_end_object(&json);
 }
