@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "format/record_lock.h"
 #include "format/record_runtime.h"
 #include "format/record_sampling.h"
 #include "format/record_symbols.h"
@@ -37,6 +38,7 @@ enum { FORMAT_VERSION = 1 };
     X(CALL, call)                   \
     X(PROBE_COST, probe_cost)       \
     WAIT_RECORD_KINDS(X)            \
+    LOCK_RECORD_KINDS(X)            \
     RUNTIME_RECORD_KINDS(X)         \
     TASK_RECORD_KINDS(X)            \
     SYMBOL_RECORD_KINDS(X)

@@ -12,6 +12,7 @@ void call_path_of(const struct profile *profile, const struct profile_activity *
 
 struct tree_builder {
     struct call_tree *tree;
+    bool by_thread;
     struct interner names;
     struct interner edges; /* edge N leads to node N + 1 */
 };
@@ -36,11 +37,23 @@ static uint32_t find_child(struct tree_builder *builder, uint32_t parent, uint32
     return child;
 }
 
+static uint32_t thread_node(struct tree_builder *builder, const struct profile_thread *thread)
+{
+    CLEANUP_FREE char *numbered = thread->name[0] ? NULL : mem_format("thread %d", thread->tid);
+    const char *name =
+        intern_string(&builder->tree->thread_names, numbered ? numbered : thread->name);
+    uint32_t node = find_child(builder, 0, intern(&builder->names, name, strlen(name), NULL), name);
+    builder->tree->nodes.items[node].inlined = false;
+    return node;
+}
+
 static uint32_t add_path(struct tree_builder *builder, const struct profile *profile,
                          const struct profile_activity *activity, const function_path *path,
                          const uint32_t *name_ids, bool is_base)
 {
-    uint32_t frame_count = profile->stacks.items[activity->stack].frame_count, index = 0;
+    uint32_t frame_count = profile->stacks.items[activity->stack].frame_count;
+    uint32_t index =
+        builder->by_thread ? thread_node(builder, &profile->threads.items[activity->thread]) : 0;
     for (size_t i = 0; i < path->count; i++) {
         uint32_t function = path->items[i], depth = (uint32_t)(path->count - 1 - i);
         index =
@@ -66,7 +79,7 @@ static void add_profile(struct tree_builder *builder, const struct profile *prof
     CLEANUP_ARRAY function_path path = {0};
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
         uint32_t *leaf = &leaves[bucket->activity.stack];
-        if (!*leaf || profile->machine_wide) {
+        if (!*leaf || profile->machine_wide || builder->by_thread) {
             call_path_of(profile, &bucket->activity, &path);
             *leaf = add_path(builder, profile, &bucket->activity, &path, name_ids.items, is_base);
         }
@@ -128,8 +141,8 @@ static void link_children(struct call_tree *tree)
     }
 }
 
-void call_tree_init(struct call_tree *tree, const struct profile *profile,
-                    const struct profile *base)
+static void build(struct call_tree *tree, const struct profile *profile, const struct profile *base,
+                  bool by_thread)
 {
     *tree = (struct call_tree){0};
     ARRAY_PUSH(&tree->nodes, (struct call_node){.name = "all",
@@ -137,7 +150,7 @@ void call_tree_init(struct call_tree *tree, const struct profile *profile,
                                                 .parent = PROFILE_NONE,
                                                 .first_child = PROFILE_NONE,
                                                 .next_sibling = PROFILE_NONE});
-    struct tree_builder builder = {.tree = tree};
+    struct tree_builder builder = {.tree = tree, .by_thread = by_thread};
     add_profile(&builder, profile, false);
     if (base)
         add_profile(&builder, base, true);
@@ -147,8 +160,21 @@ void call_tree_init(struct call_tree *tree, const struct profile *profile,
     link_children(tree);
 }
 
+void call_tree_init(struct call_tree *tree, const struct profile *profile,
+                    const struct profile *base)
+{
+    build(tree, profile, base, false);
+}
+
+void call_tree_init_by_thread(struct call_tree *tree, const struct profile *profile,
+                              const struct profile *base)
+{
+    build(tree, profile, base, true);
+}
+
 void call_tree_deinit(struct call_tree *tree)
 {
+    interner_deinit(&tree->thread_names);
     ARRAY_DEINIT(&tree->nodes);
 }
 

@@ -25,11 +25,15 @@ struct call_node {
 /* Node 0 is the root, "all". A parent comes before its children. */
 struct call_tree {
     ARRAY(struct call_node) nodes;
+    struct interner thread_names;
 };
 
 /* base may be NULL. The tree borrows names from both profiles. */
 void call_tree_init(struct call_tree *tree, const struct profile *profile,
                     const struct profile *base);
+/* The same with a node for each name of a thread under the root. Those have no function. */
+void call_tree_init_by_thread(struct call_tree *tree, const struct profile *profile,
+                              const struct profile *base);
 void call_tree_deinit(struct call_tree *tree);
 /* The node after this one in depth-first order, or PROFILE_NONE. Needs no recursion. */
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool skip_children);

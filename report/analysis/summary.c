@@ -2,6 +2,14 @@
 
 #include "report/analysis/call_tree.h"
 
+/* It hardly runs, seldom wakes, and waits for no lock. */
+static bool is_idle(const struct profile_thread *thread)
+{
+    enum { COUNTS_PER_RUNNING = 100, COUNTS_PER_WAKE = 10 };
+    return thread->running <= thread->blocked / COUNTS_PER_RUNNING &&
+           thread->samples <= thread->blocked / COUNTS_PER_WAKE && !thread->waited_for_lock;
+}
+
 static void count_samples(struct summary *summary, const struct profile *profile)
 {
     ARRAY_FOR_EACH(bucket, &profile->buckets) {
@@ -54,6 +62,8 @@ static int compare_groups(const void *left_pointer, const void *right_pointer)
     const struct thread_group *left = left_pointer, *right = right_pointer;
     if (left->running != right->running)
         return COMPARE(right->running, left->running);
+    if (left->working != right->working)
+        return COMPARE(right->working, left->working);
     return left->blocked != right->blocked ? COMPARE(right->blocked, left->blocked)
                                            : COMPARE(left->first_thread, right->first_thread);
 }
@@ -105,6 +115,11 @@ static void group_threads(thread_group_list *groups, const struct profile *profi
     CLEANUP(interner_deinit) struct interner memberships = {0};
     CLEANUP_FREE uint32_t *group_of = mem_zalloc(profile->threads.count + 1, sizeof *group_of);
     CLEANUP_FREE const char **main_names = find_main_names(profile);
+    CLEANUP(interner_deinit) struct interner working_names = {0};
+    ARRAY_FOR_EACH(thread, &profile->threads) {
+        if (summary_shows_thread(profile, thread) && !is_idle(thread))
+            intern(&working_names, &thread->name, sizeof thread->name, NULL);
+    }
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
         if (!summary_shows_thread(profile, thread))
@@ -114,17 +129,20 @@ static void group_threads(thread_group_list *groups, const struct profile *profi
         const char *program = !by_process && thread->name == main_names[thread->process]
                                   ? thread->name
                                   : process->name;
-        const uint64_t key[] = {(uintptr_t)program, by_process ? 0 : (uintptr_t)thread->name,
+        bool rests = !by_process && !stands_alone && is_idle(thread) &&
+                     intern_find(&working_names, &thread->name, sizeof thread->name) != INTERN_NONE;
+        const uint64_t key[] = {rests, (uintptr_t)program, by_process ? 0 : (uintptr_t)thread->name,
                                 stands_alone ? (uint64_t)thread->tid : 0};
         bool added;
         group_of[i] = intern(&keys, key, sizeof key, &added);
         if (added)
-            ARRAY_PUSH(groups, (struct thread_group){.first_thread = i});
+            ARRAY_PUSH(groups, (struct thread_group){.first_thread = i, .is_idle = rests});
         struct thread_group *group = &groups->items[group_of[i]];
         count_thread(&memberships, group_of[i], profile, i, &group->processes, &group->threads);
         group->running += thread->running;
         group->on_cpu += thread->on_cpu;
         group->blocked += thread->blocked;
+        group->working += is_idle(thread) ? 0 : thread->running + thread->blocked;
     }
     find_group_syscalls(groups, profile, group_of);
     ARRAY_SORT(groups, compare_groups);
@@ -182,6 +200,8 @@ static void rank_stacks(struct summary *summary, const struct profile *profile, 
         ARRAY_EXTEND_TO(&heaviest, (size_t)id + 1);
         summary->stacks.items[id].count += bucket->count;
         summary->stacks.items[id].on_cpu += bucket->on_cpu;
+        if (!is_idle(&profile->threads.items[bucket->activity.thread]))
+            summary->stacks.items[id].working += bucket->count;
         if (bucket->count > heaviest.items[id]) {
             heaviest.items[id] = bucket->count;
             summary->stacks.items[id].activity = bucket->activity;
@@ -190,16 +210,22 @@ static void rank_stacks(struct summary *summary, const struct profile *profile, 
     ARRAY_SORT(&summary->stacks, compare_stacks);
 }
 
-static void summarize(struct summary *summary, const struct profile *profile, bool as_called)
+int64_t summary_duration(const struct profile *profile)
 {
-    *summary = (struct summary){0};
+    int64_t duration = 0;
     ARRAY_FOR_EACH(recording, &profile->recordings) {
         int64_t begin = recording->begin > recording->from ? recording->begin : recording->from;
         int64_t end = recording->end < recording->to ? recording->end : recording->to;
         if (end > begin && recording->header.time_base != TIME_ORDER_ONLY && !recording->is_core &&
-            __builtin_add_overflow(summary->duration, end - begin, &summary->duration))
-            summary->duration = INT64_MAX;
+            __builtin_add_overflow(duration, end - begin, &duration))
+            duration = INT64_MAX;
     }
+    return duration;
+}
+
+static void summarize(struct summary *summary, const struct profile *profile, bool as_called)
+{
+    *summary = (struct summary){.duration = summary_duration(profile)};
     count_samples(summary, profile);
     group_threads(&summary->thread_groups, profile, false);
     group_threads(&summary->process_groups, profile, true);
@@ -217,6 +243,14 @@ void summary_init(struct summary *summary, const struct profile *profile)
 void summary_init_as_called(struct summary *summary, const struct profile *profile)
 {
     summarize(summary, profile, true);
+    struct profile working = *profile;
+    memset(&working.buckets, 0, sizeof working.buckets);
+    ARRAY_FOR_EACH(bucket, &profile->buckets) {
+        if (!is_idle(&profile->threads.items[bucket->activity.thread]))
+            ARRAY_PUSH(&working.buckets, *bucket);
+    }
+    summary->working = function_costs_as_called(&working);
+    ARRAY_DEINIT(&working.buckets);
 }
 
 void summary_deinit(struct summary *summary)
@@ -225,6 +259,7 @@ void summary_deinit(struct summary *summary)
     ARRAY_DEINIT(&summary->process_groups);
     ARRAY_DEINIT(&summary->by_self);
     ARRAY_DEINIT(&summary->by_total);
+    free(summary->working);
     ARRAY_DEINIT(&summary->stacks);
     shortfalls_deinit(&summary->shortfalls);
 }

@@ -10,12 +10,14 @@ struct thread_group {
     uint32_t threads, processes;
     uint64_t running, blocked, on_cpu;
     const char *syscall; /* in which they were blocked the most, or NULL */
+    bool is_idle;        /* its threads are, beside others of that name that work */
+    uint64_t working;    /* the samples of threads that are not idle */
 };
 
 /* The samples with one path of functions, running or in one syscall. */
 struct hot_stack {
     struct profile_activity activity; /* of its heaviest bucket */
-    uint64_t count, on_cpu;
+    uint64_t count, on_cpu, working;
 };
 
 typedef ARRAY(struct thread_group) thread_group_list;
@@ -30,6 +32,7 @@ struct summary {
     uint32_t thread_count, process_count; /* those selected */
     thread_group_list thread_groups, process_groups;
     function_cost_list by_self, by_total; /* no markers in by_total */
+    struct function_cost *working;        /* by function, without idle threads; only as called */
     ARRAY(struct hot_stack) stacks;
     shortfall_list shortfalls;
 };
@@ -39,5 +42,7 @@ void summary_init(struct summary *summary, const struct profile *profile);
  * that differ only in the depth of a direct recursion are one. */
 void summary_init_as_called(struct summary *summary, const struct profile *profile);
 void summary_deinit(struct summary *summary);
+/* As in a summary. */
+int64_t summary_duration(const struct profile *profile);
 /* A thread that lived for no sample, as a launcher does before its exec, would only be noise. */
 bool summary_shows_thread(const struct profile *profile, const struct profile_thread *thread);

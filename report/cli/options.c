@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "report/cli/views.h"
 
+enum { LONGER = 5, LONGEST = 1000000 };
+
 enum option_id {
     OPTION_FORMAT,
     OPTION_OUTPUT,
@@ -14,6 +16,8 @@ enum option_id {
     OPTION_DIFF,
     OPTION_CHECK,
     OPTION_NATIVE,
+    OPTION_LONG,
+    OPTION_THREAD_NAMES,
     OPTION_MODULES,
     OPTION_SYMBOLIZE,
     OPTION_PID,
@@ -49,6 +53,9 @@ static const struct option_spec specs[] = {
     {"diff", 0, "BASE", "compare with an earlier recording", OPTION_DIFF},
     {"check", 0, NULL, "with --format hang, exit with 3 if it is a hang", OPTION_CHECK},
     {"native", 0, NULL, "an interpreter's own frames in place of the language's", OPTION_NATIVE},
+    {"long", 0, NULL, "longer tables in summary, locks and stalls (repeatable)", OPTION_LONG},
+    {"thread-names", 0, NULL, "in folded, start each stack with its thread's name",
+     OPTION_THREAD_NAMES},
     {"modules", 0, NULL, "the same as --format modules", OPTION_MODULES},
     {"symbolize", 0, NULL, "the same as --format symbolize", OPTION_SYMBOLIZE},
     {.help = "Filters"},
@@ -79,7 +86,7 @@ static const struct option_spec specs[] = {
     {"window", 0, "N", "events in a window of positions (10)", OPTION_WINDOW},
     {.help = "Messages"},
     {"quiet", 'q', NULL, "only warnings and errors", OPTION_QUIET},
-    {"verbose", 'v', NULL, "also say where each module's names came from", OPTION_VERBOSE},
+    {"verbose", 'v', NULL, "where names came from; every frame in hang", OPTION_VERBOSE},
 };
 
 static struct error *choose_view(struct report_settings *settings, const char *name)
@@ -238,6 +245,12 @@ static struct error *apply(void *context, int id, const char *argument)
     case OPTION_CHECK:
         settings->check = true;
         break;
+    case OPTION_LONG:
+        settings->length *= settings->length < LONGEST ? LONGER : 1;
+        break;
+    case OPTION_THREAD_NAMES:
+        settings->thread_names = true;
+        break;
     case OPTION_NATIVE:
         settings->native = true;
         break;
@@ -307,6 +320,8 @@ static struct error *check_settings(const struct report_settings *settings)
         TRY(check_view_accepts(settings->view, VIEW_JSON, "--json"));
     if (settings->check && settings->view != &hang_view)
         return error_usage("--check works only with --format hang");
+    if (settings->thread_names && settings->view != &folded_view)
+        return error_usage("--thread-names works only with --format folded");
     if (settings->diff_base)
         TRY(check_view_accepts(settings->view, VIEW_DIFF, "--diff"));
     if (settings->view->flags & VIEW_RECORDING && report_filters_any(filters))
@@ -334,8 +349,8 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
         .apply = apply,
         .print_more_help = print_formats,
     };
-    *settings =
-        (struct report_settings){.context_lines = -1, .max_traces = UINT64_MAX, .window = 10};
+    *settings = (struct report_settings){
+        .length = 1, .context_lines = -1, .max_traces = UINT64_MAX, .window = 10};
     int first_operand;
     TRY(options_parse(&command_line, argc, argv, settings, &first_operand));
     for (int i = first_operand; i < argc; i++)

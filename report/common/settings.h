@@ -45,8 +45,10 @@ struct report_settings {
     const struct view *view;
     const char *output; /* -o; NULL for stdout */
     bool json;
-    bool native; /* --native */
-    bool check;  /* --check */
+    bool native;       /* --native */
+    bool check;        /* --check */
+    bool thread_names; /* --thread-names */
+    size_t length;     /* how many times their usual rows tables get: more than 1 with --long */
     struct report_filters filters;
 
     int64_t context_lines; /* -w; -1 for whole files */

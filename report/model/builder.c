@@ -26,6 +26,7 @@ void builder_destroy(struct builder *builder)
     interner_deinit(&builder->bucket_keys);
     ARRAY_DEINIT(&builder->bucket_slots);
     interner_deinit(&builder->note_topics);
+    lock_states_deinit(&builder->locks);
     filter_deinit(&builder->filter);
     code_shared_deinit(&builder->code);
     binaries_deinit(&builder->binaries);
@@ -64,6 +65,8 @@ static void forget_threads(struct builder *builder)
     builder->threads.count = builder->processes.count = 0;
     profile->buckets.count = 0;
     profile->data_names.count = 0;
+    profile->locks.count = profile->lock_uses.count = 0;
+    lock_states_deinit(&builder->locks);
     interner_deinit(&builder->bucket_keys);
     ARRAY_DEINIT(&builder->bucket_slots);
     interner_deinit(&profile->data_keys);
@@ -234,6 +237,10 @@ static struct error *add_record(struct builder *builder, const struct record *re
     case RECORD_DATA_NAME:
         *passes = !builder->recording.past_window;
         return *passes ? waits_add(builder, record, place) : NULL;
+    case RECORD_LOCK_WAIT:
+    case RECORD_LOCK_HOLD:
+        *passes = !builder->recording.past_window;
+        return *passes ? lock_uses_add(builder, record, place) : NULL;
     case RECORD_RUNTIME:
     case RECORD_RUNTIME_FRAME:
     case RECORD_RUNTIME_THREAD:

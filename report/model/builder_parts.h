@@ -1,6 +1,7 @@
 /* The inside of the builder: builder.c deals out the records, tasks.c follows processes and
  * threads, samples.c counts, traces.c places syscalls, signals and calls, waits.c keeps the
- * evidence of hangs, and runtimes.c and task_list.c what language runtimes add. */
+ * evidence of hangs, lock_uses.c divides the time lost on locks, and runtimes.c and task_list.c
+ * what language runtimes add. */
 #pragma once
 
 #include "report/model/builder.h"
@@ -20,6 +21,8 @@ struct open_sample {
     uint32_t bucket;             /* PROFILE_NONE unless it passes every filter but time */
     struct sample_counts counts; /* in its own round */
     uint64_t round_mark;         /* round_total as it was at the end of that round */
+    uint32_t lock_use;           /* PROFILE_NONE unless it waits for a lock */
+    uint64_t lock_round, lock_counted_to;
 };
 
 /* A killed thread runs for a moment before it exits, which must not hide what it waited for. */
@@ -53,7 +56,7 @@ struct recording_state {
     uint64_t unit;  /* what a count of 1 stands for */
     bool in_rounds; /* a sample belongs to the window if its round does */
     /* The counts of the rounds in the window: those that are over, and the open one. */
-    uint64_t round_total, round_count;
+    uint64_t round_total, round_count, rounds_closed;
     int64_t round_time, previous_round_time;
 };
 
@@ -63,6 +66,31 @@ struct bucket_slot {
     uint32_t bucket; /* PROFILE_NONE until a sample passes every filter */
     char state;
     bool passes; /* the filters on state and names */
+};
+
+/* A round in which a lock was waited for. `mark` is round_total at its end. */
+struct waited_round {
+    uint64_t mark, count, waited;
+    int64_t time;
+};
+
+struct open_hold {
+    uint32_t use, thread;
+    uint64_t sample, round; /* the thread's samples and rounds_closed when it began */
+};
+
+struct lock_state {
+    bool is_active, is_named;
+    uint64_t waited;                         /* by the samples of the open round */
+    uint64_t held_waiters, new_held_waiters; /* the second are those of the open round */
+    ARRAY(struct open_hold) holders;
+    ARRAY(struct waited_round) unclaimed; /* the latest rounds with no holder */
+};
+
+struct lock_states {
+    struct interner keys, use_keys;
+    ARRAY(struct lock_state) all; /* as profile.locks */
+    ARRAY(uint32_t) active;       /* those with a waiter or a holder */
 };
 
 struct builder {
@@ -83,6 +111,7 @@ struct builder {
     uint64_t first_unit;                    /* of the first recording with samples */
     bool units_differ;
     bool next_wait_is_named;
+    struct lock_states locks;
 };
 
 static inline struct profile_recording *builder_recording(const struct builder *builder)
@@ -136,11 +165,22 @@ MUST_CHECK struct error *traces_add(struct builder *builder, const struct record
 
 MUST_CHECK struct error *waits_add(struct builder *builder, const struct record *record,
                                    struct record_place *place);
+/* Looks the address up in the mappings of this moment, unless a record has just named it. */
+void waits_name_data(struct builder *builder, uint32_t process, uint64_t address);
 /* The thread has run since its last sample. */
 void waits_end(struct builder *builder, uint32_t index);
 void waits_forget_ended(struct builder *builder, uint32_t index);
 /* Gives a thread back its wait if it exits just after that ended. */
 void waits_restore_at_exit(struct builder *builder, uint32_t index, int64_t time);
+
+MUST_CHECK struct error *lock_uses_add(struct builder *builder, const struct record *record,
+                                       struct record_place *place);
+/* Brings a waiter's amount up to the rounds that are over. */
+void lock_uses_count_repeats(struct builder *builder, struct open_sample *sample);
+void lock_uses_end_wait(struct builder *builder, struct open_sample *sample);
+void lock_uses_end_round(struct builder *builder);
+void lock_uses_end_recording(struct lock_states *locks);
+void lock_states_deinit(struct lock_states *locks);
 
 MUST_CHECK struct error *runtimes_add(struct builder *builder, const struct record *record,
                                       struct record_place *place);

@@ -22,6 +22,9 @@ void profile_deinit(struct profile *profile)
     ARRAY_DEINIT(&profile->buckets);
     ARRAY_DEINIT(&profile->timeline);
     ARRAY_DEINIT(&profile->notes);
+    ARRAY_DEINIT(&profile->locks);
+    ARRAY_DEINIT(&profile->lock_uses);
+    ARRAY_DEINIT(&profile->lock_holds);
     ARRAY_DEINIT(&profile->data_names);
     interner_deinit(&profile->strings);
     interner_deinit(&profile->data_keys);

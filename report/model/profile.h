@@ -7,6 +7,7 @@
 
 #include "base/intern.h"
 #include "format/record.h"
+#include "report/model/lock_uses.h"
 #include "report/model/task_list.h"
 
 #define PROFILE_NONE UINT32_MAX
@@ -78,6 +79,8 @@ struct profile_thread {
     bool selected;             /* passes --pid, --tid and --thread, and is not merely related */
     uint64_t running, blocked; /* the counts of its buckets */
     uint64_t on_cpu;           /* a part of `running` */
+    uint64_t samples;          /* separate ones, whatever the filters: a held sample is one */
+    bool waited_for_lock;
     struct profile_last_sample last;
     /* Up to --to, like `last`. The first two end at its next sample or wake, and outlast its exit.
      */
@@ -175,7 +178,10 @@ struct profile_bucket {
 struct profile_span {
     struct profile_activity activity;
     int64_t start, end;
-    uint64_t count;
+    uint64_t count, on_cpu;
+    uint32_t lock;       /* that it waits for, or PROFILE_NONE */
+    enum wait_kind kind; /* these two are from its wait record, if it has one */
+    const char *object;
 };
 
 /* The notes of one topic, added up. */
@@ -203,6 +209,9 @@ struct profile {
     ARRAY(struct profile_bucket) buckets;
     ARRAY(struct profile_span) timeline; /* only for VIEW_TIMELINE; each thread's in time order */
     ARRAY(struct profile_note) notes;
+    ARRAY(struct profile_lock) locks;
+    ARRAY(struct profile_lock_use) lock_uses;
+    ARRAY(struct profile_lock_hold) lock_holds; /* only for VIEW_TIMELINE */
 
     const char *event; /* "wall", or a perf event */
     enum profile_unit unit;

@@ -95,7 +95,19 @@ static struct error *emit_span(struct builder *builder, const struct profile_las
                                const struct open_sample *sample, uint64_t count, int64_t next)
 {
     const struct recording_state *recording = &builder->recording;
-    struct profile_span span = {.activity = last->activity, .count = count};
+    struct profile_span span = {
+        .activity = last->activity,
+        .count = count,
+        .on_cpu = filter_counts(&builder->filter, sample->counts).on_cpu,
+        .lock = sample->lock_use == PROFILE_NONE
+                    ? PROFILE_NONE
+                    : builder->profile->lock_uses.items[sample->lock_use].lock,
+    };
+    const struct wait_record *wait = builder->profile->threads.items[last->activity.thread].wait;
+    if (wait) {
+        span.kind = wait->kind;
+        span.object = builder_string(builder, wait->object);
+    }
     span.start = last->time > recording->from ? last->time : recording->from;
     span.end = span_end(builder, last, sample, next);
     span.end = span.end < recording->to ? span.end : recording->to;
@@ -112,6 +124,7 @@ struct error *samples_close(struct builder *builder, uint32_t index, int64_t nex
     if (!sample->open)
         return NULL;
     sample->open = false;
+    lock_uses_end_wait(builder, sample);
     struct profile_thread *thread = &builder->profile->threads.items[index];
     thread->last.over = next != INT64_MAX;
     uint64_t repeats = 0;
@@ -141,8 +154,11 @@ struct error *samples_interrupt(struct builder *builder, uint32_t index, int64_t
     return NULL;
 }
 
-static void close_round(struct recording_state *recording)
+static void close_round(struct builder *builder)
 {
+    struct recording_state *recording = &builder->recording;
+    lock_uses_end_round(builder);
+    recording->rounds_closed++;
     recording->round_total += recording->round_count;
     recording->round_count = 0;
     recording->previous_round_time = recording->round_time;
@@ -150,7 +166,8 @@ static void close_round(struct recording_state *recording)
 
 struct error *samples_end_recording(struct builder *builder)
 {
-    close_round(&builder->recording);
+    close_round(builder);
+    lock_uses_end_recording(&builder->locks);
     for (size_t i = builder->recording.first_thread; i < builder->threads.count; i++)
         TRY(samples_close(builder, (uint32_t)i, INT64_MAX));
     return NULL;
@@ -159,7 +176,9 @@ struct error *samples_end_recording(struct builder *builder)
 static void refresh_holds(struct builder *builder)
 {
     for (size_t i = builder->recording.first_thread; i < builder->threads.count; i++) {
-        const struct open_sample *sample = &builder->threads.items[i].sample;
+        struct open_sample *sample = &builder->threads.items[i].sample;
+        if (sample->open)
+            lock_uses_count_repeats(builder, sample);
         struct profile_last_sample *last = &builder->profile->threads.items[i].last;
         if (sample->open && sample->held && builder->recording.previous_round_time > last->until)
             last->until = builder->recording.previous_round_time;
@@ -178,7 +197,7 @@ struct error *samples_add_round(struct builder *builder, const struct round_reco
         recording->past_window = true;
         return samples_end_recording(builder);
     }
-    close_round(recording);
+    close_round(builder);
     if (recording->round_total > SAMPLE_TOTAL_LIMIT)
         return error_create("more than %" PRIu64 " rounds", SAMPLE_TOTAL_LIMIT);
     recording->in_rounds = !recorded->header.event || strcmp(recorded->header.event, "wall") == 0;
@@ -291,7 +310,9 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
         slot->bucket = (uint32_t)profile->buckets.count;
         ARRAY_PUSH(&profile->buckets, (struct profile_bucket){.activity = activity});
     }
+    profile->threads.items[place->thread].samples++;
     thread->sample = (struct open_sample){
+        .lock_use = PROFILE_NONE,
         .open = true,
         .held = sample->held,
         .bucket = is_wanted ? slot->bucket : PROFILE_NONE,

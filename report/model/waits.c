@@ -40,6 +40,15 @@ static void set_flags_from_text(struct wait_record *wait)
     wait->connected |= wait->has_queues && wait->object && strstr(wait->object, " -> ");
 }
 
+void waits_name_data(struct builder *builder, uint32_t process, uint64_t address)
+{
+    if (!address || builder->next_wait_is_named)
+        return;
+    CLEANUP_FREE char *name =
+        code_space_data_name(&builder->processes.items[process].space, &builder->code, address);
+    profile_set_data_name(builder->profile, process, address, name);
+}
+
 static struct error *add_wait(struct builder *builder, const struct wait_record *wait,
                               struct record_place *place)
 {
@@ -49,11 +58,7 @@ static struct error *add_wait(struct builder *builder, const struct wait_record 
     thread->wait = copy_wait(wait);
     set_flags_from_text(thread->wait);
     builder->profile->waits++;
-    if (wait->address && !builder->next_wait_is_named) {
-        CLEANUP_FREE char *name = code_space_data_name(
-            &builder->processes.items[place->process].space, &builder->code, wait->address);
-        profile_set_data_name(builder->profile, place->process, wait->address, name);
-    }
+    waits_name_data(builder, place->process, wait->address);
     builder->next_wait_is_named = false;
     return NULL;
 }

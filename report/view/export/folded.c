@@ -26,7 +26,10 @@ static uint64_t scaled_sum(const struct view_context *context, uint64_t base_sum
 static struct error *render(struct view_context *context)
 {
     CLEANUP(call_tree_deinit) struct call_tree tree;
-    call_tree_init(&tree, context->profile, context->base);
+    if (context->settings->thread_names)
+        call_tree_init_by_thread(&tree, context->profile, context->base);
+    else
+        call_tree_init(&tree, context->profile, context->base);
     CLEANUP(buffer_deinit) struct buffer line = {0};
     CLEANUP_ARRAY ARRAY(size_t) length_at_depth = {0};
     uint64_t base_sum = 0;

@@ -9,6 +9,7 @@ struct symbolizer {
     struct compressor *compressor; /* NULL for plain text */
     struct buffer text;
     size_t sites_written;
+    struct interner named_locks;
     uint32_t recording;
 };
 
@@ -90,6 +91,13 @@ static struct error *take_record(struct view_context *context, const struct reco
         write_site(context, &profile->sites.items[symbolizer->sites_written++]);
     if (record->kind == RECORD_WAIT && record->wait.address)
         write_data_name(context, place->process, record->wait.address);
+    if (record->kind == RECORD_LOCK_WAIT && record->lock_wait.lock.address) {
+        const uint64_t key[] = {place->process, record->lock_wait.lock.address};
+        bool added;
+        intern(&symbolizer->named_locks, key, sizeof key, &added);
+        if (added)
+            write_data_name(context, place->process, key[1]);
+    }
     write_record(context, record);
     return NULL;
 }
@@ -112,6 +120,7 @@ static void deinit(void *state)
     if (symbolizer->compressor)
         compressor_destroy(symbolizer->compressor);
     buffer_deinit(&symbolizer->text);
+    interner_deinit(&symbolizer->named_locks);
 }
 
 const struct view symbolize_view = {

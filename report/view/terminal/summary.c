@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/analysis/call_tree.h"
 #include "report/text/changes.h"
+#include "report/text/contention.h"
 #include "report/view/terminal/summary_json.h"
 
 #include <ctype.h>
@@ -17,6 +18,11 @@ static unsigned summary_width(const struct view_context *context)
     enum { NARROWEST = 72, WITHOUT_TERMINAL = 100, WIDEST = 140 };
     unsigned width = context->width ? context->width - 1 : WITHOUT_TERMINAL;
     return width < NARROWEST ? NARROWEST : width > WIDEST ? WIDEST : width;
+}
+
+static size_t rows_of(const struct view_context *context, size_t usual)
+{
+    return usual * context->settings->length;
 }
 
 static void print_table_heading(const struct view_context *context, const char *columns,
@@ -76,7 +82,8 @@ static char *group_label(const struct profile *profile, const struct thread_grou
     if (!thread->name[0])
         buffer_printf(&label, thread->tid ? "thread %d" : "unknown thread", thread->tid);
     else if (group->threads > 1)
-        buffer_printf(&label, "%s (%s threads)", thread->name, format_count(group->threads).text);
+        buffer_printf(&label, "%s (%s %sthreads)", thread->name, format_count(group->threads).text,
+                      group->is_idle ? "idle " : "");
     else
         buffer_printf(&label, "%s (tid %d)", thread->name, thread->tid);
     return buffer_take(&label);
@@ -110,7 +117,8 @@ static void summary_print_threads(const struct view_context *context, const stru
     struct thread_group rest = {0};
     for (size_t i = 0; i < groups->count; i++) {
         const struct thread_group *group = &groups->items[i];
-        if (groups->count <= THREAD_ROWS || i < THREAD_ROWS - 1) {
+        if (groups->count <= rows_of(context, THREAD_ROWS) ||
+            i < rows_of(context, THREAD_ROWS) - 1) {
             CLEANUP_FREE char *label =
                 group_label(profile, group, by_process, summary->process_groups.count > 1);
             print_group_row(context, group, label);
@@ -126,26 +134,39 @@ static void summary_print_threads(const struct view_context *context, const stru
     }
 }
 
-/* What an item of a ranking counts: all its samples, and those on a CPU. */
+/* What an item of a ranking counts: all its samples, those on a CPU, and those of working threads.
+ */
 struct weight {
-    uint64_t all, on_cpu;
+    uint64_t all, on_cpu, working;
 };
 
-/* Marks the heaviest `limit` items of a ranking. Idle threads can outweigh everything that runs, so
- * about half of the places go to the items that run the most. */
-static void choose_rows(const struct weight *weights, size_t count, size_t limit, bool *chosen)
+/* Marks the heaviest by one measure until `limit` are marked. Returns how many are. */
+static size_t choose_by(const struct weight *weights, size_t count, bool by_cpu, size_t taken,
+                        size_t limit, bool *chosen)
 {
-    size_t taken = 0;
-    for (; taken < (limit + 1) / 2; taken++) {
+    for (; taken < limit; taken++) {
         size_t best = count;
+        uint64_t heaviest = 0;
         for (size_t i = 0; i < count; i++) {
-            if (!chosen[i] && weights[i].on_cpu > (best < count ? weights[best].on_cpu : 0))
+            uint64_t weight = by_cpu ? weights[i].on_cpu : weights[i].working;
+            if (!chosen[i] && weight > heaviest) {
                 best = i;
+                heaviest = weight;
+            }
         }
         if (best == count)
             break;
         chosen[best] = true;
     }
+    return taken;
+}
+
+/* Marks `limit` items of a ranking. Idle threads can outweigh all others, so about half of the
+ * places go to what runs the most, and all but one of the rest to where working threads are. */
+static void choose_rows(const struct weight *weights, size_t count, size_t limit, bool *chosen)
+{
+    size_t taken = choose_by(weights, count, true, 0, (limit + 1) / 2, chosen);
+    taken = choose_by(weights, count, false, taken, limit - 1, chosen);
     for (size_t i = 0; i < count && taken < limit; i++) {
         if (!chosen[i] && weights[i].all) {
             chosen[i] = true;
@@ -190,11 +211,13 @@ static void print_function_table(const struct view_context *context, const struc
     for (size_t i = 0; i < costs->count; i++) {
         const struct function_cost *cost = &costs->items[i];
         if (by_self)
-            weights[i] = (struct weight){cost->self, cost->self_on_cpu};
+            weights[i] = (struct weight){cost->self, cost->self_on_cpu,
+                                         summary->working[cost->function].self};
         else if (!function_is_startup_code(profile->functions.items[cost->function].name))
-            weights[i] = (struct weight){cost->total, cost->total_on_cpu};
+            weights[i] = (struct weight){cost->total, cost->total_on_cpu,
+                                         summary->working[cost->function].total};
     }
-    choose_rows(weights, costs->count, by_self ? SELF_ROWS : TOTAL_ROWS, chosen);
+    choose_rows(weights, costs->count, rows_of(context, by_self ? SELF_ROWS : TOTAL_ROWS), chosen);
     print_table_heading(
         context, profile_is_wall_clock(profile) ? "    self   total  of cpu" : "    self   total",
         by_self ? "Functions by self time" : "Functions by total time");
@@ -235,7 +258,7 @@ static void print_path(const struct view_context *context, const struct profile_
     for (size_t i = 0; i < callers.count; i++) {
         const char *name = context->profile->functions.items[callers.items[i]].name;
         if (i > 0 && used + SEPARATOR + strlen(name) > room) {
-            if (line++ == LINES) {
+            if (line++ == rows_of(context, LINES)) {
                 print_styled(context, STYLE_DIM, " < ...", 0);
                 break;
             }
@@ -260,9 +283,9 @@ static void summary_print_stacks(const struct view_context *context, const struc
     CLEANUP_FREE bool *chosen = mem_zalloc(count + 1, sizeof *chosen);
     for (size_t i = 0; i < count; i++) {
         const struct hot_stack *stack = &summary->stacks.items[i];
-        weights[i] = (struct weight){stack->count, stack->on_cpu};
+        weights[i] = (struct weight){stack->count, stack->on_cpu, stack->working};
     }
-    choose_rows(weights, count, STACK_ROWS, chosen);
+    choose_rows(weights, count, rows_of(context, STACK_ROWS), chosen);
     print_table_heading(
         context, profile->machine_wide ? "   share process        " : "   share state          ",
         "Hottest stacks, innermost first");
@@ -326,7 +349,8 @@ static void print_change_table(const struct view_context *context, const functio
                         by_self ? "Changes in self time" : "Changes in total time");
     size_t rows = 0;
     ARRAY_FOR_EACH(change, changes) {
-        if ((by_self ? change->self_change : change->total_change) == 0 || rows == CHANGE_ROWS)
+        if ((by_self ? change->self_change : change->total_change) == 0 ||
+            rows == rows_of(context, CHANGE_ROWS))
             break;
         if (!by_self && function_is_startup_code(change->name))
             continue;
@@ -530,11 +554,29 @@ static void print_hang(const struct view_context *context, const struct hang *ha
     CLEANUP(buffer_deinit) struct buffer line = {0};
     fputc('\n', context->out);
     CLEANUP_FREE char *headline = hang_headline(hang, context->profile);
-    buffer_printf(&line, "%s (%s): %s.", hang->core ? "In the core" : "Hang",
+    buffer_printf(&line, "%s (%s): %s", hang->core ? "In the core" : "Hang",
                   verdict_name(hang->verdict), headline);
+    if (hang->certainty != CERTAINTY_PROVED)
+        buffer_printf(&line, " [%s]", certainty_name(hang->certainty));
+    buffer_append_char(&line, '.');
     print_line(context, STYLE_RED, &line);
     buffer_append_string(&line, "Add --format hang to see who waits for whom.");
     print_line(context, STYLE_PLAIN, &line);
+}
+
+static void print_contention(const struct view_context *context, const struct summary *summary)
+{
+    CLEANUP(locks_deinit) struct locks locks;
+    locks_init(&locks, context->profile);
+    const struct lock_cost *notable = locks_notable(&locks, (uint64_t)summary->duration);
+    if (!notable)
+        return;
+    CLEANUP(buffer_deinit) struct buffer line = {0};
+    fputc('\n', context->out);
+    buffer_append_string(&line, "Contention: ");
+    lock_headline(context->profile, notable, (uint64_t)summary->duration, &line);
+    buffer_append_string(&line, ". See --format locks.");
+    print_line(context, STYLE_YELLOW, &line);
 }
 
 /* A note is worded as a warning. One that starts with a file's name keeps its case. */
@@ -558,7 +600,7 @@ static void print_shortfalls(const struct view_context *context, const shortfall
     ARRAY_FOR_EACH(shortfall, shortfalls) {
         /* The recorder's notes are few, and are found nowhere else. */
         bool is_note = (size_t)(shortfall - shortfalls->items) < context->profile->notes.count;
-        if (!is_note && ++rows > SHORTFALL_ROWS) {
+        if (!is_note && ++rows > rows_of(context, SHORTFALL_ROWS)) {
             hidden++;
             continue;
         }
@@ -606,6 +648,8 @@ static void print_screen(const struct view_context *context, const struct summar
     print_introduction(context, summary);
     if (hang)
         print_hang(context, hang);
+    else
+        print_contention(context, summary);
     if (context->profile->count) {
         summary_print_threads(context, summary);
         if (context->base) {

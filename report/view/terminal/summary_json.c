@@ -143,6 +143,7 @@ void summary_print_json(const struct view_context *context, const struct summary
     json_unsigned(&json, "signals", profile->signals);
     json_unsigned(&json, "calls", profile->calls);
     json_string(&json, "hang", hang ? verdict_name(hang->verdict) : NULL);
+    json_string(&json, "hang_certainty", hang ? certainty_name(hang->certainty) : NULL);
     print_recordings(&json, profile);
     print_tasks(&json, profile, summary);
     print_code(&json, profile, summary);

@@ -1,6 +1,7 @@
 /* --format top: a live view of threads, waits and hot functions. With no terminal, its last screen.
  */
 #include "base/clock.h"
+#include "report/text/contention.h"
 #include "report/view/hang/verdict.h"
 #include "report/view/terminal/terminal.h"
 
@@ -24,10 +25,16 @@ struct function_heat {
     uint64_t last_sample; /* so that recursion counts once */
 };
 
+struct lock_heat {
+    double amount;
+    uint64_t counted; /* the use's own amount when this was last brought up to date */
+};
+
 struct top {
     struct terminal *terminal;
     ARRAY(double) running; /* by thread */
     ARRAY(struct function_heat) functions;
+    ARRAY(struct lock_heat) lock_uses;
     double rounds, running_total;
     uint64_t samples;
     int64_t faded, drawn;
@@ -45,8 +52,19 @@ struct screen {
     unsigned columns, rows;
 };
 
-static void fade(struct top *top)
+static double recent_amount(const struct top *top, const struct profile *profile, size_t use)
 {
+    struct lock_heat heat =
+        use < top->lock_uses.count ? top->lock_uses.items[use] : (struct lock_heat){0};
+    return heat.amount + (double)(profile->lock_uses.items[use].amount - heat.counted);
+}
+
+static void fade(struct top *top, const struct profile *profile)
+{
+    ARRAY_EXTEND_TO(&top->lock_uses, profile->lock_uses.count);
+    for (size_t i = 0; i < profile->lock_uses.count; i++)
+        top->lock_uses.items[i] = (struct lock_heat){recent_amount(top, profile, i) * FADE,
+                                                     profile->lock_uses.items[i].amount};
     top->rounds *= FADE;
     top->running_total *= FADE;
     ARRAY_FOR_EACH(running, &top->running)
@@ -100,8 +118,40 @@ static void draw_heading(const struct screen *screen, const struct top *top,
     draw_line(screen, STYLE_BOLD, buffer_string(&text));
     text.length = 0;
     CLEANUP_FREE char *headline = hang_headline(hang, profile);
-    buffer_printf(&text, "%s: %s", verdict_name(hang->verdict), headline);
+    buffer_printf(&text, "%s: %s", hang_title(hang), headline);
+    if (verdict_is_hang(hang->verdict) && hang->certainty != CERTAINTY_PROVED)
+        buffer_printf(&text, " [%s]", certainty_name(hang->certainty));
     draw_line(screen, verdict_style(hang->verdict), buffer_string(&text));
+}
+
+static uint64_t as_amount(double value)
+{
+    return value > 0 && value < (double)INT64_MAX ? (uint64_t)value : 0;
+}
+
+/* Returns the rows that it took. */
+static unsigned draw_contention(const struct screen *screen, const struct top *top)
+{
+    const struct profile *profile = screen->context->profile;
+    if (!profile->lock_uses.count)
+        return 0;
+    double interval =
+        (double)profile->recordings.items[profile->recordings.count - 1].header.interval;
+    CLEANUP_FREE uint64_t *amounts = mem_zalloc(profile->lock_uses.count, sizeof *amounts);
+    for (size_t i = 0; i < profile->lock_uses.count; i++)
+        amounts[i] = as_amount(recent_amount(top, profile, i));
+    CLEANUP(locks_deinit) struct locks locks;
+    locks_init_weighted(&locks, profile, amounts);
+    locks.running = as_amount(top->running_total * interval);
+    uint64_t duration = as_amount(top->rounds * interval);
+    const struct lock_cost *notable = locks_notable(&locks, duration);
+    if (!notable)
+        return 0;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    buffer_append_string(&text, "Contention: ");
+    lock_headline(profile, notable, duration, &text);
+    draw_line(screen, STYLE_YELLOW, buffer_string(&text));
+    return 1;
 }
 
 static int compare_rows(const void *left_pointer, const void *right_pointer)
@@ -179,11 +229,13 @@ static void draw(const struct screen *screen, const struct top *top)
     }
     ARRAY_SORT(&hot, compare_heat);
 
+    draw_heading(screen, top, &hang);
+    unsigned heading =
+        HEADING_ROWS + (verdict_is_hang(hang.verdict) ? 0 : draw_contention(screen, top));
     /* Each table has half of the rows, and whatever the other leaves. */
-    size_t room = screen->rows > HEADING_ROWS + 2 ? screen->rows - HEADING_ROWS : 2;
+    size_t room = screen->rows > heading + 2 ? screen->rows - heading : 2;
     size_t for_threads = room - (hot.count < room / 2 ? hot.count : room / 2);
     for_threads = hang.threads.count < for_threads ? hang.threads.count : for_threads;
-    draw_heading(screen, top, &hang);
     draw_threads(screen, top, &hang, for_threads);
     if (!hot.count)
         return;
@@ -234,7 +286,7 @@ static struct error *take_record(struct view_context *context, const struct reco
         redraw(context, top);
     if (record->round.time - top->faded >= FADE_EVERY) {
         top->faded = record->round.time;
-        fade(top);
+        fade(top, context->profile);
     }
     top->rounds += record->round.count;
     return NULL;
@@ -254,6 +306,7 @@ static void deinit(void *state)
 {
     struct top *top = state;
     terminal_destroy(top->terminal);
+    ARRAY_DEINIT(&top->lock_uses);
     ARRAY_DEINIT(&top->running);
     ARRAY_DEINIT(&top->functions);
 }
