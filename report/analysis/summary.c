@@ -29,7 +29,8 @@ static void count_samples(struct summary *summary, const struct profile *profile
             profile_module_of(profile, profile_stack_frame(profile, activity->stack, 0))->kind;
         if (activity->in_kernel || kind == MODULE_KERNEL)
             summary->kernel += bucket->count;
-        else if (kind == MODULE_FILE || kind == MODULE_JIT || kind == MODULE_RUNTIME)
+        else if (kind == MODULE_FILE || kind == MODULE_JIT || kind == MODULE_RUNTIME ||
+                 kind == MODULE_NAMED)
             summary->user += bucket->count;
         else
             summary->unknown += bucket->count;

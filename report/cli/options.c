@@ -343,7 +343,8 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
         .usage =
             "Usage: psample-report [OPTION...] [FILE...]\n"
             "Says where the time goes and who waits for whom. FILE is a recording (psample.smp;\n"
-            "- is stdin), an strace log or a folder of LTTng traces. Several files add up.\n",
+            "- is stdin), an strace log, a folder of LTTng traces, folded stacks, the text of\n"
+            "perf script or a pprof profile. Several files add up.\n",
         .specs = specs,
         .spec_count = COUNT_OF(specs),
         .apply = apply,

@@ -2,14 +2,14 @@
 
 #include "base/text.h"
 
-extern const struct view locks_view, stalls_view;
+extern const struct view locks_view, stalls_view, firefox_view;
 
 static const struct view *const views[] = {
-    &summary_view,    &events_view,    &folded_view,    &tree_view,      &hang_view,
-    &locks_view,      &stalls_view,    &top_view,       &source_view,    &disasm_view,
-    &flamegraph_view, &html_view,      &pprof_view,     &callgrind_view, &speedscope_view,
-    &chrome_view,     &syscalls_view,  &positions_view, &calls_view,     &perun_view,
-    &modules_view,    &symbolize_view,
+    &summary_view,    &events_view,  &folded_view,    &tree_view,      &hang_view,
+    &locks_view,      &stalls_view,  &top_view,       &source_view,    &disasm_view,
+    &flamegraph_view, &html_view,    &pprof_view,     &callgrind_view, &speedscope_view,
+    &firefox_view,    &chrome_view,  &syscalls_view,  &positions_view, &calls_view,
+    &perun_view,      &modules_view, &symbolize_view,
 };
 
 const struct view *view_by_name(const char *name)

@@ -23,7 +23,9 @@ struct importer {
     const char *name; /* for "not a recording, an strace log or ..." */
     bool (*recognize)(const struct import_source *source);
     struct error *(*run)(struct import_source *source, const struct record_sink *sink);
+    bool locates_errors; /* it puts the file and line before the sink's errors too */
 };
 
 /* Tried in this order, after the recording's own reader. */
-extern const struct importer strace_importer, ctf_importer;
+extern const struct importer pprof_importer, perf_script_importer, strace_importer, ctf_importer,
+    folded_importer;

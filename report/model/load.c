@@ -10,7 +10,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-static const struct importer *const importers[] = {&strace_importer, &ctf_importer};
+static const struct importer *const importers[] = {
+    &pprof_importer, &perf_script_importer, &strace_importer, &ctf_importer, &folded_importer};
 
 enum { HEAD_SIZE = 64 * 1024, RECORDS_PER_PROGRESS = 1024, RECORDS_PREVIEWED = 2000 };
 
@@ -21,6 +22,7 @@ struct loader {
     struct record_sink sink; /* the builder, or the filter before it */
     const char *path;
     uint64_t records, traces_seen;
+    bool importer_locates;
 };
 
 static void loader_deinit(struct loader *loader)
@@ -41,7 +43,8 @@ static struct error *accept_record(void *context, const struct record *record)
 {
     struct loader *loader = context;
     count_record(loader);
-    return error_context(builder_add(loader->builder, record, NULL), "%s", loader->path);
+    struct error *error = builder_add(loader->builder, record, NULL);
+    return loader->importer_locates ? error : error_context(error, "%s", loader->path);
 }
 
 static struct error *read_recording(struct loader *loader, struct lines *lines)
@@ -91,7 +94,8 @@ static struct error *describe_unknown(const struct import_source *source, size_t
     if (text_starts_with(source->head, ELFMAG))
         return error_create("%s: a program, not a recording; psample makes one", name);
     if (text_starts_with(source->head, "PERFILE"))
-        return error_create("%s: a file of perf's, which psample-report does not read", name);
+        return error_create("%s: a file of perf's; run: perf script -i %s | psample-report -", name,
+                            source->paths[0]);
     size_t line = 1;
     const char *text = source->head;
     if (strlen(text) < head_size) {
@@ -102,7 +106,8 @@ static struct error *describe_unknown(const struct import_source *source, size_t
     for (; *text && strchr("\r\n \t", *text); text++)
         line += *text == '\n';
     size_t length = strcspn(text, "\r\n");
-    return error_create("%s:%zu: neither a recording nor an strace log: it starts with \"%.*s\"",
+    return error_create("%s:%zu: neither a recording nor an strace log, folded stacks, "
+                        "perf script text or pprof: it starts with \"%.*s\"",
                         name, line, length < 40 ? (int)length : 40, text);
 }
 
@@ -126,6 +131,7 @@ static struct error *load_input(struct loader *loader, struct import_source *sou
         source->lines = lines;
     }
     const struct importer *importer = find_importer(source);
+    loader->importer_locates = importer && importer->locates_errors;
     if (importer)
         return importer->run(source, &loader->sink);
     return open_error ? TAKE(open_error) : describe_unknown(source, head_size);

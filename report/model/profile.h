@@ -97,6 +97,7 @@ enum module_kind {
     MODULE_UNKNOWN, /* in no mapping: runtime addresses */
     MODULE_MARKER,  /* no code: "[incomplete: max-frames]", "[gap]", a process's name */
     MODULE_RUNTIME, /* a language's frames: `name` is the language, and addresses are lines */
+    MODULE_NAMED,   /* from another tool's profile: only names, and addresses are lines */
 };
 
 /* The same build-id is the same module, whatever its path, host and load address. */

@@ -1,5 +1,7 @@
 #include "report/model/builder_parts.h"
 
+#include "base/text.h"
+
 static struct error *add_runtime(struct builder *builder, const struct runtime_record *runtime,
                                  struct record_place *place)
 {
@@ -22,6 +24,14 @@ static struct error *add_frame(struct builder *builder, const struct runtime_fra
     kept->language = builder_string(builder, frame->language);
     kept->function = builder_string(builder, frame->function);
     kept->file = builder_string(builder, frame->file);
+    /* An importer's frames have their binary in place of a language. */
+    const struct header_record *header = &builder_recording(builder)->header;
+    if (header->source && !header->engine) {
+        uint32_t module =
+            catalog_module(&builder->catalog, MODULE_RUNTIME, kept->language, "", 0, 0);
+        builder->profile->modules.items[module].kind =
+            text_starts_with(kept->language, "[kernel") ? MODULE_KERNEL : MODULE_NAMED;
+    }
     return NULL;
 }
 

@@ -96,4 +96,4 @@ static struct error *run(struct import_source *source, const struct record_sink 
     return NULL;
 }
 
-const struct importer ctf_importer = {"a folder of LTTng traces", recognize, run};
+const struct importer ctf_importer = {"a folder of LTTng traces", recognize, run, false};

@@ -131,4 +131,4 @@ static struct error *run(struct import_source *source, const struct record_sink 
     return import_file(source->paths[0], source->lines, sink);
 }
 
-const struct importer strace_importer = {"an strace log", recognize, run};
+const struct importer strace_importer = {"an strace log", recognize, run, false};

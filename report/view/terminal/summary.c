@@ -495,6 +495,9 @@ static void describe_samples(const struct profile *profile, const struct summary
         buffer_printf(line, "%s %s user, %s kernel, %s unknown",
                       profile_is_wall_clock(profile) ? ";" : ":", format_count(summary->user).text,
                       format_count(summary->kernel).text, format_count(summary->unknown).text);
+    const struct header_record *header = &profile->recordings.items[0].header;
+    if (header->source && !header->engine)
+        return; /* other tools do not say whether a stack is whole */
     buffer_printf(line, "; %s whole stacks", format_percent(summary->whole, profile->count).text);
     if (summary->guessed)
         buffer_printf(line, ", %s guessed", format_percent(summary->guessed, profile->count).text);
