@@ -128,6 +128,7 @@ struct profile_frame {
     const char *file; /* NULL when unknown */
     uint32_t line;    /* 0 when unknown */
     bool inlined;     /* into the next frame of its location */
+    bool recovered;   /* it left the stack by a tail call, and was found again in the DWARF */
 };
 
 /* An instruction: the one that ran, or the call behind a return address. */
@@ -143,6 +144,8 @@ struct profile_site {
     uint32_t location;
     bool is_return;
     bool no_call; /* no call precedes the return address, so the location is one byte before it */
+    /* For a recovered location: those that it lies between, and its place there from the inside. */
+    uint32_t tail_caller, tail_callee, tail_position;
 };
 
 struct stack_entry {

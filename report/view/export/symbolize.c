@@ -42,6 +42,18 @@ static void write_record(struct view_context *context, const struct record *reco
         write_piece(context, false);
 }
 
+static void place_tail_call(const struct profile *profile, const struct profile_site *site,
+                            struct symbol_record *symbol)
+{
+    const struct profile_location *caller = &profile->locations.items[site->tail_caller];
+    const struct profile_location *callee = &profile->locations.items[site->tail_callee];
+    symbol->tail_caller = profile_module_key(&profile->modules.items[caller->module]);
+    symbol->tail_caller_address = caller->address;
+    symbol->tail_callee = profile_module_key(&profile->modules.items[callee->module]);
+    symbol->tail_callee_address = callee->address;
+    symbol->tail_position = site->tail_position;
+}
+
 static void write_site(struct view_context *context, const struct profile_site *site)
 {
     const struct profile *profile = context->profile;
@@ -49,7 +61,7 @@ static void write_site(struct view_context *context, const struct profile_site *
     for (uint32_t i = 0; i < location->frame_count; i++) {
         const struct profile_frame *frame = &profile->frames.items[location->first_frame + i];
         const struct profile_function *function = profile_function_of(profile, frame);
-        const struct symbol_record symbol = {
+        struct symbol_record symbol = {
             .module = profile_module_key(&profile->modules.items[location->module]),
             .offset = site->offset,
             .is_return = site->is_return,
@@ -63,6 +75,8 @@ static void write_site(struct view_context *context, const struct profile_site *
             .declaration_file = function->declared ? function->file : NULL,
             .declaration_line = function->line,
         };
+        if (frame->recovered)
+            place_tail_call(profile, site, &symbol);
         write_record(context, &(struct record){RECORD_SYMBOL, .symbol = symbol});
     }
 }

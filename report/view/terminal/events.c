@@ -138,7 +138,7 @@ static void event_print_frames(const struct view_context *context, uint32_t inde
                recorded->frames[next_recorded].flags & not_shown)
             next_recorded++;
         if (recorded && next_recorded < recorded->frame_count &&
-            profile_module_of(profile, frame)->kind != MODULE_RUNTIME &&
+            profile_module_of(profile, frame)->kind != MODULE_RUNTIME && !frame->recovered &&
             !profile_frame_is_marker(profile, frame)) {
             buffer_printf(&label, "0x%08" PRIx64 " ", recorded->frames[next_recorded].address);
             next_recorded += !frame->inlined;
