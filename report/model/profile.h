@@ -239,6 +239,12 @@ static inline bool profile_is_wall_clock(const struct profile *profile)
     return strcmp(profile->event, "wall") == 0;
 }
 
+/* Another tool's profile or trace. */
+static inline bool recording_is_imported(const struct profile_recording *recording)
+{
+    return recording->header.source && !recording->header.engine;
+}
+
 /* On a CPU, or waiting for one. */
 static inline bool activity_is_running(const struct profile_activity *activity)
 {

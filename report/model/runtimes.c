@@ -25,8 +25,7 @@ static struct error *add_frame(struct builder *builder, const struct runtime_fra
     kept->function = builder_string(builder, frame->function);
     kept->file = builder_string(builder, frame->file);
     /* An importer's frames have their binary in place of a language. */
-    const struct header_record *header = &builder_recording(builder)->header;
-    if (header->source && !header->engine) {
+    if (recording_is_imported(builder_recording(builder))) {
         uint32_t module =
             catalog_module(&builder->catalog, MODULE_RUNTIME, kept->language, "", 0, 0);
         builder->profile->modules.items[module].kind =

@@ -297,6 +297,8 @@ static void summary_print_stacks(const struct view_context *context, const struc
         const char *state = activity->syscall ? activity->syscall : "blocked";
         if (running)
             state = 2 * weights[i].on_cpu < weights[i].all ? "waits for CPU" : "running";
+        if (!profile_is_wall_clock(profile) && recording_is_imported(profile->recordings.items))
+            state = "-";
         fprintf(context->out, "%8s %s", format_percent(weights[i].all, profile->count).text,
                 view_style(context, running ? STYLE_GREEN : STYLE_CYAN));
         print_column(context->out,
@@ -478,6 +480,7 @@ static void describe_samples(const struct profile *profile, const struct summary
                              struct buffer *line)
 {
     bool counts_events = profile->unit == UNIT_EVENTS;
+    bool is_imported = recording_is_imported(profile->recordings.items);
     if (!counts_events || profile->amount != profile->count)
         append_counted(line, profile->count, "sample", "samples");
     if (counts_events)
@@ -491,12 +494,12 @@ static void describe_samples(const struct profile *profile, const struct summary
         buffer_printf(line, ": %s running, %s blocked",
                       format_percent(summary->running, profile->count).text,
                       format_percent(summary->blocked, profile->count).text);
-    if (!profile_is_wall_clock(profile) || profile->machine_wide || summary->kernel)
+    if ((!profile_is_wall_clock(profile) && !is_imported) || profile->machine_wide ||
+        summary->kernel)
         buffer_printf(line, "%s %s user, %s kernel, %s unknown",
                       profile_is_wall_clock(profile) ? ";" : ":", format_count(summary->user).text,
                       format_count(summary->kernel).text, format_count(summary->unknown).text);
-    const struct header_record *header = &profile->recordings.items[0].header;
-    if (header->source && !header->engine)
+    if (is_imported)
         return; /* other tools do not say whether a stack is whole */
     buffer_printf(line, "; %s whole stacks", format_percent(summary->whole, profile->count).text);
     if (summary->guessed)
@@ -677,7 +680,10 @@ static struct error *render(struct view_context *context)
         summary_init_as_called(&summary, context->profile);
     CLEANUP(hang_deinit) struct hang hang;
     hang_init(&hang, context->profile);
-    const struct hang *found = verdict_is_hang(hang.verdict) ? &hang : NULL;
+    const struct profile *profile = context->profile;
+    bool has_last_samples =
+        profile->recordings.count && !recording_is_imported(profile->recordings.items);
+    const struct hang *found = has_last_samples && verdict_is_hang(hang.verdict) ? &hang : NULL;
     if (context->settings->json)
         summary_print_json(context, &summary, found);
     else
