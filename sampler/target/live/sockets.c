@@ -11,11 +11,14 @@
 const char *proc_socket_protocol(const struct target *process, pid_t tid, int32_t fd)
 {
     static const char *const protocols[] = {"tcp",    "udp", "unix", "netlink",
-                                            "packet", "raw", "sctp", "mptcp"};
+                                            "packet", "raw", "sctp"};
     char path[64], name[32] = "";
     snprintf(path, sizeof path, "/proc/%d/task/%d/fd/%d", process->pid, tid, fd);
     if (getxattr(path, "system.sockprotoname", name, sizeof name - 1) < 0)
         return NULL;
+    /* Its subflows are listed as TCP, under its inode. Go listens with it. */
+    if (text_starts_with(name, "MPTCP"))
+        return "tcp";
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
         if (strncasecmp(name, protocols[i], strlen(protocols[i])) == 0)
             return protocols[i];
