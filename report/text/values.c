@@ -130,6 +130,8 @@ void frame_label(const struct profile *profile, const struct profile_frame *fram
         buffer_printf(out, " in %s", profile_module_of(profile, frame)->name);
     if (frame->inlined)
         buffer_append_string(out, " (inlined)");
+    if (frame->recovered)
+        buffer_append_string(out, " (recovered tail call)");
 }
 
 void json_stack(struct json *json, const char *key, const struct profile *profile, uint32_t stack)
@@ -148,6 +150,8 @@ void json_stack(struct json *json, const char *key, const struct profile *profil
         else
             json_null(json, "line");
         json_bool(json, "inlined", frame->inlined);
+        if (frame->recovered)
+            json_bool(json, "recovered", true);
         json_string(json, "module", profile_module_of(profile, frame)->name);
         if (profile_module_of(profile, frame)->kind == MODULE_RUNTIME)
             json_string(json, "language", profile_module_of(profile, frame)->name);
