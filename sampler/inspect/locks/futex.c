@@ -118,3 +118,18 @@ void futex_identify(const struct futex_wait *wait, struct libc_code *libc,
     if (is_libc)
         guess_glibc_once(wait, &object->guesses);
 }
+
+bool lock_try_identify(const struct target *target, const struct lock_try *tried, struct futex_object *object)
+{
+    uint32_t word;
+    *object = (struct futex_object){.kind = WAIT_MUTEX, .address = tried->address};
+    if (!target_is_resident(target, tried->address, sizeof word) ||
+        target_read_memory(target, tried->address, &word, sizeof word) != sizeof word || !word)
+        return false;
+    if (glibc_identify_try(target, tried, object))
+        return true;
+    if (tried->kind != TRY_WORD || word > LOCKED_WITH_WAITERS)
+        return false;
+    add_rust_mutex(tried->address, &object->guesses);
+    return true;
+}

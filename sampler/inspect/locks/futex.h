@@ -53,6 +53,29 @@ bool futex_inherits_priority(uint64_t operation);
 /* Whether the call is of the kind that a contended lock makes, in any library or language. */
 bool futex_may_be_lock(uint64_t operation, uint32_t expected);
 
+/* A call that takes a lock only if it is free. */
+struct lock_try {
+    enum { TRY_NONE, TRY_MUTEX, TRY_RWLOCK, TRY_WORD, TRY_FLOCK, TRY_POSIX_LOCK, TRY_OFD_LOCK } kind;
+    enum wait_access access;
+    uint64_t address;
+    int32_t fd;
+    uint64_t first_byte, last_byte;
+};
+
+static inline bool lock_try_is_on_file(const struct lock_try *tried)
+{
+    return tried->kind >= TRY_FLOCK;
+}
+
+static inline bool lock_try_is_same(const struct lock_try *left, const struct lock_try *right)
+{
+    return left->kind == right->kind && left->address == right->address && left->fd == right->fd;
+}
+
+/* For one in memory. False if the try would succeed, or if that cannot be told. */
+bool lock_try_identify(const struct target *target, const struct lock_try *tried, struct futex_object *object);
+bool glibc_identify_try(const struct target *target, const struct lock_try *tried, struct futex_object *object);
+
 /* For finding a refused mutex again, which only glibc loses. */
 bool glibc_read_refused_mutex(const struct target *target, uint64_t address,
                               struct futex_object *object);

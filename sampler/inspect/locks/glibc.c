@@ -157,10 +157,23 @@ static bool is_stream_lock(const struct futex_wait *wait, struct futex_object *o
     return found(object, WAIT_MUTEX, wait->address);
 }
 
+enum { WRITE_PHASE = 1, WRITE_LOCKED = 2, READERS_WAIT = 4, READER_SHIFT = 3, FUTEX_USED = 2 };
+
+static bool found_rwlock(struct futex_object *object, uint64_t address, enum wait_access access, uint32_t state, uint32_t writer)
+{
+    enum { ONE_READER = 1 << READER_SHIFT };
+    object->access = access;
+    object->read_locked = !(state & WRITE_PHASE);
+    object->owner = object->read_locked ? 0 : as_tid(writer);
+    if (object->read_locked && state >= ONE_READER)
+        add_guess(&object->guesses, (struct ownerless_lock){&read_rwlock, address, access, state / ONE_READER, ONE_READER,
+                                                            access == ACCESS_READ ? ONE_READER : 0, true});
+    return found(object, WAIT_RWLOCK, address);
+}
+
 static bool is_rwlock_at(const struct futex_wait *wait, struct futex_object *object, unsigned word)
 {
     enum { READERS, WRITERS, PHASE_FUTEX, WRITERS_FUTEX, PAD3, PAD4, WORDS = 8 };
-    enum { WRITE_PHASE = 1, WRITE_LOCKED = 2, READERS_WAIT = 4, READER_SHIFT = 3, FUTEX_USED = 2 };
     uint64_t address = wait->address - word * sizeof(uint32_t);
     uint32_t lock[WORDS];
     if (!read_lock_object(wait->target, address, lock, sizeof lock))
@@ -177,15 +190,7 @@ static bool is_rwlock_at(const struct futex_wait *wait, struct futex_object *obj
         (lock[PHASE_FUTEX] & 1) != (lock[READERS] & WRITE_PHASE))
         return false;
     bool reads = word == READERS || (word == PHASE_FUTEX && (wait->expected & WRITE_PHASE));
-    object->access = reads ? ACCESS_READ : ACCESS_WRITE;
-    object->read_locked = !(lock[READERS] & WRITE_PHASE);
-    object->owner = object->read_locked ? 0 : as_tid(writer);
-    uint32_t readers = lock[READERS] >> READER_SHIFT;
-    if (object->read_locked && readers)
-        add_guess(&object->guesses,
-                  (struct ownerless_lock){&read_rwlock, address, object->access, readers,
-                                          1 << READER_SHIFT, reads << READER_SHIFT, true});
-    return found(object, WAIT_RWLOCK, address);
+    return found_rwlock(object, address, reads ? ACCESS_READ : ACCESS_WRITE, lock[READERS], writer);
 }
 
 static bool is_rwlock(const struct futex_wait *wait, struct futex_object *object)
@@ -292,4 +297,18 @@ bool glibc_read_refused_mutex(const struct target *target, uint64_t address,
     return read_mutex(target, address, &mutex) && (mutex.kind & MUTEX_INHERIT) &&
            as_tid(mutex.owner) && (mutex.lock & ~(uint32_t)FUTEX_WAITERS) == mutex.owner &&
            found_mutex(object, address, &mutex);
+}
+
+bool glibc_identify_try(const struct target *target, const struct lock_try *tried, struct futex_object *object)
+{
+    struct glibc_mutex mutex;
+    if (tried->kind != TRY_RWLOCK)
+        return read_mutex(target, tried->address, &mutex) && as_tid(mutex.owner) && mutex.users &&
+               found_mutex(object, tried->address, &mutex);
+    uint32_t lock[8];
+    if (!read_lock_object(target, tried->address, lock, sizeof lock))
+        return false;
+    bool is_held = lock[0] & WRITE_PHASE ? lock[0] & WRITE_LOCKED : tried->access == ACCESS_WRITE && lock[0] >> READER_SHIFT;
+    return is_held && lock[0] >> READER_SHIFT <= WAITER_LIMIT &&
+           found_rwlock(object, tried->address, tried->access, lock[0], lock[layouts[target->machine].rwlock_writer]);
 }

@@ -42,6 +42,9 @@ void guess_static_guard(const struct futex_wait *wait, struct lock_guesses *gues
 void guess_rust_lock(const struct futex_wait *wait, struct lock_guesses *guesses);
 void guess_parking_lot(const struct futex_wait *wait, struct lock_guesses *guesses);
 
+/* For a word that is known to be a held mutex. */
+void add_rust_mutex(uint64_t address, struct lock_guesses *guesses);
+
 static inline void add_guess(struct lock_guesses *guesses, struct ownerless_lock lock)
 {
     if (guesses->count < COUNT_OF(guesses->locks))

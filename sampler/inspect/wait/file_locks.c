@@ -134,3 +134,38 @@ void inquire_file_lock(const struct inquiry *inquiry)
     if (!previous && class == LOCK_CLASS_FLOCK)
         add_unlisted_holders(inquiry, &file);
 }
+
+bool inquire_tried_file_lock(const struct inquiry *inquiry)
+{
+    const struct lock_try *tried = inquiry->tried;
+    struct finding *finding = inquiry->finding;
+    struct file_identity file;
+    if (!inquiry->host || !inquiry->host->identify_file(inquiry->tid, tried->fd, &file))
+        return false;
+    struct file_lock wanted = {
+        .class = tried->kind == TRY_FLOCK ? LOCK_CLASS_FLOCK : tried->kind == TRY_OFD_LOCK ? LOCK_CLASS_OFD : LOCK_CLASS_POSIX,
+        .exclusive = tried->access == ACCESS_WRITE,
+        .pid = inquiry->target->pid,
+        .inode = file.inode,
+        .start = tried->first_byte,
+        .end = tried->last_byte,
+    };
+    host_cache_read_locks(inquiry->host_cache, inquiry->host);
+    /* On btrfs and overlayfs, stat has another number for the device. */
+    bool is_held = false;
+    ARRAY_FOR_EACH(held, &inquiry->host_cache->locks) {
+        if (!is_held) {
+            wanted.device = held->device;
+            is_held = file_lock_blocks(held, &wanted);
+        }
+    }
+    if (!is_held || !inquiry->host->read_descriptor_name(inquiry->target, tried->fd, &finding->object))
+        return false;
+    finding->wait.kind = wanted.class == LOCK_CLASS_FLOCK ? WAIT_FLOCK : WAIT_FCNTL;
+    finding->wait.access = tried->access;
+    finding->wait.has_fd = true;
+    finding->wait.fd = tried->fd;
+    buffer_append_string(&finding->type, wanted.class == LOCK_CLASS_OFD ? "ofd" : "");
+    add_holders(inquiry, &file, &wanted);
+    return true;
+}

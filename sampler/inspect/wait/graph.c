@@ -202,6 +202,7 @@ void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread)
         .stack_is_current = thread->call.subject - thread->call.sp >= ON_OWN_STACK ||
                             graph_thread_is_unmoved(thread),
         .call = &thread->call,
+        .tried = thread->inference.tried.kind ? &thread->inference.tried : NULL,
         .finding = finding,
     });
     infer_lock(graph, thread);

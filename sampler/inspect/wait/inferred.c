@@ -1,15 +1,12 @@
 #include "sampler/inspect/locks/holders/claim.h"
 #include "sampler/inspect/wait/graph.h"
-#include "sampler/unwind/unwind.h"
 
 #include <sys/param.h>
 
 #define LASTED_LEAST (15 * NS_PER_MS)
-#define DEBT_MOST (400 * NS_PER_MS)
-#define PROGRAM_LIFE NS_PER_SECOND
 #define STACKS_KEPT_FOR (3 * NS_PER_SECOND)
 
-enum { TIME_PER_DEBT = 50, FRAME_LIMIT = 512, HOLDER_LIMIT = 256 };
+enum { HOLDER_LIMIT = 256 };
 
 enum method { BY_CLEANUP, BY_CONTINUATION, METHOD_COUNT };
 
@@ -35,17 +32,6 @@ struct search {
     int64_t now;
     bool has_read_memory, is_unfinished;
 };
-
-void graph_inference_deinit(struct graph_inference *inference)
-{
-    if (inference->unwinder)
-        unwinder_destroy(TAKE(inference->unwinder));
-}
-
-void process_inference_deinit(struct process_inference *inference)
-{
-    program_destroy(TAKE(inference->program));
-}
 
 void thread_inference_deinit(struct thread_inference *inference)
 {
@@ -79,7 +65,10 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
     if (!has_run)
         return;
     thread_inference_deinit(inference);
-    *inference = (struct thread_inference){.registers = snapshot->registers};
+    inference->registers = snapshot->registers;
+    inference->is_pending = false;
+    inference->lock = 0;
+    inference->tried.kind = TRY_NONE;
     if (snapshot->time > thread->process->inference.keeps_stacks_until)
         return;
     struct snapshot *kept = evidence_of(thread)->snapshot;
@@ -92,41 +81,14 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
     }
 }
 
-static int64_t processor_time(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return ns_from_timespec(time);
-}
-
-/* NULL if emulation is not possible, or has had its share of time. */
 static struct program *begin_work(struct search *search)
 {
-    struct graph_inference *budget = &search->graph->inference;
-    struct graph_process *process = search->waiter->process;
-    struct process_inference *inference = &process->inference;
-    budget->debt = MAX(0, budget->debt - MAX(0, search->now - budget->debt_time) / TIME_PER_DEBT);
-    budget->debt_time = search->now;
-    search->is_unfinished |= budget->debt >= DEBT_MOST;
-    if (search->is_unfinished)
-        return NULL;
-    if (search->now - inference->program_time > PROGRAM_LIFE) {
-        process_inference_deinit(inference);
-        inference->program = program_create(process->target, process->space);
-        inference->program_time = search->now;
-    }
-    if (!inference->program)
-        return NULL;
-    if (!search->has_read_memory)
-        program_forget_memory(inference->program);
-    search->has_read_memory = true;
-    budget->debt -= processor_time();
-    return inference->program;
-}
-
-static void end_work(struct search *search)
-{
-    search->graph->inference.debt += processor_time();
+    search->is_unfinished |= !emulation_has_time(search->graph, search->now);
+    struct program *program = emulation_begin(search->graph, search->waiter->process, search->now);
+    if (program && !search->has_read_memory)
+        program_forget_memory(program);
+    search->has_read_memory |= program != NULL;
+    return program;
 }
 
 static bool stays_put(const struct graph_thread *thread)
@@ -135,28 +97,13 @@ static bool stays_put(const struct graph_thread *thread)
            (thread->state != 'R' && graph_thread_is_unmoved(thread));
 }
 
-static const struct thread_view *view_of(struct search *search, struct graph_thread *thread,
-                                         struct program *program)
+static const struct thread_view *view_of(struct search *search, struct graph_thread *thread)
 {
     struct thread_evidence *evidence = evidence_of(thread);
-    struct thread_view *view = &evidence->view;
-    if (evidence->has_view)
-        return view;
+    if (!evidence->has_view)
+        emulation_unwind(search->graph, thread, stays_put(thread), &evidence->view);
     evidence->has_view = true;
-    struct unwinder **unwinder = &search->graph->inference.unwinder;
-    if (!*unwinder) {
-        *unwinder = unwinder_create(UNWINDER_CFI, FRAME_LIMIT);
-        unwinder_keep_registers(*unwinder, true);
-    }
-    struct unwind_result result;
-    unwind(*unwinder, thread->process->space, evidence->snapshot, stays_put(thread), &result);
-    const struct stack_frame *frames = result.stack.frames;
-    for (size_t i = 0; i < result.stack.frame_count && !(frames[i].flags & FRAME_GUESSED); i++)
-        ARRAY_PUSH(&view->frames, (struct view_frame){result.registers[i],
-                                                      i && !(frames[i].flags & FRAME_INTERRUPTED)});
-    view->is_in_syscall = thread->state != 'R' && thread->call.row;
-    thread_view_recover_registers(view, program);
-    return view;
+    return &evidence->view;
 }
 
 static bool is_on_futex(const struct graph_thread *thread)
@@ -169,7 +116,10 @@ static struct lock_guesses read_guesses(const struct graph_thread *thread)
 {
     struct futex_wait wait = futex_wait_of(thread->process->target, &thread->call);
     struct futex_object object;
-    futex_identify(&wait, &thread->process->cache.libc, &object);
+    if (thread->inference.tried.kind)
+        lock_try_identify(wait.target, &thread->inference.tried, &object);
+    else
+        futex_identify(&wait, &thread->process->cache.libc, &object);
     return object.guesses;
 }
 
@@ -217,8 +167,8 @@ static bool holds(struct search *search, struct graph_thread *thread,
         claim->is_judged[method] = true;
         claim->holds = read_own_wait(thread, lock, &wait) &&
                        (method == BY_CLEANUP ? holds_by_cleanup : holds_by_continuation)(
-                           program, view_of(search, thread, program), lock, wait);
-        end_work(search);
+                           program, view_of(search, thread), lock, wait);
+        emulation_end(search->graph);
     }
     if (!claim->holds)
         return false;
@@ -306,12 +256,12 @@ choose_guess(struct search *search, const struct lock_guesses *guesses, bool has
     struct program *program =
         has_lasted && !evidence->confirmed && !evidence->is_refuted ? begin_work(search) : NULL;
     for (unsigned i = 0; program && i < guesses->count && !evidence->confirmed; i++) {
-        if (waiter_confirms(program, view_of(search, search->waiter, program), &locks[i]))
+        if (waiter_confirms(program, view_of(search, search->waiter), &locks[i]))
             evidence->confirmed = locks[i].family;
     }
     if (program) {
         evidence->is_refuted = !evidence->confirmed;
-        end_work(search);
+        emulation_end(search->graph);
     }
     for (unsigned i = 0; i < guesses->count; i++) {
         if (locks[i].family == evidence->confirmed)
@@ -342,8 +292,8 @@ void infer_lock(struct wait_graph *graph, struct graph_thread *thread)
     thread->inference.lock = 0;
     bool is_unexplained =
         finding->wait.kind == WAIT_FUTEX && finding->wait.purpose == PURPOSE_UNKNOWN;
-    if (thread->call.shape != SHAPE_FUTEX || finding->holders.count ||
-        !(is_unexplained || finding->wait.read_locked))
+    bool is_tried = finding->wait.retries && finding->wait.address && thread->inference.tried.kind;
+    if (finding->holders.count || !(is_tried || (thread->call.shape == SHAPE_FUTEX && (is_unexplained || finding->wait.read_locked))))
         return;
     const struct lock_guesses guesses = read_guesses(thread);
     if (!guesses.count)

@@ -1,8 +1,12 @@
-/* Names the locks that record no holder, and finds their holders among the graph's threads. */
+/* Names the locks that record no holder, and finds their holders among the graph's threads. Also
+ * finds the lock behind a loop that tries and sleeps. Both run the target's code on a copy. */
 #pragma once
 
+#include "base/intern.h"
+#include "sampler/inspect/locks/holders/thread_view.h"
 #include "sampler/inspect/wait/inquiry.h"
 
+struct graph_process;
 struct graph_thread;
 struct wait_graph;
 
@@ -16,6 +20,7 @@ struct process_inference {
     struct program *program;
     int64_t program_time;
     int64_t keeps_stacks_until; /* for a holder that moves */
+    struct interner plain_sleeps; /* hashes of stacks that lead to no try of a lock */
 };
 
 struct thread_inference {
@@ -23,6 +28,12 @@ struct thread_inference {
     struct thread_evidence *evidence;
     bool is_pending; /* it may wait for a lock, and a later look will tell */
     uint64_t lock;   /* that it waits for; else 0 */
+    struct lock_try tried; /* after the sleep that it is in */
+
+    /* These outlast a sample. */
+    uint64_t sleep_stack; /* a hash of the last that was asked about */
+    int64_t next_retry_search;
+    struct lock_try last_tried;
 };
 
 void graph_inference_deinit(struct graph_inference *inference);
@@ -34,5 +45,16 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
                            bool has_run);
 /* Improves on the finding that the inquiry has just made. */
 void infer_lock(struct wait_graph *graph, struct graph_thread *thread);
+
+/* After each sample. Returns whether it sleeps between tries of a lock. */
+bool infer_retry(struct wait_graph *graph, struct graph_thread *thread, const struct snapshot *snapshot, const struct call_stack *stack);
+
+/* What the two share. The first gives NULL if emulation is not possible, or has had its share of
+ * time; otherwise the second must follow. */
+struct program *emulation_begin(struct wait_graph *graph, struct graph_process *process, int64_t now);
+void emulation_end(struct wait_graph *graph);
+bool emulation_has_time(struct wait_graph *graph, int64_t now);
+/* The view starts with only its snapshot. */
+void emulation_unwind(struct wait_graph *graph, const struct graph_thread *thread, bool stays_put, struct thread_view *view);
 
 struct futex_wait futex_wait_of(const struct target *target, const struct wait_call *call);

@@ -39,6 +39,7 @@ struct inquiry {
     char state;
     bool stack_is_current; /* false if it waits on its own stack, and has run since its sample */
     struct wait_call *call;
+    const struct lock_try *tried; /* between sleeps such as this one; else NULL */
     struct finding *finding; /* zeroed, or an earlier one, which is replaced */
 };
 
@@ -58,6 +59,9 @@ void inquire_sysv_semaphore(const struct inquiry *inquiry);
 void inquire_futex_vector(const struct inquiry *inquiry);
 void inquire_ring(const struct inquiry *inquiry);
 void inquire_database_lock(const struct inquiry *inquiry);
+/* Each is false, and finds nothing, unless the lock that it tries is held. */
+bool inquire_tried_lock(const struct inquiry *inquiry);
+bool inquire_tried_file_lock(const struct inquiry *inquiry);
 void inquire_child(const struct inquiry *inquiry);
 void inquire_vfork(const struct inquiry *inquiry);
 /* For any of them, once the rest is known. */

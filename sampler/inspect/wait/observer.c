@@ -174,6 +174,7 @@ static void read_landmarks(struct wait_observer *observer, struct graph_thread *
                                                sample->stack, &thread->call, &marks,
                                                sample->hints.loop_turn,
                                                observer->host.settings->sampling.interval});
+    thread->may_want_lock |= infer_retry(&observer->graph, thread, sample->snapshot, sample->stack);
 }
 
 void wait_observer_sample(struct wait_observer *observer, const struct observed_sample *sample)

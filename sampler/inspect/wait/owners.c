@@ -196,6 +196,10 @@ struct futex_wait futex_wait_of(const struct target *target, const struct wait_c
 
 static void identify(const struct inquiry *inquiry, struct futex_object *object)
 {
+    if (inquiry->tried) {
+        lock_try_identify(inquiry->target, inquiry->tried, object);
+        return;
+    }
     struct wait_call *call = inquiry->call;
     const struct futex_wait wait = futex_wait_of(inquiry->target, call);
     futex_identify(&wait, &inquiry->process->libc, object);
@@ -245,11 +249,9 @@ static void append_word(struct buffer *out, bool wanted, const char *word)
         buffer_printf(out, "%s%s", out->length ? " " : "", word);
 }
 
-void inquire_futex(const struct inquiry *inquiry)
+static void describe(const struct inquiry *inquiry, struct futex_object object)
 {
     struct finding *finding = inquiry->finding;
-    struct futex_object object;
-    identify(inquiry, &object);
     finding->wait.kind = object.kind;
     finding->wait.access = object.access;
     finding->wait.address = object.address;
@@ -269,4 +271,20 @@ void inquire_futex(const struct inquiry *inquiry)
     append_word(&finding->type, object.type, object.type);
     if (object.owner)
         find_owner(inquiry, &object);
+}
+
+void inquire_futex(const struct inquiry *inquiry)
+{
+    struct futex_object object;
+    identify(inquiry, &object);
+    describe(inquiry, object);
+}
+
+bool inquire_tried_lock(const struct inquiry *inquiry)
+{
+    struct futex_object object;
+    bool is_held = lock_try_identify(inquiry->target, inquiry->tried, &object);
+    if (is_held)
+        describe(inquiry, object);
+    return is_held;
 }

@@ -1,6 +1,6 @@
 #include "sampler/inspect/locks/holders/claim.h"
 
-#include "sampler/inspect/locks/holders/explore.h"
+#include "sampler/inspect/locks/holders/lock_use.h"
 
 enum { STEPS_PER_WAIT_FRAME = 1000, STEPS_OF_CLEANUP = 10000, STEPS_OF_CONTINUATION = 50000 };
 enum { PAD_LIMIT = 64, FRAME_LIMIT = 64 };
@@ -14,25 +14,30 @@ bool waiter_confirms(struct program *program, const struct thread_view *waiter,
                      const struct ownerless_lock *guess)
 {
     unsigned frames = guess->family->wait_frames;
-    const struct exploration_goal goal = {guess, true,   guess->wanted_share,
-                                          true,  frames, frames * STEPS_PER_WAIT_FRAME};
-    return waiter->frames.count && explore_continuation(program, waiter, &goal).attempts;
+    struct lock_use use = lock_use_create(guess, frames, frames * STEPS_PER_WAIT_FRAME);
+    lock_use_set_waiting(&use, guess->wanted_share);
+    use.wants_only_attempt = true;
+    if (waiter->frames.count)
+        explore_continuation(program, waiter, &use.watcher);
+    return use.attempts;
 }
 
 /* Some path releases it, none takes it first, and none gets further without releasing it. */
-static bool must_release(const struct exploration *found)
+static bool must_release(const struct lock_use *found)
 {
     return found->released_at != NO_LEVEL && found->acquired_at == NO_LEVEL &&
-           found->reached <= found->released_at;
+           found->watcher.reached <= found->released_at;
 }
 
-static struct exploration run_on(struct program *program, const struct thread_view *thread,
+static struct lock_use run_on(struct program *program, const struct thread_view *thread,
                                  const struct ownerless_lock *lock, struct own_wait wait,
                                  unsigned frame_limit)
 {
-    const struct exploration_goal goal = {lock,  wait.is_for_lock, wait.share,
-                                          false, frame_limit,      STEPS_OF_CONTINUATION};
-    return explore_continuation(program, thread, &goal);
+    struct lock_use use = lock_use_create(lock, frame_limit, STEPS_OF_CONTINUATION);
+    if (wait.is_for_lock)
+        lock_use_set_waiting(&use, wait.share);
+    explore_continuation(program, thread, &use.watcher);
+    return use;
 }
 
 /* A function that is taking a lock may have been handed it already, or may yet give up. */
@@ -40,8 +45,7 @@ static bool is_in_lock_function(struct program *program, const struct thread_vie
 {
     uint64_t pc = pc_of(program, thread->frames.items), start, end;
     return program_function(program, pc, &start, &end) &&
-           program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}) ==
-               CALLEE_ACQUIRES;
+           callee_acquires(program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}));
 }
 
 bool holds_by_continuation(struct program *program, const struct thread_view *thread,
@@ -50,7 +54,7 @@ bool holds_by_continuation(struct program *program, const struct thread_view *th
     if (!thread->frames.count || lock->family->needs_landing_pad ||
         (!wait.is_on_futex && is_in_lock_function(program, thread)))
         return false;
-    struct exploration found = run_on(program, thread, lock, wait, FRAME_LIMIT);
+    struct lock_use found = run_on(program, thread, lock, wait, FRAME_LIMIT);
     return must_release(&found) && (!lock->family->has_conditions || found.lost_at == NO_LEVEL);
 }
 
@@ -64,15 +68,14 @@ static bool may_be_in_condition_wait(struct program *program, const struct threa
         return false;
     if (wait.is_for_lock)
         return !holds_by_continuation(program, thread, lock, wait);
-    struct exploration found = run_on(program, thread, lock, wait, guard_level);
+    struct lock_use found = run_on(program, thread, lock, wait, guard_level);
     return found.acquired_at != NO_LEVEL || found.lost_at != NO_LEVEL ||
-           (found.is_cut_short && found.reached < guard_level && !thread->is_in_syscall);
+           (found.watcher.is_cut_short && found.watcher.reached < guard_level && !thread->is_in_syscall);
 }
 
 bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
                       const struct ownerless_lock *lock, struct own_wait wait)
 {
-    const struct exploration_goal goal = {lock, .step_limit = STEPS_OF_CLEANUP};
     for (unsigned level = 1, pads = 0; level < thread->frames.count && pads < PAD_LIMIT; level++) {
         const struct view_frame *frame = &thread->frames.items[level];
         uint64_t pc = pc_of(program, frame),
@@ -80,7 +83,8 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
         if (!pad || program_call_notes(program, pc)->has_endless_pad)
             continue;
         pads++;
-        struct exploration found = explore_landing_pad(program, thread, &goal, level, pad);
+        struct lock_use found = lock_use_create(lock, 0, STEPS_OF_CLEANUP);
+        explore_landing_pad(program, thread, &found.watcher, level, pad);
         /* This frame has let go of the lock for a while, and would put that right. */
         if (found.acquired_at != NO_LEVEL)
             return false;
@@ -88,7 +92,7 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
             return !may_be_in_condition_wait(program, thread, lock, wait, level);
         /* Every Rust thread has one that aborts with a message. */
         program_call_notes(program, pc)->has_endless_pad =
-            found.is_cut_short && found.reached == level;
+            found.watcher.is_cut_short && found.watcher.reached == level;
     }
     return false;
 }

@@ -71,11 +71,18 @@ struct memory_write {
     struct datum expected; /* by a compare-and-exchange */
 };
 
+/* As a free lock that is one word is taken. */
+static inline bool write_takes_plain_lock(const struct memory_write *write)
+{
+    return write->kind == WRITE_COMPARE_EXCHANGE && datum_is(write->expected, 0) && datum_is(write->operand, 1);
+}
+
 /* Sizes are from 1 to 8 bytes, and values are cut to them. */
 struct memory_bus {
     struct datum (*load)(void *context, struct datum address, unsigned size, bool is_compared);
     void (*store)(void *context, const struct memory_write *write);
-    /* An atomic write, which returns the old value. With NULL, it is a load and a store. */
+    /* An atomic write, which returns the old value. A compare-and-exchange succeeds unless that is
+     * known to differ. With NULL, it is a load and a store. */
     struct datum (*update)(void *context, const struct memory_write *write);
     void *context;
 };

@@ -13,7 +13,21 @@ enum callee {
     CALLEE_COPIES,
     CALLEE_ACQUIRES,
     CALLEE_RELEASES,
+    CALLEE_SLEEPS,
+    CALLEE_TRIES_MUTEX,
+    CALLEE_TRIES_READING,
+    CALLEE_TRIES_WRITING,
+    CALLEE_FLOCK,
+    CALLEE_LOCKF,
+    CALLEE_FCNTL,
+    CALLEE_SYSCALL,
+    CALLEE_OWN_SYSCALL, /* the one that the thread is in */
 };
+
+static inline bool callee_acquires(enum callee callee)
+{
+    return callee == CALLEE_ACQUIRES || callee == CALLEE_TRIES_READING || callee == CALLEE_TRIES_WRITING;
+}
 
 struct program;
 

@@ -303,7 +303,7 @@ static struct memory_write atomic_write(const struct execution *run, struct datu
     return write;
 }
 
-/* With nobody else about, an atomic one succeeds whatever it expects. */
+
 static void compare_exchange(const struct execution *run, struct datum old, struct datum source,
                              bool is_written)
 {
@@ -312,7 +312,7 @@ static void compare_exchange(const struct execution *run, struct datum old, stru
     struct cpu *cpu = run->cpu;
     struct datum expected = get(run, &accumulator);
     add(cpu, expected, old, destination->size, true);
-    if (is_written) {
+    if (is_written && (!(cpu->known_flags & ZERO) || cpu->flags & ZERO)) {
         set_flag(cpu, ZERO, true);
     } else if (!(cpu->known_flags & ZERO) || destination->kind != OPERAND_MEMORY) {
         set(run, destination, unknown);

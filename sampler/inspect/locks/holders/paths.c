@@ -1,13 +1,11 @@
-#include "sampler/inspect/locks/holders/explore.h"
+#include "sampler/inspect/locks/holders/paths.h"
 
 #include "base/hash.h"
 #include "base/intern.h"
-#include "sampler/inspect/locks/holders/overlay.h"
 
 #include <sys/param.h>
 
 enum {
-    DEPTH_LIMIT = 32,
     PATH_LIMIT = 256,
     OVERLAY_LIMIT = 2048,
     COPY_LIMIT = 1024,
@@ -18,25 +16,12 @@ enum {
     DEAD_STACK = 16 << 10,
 };
 
-enum { SYMBOL_LOST = 1, SYMBOL_EXCEPTION };
-
-struct path {
-    struct cpu cpu;
-    struct overlay overlay;
-    unsigned level, depth;
-    uint64_t returns[DEPTH_LIMIT];
-    unsigned steps;  /* since it last forked or changed its level */
-    bool has_looped; /* so it waits for another thread to change something */
-    bool is_waiting; /* it has yet to get the lock and release it again */
-    bool has_ended;
-};
-
 struct explorer {
     struct program *program;
     const struct emulator *emulator;
     const struct machine_info *machine;
     const struct thread_view *thread;
-    const struct exploration_goal *goal;
+    struct path_watcher *watcher;
     unsigned level_limit;
     uint64_t live_stack, stack_end; /* what is just below the first is left over from old calls */
 
@@ -44,17 +29,9 @@ struct explorer {
     ARRAY(struct path *) waiting_paths;
     struct interner fork_ids;
     ARRAY(uint8_t) fork_visits;
-    struct exploration found;
 };
 
 static const struct datum unknown;
-
-static bool touches_lock(const struct explorer *explorer, struct datum address, unsigned size)
-{
-    const struct ownerless_lock *lock = explorer->goal->lock;
-    return datum_is_known(address) && address.number + size > lock->address &&
-           address.number < lock->address + lock->family->word_size;
-}
 
 /* A path that goes round a loop in vain must see flags and counters change. Pointers stay. */
 static bool may_have_changed(const struct explorer *explorer, uint64_t address, unsigned size,
@@ -81,7 +58,7 @@ static struct datum load(void *context, struct datum address, unsigned size, boo
 {
     const struct explorer *explorer = context;
     if (!datum_is_known(address) || may_have_changed(explorer, address.number, size, is_compared) ||
-        (explorer->path->is_waiting && touches_lock(explorer, address, size)))
+        (explorer->watcher->hides && explorer->watcher->hides(explorer->watcher, explorer->path, address, size)))
         return datum_cut(unknown, size);
     struct datum value;
     uint64_t written = overlay_load(&explorer->path->overlay, address.number, size, &value);
@@ -93,98 +70,30 @@ static struct datum load(void *context, struct datum address, unsigned size, boo
     return value;
 }
 
-static void note_release(struct explorer *explorer)
+struct datum path_load(const struct path *path, struct datum address, unsigned size)
 {
+    return load(path->explorer, address, size, false);
+}
+
+/* Other threads may change what is atomic at any time, so its old value is unknown. */
+static struct datum update(void *context, const struct memory_write *write)
+{
+    struct explorer *explorer = context;
+    struct path_watcher *watcher = explorer->watcher;
     struct path *path = explorer->path;
-    struct exploration *found = &explorer->found;
-    if (path->is_waiting) {
-        path->is_waiting = false;
-        return;
-    }
-    found->released_at =
-        found->released_at == NO_LEVEL ? path->level : MAX(found->released_at, path->level);
-    path->has_ended = true;
-}
-
-static void note_acquisition(struct explorer *explorer)
-{
-    if (explorer->path->is_waiting)
-        return;
-    explorer->found.acquired_at = MIN(explorer->found.acquired_at, explorer->path->level);
-    explorer->path->has_ended = true;
-}
-
-static bool takes_out(const struct memory_write *write, uint64_t share)
-{
-    uint64_t change = -share & mask_of_size(write->size);
-    switch (write->kind) {
-    case WRITE_ADD:
-        return datum_is(write->operand, change);
-    case WRITE_COMPARE_EXCHANGE:
-        return datum_is_known(write->expected) &&
-               datum_is(write->operand,
-                        (write->expected.number + change) & mask_of_size(write->size));
-    default:
-        return datum_is_known(write->operand) && (!share || !write->operand.number);
-    }
-}
-
-/* A lock is taken by a change of whatever it holds, or by storing "contended". Other users of a
- * futex count, or move between fixed values. */
-static bool is_attempt(const struct lock_family *family, const struct memory_write *write)
-{
-    if (family->kind == WAIT_MUTEX && family->release == WRITE_EXCHANGE)
-        return write->kind == WRITE_EXCHANGE && datum_is(write->operand, 2);
-    return write->kind == WRITE_COMPARE_EXCHANGE &&
-           (!datum_is_known(write->expected) || family->release == WRITE_COMPARE_EXCHANGE);
-}
-
-/* Returns an old value that shows no other thread, which keeps the path short. */
-static struct datum write_lock(struct explorer *explorer, const struct memory_write *write)
-{
-    const struct exploration_goal *goal = explorer->goal;
-    const struct lock_family *family = goal->lock->family;
-    bool is_word = write->address.number == goal->lock->address && write->size == family->word_size;
-    bool is_waiting = explorer->path->is_waiting;
-    /* A waiter for a rwlock may want it in another way than it is held. */
-    bool is_release = write->kind == family->release ||
-                      (is_waiting && family->kind == WAIT_RWLOCK && write->kind != WRITE_STORE);
-    if (is_word && is_release &&
-        takes_out(write, is_waiting ? goal->own_share : goal->lock->held_share)) {
-        note_release(explorer);
-        return datum_of(
-            write->kind == WRITE_ADD ? -write->operand.number & mask_of_size(write->size) : 1);
-    }
-    explorer->found.attempts |= is_word && is_waiting && is_attempt(family, write);
-    note_acquisition(explorer);
-    return datum_of(0);
+    struct datum old = datum_cut(unknown, write->size);
+    if ((watcher->write && watcher->write(watcher, path, write, &old)) || !datum_is_known(write->address))
+        return old;
+    bool replaces = write->kind != WRITE_ADD && write->kind != WRITE_OTHER;
+    overlay_store(&path->overlay, write->address.number, write->size, replaces ? write->operand : unknown);
+    if (path->overlay.words.count > OVERLAY_LIMIT)
+        path->has_ended = watcher->is_cut_short = true;
+    return old;
 }
 
 static void store(void *context, const struct memory_write *write)
 {
-    struct explorer *explorer = context;
-    struct path *path = explorer->path;
-    if (touches_lock(explorer, write->address, write->size))
-        write_lock(explorer, write);
-    else if (datum_is_known(write->address))
-        overlay_store(&path->overlay, write->address.number, write->size, write->operand);
-    if (path->overlay.words.count > OVERLAY_LIMIT)
-        path->has_ended = explorer->found.is_cut_short = true;
-}
-
-/* Other threads may change what is atomic at any time. */
-static struct datum update(void *context, const struct memory_write *write)
-{
-    struct explorer *explorer = context;
-    if (touches_lock(explorer, write->address, write->size))
-        return write_lock(explorer, write);
-    if (write->address.symbol == SYMBOL_LOST && write->kind == WRITE_COMPARE_EXCHANGE &&
-        datum_is(write->expected, 0) && datum_is(write->operand, 1))
-        explorer->found.lost_at = MIN(explorer->found.lost_at, explorer->path->level);
-    bool replaces = write->kind == WRITE_EXCHANGE || write->kind == WRITE_COMPARE_EXCHANGE;
-    store(explorer, &(struct memory_write){WRITE_STORE, write->address, write->size,
-                                           .operand = replaces ? write->operand : unknown});
-    return datum_cut(unknown, write->size);
+    update(context, write);
 }
 
 static void enter_frame(struct explorer *explorer, struct path *path, unsigned level)
@@ -211,7 +120,7 @@ static void leave_frame(struct explorer *explorer)
         enter_frame(explorer, path, level);
     else
         path->has_ended = true;
-    explorer->found.reached = MAX(explorer->found.reached, level);
+    explorer->watcher->reached = MAX(explorer->watcher->reached, level);
 }
 
 static void return_from_call(struct explorer *explorer)
@@ -223,15 +132,15 @@ static void return_from_call(struct explorer *explorer)
         leave_frame(explorer);
 }
 
-static struct datum argument(const struct explorer *explorer, unsigned index)
+struct datum path_argument(const struct path *path, unsigned index)
 {
-    return explorer->path->cpu.general[explorer->emulator->first_arguments[index]];
+    return path->cpu.general[path->explorer->emulator->first_arguments[index]];
 }
 
 static void copy_memory(struct explorer *explorer)
 {
-    struct datum to = argument(explorer, 0), from = argument(explorer, 1),
-                 length = argument(explorer, 2);
+    struct datum to = path_argument(explorer->path, 0), from = path_argument(explorer->path, 1),
+                 length = path_argument(explorer->path, 2);
     for (unsigned done = 0, part; datum_is_known(length) && done < MIN(length.number, COPY_LIMIT);
          done += part) {
         part = (unsigned)MIN(length.number - done, sizeof(uint64_t));
@@ -244,32 +153,20 @@ static void copy_memory(struct explorer *explorer)
 static void call_function(struct explorer *explorer, uint64_t from, struct step *step)
 {
     struct path *path = explorer->path;
+    struct path_watcher *watcher = explorer->watcher;
     enum callee callee = program_callee(explorer->program, from, step);
-    struct datum object = argument(explorer, 0), result = unknown;
-    bool is_lock = datum_is(object, explorer->goal->lock->address);
-    switch (callee) {
-    case CALLEE_RUN:
+    if (callee == CALLEE_RUN && step->kind == STEP_CALL && watcher->enters && !watcher->enters(watcher, path))
+        callee = CALLEE_HARMLESS;
+    if (callee == CALLEE_RUN || callee == CALLEE_NEVER_RETURNS) {
         path->cpu.pc = step->target.number;
-        path->has_ended |= !datum_is_known(step->target);
+        path->has_ended |= callee != CALLEE_RUN || !datum_is_known(step->target);
         return;
-    case CALLEE_NEVER_RETURNS:
-        path->has_ended = true;
-        return;
-    case CALLEE_COPIES:
-        copy_memory(explorer);
-        result = object;
-        break;
-    case CALLEE_ACQUIRES:
-        if (is_lock || !datum_is_known(object))
-            note_acquisition(explorer);
-        break;
-    case CALLEE_RELEASES:
-        if (is_lock)
-            note_release(explorer);
-        break;
-    case CALLEE_HARMLESS:
-        break;
     }
+    struct datum result = path_argument(path, 0);
+    if (callee == CALLEE_COPIES)
+        copy_memory(explorer);
+    else
+        result = watcher->call ? watcher->call(watcher, path, callee) : unknown;
     explorer->emulator->skip_function(&path->cpu);
     path->cpu.general[explorer->emulator->result] = result;
     if (!path->has_ended)
@@ -285,7 +182,7 @@ static void path_destroy(struct path *path)
 static bool fork_is_new(struct explorer *explorer)
 {
     const struct path *path = explorer->path;
-    const uint64_t key[] = {path->cpu.pc, path->level, path->is_waiting, path->has_looped,
+    const uint64_t key[] = {path->cpu.pc, path->level, path->phase, path->has_looped,
                             hash_bytes(path->returns, path->depth * sizeof *path->returns)};
     uint32_t id = intern(&explorer->fork_ids, key, sizeof key, NULL);
     ARRAY_EXTEND_TO(&explorer->fork_visits, id + 1);
@@ -298,7 +195,7 @@ static bool fork_is_new(struct explorer *explorer)
 static void add_path(struct explorer *explorer, uint64_t pc)
 {
     if (explorer->waiting_paths.count >= PATH_LIMIT) {
-        explorer->found.is_cut_short = true;
+        explorer->watcher->is_cut_short = true;
         return;
     }
     struct path *other = mem_copy(explorer->path, sizeof *other);
@@ -327,10 +224,10 @@ static void fork_at_switch(struct explorer *explorer, uint64_t from, const struc
     explorer->path->has_ended = true;
 }
 
-/* A waiter is followed as it gets its lock, not as it fails to. */
-static void note_syscall_result(const struct explorer *explorer, struct path *path)
+static void end_syscall(const struct explorer *explorer, struct path *path, enum callee callee)
 {
-    path->cpu.general[explorer->machine->syscall_result] = path->is_waiting ? datum_of(0) : unknown;
+    struct path_watcher *watcher = explorer->watcher;
+    path->cpu.general[explorer->machine->syscall_result] = watcher->call ? watcher->call(watcher, path, callee) : unknown;
 }
 
 /* Returns whether it forked. */
@@ -351,9 +248,9 @@ static bool take_step(struct explorer *explorer)
         return step.is_taken == ANSWER_UNKNOWN;
     case STEP_CALL:
         /* A landing pad ends by passing the exception on, or by catching it. */
-        if (!path->depth && argument(explorer, 0).symbol == SYMBOL_EXCEPTION) {
+        if (!path->depth && path_argument(explorer->path, 0).symbol == SYMBOL_EXCEPTION) {
             leave_frame(explorer);
-        } else if (path->depth == DEPTH_LIMIT) {
+        } else if (path->depth == PATH_DEPTH_LIMIT) {
             path->has_ended = true;
         } else {
             path->returns[path->depth++] = path->cpu.pc;
@@ -371,7 +268,7 @@ static bool take_step(struct explorer *explorer)
         return_from_call(explorer);
         break;
     case STEP_SYSCALL:
-        note_syscall_result(explorer, path);
+        end_syscall(explorer, path, CALLEE_SYSCALL);
         break;
     case STEP_TRAP:
         path->has_ended = true;
@@ -418,13 +315,12 @@ static struct path *take_next_path(struct explorer *explorer)
     return next;
 }
 
-static struct exploration explore(struct explorer *explorer, struct path *first)
+static void explore(struct explorer *explorer, struct path *first)
 {
-    const struct exploration_goal *goal = explorer->goal;
-    unsigned steps_left = goal->step_limit;
+    unsigned steps_left = explorer->watcher->step_limit;
     ARRAY_PUSH(&explorer->waiting_paths, first);
     while (explorer->waiting_paths.count && steps_left &&
-           !(goal->wants_only_attempt && explorer->found.attempts)) {
+           !explorer->watcher->is_done) {
         explorer->path = take_next_path(explorer);
         run_to_fork(explorer, &steps_left);
         if (explorer->path->has_ended)
@@ -432,18 +328,16 @@ static struct exploration explore(struct explorer *explorer, struct path *first)
         else
             ARRAY_PUSH(&explorer->waiting_paths, explorer->path);
     }
-    explorer->found.is_cut_short |= explorer->waiting_paths.count > 0;
+    explorer->watcher->is_cut_short |= explorer->waiting_paths.count > 0;
     ARRAY_FOR_EACH(path, &explorer->waiting_paths)
         path_destroy(*path);
     ARRAY_DEINIT(&explorer->waiting_paths);
     ARRAY_DEINIT(&explorer->fork_visits);
     interner_deinit(&explorer->fork_ids);
-    return explorer->found;
 }
 
 static struct path *begin(struct explorer *explorer, struct program *program,
-                          const struct thread_view *thread, const struct exploration_goal *goal,
-                          unsigned level)
+                          const struct thread_view *thread, struct path_watcher *watcher, unsigned level)
 {
     enum machine machine = program_machine(program);
     const struct view_frame *frames = thread->frames.items;
@@ -453,39 +347,38 @@ static struct path *begin(struct explorer *explorer, struct program *program,
         .emulator = emulator_of(machine),
         .machine = machine_info(machine),
         .thread = thread,
-        .goal = goal,
+        .watcher = watcher,
         .live_stack = frames[level].registers.value[sp] - (level ? 0 : arch_of(machine)->red_zone),
         .stack_end = frames[thread->frames.count - 1].registers.value[sp],
-        .found = {NO_LEVEL, NO_LEVEL, NO_LEVEL, .reached = level},
+        
     };
+    watcher->reached = level;
     struct path *path = mem_zalloc(1, sizeof *path);
+    path->explorer = explorer;
+    path->phase = watcher->first_phase;
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
         path->cpu.general[number].symbol = SYMBOL_LOST;
     return path;
 }
 
-struct exploration explore_continuation(struct program *program, const struct thread_view *thread,
-                                        const struct exploration_goal *goal)
+void explore_continuation(struct program *program, const struct thread_view *thread, struct path_watcher *watcher)
 {
     struct explorer explorer;
-    struct path *path = begin(&explorer, program, thread, goal, 0);
-    explorer.level_limit = (unsigned)MIN(thread->frames.count, goal->frame_limit);
+    struct path *path = begin(&explorer, program, thread, watcher, 0);
+    explorer.level_limit = (unsigned)MIN(thread->frames.count, watcher->frame_limit);
     enter_frame(&explorer, path, 0);
-    path->is_waiting = goal->is_waiter;
     if (thread->is_in_syscall)
-        note_syscall_result(&explorer, path);
-    return explore(&explorer, path);
+        end_syscall(&explorer, path, CALLEE_OWN_SYSCALL);
+    explore(&explorer, path);
 }
 
-struct exploration explore_landing_pad(struct program *program, const struct thread_view *thread,
-                                       const struct exploration_goal *goal, unsigned level,
-                                       uint64_t pad)
+void explore_landing_pad(struct program *program, const struct thread_view *thread, struct path_watcher *watcher, unsigned level, uint64_t pad)
 {
     struct explorer explorer;
-    struct path *path = begin(&explorer, program, thread, goal, level);
+    struct path *path = begin(&explorer, program, thread, watcher, level);
     enter_frame(&explorer, path, level);
     path->cpu.pc = pad;
     path->cpu.general[explorer.emulator->exception] = (struct datum){.symbol = SYMBOL_EXCEPTION};
     path->cpu.general[explorer.emulator->selector] = datum_of(0); /* no catch clause matches */
-    return explore(&explorer, path);
+    explore(&explorer, path);
 }

@@ -1,0 +1,63 @@
+/* Decides which sleeping threads to run on, to see whether they try a lock. */
+#include "sampler/inspect/locks/holders/retry.h"
+#include "sampler/inspect/wait/graph.h"
+
+#define SEARCH_AGAIN_AFTER (250 * NS_PER_MS)
+
+enum { PLAIN_SLEEP_LIMIT = 4096 };
+
+static bool is_sleep(const struct wait_call *call)
+{
+    return call->shape == SHAPE_SLEEP || (call->timed && ((call->shape == SHAPE_POLL && !(uint32_t)call->arguments[1]) ||
+                                                          (call->shape == SHAPE_SELECT && !(uint32_t)call->arguments[0])));
+}
+
+static uint64_t hash_stack(const struct call_stack *stack)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        const uint64_t pair[] = {hash, stack->frames[i].address};
+        hash = hash_bytes(pair, sizeof pair);
+    }
+    return hash;
+}
+
+static enum retry_finding search(struct wait_graph *graph, struct graph_thread *thread, const struct snapshot *snapshot)
+{
+    const struct target *target = thread->process->target;
+    struct program *program = emulation_begin(graph, thread->process, snapshot->time);
+    if (!program)
+        return RETRY_NOT_NOW;
+    program_forget_memory(program);
+    struct thread_view view = {.snapshot = snapshot};
+    emulation_unwind(graph, thread, target->is_one_instant, &view);
+    enum retry_finding finding = find_retry(program, &view, target, &thread->inference.tried);
+    ARRAY_DEINIT(&view.frames);
+    emulation_end(graph);
+    return finding;
+}
+
+bool infer_retry(struct wait_graph *graph, struct graph_thread *thread, const struct snapshot *snapshot, const struct call_stack *stack)
+{
+    struct thread_inference *inference = &thread->inference;
+    struct interner *plain = &thread->process->inference.plain_sleeps;
+    if (!thread->blocked || thread->may_want_lock || !is_sleep(&thread->call))
+        return false;
+    uint64_t hash = hash_stack(stack);
+    bool is_same_sleep = hash == inference->sleep_stack;
+    inference->sleep_stack = hash;
+    if (intern_find(plain, &hash, sizeof hash) != INTERN_NONE || (is_same_sleep && snapshot->time < inference->next_retry_search))
+        return false;
+    enum retry_finding finding = search(graph, thread, snapshot);
+    if (plain->entries.count == PLAIN_SLEEP_LIMIT)
+        interner_deinit(plain);
+    if (finding == RETRY_NO_TRY)
+        intern(plain, &hash, sizeof hash, NULL);
+    if (finding != RETRY_FOUND)
+        inference->tried = (struct lock_try){0};
+    else if (!is_same_sleep || !lock_try_is_same(&inference->tried, &inference->last_tried))
+        thread->trying_since = snapshot->time;
+    inference->last_tried = inference->tried;
+    inference->next_retry_search = finding == RETRY_FOUND ? 0 : snapshot->time + SEARCH_AGAIN_AFTER;
+    return finding == RETRY_FOUND;
+}
