@@ -123,6 +123,11 @@ bool lock_try_identify(const struct target *target, const struct lock_try *tried
 {
     uint32_t word;
     *object = (struct futex_object){.kind = WAIT_MUTEX, .address = tried->address};
+    if (!tried->address) {
+        object->kind = tried->kind == TRY_RWLOCK ? WAIT_RWLOCK : WAIT_MUTEX;
+        object->access = tried->kind == TRY_RWLOCK ? tried->access : ACCESS_NONE;
+        return tried->kind != TRY_WORD;
+    }
     if (!target_is_resident(target, tried->address, sizeof word) ||
         target_read_memory(target, tried->address, &word, sizeof word) != sizeof word || !word)
         return false;

@@ -57,7 +57,7 @@ bool futex_may_be_lock(uint64_t operation, uint32_t expected);
 struct lock_try {
     enum { TRY_NONE, TRY_MUTEX, TRY_RWLOCK, TRY_WORD, TRY_FLOCK, TRY_POSIX_LOCK, TRY_OFD_LOCK } kind;
     enum wait_access access;
-    uint64_t address;
+    uint64_t address; /* 0, or a descriptor of -1, if it was only in a register that was lost */
     int32_t fd;
     uint64_t first_byte, last_byte;
 };

@@ -135,37 +135,64 @@ void inquire_file_lock(const struct inquiry *inquiry)
         add_unlisted_holders(inquiry, &file);
 }
 
+/* Completes the request for the file of one descriptor, and returns whether a lock is in its way. */
+static bool is_refused(const struct inquiry *inquiry, int32_t fd, struct file_identity *file, struct file_lock *wanted)
+{
+    if (!inquiry->host->identify_file(inquiry->tid, fd, file))
+        return false;
+    wanted->inode = file->inode;
+    ARRAY_FOR_EACH(held, &inquiry->host_cache->locks) {
+        wanted->device = held->device; /* on btrfs and overlayfs, stat has another number for it */
+        if (file_lock_blocks(held, wanted))
+            return held->class == LOCK_CLASS_POSIX ||
+                   !descriptor_holds(inquiry->host, &(struct open_file){.pid = inquiry->target->pid, .fd = fd}, file, wanted);
+    }
+    return false;
+}
+
+/* -1 unless there is just one. */
+static int32_t find_refused_descriptor(const struct inquiry *inquiry, struct file_lock wanted)
+{
+    enum { DESCRIPTOR_LIMIT = 4096 };
+    CLEANUP_ARRAY struct id_array fds = {0};
+    inquiry->host->list_descriptors(inquiry->target, &fds);
+    int32_t found = -1;
+    for (size_t i = 0; fds.count <= DESCRIPTOR_LIMIT && i < fds.count; i++) {
+        struct file_identity file;
+        if (!is_refused(inquiry, fds.items[i], &file, &wanted))
+            continue;
+        if (found >= 0)
+            return -1;
+        found = fds.items[i];
+    }
+    return found;
+}
+
 bool inquire_tried_file_lock(const struct inquiry *inquiry)
 {
     const struct lock_try *tried = inquiry->tried;
     struct finding *finding = inquiry->finding;
-    struct file_identity file;
-    if (!inquiry->host || !inquiry->host->identify_file(inquiry->tid, tried->fd, &file))
+    if (!inquiry->host)
         return false;
     struct file_lock wanted = {
         .class = tried->kind == TRY_FLOCK ? LOCK_CLASS_FLOCK : tried->kind == TRY_OFD_LOCK ? LOCK_CLASS_OFD : LOCK_CLASS_POSIX,
         .exclusive = tried->access == ACCESS_WRITE,
         .pid = inquiry->target->pid,
-        .inode = file.inode,
         .start = tried->first_byte,
         .end = tried->last_byte,
     };
     host_cache_read_locks(inquiry->host_cache, inquiry->host);
-    /* On btrfs and overlayfs, stat has another number for the device. */
-    bool is_held = false;
-    ARRAY_FOR_EACH(held, &inquiry->host_cache->locks) {
-        if (!is_held) {
-            wanted.device = held->device;
-            is_held = file_lock_blocks(held, &wanted);
-        }
-    }
-    if (!is_held || !inquiry->host->read_descriptor_name(inquiry->target, tried->fd, &finding->object))
+    int32_t fd = tried->fd >= 0 ? tried->fd : find_refused_descriptor(inquiry, wanted);
+    struct file_identity file;
+    if (fd < 0 || !is_refused(inquiry, fd, &file, &wanted) ||
+        !inquiry->host->read_descriptor_name(inquiry->target, fd, &finding->object))
         return false;
     finding->wait.kind = wanted.class == LOCK_CLASS_FLOCK ? WAIT_FLOCK : WAIT_FCNTL;
     finding->wait.access = tried->access;
     finding->wait.has_fd = true;
-    finding->wait.fd = tried->fd;
+    finding->wait.fd = fd;
     buffer_append_string(&finding->type, wanted.class == LOCK_CLASS_OFD ? "ofd" : "");
     add_holders(inquiry, &file, &wanted);
+    finding->wait.holders_inferred = tried->fd < 0 && finding->holders.count;
     return true;
 }

@@ -286,5 +286,7 @@ bool inquire_tried_lock(const struct inquiry *inquiry)
     bool is_held = lock_try_identify(inquiry->target, inquiry->tried, &object);
     if (is_held)
         describe(inquiry, object);
+    if (is_held && !object.address)
+        buffer_append_string(&inquiry->finding->detail, "its address is only in a register, which a core would show");
     return is_held;
 }

@@ -94,8 +94,9 @@ static bool read_range_try(const struct path *path, struct lock_try *tried)
 static bool read_file_try(const struct path *path, enum callee callee, struct lock_try *tried)
 {
     uint64_t fd, command;
-    if (!read_number(path_argument(path, 0), 4, &fd) || !read_number(path_argument(path, 1), 4, &command))
-        return false;
+    if (!read_number(path_argument(path, 0), 4, &fd))
+ fd = UINT32_MAX;
+ if (!read_number(path_argument(path, 1), 4, &command)) return false;
     *tried = (struct lock_try){TRY_POSIX_LOCK, ACCESS_WRITE, .fd = (int32_t)fd, .last_byte = UINT64_MAX};
     /* Its range starts at the file's offset, which is not known here. */
     if (callee == CALLEE_LOCKF)
@@ -114,13 +115,13 @@ static struct datum see_call(struct path_watcher *watcher, struct path *path, en
     struct retry_watcher *retry = (struct retry_watcher *)watcher;
     struct datum object = path_argument(path, 0);
     struct lock_try tried = {callee == CALLEE_TRIES_MUTEX ? TRY_MUTEX : TRY_RWLOCK,
-                             callee == CALLEE_TRIES_READING ? ACCESS_READ : ACCESS_WRITE, .address = object.number};
+                             callee == CALLEE_TRIES_READING ? ACCESS_READ : ACCESS_WRITE, .address = datum_is_known(object) ? object.number : 0};
     switch (callee) {
     case CALLEE_TRIES_MUTEX:
     case CALLEE_TRIES_READING:
     case CALLEE_TRIES_WRITING:
-        if (datum_is_known(object))
-            return datum_of(see_try(retry, path, &tried) ? 0 : EBUSY);
+        if (datum_is_known(object) || object.symbol == SYMBOL_LOST)
+ return datum_of(see_try(retry, path, &tried) ? 0 : EBUSY);
         path->has_ended = true;
         break;
     case CALLEE_FLOCK:
