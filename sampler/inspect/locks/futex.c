@@ -119,7 +119,8 @@ void futex_identify(const struct futex_wait *wait, struct libc_code *libc,
         guess_glibc_once(wait, &object->guesses);
 }
 
-bool lock_try_identify(const struct target *target, const struct lock_try *tried, struct futex_object *object)
+bool lock_try_identify(const struct target *target, const struct lock_try *tried,
+                       struct futex_object *object)
 {
     uint32_t word;
     *object = (struct futex_object){.kind = WAIT_MUTEX, .address = tried->address};

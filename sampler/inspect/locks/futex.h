@@ -55,7 +55,15 @@ bool futex_may_be_lock(uint64_t operation, uint32_t expected);
 
 /* A call that takes a lock only if it is free. */
 struct lock_try {
-    enum { TRY_NONE, TRY_MUTEX, TRY_RWLOCK, TRY_WORD, TRY_FLOCK, TRY_POSIX_LOCK, TRY_OFD_LOCK } kind;
+    enum {
+        TRY_NONE,
+        TRY_MUTEX,
+        TRY_RWLOCK,
+        TRY_WORD,
+        TRY_FLOCK,
+        TRY_POSIX_LOCK,
+        TRY_OFD_LOCK
+    } kind;
     enum wait_access access;
     uint64_t address; /* 0, or a descriptor of -1, if it was only in a register that was lost */
     int32_t fd;
@@ -73,8 +81,10 @@ static inline bool lock_try_is_same(const struct lock_try *left, const struct lo
 }
 
 /* For one in memory. False if the try would succeed, or if that cannot be told. */
-bool lock_try_identify(const struct target *target, const struct lock_try *tried, struct futex_object *object);
-bool glibc_identify_try(const struct target *target, const struct lock_try *tried, struct futex_object *object);
+bool lock_try_identify(const struct target *target, const struct lock_try *tried,
+                       struct futex_object *object);
+bool glibc_identify_try(const struct target *target, const struct lock_try *tried,
+                        struct futex_object *object);
 
 /* For finding a refused mutex again, which only glibc loses. */
 bool glibc_read_refused_mutex(const struct target *target, uint64_t address,

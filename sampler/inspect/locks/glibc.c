@@ -159,15 +159,17 @@ static bool is_stream_lock(const struct futex_wait *wait, struct futex_object *o
 
 enum { WRITE_PHASE = 1, WRITE_LOCKED = 2, READERS_WAIT = 4, READER_SHIFT = 3, FUTEX_USED = 2 };
 
-static bool found_rwlock(struct futex_object *object, uint64_t address, enum wait_access access, uint32_t state, uint32_t writer)
+static bool found_rwlock(struct futex_object *object, uint64_t address, enum wait_access access,
+                         uint32_t state, uint32_t writer)
 {
     enum { ONE_READER = 1 << READER_SHIFT };
     object->access = access;
     object->read_locked = !(state & WRITE_PHASE);
     object->owner = object->read_locked ? 0 : as_tid(writer);
     if (object->read_locked && state >= ONE_READER)
-        add_guess(&object->guesses, (struct ownerless_lock){&read_rwlock, address, access, state / ONE_READER, ONE_READER,
-                                                            access == ACCESS_READ ? ONE_READER : 0, true});
+        add_guess(&object->guesses, (struct ownerless_lock){
+                                        &read_rwlock, address, access, state / ONE_READER,
+                                        ONE_READER, access == ACCESS_READ ? ONE_READER : 0, true});
     return found(object, WAIT_RWLOCK, address);
 }
 
@@ -299,7 +301,8 @@ bool glibc_read_refused_mutex(const struct target *target, uint64_t address,
            found_mutex(object, address, &mutex);
 }
 
-bool glibc_identify_try(const struct target *target, const struct lock_try *tried, struct futex_object *object)
+bool glibc_identify_try(const struct target *target, const struct lock_try *tried,
+                        struct futex_object *object)
 {
     struct glibc_mutex mutex;
     if (tried->kind != TRY_RWLOCK)
@@ -308,7 +311,9 @@ bool glibc_identify_try(const struct target *target, const struct lock_try *trie
     uint32_t lock[8];
     if (!read_lock_object(target, tried->address, lock, sizeof lock))
         return false;
-    bool is_held = lock[0] & WRITE_PHASE ? lock[0] & WRITE_LOCKED : tried->access == ACCESS_WRITE && lock[0] >> READER_SHIFT;
+    bool is_held = lock[0] & WRITE_PHASE ? lock[0] & WRITE_LOCKED
+                                         : tried->access == ACCESS_WRITE && lock[0] >> READER_SHIFT;
     return is_held && lock[0] >> READER_SHIFT <= WAITER_LIMIT &&
-           found_rwlock(object, tried->address, tried->access, lock[0], lock[layouts[target->machine].rwlock_writer]);
+           found_rwlock(object, tried->address, tried->access, lock[0],
+                        lock[layouts[target->machine].rwlock_writer]);
 }

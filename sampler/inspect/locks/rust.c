@@ -77,7 +77,8 @@ static void guess_queued_once(const struct futex_wait *wait, struct lock_guesses
 
 void add_rust_mutex(uint64_t address, struct lock_guesses *guesses)
 {
-    add_guess(guesses, (struct ownerless_lock){&mutex, address, .held_share = 1, .wanted_share = 1, .is_certain = true});
+    add_guess(guesses, (struct ownerless_lock){&mutex, address, .held_share = 1, .wanted_share = 1,
+                                               .is_certain = true});
 }
 
 void guess_rust_lock(const struct futex_wait *wait, struct lock_guesses *guesses)

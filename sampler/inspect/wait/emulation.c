@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #define DEBT_MOST (400 * NS_PER_MS)
+#define SPECULATIVE_DEBT_MOST (50 * NS_PER_MS)
 #define PROGRAM_LIFE NS_PER_SECOND
 
 enum { TIME_PER_DEBT = 50, FRAME_LIMIT = 512 };
@@ -28,20 +29,21 @@ static int64_t processor_time(void)
     return ns_from_timespec(time);
 }
 
-bool emulation_has_time(struct wait_graph *graph, int64_t now)
+static bool has_time(struct wait_graph *graph, int64_t now, enum emulation_need need)
 {
     struct graph_inference *budget = &graph->inference;
     if (now > budget->debt_time) {
         budget->debt = MAX(0, budget->debt - (now - budget->debt_time) / TIME_PER_DEBT);
         budget->debt_time = now;
     }
-    return budget->debt < DEBT_MOST;
+    return budget->debt < (need == EMULATION_NEEDED ? DEBT_MOST : SPECULATIVE_DEBT_MOST);
 }
 
-struct program *emulation_begin(struct wait_graph *graph, struct graph_process *process, int64_t now)
+struct program *emulation_begin(struct wait_graph *graph, struct graph_process *process,
+                                int64_t now, enum emulation_need need)
 {
     struct process_inference *inference = &process->inference;
-    if (!process->space || !emulation_has_time(graph, now))
+    if (!process->space || !has_time(graph, now, need))
         return NULL;
     if (now - inference->program_time > PROGRAM_LIFE) {
         program_destroy(inference->program);
@@ -58,7 +60,8 @@ void emulation_end(struct wait_graph *graph)
     graph->inference.debt += processor_time();
 }
 
-void emulation_unwind(struct wait_graph *graph, const struct graph_thread *thread, bool stays_put, struct thread_view *view)
+void emulation_unwind(struct wait_graph *graph, const struct graph_thread *thread, bool stays_put,
+                      struct thread_view *view)
 {
     struct unwinder **unwinder = &graph->inference.unwinder;
     if (!*unwinder) {
@@ -69,7 +72,8 @@ void emulation_unwind(struct wait_graph *graph, const struct graph_thread *threa
     unwind(*unwinder, thread->process->space, view->snapshot, stays_put, &result);
     const struct stack_frame *frames = result.stack.frames;
     for (size_t i = 0; i < result.stack.frame_count && !(frames[i].flags & FRAME_GUESSED); i++)
-        ARRAY_PUSH(&view->frames, (struct view_frame){result.registers[i], i && !(frames[i].flags & FRAME_INTERRUPTED)});
+        ARRAY_PUSH(&view->frames, (struct view_frame){result.registers[i],
+                                                      i && !(frames[i].flags & FRAME_INTERRUPTED)});
     view->is_in_syscall = thread->state != 'R' && thread->call.row;
     thread_view_recover_registers(view, thread->process->inference.program);
 }

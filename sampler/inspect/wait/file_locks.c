@@ -135,8 +135,10 @@ void inquire_file_lock(const struct inquiry *inquiry)
         add_unlisted_holders(inquiry, &file);
 }
 
-/* Completes the request for the file of one descriptor, and returns whether a lock is in its way. */
-static bool is_refused(const struct inquiry *inquiry, int32_t fd, struct file_identity *file, struct file_lock *wanted)
+/* Completes the request for the file of one descriptor, and returns whether a lock is in its way.
+ */
+static bool is_refused(const struct inquiry *inquiry, int32_t fd, struct file_identity *file,
+                       struct file_lock *wanted)
 {
     if (!inquiry->host->identify_file(inquiry->tid, fd, file))
         return false;
@@ -145,7 +147,9 @@ static bool is_refused(const struct inquiry *inquiry, int32_t fd, struct file_id
         wanted->device = held->device; /* on btrfs and overlayfs, stat has another number for it */
         if (file_lock_blocks(held, wanted))
             return held->class == LOCK_CLASS_POSIX ||
-                   !descriptor_holds(inquiry->host, &(struct open_file){.pid = inquiry->target->pid, .fd = fd}, file, wanted);
+                   !descriptor_holds(inquiry->host,
+                                     &(struct open_file){.pid = inquiry->target->pid, .fd = fd},
+                                     file, wanted);
     }
     return false;
 }
@@ -175,7 +179,9 @@ bool inquire_tried_file_lock(const struct inquiry *inquiry)
     if (!inquiry->host)
         return false;
     struct file_lock wanted = {
-        .class = tried->kind == TRY_FLOCK ? LOCK_CLASS_FLOCK : tried->kind == TRY_OFD_LOCK ? LOCK_CLASS_OFD : LOCK_CLASS_POSIX,
+        .class = tried->kind == TRY_FLOCK      ? LOCK_CLASS_FLOCK
+                 : tried->kind == TRY_OFD_LOCK ? LOCK_CLASS_OFD
+                                               : LOCK_CLASS_POSIX,
         .exclusive = tried->access == ACCESS_WRITE,
         .pid = inquiry->target->pid,
         .start = tried->first_byte,

@@ -83,8 +83,10 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
 
 static struct program *begin_work(struct search *search)
 {
-    search->is_unfinished |= !emulation_has_time(search->graph, search->now);
-    struct program *program = emulation_begin(search->graph, search->waiter->process, search->now);
+
+    struct program *program =
+        emulation_begin(search->graph, search->waiter->process, search->now, EMULATION_NEEDED);
+    search->is_unfinished |= !program;
     if (program && !search->has_read_memory)
         program_forget_memory(program);
     search->has_read_memory |= program != NULL;
@@ -293,7 +295,8 @@ void infer_lock(struct wait_graph *graph, struct graph_thread *thread)
     bool is_unexplained =
         finding->wait.kind == WAIT_FUTEX && finding->wait.purpose == PURPOSE_UNKNOWN;
     bool is_tried = finding->wait.retries && finding->wait.address && thread->inference.tried.kind;
-    if (finding->holders.count || !(is_tried || (thread->call.shape == SHAPE_FUTEX && (is_unexplained || finding->wait.read_locked))))
+    if (finding->holders.count || !(is_tried || (thread->call.shape == SHAPE_FUTEX &&
+                                                 (is_unexplained || finding->wait.read_locked))))
         return;
     const struct lock_guesses guesses = read_guesses(thread);
     if (!guesses.count)

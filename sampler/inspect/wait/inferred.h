@@ -19,15 +19,15 @@ struct graph_inference {
 struct process_inference {
     struct program *program;
     int64_t program_time;
-    int64_t keeps_stacks_until; /* for a holder that moves */
+    int64_t keeps_stacks_until;   /* for a holder that moves */
     struct interner plain_sleeps; /* hashes of stacks that lead to no try of a lock */
 };
 
 struct thread_inference {
     struct registers registers; /* of its sample */
     struct thread_evidence *evidence;
-    bool is_pending; /* it may wait for a lock, and a later look will tell */
-    uint64_t lock;   /* that it waits for; else 0 */
+    bool is_pending;       /* it may wait for a lock, and a later look will tell */
+    uint64_t lock;         /* that it waits for; else 0 */
     struct lock_try tried; /* after the sleep that it is in */
 
     /* These outlast a sample. */
@@ -47,14 +47,20 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
 void infer_lock(struct wait_graph *graph, struct graph_thread *thread);
 
 /* After each sample. Returns whether it sleeps between tries of a lock. */
-bool infer_retry(struct wait_graph *graph, struct graph_thread *thread, const struct snapshot *snapshot, const struct call_stack *stack);
+bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
+                 const struct snapshot *snapshot, const struct call_stack *stack);
+
+/* Work that nothing is known to need leaves time for the rest. */
+enum emulation_need { EMULATION_SPECULATIVE, EMULATION_NEEDED };
 
 /* What the two share. The first gives NULL if emulation is not possible, or has had its share of
  * time; otherwise the second must follow. */
-struct program *emulation_begin(struct wait_graph *graph, struct graph_process *process, int64_t now);
+struct program *emulation_begin(struct wait_graph *graph, struct graph_process *process,
+                                int64_t now, enum emulation_need need);
 void emulation_end(struct wait_graph *graph);
-bool emulation_has_time(struct wait_graph *graph, int64_t now);
+
 /* The view starts with only its snapshot. */
-void emulation_unwind(struct wait_graph *graph, const struct graph_thread *thread, bool stays_put, struct thread_view *view);
+void emulation_unwind(struct wait_graph *graph, const struct graph_thread *thread, bool stays_put,
+                      struct thread_view *view);
 
 struct futex_wait futex_wait_of(const struct target *target, const struct wait_call *call);

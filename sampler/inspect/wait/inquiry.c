@@ -203,7 +203,9 @@ void inquire(const struct inquiry *inquiry)
     finding->wait.access = call->access;
     if (call_wants_database_lock(call))
         inquire_database_lock(inquiry);
-    else if (inquiry->tried && (lock_try_is_on_file(inquiry->tried) ? inquire_tried_file_lock(inquiry) : inquire_tried_lock(inquiry)))
+    else if (inquiry->tried &&
+             (lock_try_is_on_file(inquiry->tried) ? inquire_tried_file_lock(inquiry)
+                                                  : inquire_tried_lock(inquiry)))
         finding->wait.retries = finding->may_change = true;
     else
         inquire_by_shape(inquiry);

@@ -40,7 +40,7 @@ struct inquiry {
     bool stack_is_current; /* false if it waits on its own stack, and has run since its sample */
     struct wait_call *call;
     const struct lock_try *tried; /* between sleeps such as this one; else NULL */
-    struct finding *finding; /* zeroed, or an earlier one, which is replaced */
+    struct finding *finding;      /* zeroed, or an earlier one, which is replaced */
 };
 
 void process_cache_deinit(struct process_cache *cache);

@@ -287,6 +287,7 @@ bool inquire_tried_lock(const struct inquiry *inquiry)
     if (is_held)
         describe(inquiry, object);
     if (is_held && !object.address)
-        buffer_append_string(&inquiry->finding->detail, "its address is only in a register, which a core would show");
+        buffer_append_string(&inquiry->finding->detail,
+                             "its address is only in a register, which a core would show");
     return is_held;
 }

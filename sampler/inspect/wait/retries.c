@@ -3,13 +3,15 @@
 #include "sampler/inspect/wait/graph.h"
 
 #define SEARCH_AGAIN_AFTER (250 * NS_PER_MS)
+#define LONGEST_SLEEP (60 * NS_PER_SECOND)
 
 enum { PLAIN_SLEEP_LIMIT = 4096 };
 
 static bool is_sleep(const struct wait_call *call)
 {
-    return call->shape == SHAPE_SLEEP || (call->timed && ((call->shape == SHAPE_POLL && !(uint32_t)call->arguments[1]) ||
-                                                          (call->shape == SHAPE_SELECT && !(uint32_t)call->arguments[0])));
+    return call->shape == SHAPE_SLEEP ||
+           (call->timed && ((call->shape == SHAPE_POLL && !(uint32_t)call->arguments[1]) ||
+                            (call->shape == SHAPE_SELECT && !(uint32_t)call->arguments[0])));
 }
 
 static uint64_t hash_stack(const struct call_stack *stack)
@@ -22,10 +24,12 @@ static uint64_t hash_stack(const struct call_stack *stack)
     return hash;
 }
 
-static enum retry_finding search(struct wait_graph *graph, struct graph_thread *thread, const struct snapshot *snapshot)
+static enum retry_finding search(struct wait_graph *graph, struct graph_thread *thread,
+                                 const struct snapshot *snapshot)
 {
     const struct target *target = thread->process->target;
-    struct program *program = emulation_begin(graph, thread->process, snapshot->time);
+    struct program *program =
+        emulation_begin(graph, thread->process, snapshot->time, EMULATION_SPECULATIVE);
     if (!program)
         return RETRY_NOT_NOW;
     program_forget_memory(program);
@@ -37,16 +41,19 @@ static enum retry_finding search(struct wait_graph *graph, struct graph_thread *
     return finding;
 }
 
-bool infer_retry(struct wait_graph *graph, struct graph_thread *thread, const struct snapshot *snapshot, const struct call_stack *stack)
+bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
+                 const struct snapshot *snapshot, const struct call_stack *stack)
 {
     struct thread_inference *inference = &thread->inference;
     struct interner *plain = &thread->process->inference.plain_sleeps;
-    if (!thread->blocked || thread->may_want_lock || !is_sleep(&thread->call))
+    if (!thread->blocked || thread->may_want_lock || !is_sleep(&thread->call) ||
+        thread->call.timeout > LONGEST_SLEEP)
         return false;
     uint64_t hash = hash_stack(stack);
     bool is_same_sleep = hash == inference->sleep_stack;
     inference->sleep_stack = hash;
-    if (intern_find(plain, &hash, sizeof hash) != INTERN_NONE || (is_same_sleep && snapshot->time < inference->next_retry_search))
+    if (intern_find(plain, &hash, sizeof hash) != INTERN_NONE ||
+        (is_same_sleep && snapshot->time < inference->next_retry_search))
         return false;
     enum retry_finding finding = search(graph, thread, snapshot);
     if (plain->entries.count == PLAIN_SLEEP_LIMIT)

@@ -30,8 +30,8 @@ static bool must_release(const struct lock_use *found)
 }
 
 static struct lock_use run_on(struct program *program, const struct thread_view *thread,
-                                 const struct ownerless_lock *lock, struct own_wait wait,
-                                 unsigned frame_limit)
+                              const struct ownerless_lock *lock, struct own_wait wait,
+                              unsigned frame_limit)
 {
     struct lock_use use = lock_use_create(lock, frame_limit, STEPS_OF_CONTINUATION);
     if (wait.is_for_lock)
@@ -45,7 +45,8 @@ static bool is_in_lock_function(struct program *program, const struct thread_vie
 {
     uint64_t pc = pc_of(program, thread->frames.items), start, end;
     return program_function(program, pc, &start, &end) &&
-           callee_acquires(program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}));
+           callee_acquires(
+               program_callee(program, pc, &(struct step){STEP_CALL, .target = datum_of(start)}));
 }
 
 bool holds_by_continuation(struct program *program, const struct thread_view *thread,
@@ -70,7 +71,8 @@ static bool may_be_in_condition_wait(struct program *program, const struct threa
         return !holds_by_continuation(program, thread, lock, wait);
     struct lock_use found = run_on(program, thread, lock, wait, guard_level);
     return found.acquired_at != NO_LEVEL || found.lost_at != NO_LEVEL ||
-           (found.watcher.is_cut_short && found.watcher.reached < guard_level && !thread->is_in_syscall);
+           (found.watcher.is_cut_short && found.watcher.reached < guard_level &&
+            !thread->is_in_syscall);
 }
 
 bool holds_by_cleanup(struct program *program, const struct thread_view *thread,

@@ -74,7 +74,8 @@ struct memory_write {
 /* As a free lock that is one word is taken. */
 static inline bool write_takes_plain_lock(const struct memory_write *write)
 {
-    return write->kind == WRITE_COMPARE_EXCHANGE && datum_is(write->expected, 0) && datum_is(write->operand, 1);
+    return write->kind == WRITE_COMPARE_EXCHANGE && datum_is(write->expected, 0) &&
+           datum_is(write->operand, 1);
 }
 
 /* Sizes are from 1 to 8 bytes, and values are cut to them. */

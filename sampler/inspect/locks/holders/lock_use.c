@@ -10,9 +10,11 @@ static bool touches(const struct ownerless_lock *lock, struct datum address, uns
            address.number < lock->address + lock->family->word_size;
 }
 
-static bool hides(const struct path_watcher *watcher, const struct path *path, struct datum address, unsigned size)
+static bool hides(const struct path_watcher *watcher, const struct path *path, struct datum address,
+                  unsigned size)
 {
-    return path->phase == PHASE_WAITING && touches(((const struct lock_use *)watcher)->lock, address, size);
+    return path->phase == PHASE_WAITING &&
+           touches(((const struct lock_use *)watcher)->lock, address, size);
 }
 
 static void note_release(struct lock_use *use, struct path *path)
@@ -21,7 +23,8 @@ static void note_release(struct lock_use *use, struct path *path)
         path->phase = PHASE_FREE;
         return;
     }
-    use->released_at = use->released_at == NO_LEVEL ? path->level : MAX(use->released_at, path->level);
+    use->released_at =
+        use->released_at == NO_LEVEL ? path->level : MAX(use->released_at, path->level);
     path->has_ended = true;
 }
 
@@ -59,7 +62,8 @@ static bool is_attempt(const struct lock_family *family, const struct memory_wri
 }
 
 /* The old value that it gives shows no other thread, which keeps the path short. */
-static bool see_write(struct path_watcher *watcher, struct path *path, const struct memory_write *write, struct datum *old)
+static bool see_write(struct path_watcher *watcher, struct path *path,
+                      const struct memory_write *write, struct datum *old)
 {
     struct lock_use *use = (struct lock_use *)watcher;
     const struct lock_family *family = use->lock->family;
@@ -72,9 +76,12 @@ static bool see_write(struct path_watcher *watcher, struct path *path, const str
     /* A waiter for a rwlock may want it in another way than it is held. */
     bool may_release = write->kind == family->release ||
                        (is_waiting && family->kind == WAIT_RWLOCK && write->kind != WRITE_STORE);
-    bool releases = is_word && may_release && takes_out(write, is_waiting ? use->own_share : use->lock->held_share);
+    bool releases = is_word && may_release &&
+                    takes_out(write, is_waiting ? use->own_share : use->lock->held_share);
     if (write->kind != WRITE_COMPARE_EXCHANGE)
-        *old = datum_of(releases && write->kind == WRITE_ADD ? -write->operand.number & mask_of_size(write->size) : releases);
+        *old = datum_of(releases && write->kind == WRITE_ADD
+                            ? -write->operand.number & mask_of_size(write->size)
+                            : releases);
     if (releases) {
         note_release(use, path);
         return true;
@@ -99,7 +106,8 @@ static struct datum see_call(struct path_watcher *watcher, struct path *path, en
     return is_syscall && path->phase == PHASE_WAITING ? datum_of(0) : (struct datum){0};
 }
 
-struct lock_use lock_use_create(const struct ownerless_lock *lock, unsigned frame_limit, unsigned step_limit)
+struct lock_use lock_use_create(const struct ownerless_lock *lock, unsigned frame_limit,
+                                unsigned step_limit)
 {
     return (struct lock_use){
         {hides, see_write, .call = see_call, .frame_limit = frame_limit, .step_limit = step_limit},

@@ -19,6 +19,7 @@ struct lock_use {
     bool attempts;        /* the waiter tried to take it, as a lock of its family is taken */
 };
 
-struct lock_use lock_use_create(const struct ownerless_lock *lock, unsigned frame_limit, unsigned step_limit);
+struct lock_use lock_use_create(const struct ownerless_lock *lock, unsigned frame_limit,
+                                unsigned step_limit);
 /* The thread waits for that lock, so it first gets it and gives this share back. */
 void lock_use_set_waiting(struct lock_use *use, uint64_t share);

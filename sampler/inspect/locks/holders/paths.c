@@ -58,7 +58,8 @@ static struct datum load(void *context, struct datum address, unsigned size, boo
 {
     const struct explorer *explorer = context;
     if (!datum_is_known(address) || may_have_changed(explorer, address.number, size, is_compared) ||
-        (explorer->watcher->hides && explorer->watcher->hides(explorer->watcher, explorer->path, address, size)))
+        (explorer->watcher->hides &&
+         explorer->watcher->hides(explorer->watcher, explorer->path, address, size)))
         return datum_cut(unknown, size);
     struct datum value;
     uint64_t written = overlay_load(&explorer->path->overlay, address.number, size, &value);
@@ -82,10 +83,12 @@ static struct datum update(void *context, const struct memory_write *write)
     struct path_watcher *watcher = explorer->watcher;
     struct path *path = explorer->path;
     struct datum old = datum_cut(unknown, write->size);
-    if ((watcher->write && watcher->write(watcher, path, write, &old)) || !datum_is_known(write->address))
+    if ((watcher->write && watcher->write(watcher, path, write, &old)) ||
+        !datum_is_known(write->address))
         return old;
     bool replaces = write->kind != WRITE_ADD && write->kind != WRITE_OTHER;
-    overlay_store(&path->overlay, write->address.number, write->size, replaces ? write->operand : unknown);
+    overlay_store(&path->overlay, write->address.number, write->size,
+                  replaces ? write->operand : unknown);
     if (path->overlay.words.count > OVERLAY_LIMIT)
         path->has_ended = watcher->is_cut_short = true;
     return old;
@@ -155,7 +158,8 @@ static void call_function(struct explorer *explorer, uint64_t from, struct step 
     struct path *path = explorer->path;
     struct path_watcher *watcher = explorer->watcher;
     enum callee callee = program_callee(explorer->program, from, step);
-    if (callee == CALLEE_RUN && step->kind == STEP_CALL && watcher->enters && !watcher->enters(watcher, path))
+    if (callee == CALLEE_RUN && step->kind == STEP_CALL && watcher->enters &&
+        !watcher->enters(watcher, path))
         callee = CALLEE_HARMLESS;
     if (callee == CALLEE_RUN || callee == CALLEE_NEVER_RETURNS) {
         path->cpu.pc = step->target.number;
@@ -227,7 +231,8 @@ static void fork_at_switch(struct explorer *explorer, uint64_t from, const struc
 static void end_syscall(const struct explorer *explorer, struct path *path, enum callee callee)
 {
     struct path_watcher *watcher = explorer->watcher;
-    path->cpu.general[explorer->machine->syscall_result] = watcher->call ? watcher->call(watcher, path, callee) : unknown;
+    path->cpu.general[explorer->machine->syscall_result] =
+        watcher->call ? watcher->call(watcher, path, callee) : unknown;
 }
 
 /* Returns whether it forked. */
@@ -319,8 +324,7 @@ static void explore(struct explorer *explorer, struct path *first)
 {
     unsigned steps_left = explorer->watcher->step_limit;
     ARRAY_PUSH(&explorer->waiting_paths, first);
-    while (explorer->waiting_paths.count && steps_left &&
-           !explorer->watcher->is_done) {
+    while (explorer->waiting_paths.count && steps_left && !explorer->watcher->is_done) {
         explorer->path = take_next_path(explorer);
         run_to_fork(explorer, &steps_left);
         if (explorer->path->has_ended)
@@ -337,7 +341,8 @@ static void explore(struct explorer *explorer, struct path *first)
 }
 
 static struct path *begin(struct explorer *explorer, struct program *program,
-                          const struct thread_view *thread, struct path_watcher *watcher, unsigned level)
+                          const struct thread_view *thread, struct path_watcher *watcher,
+                          unsigned level)
 {
     enum machine machine = program_machine(program);
     const struct view_frame *frames = thread->frames.items;
@@ -350,7 +355,7 @@ static struct path *begin(struct explorer *explorer, struct program *program,
         .watcher = watcher,
         .live_stack = frames[level].registers.value[sp] - (level ? 0 : arch_of(machine)->red_zone),
         .stack_end = frames[thread->frames.count - 1].registers.value[sp],
-        
+
     };
     watcher->reached = level;
     struct path *path = mem_zalloc(1, sizeof *path);
@@ -361,7 +366,8 @@ static struct path *begin(struct explorer *explorer, struct program *program,
     return path;
 }
 
-void explore_continuation(struct program *program, const struct thread_view *thread, struct path_watcher *watcher)
+void explore_continuation(struct program *program, const struct thread_view *thread,
+                          struct path_watcher *watcher)
 {
     struct explorer explorer;
     struct path *path = begin(&explorer, program, thread, watcher, 0);
@@ -372,7 +378,8 @@ void explore_continuation(struct program *program, const struct thread_view *thr
     explore(&explorer, path);
 }
 
-void explore_landing_pad(struct program *program, const struct thread_view *thread, struct path_watcher *watcher, unsigned level, uint64_t pad)
+void explore_landing_pad(struct program *program, const struct thread_view *thread,
+                         struct path_watcher *watcher, unsigned level, uint64_t pad)
 {
     struct explorer explorer;
     struct path *path = begin(&explorer, program, thread, watcher, level);

@@ -28,9 +28,11 @@ struct path {
 /* A watcher starts with this. Each function may be NULL. */
 struct path_watcher {
     /* Whether memory is to read as unknown. */
-    bool (*hides)(const struct path_watcher *watcher, const struct path *path, struct datum address, unsigned size);
+    bool (*hides)(const struct path_watcher *watcher, const struct path *path, struct datum address,
+                  unsigned size);
     /* True if it has dealt with the write, and set what an atomic one returns. */
-    bool (*write)(struct path_watcher *watcher, struct path *path, const struct memory_write *write, struct datum *old);
+    bool (*write)(struct path_watcher *watcher, struct path *path, const struct memory_write *write,
+                  struct datum *old);
     /* Whether to run a function that could be run. Its return address is the path's last. */
     bool (*enters)(const struct path_watcher *watcher, const struct path *path);
     /* For a function that is not run, and for a syscall. It returns the result. */
@@ -45,9 +47,11 @@ struct path_watcher {
 };
 
 /* As if the call that the thread is in returned. */
-void explore_continuation(struct program *program, const struct thread_view *thread, struct path_watcher *watcher);
+void explore_continuation(struct program *program, const struct thread_view *thread,
+                          struct path_watcher *watcher);
 /* As if an exception came out of one frame's call. A path that leaves the frame is a level up. */
-void explore_landing_pad(struct program *program, const struct thread_view *thread, struct path_watcher *watcher, unsigned level, uint64_t pad);
+void explore_landing_pad(struct program *program, const struct thread_view *thread,
+                         struct path_watcher *watcher, unsigned level, uint64_t pad);
 
 /* One of the first three of the call that is being made. */
 struct datum path_argument(const struct path *path, unsigned index);

@@ -26,7 +26,8 @@ enum callee {
 
 static inline bool callee_acquires(enum callee callee)
 {
-    return callee == CALLEE_ACQUIRES || callee == CALLEE_TRIES_READING || callee == CALLEE_TRIES_WRITING;
+    return callee == CALLEE_ACQUIRES || callee == CALLEE_TRIES_READING ||
+           callee == CALLEE_TRIES_WRITING;
 }
 
 struct program;

@@ -17,13 +17,15 @@ struct retry_watcher {
     bool succeeds;
 
     bool met_any_try, has_try, is_ambiguous, sleeps_again;
+    unsigned loop_level; /* of the frame that then sleeps again */
     struct lock_try tried;
     uint64_t returns[PATH_DEPTH_LIMIT]; /* of the calls that led to it */
 };
 
 static uint64_t frame_pc(const struct retry_watcher *retry, size_t level)
 {
-    return retry->thread->frames.items[level].registers.value[machine_info(retry->target->machine)->pc];
+    return retry->thread->frames.items[level]
+        .registers.value[machine_info(retry->target->machine)->pc];
 }
 
 /* After the try, only the calls on the way to it or to the sleep matter. */
@@ -81,9 +83,10 @@ static bool read_range_try(const struct path *path, struct lock_try *tried)
     struct datum request = path_argument(path, 2);
     uint64_t type, whence, start, length;
     if (!read_number(path_load(path, request, 2), 2, &type) || type == F_UNLCK ||
-        !read_number(path_load(path, datum_plus(request, 2), 2), 2, &whence) || whence != SEEK_SET ||
-        !read_number(path_load(path, datum_plus(request, 8), 8), 8, &start) ||
-        !read_number(path_load(path, datum_plus(request, 16), 8), 8, &length) || (int64_t)length < 0)
+        !read_number(path_load(path, datum_plus(request, 2), 2), 2, &whence) ||
+        whence != SEEK_SET || !read_number(path_load(path, datum_plus(request, 8), 8), 8, &start) ||
+        !read_number(path_load(path, datum_plus(request, 16), 8), 8, &length) ||
+        (int64_t)length < 0)
         return false;
     tried->access = type == F_WRLCK ? ACCESS_WRITE : ACCESS_READ;
     tried->first_byte = start;
@@ -95,9 +98,11 @@ static bool read_file_try(const struct path *path, enum callee callee, struct lo
 {
     uint64_t fd, command;
     if (!read_number(path_argument(path, 0), 4, &fd))
- fd = UINT32_MAX;
- if (!read_number(path_argument(path, 1), 4, &command)) return false;
-    *tried = (struct lock_try){TRY_POSIX_LOCK, ACCESS_WRITE, .fd = (int32_t)fd, .last_byte = UINT64_MAX};
+        fd = UINT32_MAX;
+    if (!read_number(path_argument(path, 1), 4, &command))
+        return false;
+    *tried =
+        (struct lock_try){TRY_POSIX_LOCK, ACCESS_WRITE, .fd = (int32_t)fd, .last_byte = UINT64_MAX};
     /* Its range starts at the file's offset, which is not known here. */
     if (callee == CALLEE_LOCKF)
         return command == F_TLOCK && datum_is(path_argument(path, 2), 0);
@@ -115,13 +120,14 @@ static struct datum see_call(struct path_watcher *watcher, struct path *path, en
     struct retry_watcher *retry = (struct retry_watcher *)watcher;
     struct datum object = path_argument(path, 0);
     struct lock_try tried = {callee == CALLEE_TRIES_MUTEX ? TRY_MUTEX : TRY_RWLOCK,
-                             callee == CALLEE_TRIES_READING ? ACCESS_READ : ACCESS_WRITE, .address = datum_is_known(object) ? object.number : 0};
+                             callee == CALLEE_TRIES_READING ? ACCESS_READ : ACCESS_WRITE,
+                             .address = datum_is_known(object) ? object.number : 0};
     switch (callee) {
     case CALLEE_TRIES_MUTEX:
     case CALLEE_TRIES_READING:
     case CALLEE_TRIES_WRITING:
         if (datum_is_known(object) || object.symbol == SYMBOL_LOST)
- return datum_of(see_try(retry, path, &tried) ? 0 : EBUSY);
+            return datum_of(see_try(retry, path, &tried) ? 0 : EBUSY);
         path->has_ended = true;
         break;
     case CALLEE_FLOCK:
@@ -134,7 +140,8 @@ static struct datum see_call(struct path_watcher *watcher, struct path *path, en
     case CALLEE_SYSCALL:
         if (!is_in_same_calls(retry, path))
             break;
-        retry->sleeps_again |= path->phase == AFTER_TRY;
+        watcher->is_done = retry->sleeps_again = path->phase == AFTER_TRY;
+        retry->loop_level = path->level;
         path->has_ended = true;
         break;
     case CALLEE_OWN_SYSCALL:
@@ -146,9 +153,11 @@ static struct datum see_call(struct path_watcher *watcher, struct path *path, en
 }
 
 /* Rust's try_lock is inlined, and a static program's has no name. */
-static bool see_write(struct path_watcher *watcher, struct path *path, const struct memory_write *write, struct datum *old)
+static bool see_write(struct path_watcher *watcher, struct path *path,
+                      const struct memory_write *write, struct datum *old)
 {
-    if (!write_takes_plain_lock(write) || write->size != sizeof(uint32_t) || !datum_is_known(write->address))
+    if (!write_takes_plain_lock(write) || write->size != sizeof(uint32_t) ||
+        !datum_is_known(write->address))
         return false;
     const struct lock_try tried = {TRY_WORD, .address = write->address.number};
     *old = datum_of(!see_try((struct retry_watcher *)watcher, path, &tried));
@@ -158,17 +167,26 @@ static bool see_write(struct path_watcher *watcher, struct path *path, const str
 enum retry_finding find_retry(struct program *program, const struct thread_view *thread,
                               const struct target *target, struct lock_try *tried)
 {
-    struct retry_watcher failure = {
-        {.write = see_write, .enters = enters, .call = see_call, .frame_limit = FRAME_LIMIT, .step_limit = STEP_LIMIT},
-        thread, target, .succeeds = false};
+    struct retry_watcher failure = {{.write = see_write,
+                                     .enters = enters,
+                                     .call = see_call,
+                                     .frame_limit = FRAME_LIMIT,
+                                     .step_limit = STEP_LIMIT},
+                                    thread,
+                                    target,
+                                    .succeeds = false};
     struct retry_watcher success = failure;
     success.succeeds = true;
     if (thread->frames.count)
         explore_continuation(program, thread, &failure.watcher);
     if (!failure.sleeps_again || failure.is_ambiguous)
         return failure.met_any_try ? RETRY_NOT_NOW : RETRY_NO_TRY;
+    success.watcher.frame_limit = failure.loop_level + 1;
     explore_continuation(program, thread, &success.watcher);
     *tried = failure.tried;
-    bool is_left = !success.watcher.is_cut_short || success.watcher.reached > failure.watcher.reached;
-    return success.has_try && lock_try_is_same(&success.tried, tried) && !success.sleeps_again && is_left ? RETRY_FOUND : RETRY_NOT_NOW;
+    bool is_left = !success.watcher.is_cut_short || success.watcher.reached > failure.loop_level;
+    return success.has_try && lock_try_is_same(&success.tried, tried) && !success.sleeps_again &&
+                   is_left
+               ? RETRY_FOUND
+               : RETRY_NOT_NOW;
 }

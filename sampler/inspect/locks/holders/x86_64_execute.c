@@ -303,7 +303,6 @@ static struct memory_write atomic_write(const struct execution *run, struct datu
     return write;
 }
 
-
 static void compare_exchange(const struct execution *run, struct datum old, struct datum source,
                              bool is_written)
 {
