@@ -73,6 +73,18 @@ static struct futex_exit *exit_slot(struct wait_graph *graph, const struct graph
     return &graph->exits[hash_bytes(key, sizeof key) % FUTEX_EXIT_SLOTS];
 }
 
+/* On a busy machine, a thread that sleeps between tries of a lock is often found woken, and still
+ * in its sleep's syscall for want of a processor. */
+static bool wakes_to_retry(const struct graph_thread *thread, const struct snapshot *snapshot)
+{
+    if (snapshot->state != 'R' || snapshot->syscall == NO_SYSCALL || !thread->trying_since ||
+        !(thread->finding.wait.retries || thread->inference.last_tried.kind))
+        return false;
+    struct wait_call call;
+    wait_call_init(&call, snapshot);
+    return wait_call_same_place(&call, &thread->call);
+}
+
 void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *thread,
                             const struct snapshot *snapshot, bool wants_lock)
 {
@@ -87,11 +99,11 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     graph->changed |= thread->deadlocked;
     thread->examined = thread->deadlocked = false;
     thread->written = 0;
-    thread->state = snapshot->state;
+    thread->state = wakes_to_retry(thread, snapshot) ? 'S' : snapshot->state;
     thread->mark = snapshot->mark;
-    thread->blocked = snapshot->state == 'S' || snapshot->state == 'D' || snapshot->state == 'I';
+    thread->blocked = thread->state == 'S' || thread->state == 'D' || thread->state == 'I';
     inference_take_sample(thread, snapshot, has_run);
-    if (snapshot->state == 'R') {
+    if (thread->state == 'R') {
         if (++thread->running_samples > RUNNING_SAMPLES_OF_A_RETRY)
             thread->trying_since = 0;
         return;

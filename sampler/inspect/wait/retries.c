@@ -41,13 +41,24 @@ static enum retry_finding search(struct wait_graph *graph, struct graph_thread *
     return finding;
 }
 
+/* One sample may have a register that the next has lost. */
+static bool is_other_lock(const struct lock_try *left, const struct lock_try *right)
+{
+    return left->kind != right->kind ||
+           (left->address && right->address && left->address != right->address) ||
+           (left->fd >= 0 && right->fd >= 0 && left->fd != right->fd);
+}
+
 bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
                  const struct snapshot *snapshot, const struct call_stack *stack)
 {
     struct thread_inference *inference = &thread->inference;
     struct interner *plain = &thread->process->inference.plain_sleeps;
-    if (!thread->blocked || thread->may_want_lock || !is_sleep(&thread->call) ||
-        thread->call.timeout > LONGEST_SLEEP)
+    if (!thread->blocked)
+        return false;
+    const struct lock_try last_tried = inference->last_tried;
+    inference->last_tried = (struct lock_try){0};
+    if (thread->may_want_lock || !is_sleep(&thread->call) || thread->call.timeout > LONGEST_SLEEP)
         return false;
     uint64_t hash = hash_stack(stack);
     bool is_same_sleep = hash == inference->sleep_stack;
@@ -62,7 +73,7 @@ bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
         intern(plain, &hash, sizeof hash, NULL);
     if (finding != RETRY_FOUND)
         inference->tried = (struct lock_try){0};
-    else if (!is_same_sleep || !lock_try_is_same(&inference->tried, &inference->last_tried))
+    else if (!is_same_sleep || is_other_lock(&inference->tried, &last_tried))
         thread->trying_since = snapshot->time;
     inference->last_tried = inference->tried;
     inference->next_retry_search = finding == RETRY_FOUND ? 0 : snapshot->time + SEARCH_AGAIN_AFTER;
