@@ -5,25 +5,7 @@
 #include "base/cleanup.h"
 #include "base/intern.h"
 #include "base/memory.h"
-
-/* A thread, or all the threads of a process. */
-struct actor {
-    uint32_t gravest; /* the thread that stands for it */
-    pid_t parent;
-    bool all_in_knot;
-    bool restless;     /* a thread has been seen to move */
-    uint32_t moving;   /* threads that run, or wake by themselves */
-    uint32_t wakeable; /* those, and the ones that something outside the process can wake */
-    uint32_t resting;  /* of the wakeable: idle workers that wake to retire, and signals' waiters */
-    uint32_t suspects; /* see is_suspect */
-    int64_t nap;       /* the longest sleep of a thread, of those that are soon over */
-    uint32_t own;      /* not a runtime's */
-};
-
-struct actors {
-    struct interner ids;
-    ARRAY(struct actor) all;
-};
+#include "format/wait_actors.h"
 
 struct judge {
     struct wait_chains *chains;
@@ -35,65 +17,19 @@ struct judge {
 
 static void judge_deinit(struct judge *judge)
 {
-    interner_deinit(&judge->threads.ids);
-    interner_deinit(&judge->processes.ids);
-    ARRAY_DEINIT(&judge->threads.all);
-    ARRAY_DEINIT(&judge->processes.all);
-}
-
-static struct actor *find_actor(const struct actors *actors, pid_t id)
-{
-    uint32_t entry = intern_find(&actors->ids, &id, sizeof id);
-    return entry == INTERN_NONE ? NULL : &actors->all.items[entry];
+    actors_deinit(&judge->threads);
+    actors_deinit(&judge->processes);
 }
 
 static const struct actor *find_holder(const struct judge *judge, const struct wait_record *wait,
                                        pid_t id)
 {
-    return find_actor(wait->holders_are_processes ? &judge->processes : &judge->threads, id);
-}
-
-/* Where no thread can wake another, these are the cause, and the rest are idle because of them. */
-static bool is_suspect(const struct thread_facts *facts)
-{
-    const struct wait_record *wait = facts->wait;
-    return wait &&
-           (facts->in_knot || wait_kind_is_lock(wait->kind) || wait->purpose == PURPOSE_FORSAKEN ||
-            (wait_is_for_result(wait) && !wait->holders.count));
-}
-
-static void count_thread(struct actors *actors, pid_t id, const struct thread_facts *facts,
-                         uint32_t index, bool can_act)
-{
-    bool added;
-    uint32_t entry = intern(&actors->ids, &id, sizeof id, &added);
-    if (added)
-        ARRAY_PUSH(&actors->all,
-                   (struct actor){.gravest = index, .parent = facts->parent, .all_in_knot = true});
-    struct actor *actor = &actors->all.items[entry];
-    const struct wait_record *wait = facts->wait;
-    actor->all_in_knot &= facts->in_knot;
-    if (!can_act)
-        return;
-    bool moving =
-        !wait || !facts->stuck || wait->timed || wait->timer_may_end || wait->kind == WAIT_SLEEP;
-    bool within = wait && !facts->wait_is_guessed && wait_is_within_process(wait);
-    if (wait && wait->kind == WAIT_SLEEP && wait->timeout < BEYOND_DOUBT_AFTER &&
-        wait->timeout > actor->nap)
-        actor->nap = wait->timeout;
-    actor->own++;
-    actor->restless |= !wait || !facts->stuck;
-    actor->suspects += is_suspect(facts);
-    actor->moving += moving;
-    actor->wakeable += moving || !within || facts->has_hidden_peers;
-    if (wait && facts->stuck && !facts->has_hidden_peers)
-        actor->resting +=
-            moving ? within && wait->purpose == PURPOSE_WORK : wait->kind == WAIT_SIGNAL;
+    return actors_find(wait->holders_are_processes ? &judge->processes : &judge->threads, id);
 }
 
 static bool is_child(const struct judge *judge, const struct thread_facts *facts, pid_t holder)
 {
-    const struct actor *process = find_actor(&judge->processes, holder);
+    const struct actor *process = actors_find(&judge->processes, holder);
     return facts->wait->holders_are_processes && process && process->parent == facts->pid;
 }
 
@@ -141,11 +77,11 @@ static void judge_by_process(const struct judge *judge, const struct thread_fact
                              struct thread_judgement *judged)
 {
     const struct wait_record *wait = facts->wait;
-    const struct actor *process = find_actor(&judge->processes, facts->pid);
+    const struct actor *process = actors_find(&judge->processes, facts->pid);
     judged->unwakeable = process->own && !process->wakeable && !facts->internal;
     if (wait->holders.count || facts->internal)
         return;
-    if (judged->unwakeable && (is_suspect(facts) || !process->suspects))
+    if (judged->unwakeable && (thread_is_suspect(facts) || !process->suspects))
         conclude(judged, VERDICT_BLOCKED,
                  wait->purpose == PURPOSE_WORK ? CERTAINTY_SUSPECTED : CERTAINTY_INFERRED);
     else if (process->wakeable == process->resting && wait_is_for_result(wait) && !wait->timed &&
@@ -159,7 +95,7 @@ static void judge_wait(const struct judge *judge, const struct thread_facts *fac
     const struct wait_record *wait = facts->wait;
     enum dependence dependence = find_dependence(judge, facts);
     bool too_soon = !wait->holders.count && dependence >= DEPENDENCE_WEAK &&
-                    may_be_its_turn_soon(judge, facts, find_actor(&judge->processes, facts->pid));
+                    may_be_its_turn_soon(judge, facts, actors_find(&judge->processes, facts->pid));
     if (too_soon || (!has_lasted(facts) && !facts->in_knot)) {
         if (dependence >= DEPENDENCE_WEAK || facts->state == 'D' || facts->working)
             judged->verdict = VERDICT_PROGRESS;
@@ -222,7 +158,7 @@ static void judge_alone(const struct judge *judge, uint32_t index)
         judge_wait(judge, facts, judged);
     weigh_symptom(facts, judged);
 
-    struct actor *process = find_actor(&judge->processes, facts->pid);
+    struct actor *process = actors_find(&judge->processes, facts->pid);
     if (!facts->internal && (judge->facts[process->gravest].internal ||
                              judged->verdict < judge->judged[process->gravest].verdict))
         process->gravest = index;
@@ -502,10 +438,10 @@ void wait_chains_judge(struct wait_chains *chains)
                           .judged = chains->judged,
                           .count = (uint32_t)chains->facts.count};
     for (uint32_t i = 0; i < judge.count; i++) {
-        count_thread(&judge.threads, judge.facts[i].tid, &judge.facts[i], i, true);
+        actors_add(&judge.threads, judge.facts[i].tid, &judge.facts[i], i, true);
         /* A runtime's timers and workers do nothing for the program. */
-        count_thread(&judge.processes, judge.facts[i].pid, &judge.facts[i], i,
-                     !judge.facts[i].internal);
+        actors_add(&judge.processes, judge.facts[i].pid, &judge.facts[i], i,
+                   !judge.facts[i].internal);
     }
     for (uint32_t i = 0; i < judge.count; i++)
         judge_alone(&judge, i);
