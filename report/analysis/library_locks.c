@@ -10,7 +10,7 @@ static const struct library_lock library_locks[] = {
     {"the dynamic loader's lock", "_rtld_*", {NULL}},
     {"malloc's lock",
      "main_arena",
-     {"malloc", "calloc", "realloc", "free", "cfree", "int_*alloc", "int_free*", "malloc_[ist]*",
+     {"malloc", "calloc", "realloc", "free", "cfree", "int_*alloc", "int_free*", "malloc_[fist]*",
       "*mallinfo*"}},
     {"libc's lock of the time zone",
      "tzset_lock",

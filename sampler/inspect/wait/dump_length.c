@@ -6,7 +6,7 @@
 #define MOVEMENT_SHOWS_IN (100 * NS_PER_MS)
 #define WORK_SHOWS_IN (300 * NS_PER_MS)
 
-enum { SAMPLES_OF_A_STOP = 4, SAMPLES_OF_WORK = 24 };
+enum { SAMPLES_OF_A_STOP = 4, SAMPLES_OF_WORK = 24, SAMPLES_OF_A_LOOK = 64 };
 
 /* Whether the wait would be a symptom if it lasted. */
 static bool is_suspicious(const struct graph_thread *thread)
@@ -42,6 +42,10 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
     if (seen->samples <= SAMPLES_OF_A_STOP &&
         (thread->running_samples || (thread->blocked && !thread->examined)))
         return true;
+    /* One that sleeps between tries of a lock was caught waking up. */
+    if (thread->running_samples && thread->trying_since && thread->may_want_lock &&
+        thread->call.timed)
+        return wait_may_get_stuck(now - thread->trying_since, look);
     if (thread->running_samples && !seen->spin)
         return false;
     if (thread->running_samples)
@@ -77,7 +81,7 @@ bool dump_lacks_samples(const struct wait_graph *graph)
     for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
         const struct observed_thread *seen = observed(thread);
         if (seen->spin && !seen->internal && !seen->related && !seen->spinning.since &&
-            !is_seen_to_work(seen))
+            seen->samples < SAMPLES_OF_A_LOOK && !is_seen_to_work(seen))
             return true;
     }
     return false;
