@@ -30,9 +30,22 @@ static uint32_t number_title(struct interner *titles, const struct profile_proce
     return intern(titles, title, strlen(title), NULL);
 }
 
+/* Stacks that read the same are one, whichever frames a JIT compiler happened to inline. */
+static uint32_t number_stack(struct interner *stacks, const struct profile *profile, uint32_t stack)
+{
+    CLEANUP_ARRAY ARRAY(uint64_t) key = {0};
+    for (uint32_t depth = 0; depth < profile->stacks.items[stack].frame_count; depth++) {
+        const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
+        ARRAY_PUSH(&key, (uint64_t)frame->function << 32 | frame->line);
+        ARRAY_PUSH(&key, frame->line ? (uintptr_t)frame->file : frame->location);
+    }
+    return intern(stacks, key.items, key.count * sizeof *key.items, NULL);
+}
+
 void hang_group_threads(struct hang *hang, const struct profile *profile)
 {
     CLEANUP(interner_deinit) struct interner keys = {0};
+    CLEANUP(interner_deinit) struct interner stacks = {0};
     CLEANUP(interner_deinit) struct interner titles = {0};
     for (uint32_t i = 0; i < hang->threads.count; i++) {
         const struct hang_thread *thread = &hang->threads.items[i];
@@ -41,7 +54,7 @@ void hang_group_threads(struct hang *hang, const struct profile *profile)
         bool internal = sampled->internal && thread->verdict == VERDICT_IDLE && !thread->behind &&
                         thread != hang->crashed;
         uint32_t key[] = {
-            activity->stack,
+            number_stack(&stacks, profile, activity->stack),
             (uint8_t)activity->state,
             thread->verdict,
             thread == hang->crashed,

@@ -31,6 +31,7 @@ static const struct kind_of_target live_64 = {MACHINE_X86_64, true}, live_32 = {
 static struct wait_graph graph;
 static struct graph_thread nodes[MADE_UP_LIMIT];
 static size_t wait_records;
+static int64_t last_since;
 static unsigned recorded_deadlock;
 
 static size_t index_of(const struct made_up_thread *thread)
@@ -41,6 +42,8 @@ static size_t index_of(const struct made_up_thread *thread)
 static struct error *accept_record(UNUSED void *context, const struct record *record)
 {
     wait_records += record->kind == RECORD_WAIT;
+    if (record->kind == RECORD_WAIT)
+        last_since = record->wait.since;
     if (record->kind != RECORD_DEADLOCK)
         return NULL;
     recorded_deadlock = 0;
@@ -344,6 +347,31 @@ static void a_core_blames_no_thread_of_another_process(UNUSED void **state)
     assert_int_equal(look_for_deadlock(), 0);
 }
 
+static void a_dump_that_ends_late_does_not_age_a_young_wait(UNUSED void **state)
+{
+    const struct settings settings = {.hang.dump = true};
+    start_afresh();
+    struct made_up_thread *thread = made_up_thread(made_up_process(10, MACHINE_X86_64, true), 10);
+    DESTROY(wait_observer)
+    struct wait_observer *observer = wait_observer_create(
+        &(struct wait_observer_host){.settings = &settings, .sink = graph.sink});
+    int64_t start = clock_unix() - 400 * NS_PER_MS;
+    for (int i = 0; i < 2; i++) {
+        MADE_UP_CALL(thread, i ? "write" : "pause", 3);
+        struct snapshot snapshot = made_up_sample(thread);
+        snapshot.time = start + 100 * NS_PER_MS * i;
+        snapshot.mark.run_count += (uint64_t)i;
+        wait_observer_sample(
+            observer,
+            &(struct observed_sample){.process = &thread->process->target, .snapshot = &snapshot});
+    }
+    wait_observer_tick(observer, start + 110 * NS_PER_MS, false);
+    assert_int_equal(last_since, start + 100 * NS_PER_MS);
+    assert_false(wait_observer_wants_more(observer));
+    wait_observer_tick(observer, start + 400 * NS_PER_MS, true);
+    assert_true(last_since >= start + 400 * NS_PER_MS);
+}
+
 static void a_dump_goes_on_while_time_would_change_the_verdict(UNUSED void **state)
 {
     const struct {
@@ -506,6 +534,7 @@ int main(void)
         TEST(locks_between_processes_make_a_deadlock),
         TEST(a_core_says_what_it_cannot_see),
         TEST(a_core_blames_no_thread_of_another_process),
+        TEST(a_dump_that_ends_late_does_not_age_a_young_wait),
         TEST(a_dump_goes_on_while_time_would_change_the_verdict),
         TEST(the_proof_finds_what_brute_force_finds),
     };

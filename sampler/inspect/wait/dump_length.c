@@ -8,16 +8,13 @@
 
 enum { SAMPLES_OF_A_STOP = 4, SAMPLES_OF_WORK = 24, SAMPLES_OF_A_LOOK = 64 };
 
-/* Whether the wait would be a symptom if it lasted. */
-static bool is_suspicious(const struct graph_thread *thread)
+bool wait_is_suspicious(const struct graph_thread *thread)
 {
     const struct wait_record *wait = &thread->finding.wait;
     bool is_main = wait->tid == wait->pid;
     /* Any of several children may turn out to be hung, and they are sampled only later. */
     if (thread->state == 'D' || (is_main && wait->kind == WAIT_CHILD))
         return true;
-    if (observed(thread)->internal)
-        return false;
     if (wait->unanswered)
         return wait->silent < STUCK_AFTER;
     return (wait->purpose == PURPOSE_UNKNOWN && graph_thread_wants_lock(thread)) ||
@@ -34,7 +31,7 @@ static bool is_seen_to_work(const struct observed_thread *seen)
 static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t look)
 {
     const struct observed_thread *seen = observed(thread);
-    if (seen->internal && seen->samples > SAMPLES_OF_A_STOP)
+    if (seen->internal)
         return false;
     if (seen->samples > 1 && look < MOVEMENT_SHOWS_IN)
         return true;
@@ -56,7 +53,7 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
     if (!thread->examined)
         return thread->may_want_lock && thread->call.timed &&
                wait_may_get_stuck(now - thread->trying_since, look);
-    return is_suspicious(thread) && wait_may_get_stuck(now - thread->finding.wait.since, look);
+    return wait_is_suspicious(thread) && wait_may_get_stuck(now - thread->finding.wait.since, look);
 }
 
 /* Then they are hung, unless a signal handler wakes one from time to time. */

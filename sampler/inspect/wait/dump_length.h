@@ -3,6 +3,8 @@
 
 #include "sampler/inspect/wait/graph.h"
 
+/* Whether the wait that was found would be a symptom if it lasted. */
+bool wait_is_suspicious(const struct graph_thread *thread);
 /* Whether nothing that follows could change the verdict. */
 bool dump_has_proof(const struct wait_graph *graph);
 /* Whether a thread keeps running, and it is still open whether it spins. */

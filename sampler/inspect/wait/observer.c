@@ -40,6 +40,7 @@ struct wait_observer {
     struct symptom_watch *symptoms;
     ARRAY(struct watched_process) watched;
     int64_t first_sample, now, next_proof;
+    bool cut_short;      /* a dump ends early, since nothing was on its way to being stuck */
     int64_t time_budget; /* the time that may be spent on looks that could wait */
 };
 
@@ -309,6 +310,17 @@ static void repeat_wait_between_tries(struct wait_observer *observer,
     }
 }
 
+/* On a crowded machine the end comes a while after it was asked for, and a young wait could fill
+ * most of the look by then. */
+static void restart_young_wait(struct wait_observer *observer, const struct graph_thread *thread)
+{
+    if (!thread->blocked || !thread->examined || thread->deadlocked || !wait_is_suspicious(thread))
+        return;
+    struct record record = {.kind = RECORD_WAIT, .wait = thread->finding.wait};
+    record.wait.time = record.wait.since = clock_unix();
+    forward_record(observer, &record);
+}
+
 static void add_time_budget(struct wait_observer *observer, int64_t now)
 {
     observer->time_budget += (now - observer->now) / TIME_PER_BUDGET;
@@ -366,9 +378,13 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
     symptom_watch_tick(observer->symptoms, now, last);
     if (now >= observer->next_proof)
         search_deadlock(observer);
+    if (!last || !observer->cut_short || dump_has_proof(&observer->graph))
+        return;
+    for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next)
+        restart_young_wait(observer, thread);
 }
 
-bool wait_observer_wants_more(const struct wait_observer *observer)
+bool wait_observer_wants_more(struct wait_observer *observer)
 {
     int64_t look = observer->now - observer->first_sample;
     if (!observer->first_sample)
@@ -378,8 +394,11 @@ bool wait_observer_wants_more(const struct wait_observer *observer)
     ARRAY_FOR_EACH(watched, &observer->watched)
         undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
     int64_t longest = dump_lacks_samples(&observer->graph) ? DUMP_LONGEST_IF_STARVED : DUMP_LONGEST;
-    return look < longest && !dump_has_proof(&observer->graph) &&
-           (undecided || dump_is_undecided(&observer->graph, observer->now, look));
+    if (look >= longest || dump_has_proof(&observer->graph))
+        return false;
+    undecided = undecided || dump_is_undecided(&observer->graph, observer->now, look);
+    observer->cut_short |= !undecided && look < STUCK_AFTER;
+    return undecided;
 }
 
 bool wait_observer_found_hang(const struct wait_observer *observer)

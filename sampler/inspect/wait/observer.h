@@ -40,7 +40,8 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid);
  * the file or segment ends; after it, a new segment gets every thread's sample again. */
 void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last);
 
-/* For --dump: whether a few more rounds would tell more, as after watch_process. */
-bool wait_observer_wants_more(const struct wait_observer *observer);
+/* For --dump: whether a few more rounds would tell more, as after watch_process. The dump is
+ * taken to end once this says no. */
+bool wait_observer_wants_more(struct wait_observer *observer);
 /* For --until-hang: whether a hang has lasted that long. */
 bool wait_observer_found_hang(const struct wait_observer *observer);
