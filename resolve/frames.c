@@ -218,8 +218,8 @@ void module_resolve(struct resolved_module *module, uint64_t address, struct res
     struct debug_frames found =
         debug_info ? debug_info_find(debug_info, address) : (struct debug_frames){0};
     add_dwarf_frames(module, &found, address);
-    *resolution = (struct resolution){module->frames.items, module->frames.count, found.start,
-                                      found.end, NULL};
+    *resolution = (struct resolution){
+        module->frames.items, module->frames.count, found.start, found.end, NULL, found.entry};
 
     struct source_frame *outermost = &module->frames.items[module->frames.count - 1];
     const struct declared_function *function =

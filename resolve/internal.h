@@ -34,6 +34,31 @@ struct shared_code {
     ARRAY(struct shared_function) functions;
 };
 
+struct exported_function {
+    uint64_t addresses[4]; /* one for each version */
+    unsigned count;
+    bool is_uncertain; /* it is chosen at run time */
+};
+
+struct linkage {
+    bool exports_read, imports_read;
+    struct interner export_names, import_addresses;
+    ARRAY(struct exported_function) exports;
+    ARRAY(const char *) import_names;
+};
+
+struct function_jumps {
+    bool is_described;
+    size_t first, count;
+};
+
+/* The tail calls of the functions that were asked about. */
+struct tail_jumps {
+    struct interner entries;
+    ARRAY(struct function_jumps) functions;
+    ARRAY(uint64_t) addresses; /* 0 for a jump that was not found */
+};
+
 struct resolved_module {
     struct resolver *resolver;
     struct module_identity identity;
@@ -51,6 +76,8 @@ struct resolved_module {
     ARRAY(const char *) readable_symbols;
     ARRAY(struct source_frame) frames;
     struct shared_code shared_code;
+    struct linkage linkage;
+    struct tail_jumps tail_jumps;
 };
 
 /* resolver.c */
@@ -77,10 +104,23 @@ struct shared_function module_shared_function(struct resolved_module *module, ui
                                               const struct debug_frames *found);
 void shared_code_deinit(struct shared_code *shared);
 
+/* linkage.c: each gives NULL for none. */
+const struct exported_function *module_exported_function(struct resolved_module *module,
+                                                         const char *name);
+/* By the address of its slot or of its stub. */
+const char *module_imported_name(struct resolved_module *module, uint64_t address);
+void linkage_deinit(struct linkage *linkage);
+
+/* tail_calls.c */
+void tail_jumps_deinit(struct tail_jumps *jumps);
+
 /* module.c */
 PRINTF_LIKE(2) void module_add_problem(struct resolved_module *module, const char *format, ...);
 /* False, with a problem added, once one of its open files has been overwritten or cut. */
 bool module_is_intact(struct resolved_module *module);
+/* False if there is no code at the address. */
+bool module_decode(struct resolved_module *module, uint64_t address,
+                   struct instruction *instruction);
 /* False unless there is a direct call at the address. */
 bool module_call_target(struct resolved_module *module, uint64_t address, uint64_t *target);
 struct symbol_table *module_symbols(struct resolved_module *module);

@@ -139,14 +139,21 @@ static bool open_decoder(struct resolved_module *module)
     return module->decoder && !image_info(binary)->debug_only && module_is_intact(module);
 }
 
-bool module_call_target(struct resolved_module *module, uint64_t address, uint64_t *target)
+bool module_decode(struct resolved_module *module, uint64_t address,
+                   struct instruction *instruction)
 {
     size_t size;
     const uint8_t *code = open_decoder(module) ? module_code(module, address, &size) : NULL;
-    if (!code)
-        return false;
+    if (code)
+        decoder_decode(module->decoder, code, size, address, instruction);
+    return code;
+}
+
+bool module_call_target(struct resolved_module *module, uint64_t address, uint64_t *target)
+{
     struct instruction call;
-    decoder_decode(module->decoder, code, size, address, &call);
+    if (!module_decode(module, address, &call))
+        return false;
     *target = call.target;
     return call.kind == INSTRUCTION_CALL && call.has_target;
 }

@@ -48,6 +48,8 @@ static void module_destroy(struct resolved_module *module)
     ARRAY_DEINIT(&module->readable_symbols);
     ARRAY_DEINIT(&module->frames);
     shared_code_deinit(&module->shared_code);
+    linkage_deinit(&module->linkage);
+    tail_jumps_deinit(&module->tail_jumps);
     free((void *)module->identity.contents);
     free(module->rejection);
     free(module);

@@ -111,6 +111,7 @@ struct resolution {
      * DWARF or .eh_frame. Both are 0 when unknown. Name stripped code module+0xfunction_start. */
     uint64_t function_start, function_end;
     const char *symbol_file; /* with no DWARF, the source file that the symbol table names */
+    uint64_t function_entry; /* by DWARF, where the function's first piece starts; else 0 */
 };
 
 /* Equal strings need not have equal pointers. Unless verbatim, code that several functions share is

@@ -7,6 +7,9 @@
 
 #include <inttypes.h>
 
+/* A recovered frame has a location of its own, so that it is marked in every view. */
+enum location_variant { ON_STACK, RECOVERED };
+
 struct binary {
     uint64_t size;
     int64_t modified;
@@ -44,6 +47,8 @@ void binaries_deinit(struct binaries *binaries)
     ARRAY_DEINIT(&binaries->carried_modules);
     ARRAY_DEINIT(&binaries->carried_frames);
     ARRAY_DEINIT(&binaries->scratch);
+    ARRAY_DEINIT(&binaries->site_locations);
+    tail_frames_deinit(&binaries->tails);
     interner_deinit(&binaries->placement_keys);
     interner_deinit(&binaries->site_keys);
     interner_deinit(&binaries->carried_keys);
@@ -112,6 +117,8 @@ struct error *binaries_add_symbol(struct binaries *binaries, const struct symbol
                    .line = symbol->line,
                    .declaration_line = symbol->declaration_line,
                });
+    if (symbol->tail_caller)
+        tail_frames_add_symbol(binaries, symbol);
     binaries->open_site_plus_one = symbol->inlined ? id + 1 : 0;
     return NULL;
 }
@@ -214,9 +221,10 @@ static uint64_t load_bias(struct binaries *binaries, uint32_t id, struct resolve
 }
 
 static uint32_t resolve_location(struct binaries *binaries, uint32_t module,
-                                 struct resolved_module *resolved, uint64_t address)
+                                 struct resolved_module *resolved, uint64_t address,
+                                 enum location_variant variant)
 {
-    uint32_t known = catalog_find_location(binaries->catalog, module, address, 0);
+    uint32_t known = catalog_find_location(binaries->catalog, module, address, variant);
     if (known != INTERN_NONE)
         return known;
     static const struct source_frame unknown;
@@ -239,11 +247,15 @@ static uint32_t resolve_location(struct binaries *binaries, uint32_t module,
                 .declaration_line = frame->declaration_line,
             });
     }
-    return catalog_location(binaries->catalog, module, address, 0, binaries->scratch.items,
-                            binaries->scratch.count);
+    uint32_t location = catalog_location(binaries->catalog, module, address, variant,
+                                         binaries->scratch.items, binaries->scratch.count);
+    if (resolved)
+        tail_frames_note_function(&binaries->tails, location, resolution.function_start);
+    return location;
 }
 
-static bool fill_carried_site(struct binaries *binaries, uint32_t index, struct profile_site *site)
+static bool fill_carried_site(struct binaries *binaries, uint32_t index, struct profile_site *site,
+                              enum location_variant variant)
 {
     struct profile_module *module = &binaries->catalog->profile->modules.items[index];
     const uint64_t key[] = {(uintptr_t)profile_module_key(module), site->offset, site->is_return};
@@ -253,7 +265,7 @@ static bool fill_carried_site(struct binaries *binaries, uint32_t index, struct 
     const struct carried_site *carried = &binaries->carried_sites.items[id];
     module->carried = true;
     site->no_call = carried->no_call;
-    site->location = catalog_location(binaries->catalog, index, carried->address, 0,
+    site->location = catalog_location(binaries->catalog, index, carried->address, variant,
                                       &binaries->carried_frames.items[carried->first_frame],
                                       carried->frame_count);
     return true;
@@ -270,12 +282,12 @@ uint32_t binaries_locate(struct binaries *binaries, uint32_t placement_id, uint6
     bool added;
     uint32_t id = intern(&binaries->site_keys, key, sizeof key, &added);
     if (!added)
-        return profile->sites.items[id].location;
+        return binaries->site_locations.items[id];
 
     struct resolved_module *resolved = resolver_handle(binaries, module);
     profile->modules.items[module].resolved = resolved;
     struct profile_site site = {.offset = offset, .is_return = is_return};
-    if (!fill_carried_site(binaries, module, &site)) {
+    if (!fill_carried_site(binaries, module, &site, ON_STACK)) {
         binary_of(binaries, module)->asked = resolved != NULL;
         uint64_t elf_address = address - load_bias(binaries, placement_id, resolved);
         if (is_return && resolved)
@@ -283,10 +295,58 @@ uint32_t binaries_locate(struct binaries *binaries, uint32_t placement_id, uint6
                 module_call_site(resolved, elf_address, &elf_address) == CALL_SITE_NOT_A_CALL;
         else if (is_return)
             elf_address--;
-        site.location = resolve_location(binaries, module, resolved, elf_address);
+        site.location = resolve_location(binaries, module, resolved, elf_address, ON_STACK);
     }
     ARRAY_PUSH(&profile->sites, site);
+    ARRAY_PUSH(&binaries->site_locations, site.location);
     return site.location;
+}
+
+struct resolved_module *binaries_code_module(struct binaries *binaries, uint32_t placement_id)
+{
+    if (placement_id >= binaries->placement_keys.entries.count)
+        return NULL;
+    const struct placement *placement = binaries->placement_keys.entries.items[placement_id].bytes;
+    return placement->executable ? resolver_handle(binaries, placement->module) : NULL;
+}
+
+static void mark_recovered(struct profile *profile, uint32_t index)
+{
+    const struct profile_location *location = &profile->locations.items[index];
+    for (uint32_t i = 0; i < location->frame_count; i++)
+        profile->frames.items[location->first_frame + i].recovered = true;
+}
+
+bool binaries_locate_tail_call(struct binaries *binaries, struct resolved_module *resolved,
+                               uint64_t address, struct profile_site *site)
+{
+    struct profile *profile = binaries->catalog->profile;
+    uint32_t module = 0;
+    while (module < binaries->by_module.count &&
+           binaries->by_module.items[module].resolved != resolved)
+        module++;
+    if (module == binaries->by_module.count ||
+        !image_address_to_offset(module_image(resolved), address, &site->offset))
+        return false;
+    profile->modules.items[module].resolved = resolved;
+    binary_of(binaries, module)->asked = true;
+    site->location = resolve_location(binaries, module, resolved, address, RECOVERED);
+    mark_recovered(profile, site->location);
+    return true;
+}
+
+bool binaries_locate_carried_tail_call(struct binaries *binaries, const char *module_key,
+                                       struct profile_site *site)
+{
+    struct profile *profile = binaries->catalog->profile;
+    for (uint32_t module = 0; module < profile->modules.count; module++) {
+        if (profile_module_key(&profile->modules.items[module]) == module_key &&
+            fill_carried_site(binaries, module, site, RECOVERED)) {
+            mark_recovered(profile, site->location);
+            return true;
+        }
+    }
+    return false;
 }
 
 char *binaries_data_name(struct binaries *binaries, uint32_t placement_id, uint64_t address)

@@ -180,8 +180,20 @@ static bool is_return_address(const struct call_stack *stack, size_t index)
     size_t caller = index + 1;
     while (caller < stack->frame_count && stack->frames[caller].flags & FRAME_RUNTIME)
         caller++;
+    /* The unwinder may have marked the trampoline too, and then this is the handler. */
+    if (caller + 1 < stack->frame_count &&
+        stack->frames[caller].flags & stack->frames[caller + 1].flags & FRAME_INTERRUPTED)
+        return true;
     return caller == stack->frame_count || !(stack->frames[caller].flags & FRAME_INTERRUPTED) ||
            frame->flags & FRAME_KERNEL;
+}
+
+/* Whether the entry before this frame's is surely that of the function that its call led to. */
+static bool follows_own_callee(const struct call_stack *stack, size_t index, bool shows_hidden)
+{
+    uint32_t not_shown = FRAME_RUNTIME | FRAME_KERNEL | (shows_hidden ? 0 : FRAME_HIDDEN);
+    return !(stack->frames[index].flags & (FRAME_GUESSED | FRAME_AFTER_GAP)) &&
+           !(stack->frames[index - 1].flags & not_shown);
 }
 
 uint32_t code_space_stack(struct code_space *space, struct code_shared *shared,
@@ -209,6 +221,10 @@ uint32_t code_space_stack(struct code_space *space, struct code_shared *shared,
         if (frame->flags & FRAME_AFTER_GAP)
             ARRAY_PUSH(&shared->entries, (struct stack_entry){catalog_marker(catalog, "[gap]"), 0});
         uint32_t location = locate(space, shared, frame, is_return);
+        if (is_return && follows_own_callee(stack, i, native))
+            tail_frames_append(shared->binaries, &space->mappings,
+                               shared->entries.items[shared->entries.count - 1].location, location,
+                               &shared->entries);
         ARRAY_PUSH(
             &shared->entries,
             (struct stack_entry){location, frame->flags & (FRAME_GUESSED | FRAME_INTERRUPTED)});

@@ -63,6 +63,16 @@ bool die_offset_attribute(Dwarf_Die *die, unsigned name, struct cursor info, uin
     return true;
 }
 
+bool die_address_attribute(const struct address_context *unit, Dwarf_Die *die, unsigned name,
+                           uint64_t *address)
+{
+    Dwarf_Attribute attribute;
+    if (!dwarf_attr(die, name, &attribute))
+        return false;
+    *address = address_value(unit, &attribute);
+    return true;
+}
+
 struct address_context address_context_of(struct debug_info *info, const struct dwarf_file *file,
                                           Dwarf_Die *root)
 {
@@ -76,9 +86,7 @@ struct address_context address_context_of(struct debug_info *info, const struct 
     unit.lists =
         image_section_bytes(file->image, unit.version >= 5 ? ".debug_rnglists" : ".debug_ranges");
     die_offset_attribute(root, DW_AT_rnglists_base, file->info, &unit.list_index_base);
-    Dwarf_Attribute low;
-    if (dwarf_attr(root, DW_AT_low_pc, &low))
-        unit.base = address_value(&unit, &low);
+    die_address_attribute(&unit, root, DW_AT_low_pc, &unit.base);
     return unit;
 }
 

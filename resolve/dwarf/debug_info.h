@@ -1,6 +1,7 @@
 /* One file's DWARF, searched by address. A unit is read when an address first falls in it. */
 #pragma once
 
+#include "base/array.h"
 #include "resolve/image/image.h"
 
 /* A function as the source declares it. Each string is NULL when unknown. */
@@ -52,6 +53,19 @@ void debug_info_destroy(struct debug_info *info);
 struct debug_frames debug_info_find(struct debug_info *info, uint64_t address);
 /* A new string: the function's name after those of the namespaces and classes around it. */
 char *debug_info_qualified_name(const struct declared_function *function);
+
+struct tail_call_site {
+    uint64_t address;
+    bool is_end; /* of the jump; else its start */
+};
+
+struct tail_call_sites {
+    struct tail_call_site *items;
+    size_t count, capacity;
+};
+
+/* Appends those of the function that starts at an address. False unless they are said to be all. */
+bool debug_info_tail_calls(struct debug_info *info, uint64_t entry, struct tail_call_sites *sites);
 
 /* These leave the frames of the last search valid. */
 bool debug_info_has_function_at(struct debug_info *info, uint64_t address);

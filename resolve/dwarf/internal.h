@@ -75,7 +75,8 @@ struct unit {
     struct line_table lines;
     struct split_unit *split;
     bool scopes_read;
-    Dwarf_Die tree; /* `die`, or the root of the split unit */
+    Dwarf_Die tree;                   /* `die`, or the root of the split unit */
+    struct address_context addresses; /* of that tree */
     ARRAY(struct scope) scopes;
     struct range_index scope_ranges;
     ARRAY(void *) codeless; /* the DIEs of its other functions, declarations included */
@@ -135,6 +136,8 @@ typedef void range_visitor(void *context, uint64_t start, uint64_t end);
 struct cursor read_unit_contents(struct cursor *section, uint8_t *offset_size);
 /* An attribute that is an offset into a section, or a constant. */
 bool die_offset_attribute(Dwarf_Die *die, unsigned name, struct cursor info, uint64_t *value);
+bool die_address_attribute(const struct address_context *unit, Dwarf_Die *die, unsigned name,
+                           uint64_t *address);
 struct address_context address_context_of(struct debug_info *info, const struct dwarf_file *file,
                                           Dwarf_Die *root);
 struct code_attributes code_attributes_of(Dwarf_Die *die);

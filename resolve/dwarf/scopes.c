@@ -6,7 +6,6 @@ enum { ATTRIBUTE_GNU_DISCRIMINATOR = 0x2136 };
 
 struct scope_reader {
     struct unit *unit;
-    struct address_context addresses;
     struct code_attributes code;
     struct scope scope; /* being read */
     bool has_code;
@@ -69,7 +68,7 @@ static uint32_t add_scope(struct scope_reader *reader, Dwarf_Die *die, uint32_t 
     reader->code = (struct code_attributes){0};
     reader->has_code = false;
     dwarf_getattrs(die, take_attribute, reader, 0);
-    if (!for_each_code_range(&reader->addresses, &reader->code, add_range, reader))
+    if (!for_each_code_range(&reader->unit->addresses, &reader->code, add_range, reader))
         debug_info_bad_range_list(unit->owner);
     if (!reader->has_code && !caller)
         return NO_SCOPE;
@@ -116,7 +115,7 @@ static const uint8_t *unit_end(const struct scope_reader *reader, Dwarf_Die *roo
 {
     uint8_t offset_size;
     struct cursor section =
-        cursor_from(reader->addresses.info, dwarf_dieoffset(root) - dwarf_cuoffset(root));
+        cursor_from(reader->unit->addresses.info, dwarf_dieoffset(root) - dwarf_cuoffset(root));
     struct cursor contents = read_unit_contents(&section, &offset_size);
     return contents.failed ? NULL : contents.next + contents.left;
 }
@@ -157,13 +156,13 @@ static bool walk_tree(struct scope_reader *reader, Dwarf_Die *root)
 
 static void unit_read_scopes(struct unit *unit)
 {
-    struct scope_reader reader = {
-        unit, .addresses = address_context_of(unit->owner, unit->file, &unit->die)};
+    struct scope_reader reader = {.unit = unit};
+    unit->addresses = address_context_of(unit->owner, unit->file, &unit->die);
     unit->scopes_read = true;
     unit->tree = unit->die;
-    unit_open_split(unit, &reader.addresses);
+    unit_open_split(unit, &unit->addresses);
     if (unit->split)
-        unit->owner->list_entries_left += reader.addresses.info.left;
+        unit->owner->list_entries_left += unit->addresses.info.left;
     if (!walk_tree(&reader, &unit->tree))
         debug_info_damaged(unit->owner, "a unit");
     ARRAY_TRIM(&unit->scopes);
