@@ -14,6 +14,24 @@ static struct error *begin_list(struct builder *builder, const struct task_list_
     return NULL;
 }
 
+/* Thousands of tasks have one stack. The key starts with a NUL, as no sample's text does. */
+static uint32_t find_stack(struct builder *builder, struct code_space *space,
+                           const struct call_stack *stack)
+{
+    size_t length = 1 + 2 * stack->frame_count;
+    CLEANUP_FREE uint64_t *key = mem_alloc(length * sizeof *key);
+    key[0] = (uint64_t)stack->end << 32;
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        key[1 + 2 * i] = stack->frames[i].address;
+        key[2 + 2 * i] = stack->frames[i].flags;
+    }
+    uint32_t *id =
+        code_space_cached_stack(space, (struct bytes){(uint8_t *)key, length * sizeof *key});
+    if (*id == PROFILE_NONE)
+        *id = code_space_stack(space, &builder->code, stack);
+    return *id;
+}
+
 static struct error *add_task(struct builder *builder, const struct task_record *record,
                               struct record_place *place)
 {
@@ -25,10 +43,9 @@ static struct error *add_task(struct builder *builder, const struct task_record 
     if (list->tasks.count >= THREAD_LIMIT)
         return error_create("more than %d tasks in one process", THREAD_LIMIT);
     struct code_space *space = &builder->processes.items[place->process].space;
-    struct profile_task task = {*record, code_space_stack(space, &builder->code, &record->stack),
-                                PROFILE_NONE};
+    struct profile_task task = {*record, find_stack(builder, space, &record->stack), PROFILE_NONE};
     if (record->origin.frame_count)
-        task.origin = code_space_stack(space, &builder->code, &record->origin);
+        task.origin = find_stack(builder, space, &record->origin);
     task.record.stack = task.record.origin = (struct call_stack){0};
     const char **strings[] = {&task.record.name,   &task.record.state,   &task.record.type,
                               &task.record.object, &task.record.members, &task.record.detail};

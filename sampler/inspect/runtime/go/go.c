@@ -16,7 +16,7 @@
 #define RECORDING_LOOK_AGAIN (500 * NS_PER_MS)
 
 /* The share of the time that looks may take. */
-enum { DUMP_REST_PER_COST = 2, RECORDING_REST_PER_COST = 100 };
+enum { DUMP_REST_PER_COST = 10, RECORDING_REST_PER_COST = 100 };
 
 struct go_watch {
     struct go_process go;
@@ -189,12 +189,20 @@ static void send_tasks(struct go_process *go)
         go_send_tasks(go, problem);
 }
 
+static int64_t rest_after(const struct go_watch *watch, int64_t cost)
+{
+    const struct hang_settings *hang = &watch->go.host->settings->hang;
+    if (!hang->dump || hang->until_hang)
+        return MAX(RECORDING_LOOK_AGAIN, cost * RECORDING_REST_PER_COST);
+    return watch->oldest_queue ? MAX(DUMP_LOOK_AGAIN, cost)
+                               : MAX(4 * DUMP_LOOK_AGAIN, cost * DUMP_REST_PER_COST);
+}
+
 static struct runtime_watch tick(void *state, int64_t now, bool last)
 {
     struct go_watch *watch = state;
     struct go_process *go = &watch->go;
     const struct settings *settings = go->host->settings;
-    bool is_dump = settings->hang.dump && !settings->hang.until_hang;
     bool is_core = go->host->target->is_one_instant;
     if (go->host->target->machine != MACHINE_X86_64 || settings->targets.machine_wide ||
         settings->sampling.event || (is_core && !last) || !has_code(watch))
@@ -206,10 +214,8 @@ static struct runtime_watch tick(void *state, int64_t now, bool last)
         else if (watch->has_layout)
             look(go);
         int64_t cost = clock_monotonic() - start;
-        watch->next_look = now + cost +
-                           (is_dump ? MAX(DUMP_LOOK_AGAIN, cost * DUMP_REST_PER_COST)
-                                    : MAX(RECORDING_LOOK_AGAIN, cost * RECORDING_REST_PER_COST));
         watch->oldest_queue = oldest_queue(go);
+        watch->next_look = now + cost + rest_after(watch, cost);
         if (settings->hang.until_hang && !last)
             watch_main(watch, settings->hang.until_hang);
     }
