@@ -1,6 +1,7 @@
 #include "report/analysis/hang_tasks.h"
 
 #include "base/cleanup.h"
+#include "format/wait_rules.h"
 
 const struct hang_task *task_holder(const struct hang_tasks *tasks, const struct hang_task *task,
                                     size_t index)
@@ -221,9 +222,18 @@ static bool is_in_doubt(const struct profile *profile, const struct hang_task *t
             !record->holders.count);
 }
 
+/* Of a blocked task. A holder that runs, or has a timeout, may yet let go. */
+static bool is_beyond_doubt(const struct hang_tasks *tasks, const struct hang_task *task)
+{
+    const struct task_record *root = tasks->all.items[task->root].record;
+    return task->endless || task->record->waited >= BEYOND_DOUBT_AFTER ||
+           (root != task->record && root->waits && !root->timed && !root->moving && !root->tid &&
+            !wait_kind_is_lock(root->kind));
+}
+
 static void add_up(struct hang_tasks *tasks, const struct profile *profile)
 {
-    bool any_endless = false, queue_moves = false, inferred = false, in_doubt = false;
+    bool beyond_doubt = false, queue_moves = false, inferred = false, in_doubt = false;
     ARRAY_FOR_EACH(task, &tasks->all) {
         task->leaked = task->endless && !verdict_is_hang(task->verdict) && !task->record->parked;
         in_doubt |= is_in_doubt(profile, task);
@@ -234,7 +244,7 @@ static void add_up(struct hang_tasks *tasks, const struct profile *profile)
         if (task->verdict != VERDICT_BLOCKED)
             continue;
         tasks->blocked++;
-        any_endless |= task->endless;
+        beyond_doubt |= is_beyond_doubt(tasks, task);
         if (task->root != index_of(tasks, task))
             tasks->all.items[task->root].holds_up = true;
     }
@@ -245,7 +255,7 @@ static void add_up(struct hang_tasks *tasks, const struct profile *profile)
     if (tasks->cycles.count)
         tasks->certainty = inferred ? CERTAINTY_INFERRED : CERTAINTY_PROVED;
     else if (tasks->blocked)
-        tasks->certainty = any_endless ? CERTAINTY_INFERRED : CERTAINTY_SUSPECTED;
+        tasks->certainty = beyond_doubt ? CERTAINTY_INFERRED : CERTAINTY_SUSPECTED;
     else
         tasks->certainty = in_doubt ? CERTAINTY_SUSPECTED : CERTAINTY_INFERRED;
 }

@@ -11,6 +11,8 @@
 #define FIRST_LOOK_LONGEST (900 * NS_PER_MS)
 #define LOOK_LONGEST (300 * NS_PER_MS)
 #define SEARCH_LONGEST (400 * NS_PER_MS)
+#define CORE_SEARCH_LONGEST (10 * NS_PER_SECOND)
+#define DUMP_SEARCH_ENDS (1200 * NS_PER_MS)
 #define DUMP_LOOK_AGAIN (25 * NS_PER_MS)
 #define DUMP_LONGEST (STUCK_AFTER + 100 * NS_PER_MS)
 #define RECORDING_LOOK_AGAIN (500 * NS_PER_MS)
@@ -146,7 +148,12 @@ static bool has_layout(struct go_watch *watch, bool last)
 
 static void look(struct go_process *go)
 {
-    go_look(go, clock_monotonic() + (go->first_look ? LOOK_LONGEST : FIRST_LOOK_LONGEST));
+    int64_t longest = go->host->target->is_one_instant ? CORE_SEARCH_LONGEST
+                      : go->first_look                 ? LOOK_LONGEST
+                                                       : FIRST_LOOK_LONGEST;
+    go_look(go, clock_monotonic() + MAX(longest, go->host->settings->hang.dump
+                                                     ? go->host->settings->sampling.duration / 4
+                                                     : 0));
 }
 
 /* Since when the oldest queue for a lock has not moved; 0 with none. */
@@ -177,6 +184,17 @@ static void watch_main(struct go_watch *watch, int64_t limit)
         watch->main_hung_since = go->goroutines.items->since;
 }
 
+static int64_t time_for_search(const struct go_process *go)
+{
+    const struct settings *settings = go->host->settings;
+    if (go->host->target->is_one_instant)
+        return CORE_SEARCH_LONGEST;
+    if (!settings->hang.dump)
+        return SEARCH_LONGEST;
+    int64_t left = DUMP_SEARCH_ENDS - (clock_unix() - go->first_look);
+    return MAX(MAX(left, SEARCH_LONGEST), settings->sampling.duration / 2);
+}
+
 static void send_tasks(struct go_process *go)
 {
     if (!go->first_look)
@@ -184,7 +202,7 @@ static void send_tasks(struct go_process *go)
     if (!go->host->target->is_one_instant)
         look(go);
     go_find_holders(go);
-    const char *problem = go_find_never_waking(go, clock_monotonic() + SEARCH_LONGEST);
+    const char *problem = go_find_never_waking(go, clock_monotonic() + time_for_search(go));
     if (target_is_current(go->host->target))
         go_send_tasks(go, problem);
 }

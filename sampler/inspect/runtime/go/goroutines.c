@@ -221,8 +221,10 @@ static void look_at(struct go_process *go, struct goroutine *goroutine, struct i
     }
     struct go_position position = position_in(&go->layout, g);
     goroutine->runtime_since = (int64_t)go_field_in(g, go->layout.g.waitsince);
-    goroutine->is_confirmed = goroutine->trace && same_position(&goroutine->position, &position) &&
-                              position.status != GO_RUNNING && !lacks_object(goroutine);
+    bool is_same = goroutine->trace && same_position(&goroutine->position, &position) &&
+                   position.status != GO_RUNNING;
+    goroutine->is_confirmed = is_same && (goroutine->was_read_again || !lacks_object(goroutine));
+    goroutine->was_read_again = is_same;
     if (goroutine->is_confirmed) {
         goroutine->is_unsteady &= goroutine->trace->stack.end != STACK_WHOLE;
         return;

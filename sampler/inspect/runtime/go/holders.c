@@ -76,13 +76,21 @@ static size_t capacity_for(struct go_process *go, const struct shared_object *ob
     return count > 0 ? (size_t)count : 0;
 }
 
+/* A dump goes on for as long as a wait may yet get stuck, so most of a glance is not enough. */
+static bool has_lasted(const struct go_process *go, const struct goroutine *goroutine)
+{
+    int64_t lasted = go->last_look - goroutine->lock_since;
+    return go->host->target->is_one_instant ||
+           (lasted >= STUCK_AFTER / 3 && wait_is_stuck(lasted, go->last_look - go->first_look));
+}
+
 static void collect(struct go_process *go, struct shared_objects *objects)
 {
-    bool is_core = go->host->target->is_one_instant;
     for (pid_t i = 0; (size_t)i < go->goroutines.count; i++) {
         struct goroutine *goroutine = &go->goroutines.items[i];
         goroutine->holders.count = 0;
-        goroutine->is_stuck = goroutine->holds_lock = goroutine->never_wakes = false;
+        goroutine->holds_lock = goroutine->never_wakes = false;
+        goroutine->is_stuck = go_wait_is_lock(goroutine->wait) && has_lasted(go, goroutine);
         ARRAY_FOR_EACH(claim, &goroutine->claims) {
             if (is_lent_to_cond(go, goroutine, claim))
                 continue;
@@ -98,11 +106,7 @@ static void collect(struct go_process *go, struct shared_objects *objects)
         object->waiters++;
         if (goroutine->wait == GO_WAIT_READERS)
             ARRAY_PUSH(&object->waiting_writers, i);
-        /* A dump goes on until the wait has lasted, if it can. */
-        int64_t lasted = go->last_look - goroutine->lock_since;
-        object->is_stuck |=
-            is_core || lasted >= STUCK_AFTER ||
-            (lasted >= STUCK_AFTER / 3 && wait_is_stuck(lasted, go->last_look - go->first_look));
+        object->is_stuck |= goroutine->is_stuck;
     }
 }
 

@@ -80,7 +80,8 @@ struct goroutine {
     int64_t lock_since; /* or, if later, when its lock last changed hands */
     bool is_confirmed;  /* a later look has found the same position */
     bool is_unsteady;   /* its stack cannot be read for certain, since it runs */
-    bool is_woken;      /* another has begun to end its wait */
+    bool was_read_again;
+    bool is_woken; /* another has begun to end its wait */
 
     const struct go_trace *trace;
     enum go_wait wait;

@@ -18,10 +18,11 @@
 
 enum { UNMARKED, MARK_LIVE, MARK_FIRST_OWN };
 enum { SEARCHES_LEAST = 3, SEARCHES_MOST = 12, QUEUE_LIMIT = 4 << 20, PAGES_PER_CLOCK = 512 };
-enum { PROCESSOR_LIMIT = 4096, EDGE_LIMIT = 50000, EDGES_LEAST = 4 };
+enum { MARKED_AT_ONCE = 256 << 10, PROCESSOR_LIMIT = 4096, EDGE_LIMIT = 50000, EDGES_LEAST = 4 };
 
-#define TOO_LARGE \
-    "the search for goroutines that can never wake was cut short, as the heap is large"
+#define TOO_LARGE                                                                               \
+    "goroutines that can never wake, since the search of the heap was cut short; --dump -d 20 " \
+    "gives it 10 s"
 #define UNREADABLE "goroutines that can never wake, since a part of the heap could not be read"
 
 /* An object of the heap that goroutines wait for. */
@@ -129,8 +130,11 @@ static void mark_pointer(struct search *search, uint64_t pointer)
         enqueue(search, object.start, object.start + object.size);
 }
 
+/* The rest of a large object waits its turn, which keeps the queue short. */
 static void mark_range(struct search *search, struct go_range range)
 {
+    uint64_t whole_end = range.end;
+    range.end = range.start + MIN(range.end - range.start, MARKED_AT_ONCE);
     for (uint64_t at = range.start; at + GO_WORD <= range.end && !search->problem;) {
         size_t size;
         const uint8_t *bytes = go_memory_peek(&search->go->memory, at, &size);
@@ -145,14 +149,21 @@ static void mark_range(struct search *search, struct go_range range)
         if (++search->pages % PAGES_PER_CLOCK == 0 && clock_monotonic() > search->deadline)
             search->problem = TOO_LARGE;
     }
+    enqueue(search, range.end, whole_end);
 }
 
 static void mark_stack(struct search *search, const struct goroutine *goroutine)
 {
     ARRAY_FOR_EACH(pointer, &goroutine->pointers)
         mark_pointer(search, *pointer);
-    if (goroutine->is_unsteady)
-        enqueue(search, goroutine->stack_start, goroutine->stack_end);
+    if (!goroutine->is_unsteady)
+        return;
+    enqueue(search, goroutine->stack_start, goroutine->stack_end);
+    const struct go_thread *thread = goroutine_thread(search->go, goroutine);
+    for (unsigned i = 0; thread && i < REGISTER_LIMIT; i++) {
+        if (registers_has(&thread->registers, i))
+            mark_pointer(search, thread->registers.value[i]);
+    }
 }
 
 /* Breadth first, since channels are seldom far from the roots. */
@@ -244,16 +255,6 @@ static void mark_globals(struct search *search)
         mark_pointer(search, *pointer);
 }
 
-static void mark_registers(struct search *search)
-{
-    for (const struct go_thread *thread = search->go->threads; thread; thread = thread->hh.next) {
-        for (unsigned i = 0; i < REGISTER_LIMIT && !thread->is_idle; i++) {
-            if (registers_has(&thread->registers, i))
-                mark_pointer(search, thread->registers.value[i]);
-        }
-    }
-}
-
 /* Where Go itself would say that all goroutines are asleep, no code is left to use a global. */
 static void mark_roots(struct search *search)
 {
@@ -267,7 +268,6 @@ static void mark_roots(struct search *search)
             goroutine->position.status != GO_WAITING || !goroutine_is_internal(go, goroutine);
         mark_stack(search, goroutine);
     }
-    mark_registers(search);
     if (can_run)
         mark_globals(search);
 }
