@@ -40,7 +40,7 @@ static void a_cycle_needs_waits_that_stay(UNUSED void **state)
     json_object *report = judge_two(LOCK "holders=1", LOCK "holders=0");
     assert_verdict(report, "deadlock");
     assert_string_equal(report_text(report, "certainty"), "inferred");
-    assert_string_equal(report_text(report, "task_cycles"), "[ [ 10, 11 ] ]");
+    assert_string_equal(report_text(report, "task_cycles"), "[[10,11]]");
     assert_verdict(judge_two(LOCK "holders=1 moving=1", LOCK "holders=0"), "progress");
     assert_verdict(judge_two(LOCK "holders=1 timed=1 stuck=1", LOCK "holders=0"), "blocked");
 }
@@ -50,7 +50,7 @@ static void a_leak_is_a_hang_only_if_it_matters(UNUSED void **state)
     const char *sleeper = "waits=1 kind=sleep timed=1";
     json_object *report = judge_two(sleeper, RECEIVE "never_wakes=1");
     assert_verdict(report, "idle");
-    assert_contains(report_text(report, "leaks"), "\"count\": 1, \"function\": \"main.f\"");
+    assert_contains(report_text(report, "leaks"), "\"count\":1,\"function\":\"main.f\"");
     assert_verdict(judge_two(sleeper, RECEIVE "never_wakes=1 main=1"), "blocked");
     assert_verdict(judge_two(sleeper, RECEIVE "never_wakes=1 holds_lock=1"), "blocked");
     assert_verdict(judge_two(RECEIVE "never_wakes=1 inferred=1 holders=1",
@@ -63,7 +63,7 @@ static void a_parked_main_is_hung_only_with_all_others(UNUSED void **state)
     const char *parked = "main=1 waits=1 kind=select parked=1 never_wakes=1";
     json_object *report = judge_two(parked, RECEIVE);
     assert_verdict(report, "idle");
-    assert_string_equal(report_text(report, "leaks"), "[ ]");
+    assert_string_equal(report_text(report, "leaks"), "[]");
     assert_verdict(judge_two(parked, RECEIVE "never_wakes=1"), "blocked");
 }
 
