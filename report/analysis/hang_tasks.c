@@ -133,7 +133,7 @@ static void find_blocked(struct hang_tasks *tasks)
             continue;
         if (task_wants_lock(task) && (record->stuck || task->endless))
             block(tasks, i, &blocked);
-        else if (task_wants_lock(task))
+        else if (task_wants_lock(task) || (record->moving && !record->timed))
             task->verdict = VERDICT_PROGRESS;
         else if (task->endless && !record->parked && (record->is_main || record->holds_lock))
             block(tasks, i, &blocked);
@@ -233,13 +233,13 @@ static bool is_beyond_doubt(const struct hang_tasks *tasks, const struct hang_ta
 
 static void add_up(struct hang_tasks *tasks, const struct profile *profile)
 {
-    bool beyond_doubt = false, queue_moves = false, inferred = false, in_doubt = false;
+    bool beyond_doubt = false, inferred = false, in_doubt = false;
     ARRAY_FOR_EACH(task, &tasks->all) {
         task->leaked = task->endless && !verdict_is_hang(task->verdict) && !task->record->parked;
         in_doubt |= is_in_doubt(profile, task);
         tasks->leaked += task->leaked;
         tasks->internal += task->record->internal;
-        queue_moves |= task->verdict == VERDICT_PROGRESS && task_wants_lock(task);
+        tasks->active += task->verdict == VERDICT_PROGRESS && !task->record->internal;
         inferred |= task->verdict == VERDICT_DEADLOCK && task->record->holders_inferred;
         if (task->verdict != VERDICT_BLOCKED)
             continue;
@@ -250,7 +250,7 @@ static void add_up(struct hang_tasks *tasks, const struct profile *profile)
     }
     tasks->verdict = tasks->cycles.count ? VERDICT_DEADLOCK
                      : tasks->blocked    ? VERDICT_BLOCKED
-                     : queue_moves       ? VERDICT_PROGRESS
+                     : tasks->active     ? VERDICT_PROGRESS
                                          : VERDICT_IDLE;
     if (tasks->cycles.count)
         tasks->certainty = inferred ? CERTAINTY_INFERRED : CERTAINTY_PROVED;

@@ -31,7 +31,7 @@ struct task_group {
 
 struct hang_tasks {
     ARRAY(struct hang_task) all;
-    size_t count, blocked, leaked, internal;
+    size_t count, blocked, active, leaked, internal;
     ARRAY(struct task_indexes) cycles; /* each waits for the next, and the last for the first */
     ARRAY(struct task_group) groups;   /* the suspicious first, the runtime's own last */
     /* VERDICT_IDLE with none. It is the whole verdict where it is graver than the threads'. */

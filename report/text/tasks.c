@@ -214,6 +214,8 @@ void tasks_headline(const struct hang_tasks *tasks, const struct profile *profil
     else if (tasks->verdict == VERDICT_IDLE)
         idle_headline(tasks, profile, out);
     else
-        buffer_printf(out, "%ss wait for locks, but none was seen to be stuck",
-                      task_noun(profile, tasks->all.items));
+        buffer_printf(
+            out, "%s of %s %s%s %s at work, and none is stuck", format_count(tasks->active).text,
+            format_count(tasks->count - tasks->internal).text, task_noun(profile, tasks->all.items),
+            plural(tasks->count - tasks->internal), tasks->active == 1 ? "is" : "are");
 }

@@ -167,6 +167,8 @@ void go_check_switches(const char *options)
     assert_matches(stacks, "^runtime.goexit;main.alternate;main.adder;main.inlinedAdder;"
                            "main._Cfunc_add_up;runtime.cgocall;runtime.asmcgocall;(.*;)?add_up ");
     assert_matches(stacks, "^runtime.goexit;main.dozer;main._Cfunc_doze;runtime.cgocall;.*;doze;");
+    assert_matches(stacks, "^runtime.goexit;main.caller;main._Cfunc_call_back;runtime.cgocall;.*;"
+                           "runtime.cgocallback;.*;main.calledBack;");
     assert_lacks(stacks, "_Cfunc_add_up;runtime.cgocall;runtime.asmcgocall;multiply");
     assert_lacks(stacks, "_Cfunc_multiply;runtime.cgocall;runtime.asmcgocall;add_up");
 

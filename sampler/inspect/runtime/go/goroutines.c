@@ -123,9 +123,10 @@ static void take_saved_stack(struct go_process *go, struct goroutine *goroutine)
     stack->bytes = (const uint8_t *)bytes;
     stack->size = target_read_memory(go->host->target, position->sp, bytes, size);
     goroutine->is_unsteady |= stack->size < goroutine->stack_end - position->sp;
-    /* One that has not started yet is at its function's first instruction. */
+    /* One that has not started, or has left for the system stack, is at a function's start. */
+    const struct go_site *site = go_site_at(&go->code, position->pc, false);
     go_stack_walk(stack, &go->code, position->pc, position->sp,
-                  position->pc != goroutine->start_pc);
+                  !site || site->address != site->frame.start);
     if (stack->end == STACK_END_COPY_CUT && stack->size < STACK_READ_LIMIT)
         stack->end = stack->size < size ? STACK_END_UNREADABLE : STACK_END_CORRUPT;
 }

@@ -18,7 +18,13 @@
 
 enum { UNMARKED, MARK_LIVE, MARK_FIRST_OWN };
 enum { SEARCHES_LEAST = 3, SEARCHES_MOST = 12, QUEUE_LIMIT = 4 << 20, PAGES_PER_CLOCK = 512 };
-enum { MARKED_AT_ONCE = 256 << 10, PROCESSOR_LIMIT = 4096, EDGE_LIMIT = 50000, EDGES_LEAST = 4 };
+enum {
+    BREADTH_FIRST_OBJECTS = 10000,
+    MARKED_AT_ONCE = 256 << 10,
+    PROCESSOR_LIMIT = 4096,
+    EDGE_LIMIT = 50000,
+    EDGES_LEAST = 4
+};
 
 #define TOO_LARGE                                                                               \
     "goroutines that can never wake, since the search of the heap was cut short; --dump -d 20 " \
@@ -101,12 +107,6 @@ static struct awaited *awaited_at(struct search *search, uint64_t start)
 static void enqueue(struct search *search, uint64_t start, uint64_t end)
 {
     struct go_ranges *queue = &search->queue;
-    if (queue->count == queue->capacity && search->queue_start > queue->count / 2) {
-        queue->count -= search->queue_start;
-        memmove(queue->items, queue->items + search->queue_start,
-                queue->count * sizeof *queue->items);
-        search->queue_start = 0;
-    }
     if (queue->count >= QUEUE_LIMIT)
         search->problem = TOO_LARGE;
     else if (start < end)
@@ -130,11 +130,12 @@ static void mark_pointer(struct search *search, uint64_t pointer)
         enqueue(search, object.start, object.start + object.size);
 }
 
-/* The rest of a large object waits its turn, which keeps the queue short. */
+/* A large object is taken in parts, which keeps the queue short. */
 static void mark_range(struct search *search, struct go_range range)
 {
     uint64_t whole_end = range.end;
     range.end = range.start + MIN(range.end - range.start, MARKED_AT_ONCE);
+    enqueue(search, range.end, whole_end);
     for (uint64_t at = range.start; at + GO_WORD <= range.end && !search->problem;) {
         size_t size;
         const uint8_t *bytes = go_memory_peek(&search->go->memory, at, &size);
@@ -149,7 +150,6 @@ static void mark_range(struct search *search, struct go_range range)
         if (++search->pages % PAGES_PER_CLOCK == 0 && clock_monotonic() > search->deadline)
             search->problem = TOO_LARGE;
     }
-    enqueue(search, range.end, whole_end);
 }
 
 static void mark_stack(struct search *search, const struct goroutine *goroutine)
@@ -166,7 +166,8 @@ static void mark_stack(struct search *search, const struct goroutine *goroutine)
     }
 }
 
-/* Breadth first, since channels are seldom far from the roots. */
+/* Breadth first for a while, since channels are seldom far from the roots; then depth first, which
+ * meets objects in about the order in which they lie. */
 static void drain(struct search *search)
 {
     while (!search->problem && (search->candidates || search->mark != MARK_LIVE)) {
@@ -179,7 +180,9 @@ static void drain(struct search *search)
                     wake(search, *dependent);
             }
         } else if (search->queue_start < search->queue.count) {
-            mark_range(search, search->queue.items[search->queue_start++]);
+            size_t next = search->queue_start < BREADTH_FIRST_OBJECTS ? search->queue_start++
+                                                                      : --search->queue.count;
+            mark_range(search, search->queue.items[next]);
         } else {
             break;
         }

@@ -14,6 +14,7 @@ struct weaver {
     struct go_thread *thread;
     bool is_still; /* the target may yet show the thread as its snapshot does */
     size_t switch_index;
+    uint64_t outermost_sp; /* if the native stack ends before that */
     bool has_go, has_own_code, has_main;
 };
 
@@ -294,22 +295,31 @@ static void keep_native_stack(struct weaver *weaver, size_t first)
     const struct runtime_sample *sample = weaver->sample;
     const struct registers *registers = sample->registers;
     uint64_t sp = registers[first].value[weaver->machine->sp];
-    uint64_t end = registers[sample->native.frame_count - 1].value[weaver->machine->sp];
+    uint64_t end = weaver->outermost_sp
+                       ?: registers[sample->native.frame_count - 1].value[weaver->machine->sp];
     if (take_copy(&weaver->go->stack, sample->snapshot, sp))
         keep_stack(weaver, sample->native.frames[first].address,
                    first && !(sample->native.frames[first].flags & FRAME_INTERRUPTED), sp, end);
 }
 
 /* Go's view of a call from C: the goroutine's earlier frames lie just above. */
-static void cross_callback(struct weaver *weaver, const struct go_site *site, size_t index)
+static void cross_callback(struct weaver *weaver, size_t index)
 {
     const struct runtime_sample *sample = weaver->sample;
+    struct go_stack *stack = &weaver->go->stack;
     uint64_t sp = sample->registers[index].value[weaver->machine->sp];
     if (weaver->is_still)
         take_live(weaver->go, sp, STACK_WINDOW);
-    else if (!take_copy(&weaver->go->stack, sample->snapshot, sp))
+    else if (!take_copy(stack, sample->snapshot, sp))
         return;
-    add_goroutine(weaver, sp + (uint64_t)site->frame.size + GO_WORD, true);
+    go_stack_walk(stack, &weaver->go->code, sample->native.frames[index].address, sp, true);
+    if (stack->end != STACK_WHOLE ||
+        (weaver->is_still && !runtime_thread_is_unmoved(weaver->go->host, sample->snapshot)))
+        return;
+    for (size_t i = 1; i < stack->frames.count; i++) {
+        add_site(weaver, stack->frames.items[i].site);
+        weaver->outermost_sp = stack->frames.items[i].sp;
+    }
 }
 
 static void weave(struct weaver *weaver)
@@ -342,7 +352,7 @@ static void weave(struct weaver *weaver)
         if (site->leaves_goroutine)
             cross_switch(weaver, site);
         else if (site->is_callback && is_return)
-            cross_callback(weaver, site, i);
+            cross_callback(weaver, i);
     }
     if (first_on_stack != SIZE_MAX && !weaver->thread->sp && !weaver->sample->snapshot->blocked)
         keep_native_stack(weaver, first_on_stack);

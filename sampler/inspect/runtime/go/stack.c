@@ -20,7 +20,8 @@ static enum stack_end climb(struct go_stack *stack, struct go_code *code, uint64
         if (!go_stack_has(stack, sp - GO_WORD, GO_WORD))
             return STACK_END_COPY_CUT;
         pc = go_stack_word(stack, sp - GO_WORD);
-        is_return = !site->interrupts_caller;
+        /* Under a call from C, the runtime has put a made-up return address. */
+        is_return = !site->interrupts_caller && !site->is_callback;
     }
     return STACK_END_MAX_FRAMES;
 }
