@@ -239,6 +239,34 @@ static bool cross_live(struct weaver *weaver, const struct go_site *from,
     return cross_by_link(weaver, from, link, true);
 }
 
+/* Whether the C function that the goroutine is calling now is the outermost of the sample, or only
+ * jumps to it. */
+static bool calls_sampled_code(const struct weaver *weaver)
+{
+    enum { JUMP_OPCODE = 0xe9, JUMP_SIZE = 5, STUB_LIMIT = 64 };
+    const struct go_code *code = &weaver->go->code;
+    const struct buffer *arguments = &weaver->thread->stack;
+    uint64_t start, end;
+    if (!weaver->switch_index || arguments->length < GO_WORD)
+        return false;
+    uint64_t sampled = weaver->sample->native.frames[weaver->switch_index - 1].address - code->bias;
+    uint64_t called = go_word_in((const uint8_t *)arguments->data) - code->bias;
+    if (!image_function_bounds(code->image, sampled, &start, &end))
+        return false;
+    if (start == called)
+        return true;
+    uint64_t stub_end;
+    size_t size;
+    const uint8_t *stub = image_bytes_at(code->image, called, &size);
+    if (!stub || !image_function_bounds(code->image, called, &end, &stub_end) ||
+        stub_end - called < JUMP_SIZE || stub_end - called > MIN(size, STUB_LIMIT))
+        return false;
+    int32_t distance;
+    const uint8_t *jump = stub + (stub_end - called) - JUMP_SIZE;
+    memcpy(&distance, jump + 1, sizeof distance);
+    return jump[0] == JUMP_OPCODE && stub_end + (uint64_t)(int64_t)distance == start;
+}
+
 /* The thread has run on, so its goroutine may be in a later call. That does no harm if this C code
  * has only ever been found under these frames, at this depth. */
 static bool is_usual_caller(struct weaver *weaver, size_t first_frame)
@@ -280,7 +308,8 @@ static void cross_switch(struct weaver *weaver, const struct go_site *from)
     if (!cross_live(weaver, from, registers) ||
         runtime_thread_is_unmoved(weaver->go->host, sample->snapshot))
         return;
-    if (calls_c(from) && frames->count > before && is_usual_caller(weaver, before)) {
+    if (calls_c(from) && frames->count > before && calls_sampled_code(weaver) &&
+        is_usual_caller(weaver, before)) {
         /* Only a native frame can be marked as a guess. */
         frames->items[before] = (struct stack_frame){weaver->thread->pc, FRAME_GUESSED};
         return;
