@@ -43,19 +43,17 @@ static struct diagram_party party_of_gone_holder(pid_t tid)
 static void add_threads(diagram_parties *parties, const struct hang *hang,
                         const struct profile *profile, const uint32_t *thread_index)
 {
-    ARRAY_FOR_EACH(thread, &hang->threads)
-        ARRAY_PUSH(parties, party_of_thread(hang, profile, thread, thread_index));
     CLEANUP(interner_deinit) struct interner gone = {0};
-    for (size_t i = 0; i < hang->threads.count; i++) {
-        pid_t tid = hang->threads.items[i].wait.gone_holder;
-        if (!tid)
-            continue;
-        bool added;
-        uint32_t place = (uint32_t)hang->threads.count + intern(&gone, &tid, sizeof tid, &added);
-        if (added)
-            ARRAY_PUSH(parties, party_of_gone_holder(tid));
-        ARRAY_PUSH(&parties->items[i].holders, place);
+    ARRAY_FOR_EACH(thread, &hang->threads) {
+        struct diagram_party party = party_of_thread(hang, profile, thread, thread_index);
+        pid_t tid = thread->wait.gone_holder;
+        if (tid)
+            ARRAY_PUSH(&party.holders,
+                       (uint32_t)hang->threads.count + intern(&gone, &tid, sizeof tid, NULL));
+        ARRAY_PUSH(parties, party);
     }
+    ARRAY_FOR_EACH(entry, &gone.entries)
+        ARRAY_PUSH(parties, party_of_gone_holder(*(const pid_t *)entry->bytes));
 }
 
 static struct diagram_party party_of_task(const struct hang_tasks *tasks,
