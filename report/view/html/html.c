@@ -1,6 +1,7 @@
 /* One HTML file that needs nothing else: the profile as JSON, and the page from web/page/. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "report/analysis/functions.h"
 #include "report/analysis/summary.h"
 #include "report/text/caption.h"
 #include "report/view/html/page.h"
@@ -105,6 +106,8 @@ static void write_data(const struct view_context *context, const struct page_tra
     page_write_sources(&json, context, &lines);
     CLEANUP_FREE uint32_t *thread_index = page_write_threads(&json, profile, &stacks, trace);
     page_write_verdict(&json, profile, thread_index);
+    page_write_locks(&json, profile);
+    page_write_stalls(&json, profile, thread_index);
     page_write_changes(&json, context);
     json_end_object(&json);
 }
@@ -163,18 +166,21 @@ void page_write_text(struct json *json, const char *key, const char *text)
 }
 
 void page_write_frames(struct json *json, const char *key, const struct profile *profile,
-                       uint32_t stack)
+                       uint32_t stack, uint32_t depth)
 {
-    enum { FRAME_LIMIT = 40 };
+    enum { FRAME_LIMIT = 30 };
     uint32_t count = stack == PROFILE_NONE ? 0 : profile->stacks.items[stack].frame_count;
     json_begin_array(json, key);
-    for (uint32_t depth = 0; depth < count && depth < FRAME_LIMIT; depth++) {
+    for (uint32_t end = depth + FRAME_LIMIT; depth < count && depth < end; depth++) {
+        const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
+        if (function_is_startup_code(profile_function_of(profile, frame)->name))
+            continue;
         CLEANUP(buffer_deinit) struct buffer label = {0};
-        frame_label(profile, profile_stack_frame(profile, stack, depth), &label);
+        frame_label(profile, frame, &label);
         page_write_text(json, NULL, buffer_string(&label));
     }
-    if (count > FRAME_LIMIT)
-        write_sentence(json, "and %u more", count - FRAME_LIMIT);
+    if (depth < count)
+        write_sentence(json, "and %u more", count - depth);
     json_end_array(json);
 }
 

@@ -58,13 +58,19 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
 void page_write_verdict(struct json *json, const struct profile *profile,
                         const uint32_t *thread_index);
 
+/* Write "locks" and "stalls". */
+void page_write_locks(struct json *json, const struct profile *profile);
+void page_write_stalls(struct json *json, const struct profile *profile,
+                       const uint32_t *thread_index);
+
 /* Writes "diff". */
 void page_write_changes(struct json *json, const struct view_context *context);
 
 /* Writes text as a terminal would get it, so that control characters show and do nothing. */
 void page_write_text(struct json *json, const char *key, const char *text);
-/* Writes a line of text for each frame, innermost first; none for PROFILE_NONE. */
+/* Writes a line of text for each frame from a depth outwards, but for the start-up code; none for
+ * PROFILE_NONE. */
 void page_write_frames(struct json *json, const char *key, const struct profile *profile,
-                       uint32_t stack);
+                       uint32_t stack, uint32_t depth);
 /* Cuts text that is over the limit between two characters, and marks the cut. */
 void page_shorten(struct buffer *text, size_t limit);

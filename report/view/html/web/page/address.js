@@ -55,6 +55,8 @@ function addressOf(choice) {
     call: choice.callName,
     failed: choice.failedOnly && "1",
     changes: choice.changesOf === "self" ? "" : choice.changesOf,
+    lock: choice.lock !== opening.lock && `${choice.lock}`,
+    stall: choice.stall >= 0 && `${choice.stall}`,
     sort: Object.entries(choice.sorts)
       .map((entry) => entry.join("."))
       .join(),
@@ -79,6 +81,8 @@ function viewOf(address, { profile, opening }) {
   /** @param {string} name */
   const functions = (name) =>
     (text(name).match(/\d+/g) ?? []).map(Number).filter((func) => profile.functions[func]);
+  /** @param {string} name */
+  const index = (name) => (/^-?\d+$/.test(text(name)) ? +text(name) : null);
   return {
     state: profile.states.length ? oneOf("state", STATE_FILTERS) : "all",
     range: parseRange(text("range"), profile.duration),
@@ -94,6 +98,8 @@ function viewOf(address, { profile, opening }) {
     callName: text("call"),
     failedOnly: query.has("failed"),
     changesOf: oneOf("changes", ["self", "total"]),
+    lock: index("lock") ?? opening.lock,
+    stall: index("stall") ?? -1,
     sorts: Object.fromEntries(
       [...text("sort").matchAll(/(\w+)\.([^,]+)/g)].map(([, table, order]) => [table, order]),
     ),

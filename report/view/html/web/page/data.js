@@ -15,6 +15,11 @@
  *   change: number, baseShare: number, share: number}} FunctionChange
  *   base, now and change are seconds if the diff is bySeconds, and otherwise shares
  * @typedef {{text: string, bySeconds: boolean, self: FunctionChange[], total: FunctionChange[]}} Diff
+ * @typedef {{time: number, text: string, frames: string[]}} Party waiters or holders at one stack
+ * @typedef {{name: string, time: number, threads: number, culprit: string, holders: Party[],
+ *   waiters: Party[]}} ContendedLock
+ * @typedef {{thread: number, start: number, duration: number, text: string, mayBeIdle: boolean,
+ *   frames: string[], holders: Party[]}} Stall
  *
  * @typedef {object} PackedThread
  * @property {number} task the same in the rows of one thread before and after an exec
@@ -34,6 +39,9 @@
  * @property {number} interval between the samples of a thread
  * @property {Verdict | null} verdict
  * @property {Diff | null} diff
+ * @property {{headline: string, count: number, list: ContendedLock[]} | null} locks
+ *   the headline is "" unless the first lock matters
+ * @property {{count: number, list: Stall[]}} stalls
  * @property {State[]} states
  * @property {Func[]} functions
  * @property {number[]} frames threes: function, file or -1, line

@@ -28,6 +28,7 @@ function showHeading(profile) {
     const isKind = (value, at) => at % SPAN.SIZE === SPAN.KIND && value === index;
     if (profile.threads.some(({ spans }) => spans.some(isKind))) keys.push([kind, kind]);
   });
+  if (profile.stalls.list.some((stall) => !stall.mayBeIdle)) keys.push(["alarm", "stall"]);
   for (const [color, text] of keys) {
     const key = element("span", "key", text);
     key.style.setProperty("--key", `var(--${color})`);
@@ -69,6 +70,7 @@ function clearFilters(choice) {
     invertedZoom: [],
     callName: "",
     failedOnly: false,
+    stall: -1,
   });
 }
 
@@ -116,6 +118,8 @@ function start() {
   showInspector(choice);
   showChanges(choice);
   new Timeline(choice);
+  showStalls(choice);
+  showLocks(choice);
   new FlameGraph(choice);
   showFunctions(choice);
   showSpans(choice);

@@ -3,7 +3,7 @@
 /**
  * @typedef {"all" | "running" | "blocked"} StateFilter
  * @typedef {"samples" | "search" | "flame" | "function" | "inspector" | "calls" | "changes" |
- *   "sorts" | "layout" | "view"} Change "view" comes with any change of the view
+ *   "findings" | "sorts" | "layout" | "view"} Change "view" comes with any change of the view
  * @typedef {Pick<Choice, keyof typeof CHANGES>} View all that the reader can choose
  */
 
@@ -27,6 +27,8 @@ const CHANGES = /** @type {const} */ ({
   callName: "calls",
   failedOnly: "calls",
   changesOf: "changes",
+  lock: "findings",
+  stall: "findings",
   sorts: "sorts",
 });
 
@@ -73,6 +75,9 @@ class Choice {
     this.failedOnly = false;
     /** @type {"self" | "total"} */
     this.changesOf = "self";
+    /** The lock and the stall whose stacks show, or -1. */
+    this.lock = profile.locks?.headline ? 0 : -1;
+    this.stall = -1;
     /** @type {Record<string, string>} by table, its order, if the reader chose one */
     this.sorts = {};
 
@@ -89,7 +94,11 @@ class Choice {
     this.listeners = [];
     this.countSamples();
     /** The parts of the first view that depend on the profile. */
-    this.opening = { func: mostTellingFunction(this), colorsChanges: this.colorsChanges };
+    this.opening = {
+      func: mostTellingFunction(this),
+      colorsChanges: this.colorsChanges,
+      lock: this.lock,
+    };
   }
 
   /**

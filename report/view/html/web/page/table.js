@@ -15,7 +15,7 @@ const TABLE_PAGE = 15;
 /**
  * @template Row
  * @typedef {object} TableOptions
- * @property {string} empty what stands in place of no rows
+ * @property {string} [empty] what stands in place of no rows
  * @property {(row: Row) => void} [pick]
  * @property {(row: Row) => string} [classOf]
  * @property {number} [page]
@@ -141,7 +141,7 @@ class SortableTable {
     replaceKeepingFocus(byId(this.id), [
       this.rows.length
         ? element("table", "", element("thead", "", head), body)
-        : element("p", "hint", this.options.empty),
+        : element("p", "hint", this.options.empty ?? ""),
       ...(this.rows.length > this.limit ? [more] : []),
     ]);
   }

@@ -222,7 +222,26 @@ class Timeline {
         limit: STATE_HEIGHT - 6,
       };
       drawLevels(pen, activityByColumn(profile, [thread], this.range(), columns), colors, place);
+      this.drawStalls(view, thread, y);
       if (thread.lanes) this.drawSpans(view, thread, y + this.lanesOffset(thread));
+    }
+  }
+
+  /**
+   * A bar over each, wide enough to be seen in a long recording.
+   * @param {Drawing} drawing
+   * @param {Thread} thread
+   * @param {number} top
+   */
+  drawStalls({ pen, width }, thread, top) {
+    const { stalls, threads } = this.choice.profile;
+    const [from, to] = this.range(),
+      scale = (width - LABEL_WIDTH) / (to - from);
+    pen.fillStyle = themeValue("alarm");
+    for (const { thread: index, start, duration, mayBeIdle } of stalls.list) {
+      if (threads[index] !== thread || mayBeIdle || start + duration < from || start > to) continue;
+      const [left, right] = [start, start + duration].map((t) => (clamp(t, from, to) - from) * scale);
+      pen.fillRect(LABEL_WIDTH + left, top, Math.max(right - left, 3), 3);
     }
   }
 
