@@ -17,6 +17,8 @@ static void the_page_works(void **state)
     check_task_verdict(browser);
     check_short_script(browser);
     check_changes(browser);
+    check_locks_and_stalls(browser);
+    check_folded_input(browser);
     check_hostile_names(browser);
     check_flame_svg(browser);
     if (*state == &chromium_driver)

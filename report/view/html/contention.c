@@ -72,9 +72,11 @@ static void write_lock(struct json *json, const struct profile *profile,
     write_buffer(json, "name", &text);
     json_unsigned(json, "time", cost->amount / NS_PER_US);
     json_unsigned(json, "threads", cost->threads);
-    page_write_text(json, "culprit",
-                    cost->culprit == PROFILE_NONE ? ""
-                                                  : profile->functions.items[cost->culprit].name);
+    if (cost->culprit != PROFILE_NONE)
+        buffer_append_string(&text, profile->functions.items[cost->culprit].name);
+    if (cost->culprit_caller != PROFILE_NONE)
+        buffer_printf(&text, " < %s", profile->functions.items[cost->culprit_caller].name);
+    write_buffer(json, "culprit", &text);
     json_begin_array(json, "holders");
     write_parties(json, profile, &cost->holders, true);
     write_remainder(json, cost->uncaught, "a thread whose stack was not caught before it let go");
@@ -91,7 +93,7 @@ void page_write_locks(struct json *json, const struct profile *profile)
 {
     CLEANUP(locks_deinit) struct locks locks;
     locks_init(&locks, profile);
-    if (!locks.costs.count || profile->unit != UNIT_NANOSECONDS) {
+    if ((!locks.costs.count && !locks.unrecorded) || profile->unit != UNIT_NANOSECONDS) {
         json_null(json, "locks");
         return;
     }
@@ -100,6 +102,10 @@ void page_write_locks(struct json *json, const struct profile *profile)
     CLEANUP(buffer_deinit) struct buffer headline = {0};
     if (notable)
         lock_headline(profile, notable, duration, &headline);
+    else if (locks.unrecorded)
+        buffer_printf(&headline,
+                      "%s of the samples wait for locks, but the input does not say for which",
+                      format_percent(locks.unrecorded, profile->amount).text);
     json_begin_object(json, "locks");
     write_buffer(json, "headline", &headline);
     json_unsigned(json, "count", locks.costs.count);

@@ -93,7 +93,7 @@ static void write_node(struct json *json, const struct profile *profile,
     page_write_text(json, "label", label);
     page_write_text(json, "detail", buffer_string(party->own_frame ? &place : &party->wait));
     page_write_text(json, "wait", wait);
-    page_write_frames(json, "frames", profile, party->stack, 0);
+    page_write_frames(json, "frames", profile, party->stack, party->depth);
     json_string(json, "kind",
                 party->verdict == VERDICT_DEADLOCK || party->is_cause ? "culprit" : "waiter");
     json_begin_array(json, "threads");

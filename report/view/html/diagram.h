@@ -12,6 +12,7 @@ struct diagram_party {
     struct buffer object, wait;            /* what it waits for, and a sentence about that */
     const struct profile_frame *own_frame; /* may be NULL */
     uint32_t stack;                        /* may be PROFILE_NONE */
+    uint32_t depth;                        /* of its first frame that is worth showing */
     uint32_t thread;                       /* the page's index, or PROFILE_NONE */
     ARRAY(uint32_t) holders;               /* other parties */
     enum verdict verdict;

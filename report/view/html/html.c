@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/analysis/functions.h"
+#include "report/analysis/stalls.h"
 #include "report/analysis/summary.h"
 #include "report/text/caption.h"
 #include "report/view/html/page.h"
@@ -27,6 +28,12 @@ PRINTF_LIKE(2) static void write_sentence(struct json *json, const char *format,
         page_write_text(json, NULL, text);
 }
 
+/* Another tool's profile does not say whether its samples ran. */
+static bool has_states(const struct profile *profile)
+{
+    return profile_is_wall_clock(profile) || !recording_is_imported(profile->recordings.items);
+}
+
 /* The command line is left out: it often holds a password. */
 static void write_facts(struct json *json, const struct profile *profile,
                         const struct summary *summary)
@@ -45,7 +52,7 @@ static void write_facts(struct json *json, const struct profile *profile,
                        format_percent(summary->whole, profile->count).text);
     if (summary->guessed)
         write_sentence(json, "%s guessed", format_percent(summary->guessed, profile->count).text);
-    if (!profile_is_wall_clock(profile))
+    if (!profile_is_wall_clock(profile) && (has_states(profile) || summary->kernel))
         write_sentence(json, "hits: %s user, %s kernel, %s unknown",
                        format_count(summary->user).text, format_count(summary->kernel).text,
                        format_count(summary->unknown).text);
@@ -76,9 +83,12 @@ static void write_notes(struct json *json, const struct profile *profile,
             json,
             "%s traced calls of %s or less are left out of this page; --from and --to narrow it.",
             format_count(trace->dropped).text, format_duration(trace->shortest).text);
-    ARRAY_FOR_EACH(shortfall, &summary->shortfalls)
-        write_sentence(json, "%s%s%s", shortfall->text, shortfall->advice ? " " : "",
-                       shortfall->advice ?: "");
+    ARRAY_FOR_EACH(shortfall, &summary->shortfalls) {
+        bool has_stop =
+            text_ends_with(shortfall->text, ".") || text_ends_with(shortfall->text, ")");
+        write_sentence(json, "%s%s%s%s", shortfall->text, has_stop ? "" : ".",
+                       shortfall->advice ? " " : "", shortfall->advice ?: "");
+    }
     json_end_array(json);
 }
 
@@ -100,6 +110,10 @@ static void write_data(const struct view_context *context, const struct page_tra
     write_facts(&json, profile, &summary);
     write_notes(&json, profile, &summary, trace);
     json_integer(&json, "duration", (profile->end - profile->begin) / NS_PER_US);
+    bool is_only_sums = !trace->spans.count && recording_is_imported(profile->recordings.items) &&
+                        !stalls_can_be_seen(profile);
+    json_bool(&json, "hasTimes", !is_only_sums);
+    json_bool(&json, "hasStates", profile->count && has_states(profile));
     bool is_timed = profile->count && profile->unit == UNIT_NANOSECONDS;
     json_unsigned(&json, "interval", is_timed ? profile->amount / profile->count / NS_PER_US : 0);
     page_write_stacks(&json, profile, &lines, &stacks);

@@ -32,9 +32,12 @@ static int64_t elapsed(const struct profile *profile, int64_t time)
     return time > profile->begin ? time - profile->begin : 0;
 }
 
-static uint32_t find_state(struct thread_writer *writer, const struct profile_activity *activity)
+static uint32_t find_state(struct thread_writer *writer, const struct profile_span *span)
 {
-    uintptr_t key[] = {activity->stack, (uintptr_t)activity->syscall, (uintptr_t)activity->state};
+    const struct profile_activity *activity = &span->activity;
+    bool is_recorded_lock = span->lock != PROFILE_NONE || wait_kind_is_lock(span->kind);
+    uintptr_t key[] = {activity->stack, (uintptr_t)activity->syscall, (uintptr_t)activity->state,
+                       is_recorded_lock};
     uint32_t index = intern(&writer->activities, key, sizeof key, NULL);
     if (index == writer->activity_states.count) {
         struct page_state state = {.letter = (unsigned char)activity->state};
@@ -42,7 +45,7 @@ static uint32_t find_state(struct thread_writer *writer, const struct profile_ac
             struct wait_record wait = {0};
             hang_refine_wait(writer->profile, activity, &wait);
             state.syscall = activity->syscall;
-            state.is_lock = wait_kind_is_lock(wait.kind);
+            state.is_lock = is_recorded_lock || wait_kind_is_lock(wait.kind);
         }
         ARRAY_PUSH(&writer->activity_states, intern(&writer->states, &state, sizeof state, NULL));
     }
@@ -56,7 +59,7 @@ static struct run run_of(struct thread_writer *writer, const struct profile_span
         .end = elapsed(writer->profile, span->end) / NS_PER_US,
         .count = span->count,
         .stack = page_stack_index(writer->stacks, writer->profile, &span->activity),
-        .state = find_state(writer, &span->activity),
+        .state = find_state(writer, span),
     };
     /* An event takes no time, but has to be seen. */
     if (run.end <= run.start)

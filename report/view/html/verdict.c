@@ -1,4 +1,5 @@
 /* The verdict, with its threads and tasks as the parties of a diagram. */
+#include "report/analysis/functions.h"
 #include "report/text/hang.h"
 #include "report/text/tasks.h"
 #include "report/view/html/diagram.h"
@@ -13,6 +14,7 @@ static struct diagram_party party_of_thread(const struct hang *hang, const struc
     struct diagram_party party = {
         .own_frame = stack == PROFILE_NONE ? NULL : hang_own_frame(profile, stack),
         .stack = stack,
+        .depth = stack == PROFILE_NONE ? 0 : blocking_call_depth(profile, &thread->last.activity),
         .thread = thread_index[of->thread],
         .verdict = of->verdict,
         .holders_inferred = of->wait.holders_inferred,
@@ -110,7 +112,8 @@ void page_write_verdict(struct json *json, const struct profile *profile,
                         const uint32_t *thread_index)
 {
     /* Only sampling in rounds sees the threads that wait. */
-    if (!profile->count || !profile_is_wall_clock(profile)) {
+    if (!profile->count || !profile_is_wall_clock(profile) ||
+        recording_is_imported(profile->recordings.items)) {
         json_null(json, "verdict");
         return;
     }

@@ -44,3 +44,5 @@ void check_wait_graph(struct browser *browser);
 void check_task_verdict(struct browser *browser);
 void check_short_script(struct browser *browser);
 void check_changes(struct browser *browser);
+void check_locks_and_stalls(struct browser *browser);
+void check_folded_input(struct browser *browser);

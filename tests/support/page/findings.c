@@ -1,4 +1,4 @@
-/* What the page concludes: the verdict and the changes. */
+/* What the page concludes: the verdict, the changes, locks and stalls. */
 #include "tests/support/page/checks.h"
 #include "tests/support/scripted.h"
 
@@ -179,4 +179,64 @@ void check_changes(struct browser *browser)
                  "2.00 s|4.00 s|+2.00 s|100.0%|100.0%|main\nmain");
     browser_load(browser, "same.html");
     assert_shows("#changes", "Nothing here changed by more than sampling noise.");
+}
+
+static void write_request_round(struct scripted *script, int round)
+{
+    const struct lock_identity lock = {SCRIPTED_PID, 0xa0, NULL};
+    bool stalls = round >= 300 && round < 330;
+    scripted_round(script);
+    scripted_sample(script, 101, stalls ? 'S' : 'R',
+                    stalls ? STACK(1, 4) : STACK(1, 2 + (unsigned)round % 2));
+    scripted_sample(script, 102, 'R', stalls ? STACK(5, 6) : STACK(5));
+    if (!stalls)
+        return;
+    scripted_write(script,
+                   (struct record){RECORD_LOCK_WAIT,
+                                   .lock_wait = {.tid = 101, .lock = lock, .kind = WAIT_MUTEX}});
+    scripted_write(script, (struct record){
+                               RECORD_LOCK_HOLD,
+                               .lock_hold = {.tid = 102, .lock = lock, .evidence = HOLD_RECORDED}});
+}
+
+/* A server waits once, for 300 ms from second 3, while another thread rebuilds an index. */
+void check_locks_and_stalls(struct browser *browser)
+{
+    static const char *const names[] = {"serve",   "parse",    "reply",
+                                        "look_up", "maintain", "rebuild"};
+    struct scripted script = scripted_begin("stall.smp", "app", NULL);
+    for (unsigned i = 0; i < 6; i++)
+        scripted_function(&script, i + 1, names[i], "app.c", i + 1);
+    scripted_thread(&script, 101, "server");
+    scripted_thread(&script, 102, "janitor");
+    for (int round = 0; round < 1000; round++)
+        write_request_round(&script, round);
+    scripted_end(&script);
+    run_ok(REPORT "-o stall.html stall.smp");
+    browser_load(browser, "stall.html#lock=-1");
+    assert_matches(browser_text(browser, "#locks tbody tr"), "^300 ms\\|1\\|mutex 0xa0\\|rebuild");
+    browser_click(browser, "#locks tbody tr");
+    assert_matches(browser_text(browser, "#lock-stacks p, #lock-stacks li"),
+                   "^300 ms \\(100.0%\\): thread 102 \\(janitor\\), running\nrebuild at app.c:6\n"
+                   "maintain at app.c:5\n300 ms \\(100.0%\\): thread 101 \\(server\\)\nlook_up");
+
+    browser_click(browser, "#stalls th.module");
+    browser_click(browser, "#stalls th.module");
+    assert_shows("#stalls tbody tr:first-child",
+                 "3.000 s|300 ms|server 101|waits for mutex 0xa0, in look_up");
+    browser_click(browser, "#stalls tbody tr");
+    browser_reload(browser);
+    assert_shows("#chips button", "2.925 s to 3.375 s\nserver 101");
+    assert_matches(browser_text(browser, "#stall-stacks"), "Held by.*janitor.*rebuild at app.c:6");
+    assert_contains(tooltip_at(browser, on_timeline(browser, 0.5, 10)), "waiting for a lock");
+}
+
+void check_folded_input(struct browser *browser)
+{
+    write_text("other.folded", "main;work 7\nmain;wait 3\n");
+    run_ok(REPORT "-o other.html other.folded");
+    browser_load(browser, "other.html");
+    assert_shows("#functions tbody tr:first-child td:first-child", "70.0%");
+    assert_int_equal(width_of(browser, "#timeline-panel") + width_of(browser, "#duration"), 0);
+    assert_gives("/running|blocked/i.test(document.body.innerText)", "false");
 }

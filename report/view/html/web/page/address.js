@@ -84,7 +84,7 @@ function viewOf(address, { profile, opening }) {
   /** @param {string} name */
   const index = (name) => (/^-?\d+$/.test(text(name)) ? +text(name) : null);
   return {
-    state: profile.states.length ? oneOf("state", STATE_FILTERS) : "all",
+    state: profile.hasStates ? oneOf("state", STATE_FILTERS) : "all",
     range: parseRange(text("range"), profile.duration),
     threads: parseThreads(text("threads"), profile.threads),
     threadText: text("thread-search"),

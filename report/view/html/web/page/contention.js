@@ -17,19 +17,19 @@ function partiesElement(title, parties, whole) {
 /**
  * @param {string} id of the panel
  * @param {{count: number, list: unknown[]}} findings
- * @param {string} order what they are ranked by
+ * @param {string} hint
  */
-function showFindingsPanel(id, { count, list }, order) {
+function showFindingsPanel(id, { count, list }, hint) {
   byId(`${id}-panel`).hidden = false;
   const number = count > list.length ? `${list.length} of ${formatCount(count)}` : `${count}`;
-  byId(`${id}-count`).textContent = `${number} in the whole recording, ${order} first`;
+  byId(`${id}-count`).textContent = count ? `${number} in the whole recording, ${hint}` : "";
 }
 
 /** @param {Choice} choice */
 function showLocks(choice) {
   const { locks } = choice.profile;
   if (!locks) return;
-  showFindingsPanel("locks", locks, "the costliest");
+  showFindingsPanel("locks", locks, "the costliest first; click for holders and waiters");
   byId("locks-headline").textContent = locks.headline;
   /** @type {Column<ContendedLock>[]} */
   const columns = [
@@ -62,7 +62,7 @@ function showLocks(choice) {
 function showStalls(choice) {
   const { stalls, threads } = choice.profile;
   if (!stalls.count) return;
-  showFindingsPanel("stalls", stalls, "the most unusual");
+  showFindingsPanel("stalls", stalls, "the most unusual first; click to see one on the timeline");
   /** @type {Column<Stall>[]} */
   const columns = [
     {

@@ -36,11 +36,13 @@
  * @property {string[]} facts
  * @property {string[]} notes
  * @property {number} duration
+ * @property {boolean} hasTimes otherwise the runs stand side by side in no order
+ * @property {boolean} hasStates otherwise nothing is known to have run or been blocked
  * @property {number} interval between the samples of a thread
  * @property {Verdict | null} verdict
  * @property {Diff | null} diff
  * @property {{headline: string, count: number, list: ContendedLock[]} | null} locks
- *   the headline is "" unless the first lock matters
+ *   the headline is "" unless the first lock matters, or the input does not tell locks apart
  * @property {{count: number, list: Stall[]}} stalls
  * @property {State[]} states
  * @property {Func[]} functions

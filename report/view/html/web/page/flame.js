@@ -110,7 +110,7 @@ class FlameGraph {
 
   /** Follows the zoom as far as its functions still have samples. */
   rebuild() {
-    const { inverted, zoom, invertedZoom, colorsChanges } = this.choice;
+    const { inverted, zoom, invertedZoom, colorsChanges, profile } = this.choice;
     let node = this.makeRoot();
     for (const func of inverted ? invertedZoom : zoom) {
       const child = this.childrenOf(node).find((other) => other.func === func);
@@ -119,9 +119,10 @@ class FlameGraph {
     }
     this.current = this.zoomed = node;
     byId("unzoom").hidden = !zoom.length && !invertedZoom.length;
+    const states = profile.hasStates ? "warm is running, cool is blocked; " : "";
     byId("flame-colors").textContent = colorsChanges
-      ? "red is a function that grew, under all its callers together; blue shrank"
-      : "warm is running, cool is blocked";
+      ? "red is a function that grew, under all its callers together; blue shrank; "
+      : states;
     this.layOut();
     scrollToShow(byId("flame-box"), node.depth * FLAME_ROW, 2 * FLAME_ROW);
   }
@@ -227,7 +228,7 @@ class FlameGraph {
     return [
       this.nameOf(node),
       `${counted(node.weight, "sample")} · ${formatPercent(node.weight, total)} of all` +
-        ` · ${formatPercent(node.running, node.weight)} running`,
+        (profile.hasStates ? ` · ${formatPercent(node.running, node.weight)} running` : ""),
       node.parent ? profile.functions[node.func].module : "",
     ];
   }

@@ -45,7 +45,7 @@ function showFunctions(choice) {
     share("Self", (row) => row.self),
     share("Total", (row) => row.total),
     minor(numberColumn("Count", (row) => row.total, formatCount)),
-    share("Running", (row) => row.running),
+    ...(choice.profile.hasStates ? [share("Running", (row) => row.running)] : []),
     textColumn("Function", "name", (row) => functions[row.func].name),
     minor(textColumn("Module", "module", (row) => functions[row.func].module)),
   ];

@@ -111,6 +111,8 @@ function start() {
   const profile = loadProfile(),
     choice = new Choice(profile);
   document.body.classList.toggle("unsampled", !profile.states.length);
+  document.body.classList.toggle("untimed", !profile.hasTimes);
+  document.body.classList.toggle("stateless", !profile.hasStates);
   showHeading(profile);
   showNotes(profile.notes);
   showVerdict(choice);
