@@ -127,7 +127,7 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
         buffer_append_string(out, ", whose holder is gone");
     } else if (wait->unseen) {
         buffer_append_string(out, ", whose holder was not found");
-    } else if (thread->verdict == VERDICT_BLOCKED) {
+    } else if (thread->verdict == VERDICT_BLOCKED && (wait->address || !wait->retries)) {
         buffer_append_string(out, wait->read_locked ? ", held by readers, which are not recorded"
                                                     : ", whose owner is not recorded");
     }

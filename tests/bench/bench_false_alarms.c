@@ -41,10 +41,8 @@ static void dump_some(const struct corpus_row *rows, size_t count, long rounds, 
             results->alarms += run.status == EXIT_HANG_FOUND;
         }
     }
-    for (size_t i = 0; i < count; i++) {
-        child_kill(programs[i].child);
-        run_ok("rm -rf %s", programs[i].folder);
-    }
+    for (size_t i = 0; i < count; i++)
+        corpus_end(&programs[i]);
 }
 
 static void healthy_programs_raise_no_alarm(UNUSED void **state)

@@ -102,6 +102,12 @@ struct corpus_program corpus_start(const struct corpus_row *row)
     return program;
 }
 
+void corpus_end(const struct corpus_program *program)
+{
+    child_kill(program->child);
+    run_ok("rm -rf %s", program->folder);
+}
+
 const char *corpus_make_core(const struct corpus_program *program)
 {
     /* The kernel is far quicker than gcore, but Go catches every signal that would ask it. */

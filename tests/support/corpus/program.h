@@ -14,5 +14,7 @@ struct corpus_program {
 
 /* Returns once the program is in the state that its row is about. */
 struct corpus_program corpus_start(const struct corpus_row *row);
+/* Kills it and removes its folder, so that the row can be started again. */
+void corpus_end(const struct corpus_program *program);
 /* May end the program. Returns the path. */
 const char *corpus_make_core(const struct corpus_program *program);

@@ -4,9 +4,10 @@
 #include "tests/support/corpus/program.h"
 
 #include <regex.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 20, MOST_BUSY_AT_ONCE = 2 };
+enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 16, MOST_BUSY_AT_ONCE = 2 };
 
 struct tally {
     int right, all;
@@ -123,30 +124,34 @@ static void judge(struct score *score, const struct corpus_program *program, boo
     score->surprises += fault && !known;
 }
 
-/* Takes as many rows as can be looked at together, and returns their number. */
-static size_t check_some(struct score *score, const struct corpus_row *rows, size_t available)
+typedef ARRAY(struct corpus_row) row_array;
+
+/* Busy programs are put off until `later`, unless that is NULL, so that no crowd of dumps starves
+ * them. */
+static void check_together(struct score *score, const struct corpus_row *rows, size_t row_count,
+                           row_array *later)
 {
     struct corpus_program programs[MOST_AT_ONCE];
     struct child *dumps[MOST_AT_ONCE];
     const char *cores[MOST_AT_ONCE] = {0};
     size_t count = 0;
-    for (int busy = 0; count < available && count < MOST_AT_ONCE && busy < MOST_BUSY_AT_ONCE;
-         count++) {
-        programs[count] = corpus_start(&rows[count]);
-        if (programs[count].skipped)
-            continue;
-        busy += programs[count].busy;
-        dumps[count] = child_start("psample --dump --json %s -o %s -p %d",
-                                   rows[count].flags ? rows[count].flags : "",
-                                   recording_of(&programs[count], false), programs[count].pid);
+    for (const struct corpus_row *row = rows; row < rows + row_count; row++) {
+        struct corpus_program program = corpus_start(row);
+        if (program.skipped) {
+            printf("left out: %s: %s\n", row->name, program.skipped);
+        } else if (program.busy && later) {
+            corpus_end(&program);
+            ARRAY_PUSH(later, *row);
+        } else {
+            dumps[count] =
+                child_start("psample --dump --json %s -o %s -p %d", row->flags ? row->flags : "",
+                            recording_of(&program, false), program.pid);
+            programs[count++] = program;
+        }
     }
     for (size_t i = 0; i < count; i++) {
-        if (programs[i].skipped) {
-            printf("left out: %s: %s\n", rows[i].name, programs[i].skipped);
-            continue;
-        }
         judge(score, &programs[i], false, dumps[i]);
-        cores[i] = rows[i].core ? corpus_make_core(&programs[i]) : NULL;
+        cores[i] = programs[i].row->core ? corpus_make_core(&programs[i]) : NULL;
         child_kill(programs[i].child);
         if (cores[i])
             dumps[i] = child_start("psample --dump --json --core %s -o %s", cores[i],
@@ -158,14 +163,18 @@ static size_t check_some(struct score *score, const struct corpus_row *rows, siz
         judge(score, &programs[i], true, dumps[i]);
         require(unlink(cores[i]) == 0);
     }
-    return count;
 }
 
 void corpus_check(struct corpus_rows rows)
 {
     struct score score = {0};
-    for (size_t done = 0; done < rows.count;)
-        done += check_some(&score, rows.items + done, rows.count - done);
+    row_array busy = {0};
+    ARRAY_RESERVE(&busy, rows.count);
+    test_own(busy.items);
+    for (size_t done = 0; done < rows.count; done += MOST_AT_ONCE)
+        check_together(&score, rows.items + done, MIN(rows.count - done, MOST_AT_ONCE), &busy);
+    for (size_t done = 0; done < busy.count; done += MOST_BUSY_AT_ONCE)
+        check_together(&score, busy.items + done, MIN(busy.count - done, MOST_BUSY_AT_ONCE), NULL);
     printf("corpus: right for %d of %d hung programs, %d of %d healthy ones, %d of %d cores\n",
            score.hung.right, score.hung.all, score.healthy.right, score.healthy.all,
            score.cores.right, score.cores.all);
