@@ -4,6 +4,8 @@ tests_in = $(patsubst %.c,$(BUILD)/%,$(wildcard $(addsuffix /test_*.c,$(1))))
 CORE_TESTS := $(call tests_in,tests/unit tests/live)
 INTEGRATION_TESTS := $(call tests_in,tests/integration)
 VERSION_TESTS := $(call tests_in,tests/versions)
+# Each test has a home of its own, but they share what they download.
+export PSAMPLE_VERSIONS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/psample-versions
 SUPPORT_LIBRARY := $(BUILD)/libsupport.a
 SANITIZED := BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 	VARIANT_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
