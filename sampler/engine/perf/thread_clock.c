@@ -58,8 +58,7 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     if (clock->fd < 0 || !perf_ring_map(&clock->ring, clock->fd, ring_size, true))
         return false;
     if (clock->heap_plan.copy)
-        clock->follower = tick_follower_create(clock->fd, &clock->ring, clock->sample_type,
-                                               clock->process, &clock->heap_plan);
+        clock->follower = tick_follower_create(clock->fd, &clock->ring, clock->sample_type, clock->period, clock->process, &clock->heap_plan);
     return !first || ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }
 
@@ -106,6 +105,11 @@ bool thread_clock_set_heap_plan(struct thread_clock *clock, const struct heap_pl
     return reopen(clock, FIRST_RING);
 }
 
+int64_t thread_clock_period(const struct thread_clock *clock)
+{
+    return clock->follower ? tick_follower_period(clock->follower) : clock->period;
+}
+
 static void keep_newest(struct thread_clock *clock)
 {
     const struct perf_event_header *record = clock->fd < 0 ? NULL : perf_ring_newest(&clock->ring);
@@ -123,7 +127,7 @@ static void keep_newest(struct thread_clock *clock)
 /* The counter goes on in the kernel, so a tick that left no sample shows in it. */
 static bool missed_a_tick(const struct thread_clock *clock)
 {
-    int64_t period = clock->awaits_first ? first_period(clock) : clock->period;
+    int64_t period = clock->awaits_first ? first_period(clock) : thread_clock_period(clock);
     int64_t overdue = period + 20 * NS_PER_US;
     bool is_fresh = clock->record.length &&
                     (clock->awaits_first || clock_monotonic() - clock->latest.time < overdue);

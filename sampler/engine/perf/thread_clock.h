@@ -31,6 +31,9 @@ void thread_clock_deinit(struct thread_clock *clock);
 /* False with errno set. */
 bool thread_clock_set_heap_plan(struct thread_clock *clock, const struct heap_plan *plan);
 
+/* At least `period`. */
+int64_t thread_clock_period(const struct thread_clock *clock);
+
 enum tick {
     TICK_NONE_YET,
     TICK_SAMPLED,   /* see `latest` */

@@ -7,14 +7,21 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
-/* The target is charged for the interrupt and for our wakeup. A thread that was not preempted then
- * runs on for far longer. */
-#define INTERRUPT_AT_MOST (50 * NS_PER_US)
+/* The target is charged for the interrupt and for our wakeup, which take from 3 to 50 us, depending
+ * on the machine. A thread that was not preempted then runs on for longer. */
+#define SLOWEST_INTERRUPT (60 * NS_PER_US)
+#define INTERRUPT_JITTER (10 * NS_PER_US)
 /* We cannot take a CPU from a real-time thread. */
 #define STARVED_AFTER (50 * NS_PER_MS)
 #define UNPINNED_FOR NS_PER_SECOND
-enum { FOLLOWER_STACK_SIZE = 256 << 10 };
+enum { FOLLOWER_STACK_SIZE = 256 << 10, COSTS_KEPT = 15 };
+/* From a tick to the end of its copy may take one part in this many of the target's time. Handing
+ * the CPU back adds to that. */
+enum { TIME_PER_COST = 36 };
 
 struct tick_follower {
     pthread_t thread;
@@ -23,6 +30,10 @@ struct tick_follower {
     uint64_t sample_type;
     const struct target *process;
     cpu_set_t cpus; /* that psample was given */
+    int64_t asked_period;
+    _Atomic int64_t period;
+    int64_t quickest_interrupt, costs[COSTS_KEPT];
+    size_t cost_count;
     bool has_pinned;
     _Atomic int64_t pinned_after; /* monotonic */
     int64_t awaited_since;        /* the reader's; 0 while it is up to date */
@@ -65,7 +76,10 @@ static void copy_for_tick(struct tick_follower *follower, const struct heap_plan
         clock_monotonic() > follower->pinned_after)
         follower->has_pinned = thread_pin(pthread_self(), tick->cpu);
     uint64_t before = running_time(follower);
-    bool is_prompt = was_there && before - tick->counter <= INTERRUPT_AT_MOST;
+    int64_t charged = (int64_t)(before - tick->counter);
+    bool is_prompt = was_there && charged <= 2 * follower->quickest_interrupt + INTERRUPT_JITTER;
+    if (is_prompt && charged > 0)
+        follower->quickest_interrupt = MIN(follower->quickest_interrupt, charged);
     heap_plan_copy(plan, follower->process, out);
     if (running_time(follower) != before)
         heap_plan_copy_running(plan, follower->process, out);
@@ -75,10 +89,38 @@ static void copy_for_tick(struct tick_follower *follower, const struct heap_plan
         out->moment = judge_late_copy(follower, tick);
 }
 
+/* Then every wakeup takes the CPU. The capture thread's nice value is below 0 only if psample may
+ * raise it, and the user has not asked for less. */
+static void prefer_real_time(void)
+{
+    if (sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) < 0)
+        sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+/* Each tick stands for the running time until the next, so a longer period keeps the shares. */
+static void keep_to_budget(struct tick_follower *follower, int64_t cost)
+{
+    follower->costs[follower->cost_count++] = cost;
+    if (follower->cost_count < COSTS_KEPT)
+        return;
+    follower->cost_count = 0;
+    qsort(follower->costs, COSTS_KEPT, sizeof cost, compare_times);
+    int64_t period = MAX(follower->costs[COSTS_KEPT / 2] * TIME_PER_COST, follower->asked_period);
+    if (llabs(period - follower->period) * 8 > period &&
+        ioctl(follower->event, PERF_EVENT_IOC_PERIOD, &period) == 0)
+        follower->period = period;
+}
+
 static void *follow(void *argument)
 {
     struct tick_follower *follower = argument;
     CLEANUP(heap_stack_deinit) struct heap_stack stack = {0};
+    prefer_real_time();
     struct pollfd watched[] = {{follower->event, POLLIN, 0}, {follower->end_request, POLLIN, 0}};
     for (;;) {
         if (poll(watched, COUNT_OF(watched), -1) < 0)
@@ -101,6 +143,8 @@ static void *follow(void *argument)
         heap_stack_assign(&follower->copied, &stack);
         follower->copied_tick = tick.time;
         pthread_mutex_unlock(&follower->lock);
+        if (stack.moment == HEAP_OF_SNAPSHOT)
+            keep_to_budget(follower, clock_monotonic() - tick.time);
     }
 }
 
@@ -114,7 +158,7 @@ static void release(struct tick_follower *follower)
 
 /* It inherits the capture thread's signal mask and its claim to a CPU. */
 struct tick_follower *tick_follower_create(int event, const struct perf_ring *ring,
-                                           uint64_t sample_type, const struct target *process,
+                                           uint64_t sample_type, int64_t period, const struct target *process,
                                            const struct heap_plan *plan)
 {
     struct tick_follower *follower = mem_alloc(sizeof *follower);
@@ -123,6 +167,9 @@ struct tick_follower *tick_follower_create(int event, const struct perf_ring *ri
                                        .ring = {ring->control, ring->data, ring->size},
                                        .sample_type = sample_type,
                                        .process = process,
+.asked_period = period,
+.period = period,
+.quickest_interrupt = SLOWEST_INTERRUPT,
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .plan = *plan};
     sched_getaffinity(getpid(), sizeof follower->cpus, &follower->cpus);
@@ -162,6 +209,11 @@ void tick_follower_set_plan(struct tick_follower *follower, const struct heap_pl
     pthread_mutex_lock(&follower->lock);
     follower->plan = *plan;
     pthread_mutex_unlock(&follower->lock);
+}
+
+int64_t tick_follower_period(const struct tick_follower *follower)
+{
+    return follower->period;
 }
 
 bool tick_follower_read(struct tick_follower *follower, int64_t tick, struct heap_stack *out)

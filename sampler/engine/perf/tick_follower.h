@@ -13,11 +13,14 @@ struct tick_follower;
 /* The event must wake at each tick, and its samples have PERF_SAMPLE_CPU and PERF_SAMPLE_READ. It,
  * its ring and the process must outlive the follower. NULL if no thread can be started. */
 struct tick_follower *tick_follower_create(int event, const struct perf_ring *ring,
-                                           uint64_t sample_type, const struct target *process,
+                                           uint64_t sample_type, int64_t period, const struct target *process,
                                            const struct heap_plan *plan);
 /* Accepts NULL. */
 void tick_follower_destroy(struct tick_follower *follower);
 
 void tick_follower_set_plan(struct tick_follower *follower, const struct heap_plan *plan);
+/* The follower lengthens the event's period where it would take more than about 4% of the target's
+ * time. */
+int64_t tick_follower_period(const struct tick_follower *follower);
 /* The copy for the tick at this time. False while that is worth waiting for. */
 bool tick_follower_read(struct tick_follower *follower, int64_t tick, struct heap_stack *out);

@@ -25,7 +25,7 @@ struct watched_thread {
 struct wall_engine {
     struct engine engine;
     struct engine_host host;
-    bool with_kernel, has_warned;
+    bool with_kernel, has_warned, has_noted_period;
     /* Opening the first event of a thread stalls while the kernel patches its scheduler. */
     int standing_event;
     struct watched_thread *threads;
@@ -92,6 +92,18 @@ static struct snapshot *make_snapshot(const struct watched_thread *thread, enum 
     return snapshot;
 }
 
+static void note_long_period(struct wall_engine *wall, const struct thread_clock *clock)
+{
+    int64_t period = thread_clock_period(clock);
+    if (wall->has_noted_period || period < clock->period * 3 / 2 || wall->host.settings->hang.dump)
+        return;
+    wall->has_noted_period = true;
+    pipeline_post_note(wall->host.pipeline, NOTE_RATE_LOWERED, clock->tid, 1, false,
+                       "a running thread's interpreter was read about %.0f times a second, as more "
+                       "would slow it by over 4%%; shares stay true",
+                       (double)NS_PER_SECOND / (double)period);
+}
+
 /* False when there is no answer yet. */
 static bool answer(struct wall_engine *wall, struct watched_thread *thread)
 {
@@ -103,6 +115,7 @@ static bool answer(struct wall_engine *wall, struct watched_thread *thread)
         return true;
     }
     set_pending(wall, thread, false);
+    note_long_period(wall, &thread->clock);
     DESTROY(snapshot) struct snapshot *snapshot = make_snapshot(thread, tick);
     if (!SINK(wall->host.sink, retry_with_stop, snapshot, thread->clock.latest.stack_fills_copy))
         SINK(wall->host.sink, deliver, TAKE(snapshot));

@@ -38,7 +38,7 @@ bool heap_read(struct python_heap *heap, uint64_t address, void *out, size_t siz
 {
     for (size_t done = 0; done < size;) {
         uint64_t at = address + done;
-        bool may_be_mapped = at >= 2 * HEAP_BLOCK_SIZE && at <= INT64_MAX;
+        bool may_be_mapped = at >= HEAP_BLOCK_SIZE && at <= INT64_MAX;
         const struct heap_block *block =
             --heap->budget > 0 && may_be_mapped ? find_block(heap, at / HEAP_BLOCK_SIZE) : NULL;
         if (!block) {

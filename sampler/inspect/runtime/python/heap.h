@@ -5,7 +5,7 @@
 #include "sampler/inspect/runtime/python/layout.h"
 #include "sampler/target/target.h"
 
-enum { HEAP_BLOCK_SIZE = 2048 };
+enum { HEAP_BLOCK_SIZE = 4096 };
 
 struct heap_block {
     uint64_t number;

@@ -93,7 +93,7 @@ static void explain_gil(const struct python_waiter *waiter, uint64_t gil)
     uint64_t holder = gil_read_holder(waiter->python, gil);
     pid_t tid = python_tid_of(waiter->python,
                               heap_word(waiter->heap, holder, waiter->heap->layout->thread_ident));
-    restate(waiter, WAIT_RUNTIME, "the GIL", 0);
+    restate(waiter, WAIT_RUNTIME, "the GIL", gil);
     waiter->finding->wait.since = waiter->python->gil.changed;
     if (tid && tid != waiter->thread->tid)
         ARRAY_PUSH(&waiter->finding->holders, tid);
