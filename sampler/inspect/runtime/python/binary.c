@@ -3,13 +3,14 @@
 #include "base/text.h"
 #include "resolve/image/symbols.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 enum { FEWEST_JUMPS_TO_COLD_PART = 8, EVALUATOR_SIZE_LIMIT = 1 << 20 };
 
-/* Asked of every module, so by its hash table. */
-static bool exports(struct image *image, const char *name)
+/* Every module is asked, and a whole symbol table takes milliseconds to sort. */
+static bool find_exported(struct image *image, const char *name, struct symbol *symbol)
 {
     struct cursor table = image_section_bytes(image, ".gnu.hash");
     uint64_t bucket_count = cursor_unsigned(&table, 4), first_symbol = cursor_unsigned(&table, 4);
@@ -20,19 +21,41 @@ static bool exports(struct image *image, const char *name)
         return false;
     uint32_t hash = (uint32_t)elf_gnu_hash(name);
     buckets = cursor_from(buckets, hash % bucket_count * 4);
-    table = cursor_from(table, (cursor_unsigned(&buckets, 4) - first_symbol) * 4);
-    for (uint64_t entry = 0; !(entry & 1) && !table.failed;) {
+    uint64_t index = cursor_unsigned(&buckets, 4);
+    table = cursor_from(table, (index - first_symbol) * 4);
+    for (uint64_t entry = 0; !(entry & 1) && !table.failed; index++) {
         entry = cursor_unsigned(&table, 4);
-        if ((entry | 1) == (hash | 1))
-            return true;
+        GElf_Sym found;
+        if ((entry | 1) != (hash | 1) || index > INT_MAX ||
+            !gelf_getsym(elf_getdata(image_section(image, ".dynsym", NULL), NULL), (int)index,
+                         &found) ||
+            found.st_shndx == SHN_UNDEF ||
+            strcmp(cursor_string_at(image_section_bytes(image, ".dynstr"), found.st_name), name) != 0)
+            continue;
+        *symbol = (struct symbol){.address = found.st_value, .size = found.st_size};
+        return true;
     }
     return false;
 }
 
+struct lookup {
+    struct image *image;
+    struct symbol_table *symbols; /* NULL where the exported ones will do */
+};
+
+/* Its address is 0 if there is none. */
+static struct symbol look_up(const struct lookup *lookup, const char *name)
+{
+    struct symbol symbol = {0};
+    const struct symbol *listed = lookup->symbols ? symbol_table_find(lookup->symbols, name) : NULL;
+    if (!listed)
+        find_exported(lookup->image, name, &symbol);
+    return listed ? *listed : symbol;
+}
+
 /* Only from 3.11 is the version in a variable. Before, each is known by a function that it added.
  */
-static void read_version(struct python_binary *binary, const struct image *image,
-                         const struct symbol_table *symbols)
+static void read_version(struct python_binary *binary, const struct lookup *lookup)
 {
     static const struct {
         const char *function;
@@ -41,9 +64,9 @@ static void read_version(struct python_binary *binary, const struct image *image
                      {"PyThreadState_GetFrame", 9},
                      {"Py_InitializeFromConfig", 8},
                      {"PyContext_New", 7}};
-    const struct symbol *variable = symbol_table_find(symbols, "Py_Version");
+    uint64_t variable = look_up(lookup, "Py_Version").address;
     size_t size = 0;
-    const uint8_t *hex = variable ? image_bytes_at(image, variable->address, &size) : NULL;
+    const uint8_t *hex = variable ? image_bytes_at(lookup->image, variable, &size) : NULL;
     if (hex && size >= 4) {
         binary->minor = hex[3] == 3 ? hex[2] : 0;
         snprintf(binary->version, sizeof binary->version, "%u.%u.%u", hex[3], hex[2], hex[1]);
@@ -51,12 +74,12 @@ static void read_version(struct python_binary *binary, const struct image *image
             binary->problem = "it is an alpha or a beta";
         return;
     }
-    if (symbol_table_find(symbols, "PyType_GetName")) {
+    if (look_up(lookup, "PyType_GetName").address || !look_up(lookup, "PyEval_EvalCode").address) {
         binary->problem = "it does not say which version it is";
         return;
     }
     for (size_t i = 0; i < COUNT_OF(additions) && !binary->minor; i++) {
-        if (symbol_table_find(symbols, additions[i].function))
+        if (look_up(lookup, additions[i].function).address)
             binary->minor = additions[i].minor;
     }
     if (binary->minor)
@@ -68,7 +91,8 @@ static struct code_range find_cold_part(struct image *image, const struct symbol
 {
     size_t size = 0;
     const uint8_t *code = image_bytes_at(image, evaluator->address, &size);
-    size = code ? MIN(size, MIN(evaluator->size, EVALUATOR_SIZE_LIMIT)) : 0;
+    bool is_x86 = image_info(image)->elf_machine == EM_X86_64;
+    size = code && is_x86 ? MIN(size, MIN(evaluator->size, EVALUATOR_SIZE_LIMIT)) : 0;
     struct code_range leader = {0};
     size_t lead = 0;
     for (size_t at = 0; at + 6 <= size; at++) {
@@ -109,46 +133,44 @@ static struct code_range moved(struct code_range range, uint64_t bias)
     return (struct code_range){range.start + bias, range.end + bias};
 }
 
-static void find_code(struct python_binary *binary, struct image *image,
-                      const struct symbol_table *symbols)
+static void find_code(struct python_binary *binary, const struct lookup *lookup)
 {
-    const struct image_info *info = image_info(image);
+    const struct image_info *info = image_info(lookup->image);
     const struct image_segment *last = &info->segments[info->segment_count - 1];
-    binary->code =
-        moved((struct code_range){info->segments->address, last->address + last->memory_size},
-              binary->bias);
-    const char *file = text_base_name(info->name);
-    if (!text_starts_with(file, "python") && !text_starts_with(file, "libpython"))
-        find_foreign_code(binary, symbols);
-    const struct symbol *evaluator = symbol_table_find(symbols, "_PyEval_EvalFrameDefault");
-    if (!evaluator)
-        return;
-    binary->evaluator[0] =
-        moved((struct code_range){evaluator->address, evaluator->address + evaluator->size},
-              binary->bias);
+    binary->code = moved(
+        (struct code_range){info->segments->address, last->address + last->memory_size},
+        binary->bias);
+    if (lookup->symbols)
+        find_foreign_code(binary, lookup->symbols);
+    struct symbol evaluator = look_up(lookup, "_PyEval_EvalFrameDefault");
+    binary->evaluator[0] = moved(
+        (struct code_range){evaluator.address, evaluator.address + evaluator.size}, binary->bias);
     if (binary->minor <= 11)
-        binary->evaluator[1] = moved(find_cold_part(image, evaluator), binary->bias);
+        binary->evaluator[1] = moved(find_cold_part(lookup->image, &evaluator), binary->bias);
 }
 
 bool python_binary_read(struct python_binary *binary, struct image *image, uint64_t bias)
 {
-    if (!image_info(image)->segment_count ||
-        (!exports(image, "Py_GetVersion") && !image_section(image, ".PyRuntime", NULL)))
-        return false;
-    DESTROY(symbol_table) struct symbol_table *symbols = symbol_table_create(image, NULL);
-    const struct symbol *runtime = symbol_table_find(symbols, "_PyRuntime");
     GElf_Shdr section;
+    struct symbol runtime;
     bool has_section = image_section(image, ".PyRuntime", &section);
-    if (!has_section && !symbol_table_find(symbols, "PyEval_EvalCode"))
+    bool exports = find_exported(image, "PyEval_EvalCode", &runtime);
+    if (!image_info(image)->segment_count || (!exports && !has_section))
         return false;
-    *binary = (struct python_binary){.bias = bias};
-    binary->runtime = runtime ? bias + runtime->address : has_section ? bias + section.sh_addr : 0;
-    read_version(binary, image, symbols);
-    if (image_info(image)->elf_machine != EM_X86_64)
-        binary->problem = "it is not for x86-64";
-    else if (binary->minor <= 12 && symbol_table_find(symbols, "_Py_ForgetReference"))
+    const char *file = text_base_name(image_info(image)->name);
+    bool is_alone = text_starts_with(file, "python") || text_starts_with(file, "libpython");
+    DESTROY(symbol_table)
+    struct symbol_table *symbols = is_alone && exports ? NULL : symbol_table_create(image, NULL);
+    const struct lookup lookup = {image, symbols};
+    runtime = look_up(&lookup, "_PyRuntime");
+    uint64_t address = runtime.address || !has_section ? runtime.address : section.sh_addr;
+    *binary = (struct python_binary){.bias = bias, .runtime = address ? bias + address : 0};
+    read_version(binary, &lookup);
+    if (image_info(image)->word_size != sizeof(uint64_t))
+        binary->problem = "it is a 32-bit build";
+    else if (binary->minor <= 12 && look_up(&lookup, "_Py_ForgetReference").address)
         binary->problem = "it was built to trace references";
-    find_code(binary, image, symbols);
+    find_code(binary, &lookup);
     return true;
 }
 

@@ -4,6 +4,8 @@
 enum { NEWEST_THREADS = 8, COPY_BLOCKS = 8 };
 /* On x86-64 a pthread_t starts with its own address, which glibc then repeats. */
 enum { GLIBC_SELF_AT = 0x10, GLIBC_TID_AT = 0x2d0, MUSL_TID_AT = 0x30 };
+/* Elsewhere glibc has 24 words of padding and a list before the id. */
+enum { GLIBC_OTHER_TID_AT = 0xd0 };
 
 /* Before 3.11 there is no native id, and at first it was not renewed by fork. */
 pid_t thread_state_tid(struct python_heap *heap, uint64_t thread_state)
@@ -12,6 +14,9 @@ pid_t thread_state_tid(struct python_heap *heap, uint64_t thread_state)
     if (layout->minor >= 12)
         return heap_int(heap, thread_state, layout->thread_native_id);
     uint64_t pthread = heap_word(heap, thread_state, layout->thread_ident);
+    if (heap->target->machine != MACHINE_X86_64)
+        return layout->thread_native_id ? heap_int(heap, thread_state, layout->thread_native_id)
+                                        : heap_int(heap, pthread, GLIBC_OTHER_TID_AT);
     if (!pthread || heap_word(heap, pthread, 0) != pthread)
         return 0;
     /* musl has its list of threads there, in which a lone thread is its own neighbour twice. */

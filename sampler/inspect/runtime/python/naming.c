@@ -7,7 +7,7 @@ enum { OBJECT_LIMIT = 20000, ITEM_LIMIT = 256, FRAME_LIMIT = 8 };
 void name_index_deinit(struct name_index *index)
 {
     interner_deinit(&index->objects);
-    interner_deinit(&index->globals);
+    interner_deinit(&index->roots);
     ARRAY_DEINIT(&index->steps);
 }
 
@@ -60,19 +60,20 @@ static uint32_t find_id(const struct name_index *index, uint64_t object)
     return intern_find(&index->objects, &object, sizeof object);
 }
 
-static void add_globals(struct name_index *index, struct python_heap *heap, uint64_t globals)
+static bool is_new_root(struct name_index *index, uint64_t root)
+{
+    bool added;
+    intern(&index->roots, &root, sizeof root, &added);
+    return added;
+}
+
+static void add_parts_from(struct name_index *index, struct python_heap *heap, size_t next)
 {
     enum { LEVELS = 2 };
-    bool added;
-    intern(&index->globals, &globals, sizeof globals, &added);
-    if (!added)
-        return;
-    size_t next = index->steps.count;
-    add_entries(index, heap, dict_entries(heap, globals), BY_GLOBAL, globals);
     for (int level = 0; level < LEVELS; level++) {
         for (size_t end = index->steps.count; next < end; next++) {
             const struct name_step *step = &index->steps.items[next];
-            /* Those with such names lead into the interpreter's own objects. */
+            /* These lead into the interpreter's own objects. */
             if (!text_is(heap, step->key, "__builtins__") &&
                 !text_is(heap, step->key, "__loader__") && !text_is(heap, step->key, "__spec__"))
                 add_parts(index, heap, next);
@@ -80,10 +81,42 @@ static void add_globals(struct name_index *index, struct python_heap *heap, uint
     }
 }
 
+static void add_globals(struct name_index *index, struct python_heap *heap, uint64_t globals)
+{
+    size_t first = index->steps.count;
+    if (is_new_root(index, globals))
+        add_entries(index, heap, dict_entries(heap, globals), BY_GLOBAL, globals);
+    add_parts_from(index, heap, first);
+}
+
+static void add_variables(struct name_index *index, struct python_heap *heap,
+                          const struct python_frame *frame)
+{
+    size_t first = index->steps.count;
+    CLEANUP_ARRAY struct variable_array variables = {0};
+    if (is_new_root(index, frame->address))
+        frame_variables(heap, frame, &variables);
+    ARRAY_FOR_EACH(variable, &variables)
+        add_step(index, variable->value, (struct name_step){BY_VARIABLE, variable->name, 0});
+    add_parts_from(index, heap, first);
+}
+
+static void append_variable(struct python_heap *heap, struct variable variable, struct buffer *out)
+{
+    if (text_is(heap, variable.name, "self"))
+        object_append_type_name(heap, variable.value, out);
+    else
+        text_append(heap, variable.name, out);
+}
+
 static void append_path(const struct name_index *index, struct python_heap *heap, uint64_t id,
                         struct buffer *out)
 {
     const struct name_step *step = &index->steps.items[id];
+    if (step->kind == BY_VARIABLE) {
+        append_variable(heap, (struct variable){step->key, object_with_id(index, id)}, out);
+        return;
+    }
     if (step->kind == BY_GLOBAL) {
         uint64_t module = dict_get(heap, step->from, "__name__");
         if (!text_is(heap, module, "__main__") && !text_is(heap, module, "__mp_main__") &&
@@ -117,19 +150,15 @@ static bool name_by_variables(struct python_heap *heap, const struct python_fram
     ARRAY_FOR_EACH(variable, &variables) {
         if (!object_find_attribute(heap, variable->value, object, NULL))
             continue;
-        if (text_is(heap, variable->name, "self"))
-            object_append_type_name(heap, variable->value, out);
-        else
-            text_append(heap, variable->name, out);
+        append_variable(heap, *variable, out);
         buffer_append_char(out, '.');
         return object_find_attribute(heap, variable->value, object, out);
     }
     return false;
 }
 
-/* A global's name comes first, since it is the same for every thread. */
 bool name_object(struct name_index *index, struct python_heap *heap,
-                 const struct python_frames *frames, uint64_t object, struct buffer *out)
+                 const struct python_frames *frames, const struct python_frames *main_frames, uint64_t object, struct buffer *out)
 {
     const struct python_frame *own[FRAME_LIMIT];
     size_t count = 0;
@@ -139,6 +168,13 @@ bool name_object(struct name_index *index, struct python_heap *heap,
     }
     for (size_t i = 0; i < count && find_id(index, object) == INTERN_NONE; i++)
         add_globals(index, heap, frame_globals(heap, own[i]));
+    for (size_t i = main_frames->count, left = FRAME_LIMIT;
+         i-- && left && find_id(index, object) == INTERN_NONE;) {
+        if (!main_frames->items[i].code->library_file) {
+            add_variables(index, heap, &main_frames->items[i]);
+            left--;
+        }
+    }
     if (find_id(index, object) != INTERN_NONE) {
         append_path(index, heap, find_id(index, object), out);
         return true;

@@ -4,7 +4,7 @@
 #include "base/intern.h"
 #include "sampler/inspect/runtime/python/frame.h"
 
-enum name_step_kind { BY_GLOBAL, BY_ATTRIBUTE, BY_INDEX, BY_KEY };
+enum name_step_kind { BY_GLOBAL, BY_VARIABLE, BY_ATTRIBUTE, BY_INDEX, BY_KEY };
 
 /* The last step on the shortest way from a module's globals to an object. */
 struct name_step {
@@ -15,11 +15,12 @@ struct name_step {
 
 /* What can be reached from the globals that were added. A zeroed one is empty. */
 struct name_index {
-    struct interner objects, globals;
+    struct interner objects, roots;
     ARRAY(struct name_step) steps; /* by the id of an object */
 };
 
 void name_index_deinit(struct name_index *index);
-/* Appends a name that these frames could use. False if none was found. */
+/* Appends its name in the globals of these frames, or else in the variables of the main thread or
+ * task, which are the same for every waiter, or else in these frames. False if none was found. */
 bool name_object(struct name_index *index, struct python_heap *heap,
-                 const struct python_frames *frames, uint64_t object, struct buffer *out);
+                 const struct python_frames *frames, const struct python_frames *main_frames, uint64_t object, struct buffer *out);

@@ -49,6 +49,11 @@ const struct python_frames *survey_frames(struct python *python, const struct py
     return &survey_thread(python, thread)->frames;
 }
 
+const struct python_frames *survey_main_frames(struct python *python)
+{
+    return survey_frames(python, python_thread(python, python->host->target->pid));
+}
+
 const struct claim_array *survey_claims(struct python *python, const struct python_thread *thread)
 {
     struct surveyed_thread *surveyed = survey_thread(python, thread);
@@ -61,6 +66,6 @@ const struct claim_array *survey_claims(struct python *python, const struct pyth
 bool survey_name(struct python *python, const struct python_frames *frames, uint64_t object,
                  struct buffer *out)
 {
-    return object &&
-           name_object(&python->survey->names, &python->interpreter.heap, frames, object, out);
+    return object && name_object(&python->survey->names, &python->interpreter.heap, frames,
+                                 survey_main_frames(python), object, out);
 }

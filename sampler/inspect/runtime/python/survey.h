@@ -25,6 +25,7 @@ void survey_forget(struct python *python);
 
 const struct python_frames *survey_frames(struct python *python,
                                           const struct python_thread *thread);
+const struct python_frames *survey_main_frames(struct python *python);
 const struct claim_array *survey_claims(struct python *python, const struct python_thread *thread);
 bool survey_name(struct python *python, const struct python_frames *frames, uint64_t object,
                  struct buffer *out);

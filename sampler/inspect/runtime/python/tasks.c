@@ -286,7 +286,7 @@ static void name_task(struct python_heap *heap, const struct task *task, struct 
     record->id = record->id ? record->id : task->object.address;
 }
 
-static void send_task(struct python *python, const struct task *task, uint64_t main_task)
+static void send_task(struct python *python, const struct task *task, const struct task *main_task)
 {
     const struct runtime_host *host = python->host;
     CLEANUP(buffer_deinit) struct buffer name = {0}, object = {0};
@@ -297,9 +297,11 @@ static void send_task(struct python *python, const struct task *task, uint64_t m
         ARRAY_PUSH(&stack, weave_frame(&python->weaver, frame));
     record.stack = (struct call_stack){stack.items, stack.count, STACK_WHOLE};
     record.holders = (struct id_list){task->holders.items, task->holders.count};
-    record.is_main = task->object.address == main_task;
+    record.is_main = task == main_task;
     record.address = task->subject;
-    if (survey_name(python, &task->frames, task->subject, &object))
+    if (task->subject &&
+        name_object(&python->survey->names, &python->interpreter.heap, &task->frames,
+                    main_task ? &main_task->frames : survey_main_frames(python), task->subject, &object))
         record.object = buffer_string(&object);
     runtime_announce_stack(host, &record.stack);
     host->sink.accept(host->sink.context, &(struct record){RECORD_TASK, .task = record});
@@ -312,11 +314,12 @@ static void send_tasks(struct python *python, const struct task_list *list, int6
         now, host->target->pid, "python",
         list->is_whole ? NULL : "there are too many to read, or they changed while being read"};
     host->sink.accept(host->sink.context, &(struct record){RECORD_TASK_LIST, .task_list = header});
-    uint64_t main_task =
-        frame_get(&python->interpreter.heap,
-                  frames_find(survey_frames(python, python_thread(python, host->target->pid)),
-                              "asyncio/base_events.py", "run_until_complete"),
-                  "future");
+    uint64_t future = frame_get(
+        &python->interpreter.heap,
+        frames_find(survey_main_frames(python), "asyncio/base_events.py", "run_until_complete"),
+        "future");
+    uint32_t place = intern_find(&list->places, &future, sizeof future);
+    const struct task *main_task = place == INTERN_NONE ? NULL : &list->tasks.items[place];
     ARRAY_FOR_EACH(task, &list->tasks)
         send_task(python, task, main_task);
 }
