@@ -39,6 +39,8 @@ struct capture_request {
     bool is_new;     /* so it may be gone in a moment */
     bool is_in_call; /* so no sample from outside the kernel can stand for it */
     struct heap_plan heap_plan;
+    /* It holds a lock. If its sample is from an earlier tick, also deliver a prompt snapshot. */
+    bool wants_prompt;
 };
 
 struct engine {

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "base/version.h"
 #include "format/writer.h"
+#include "sampler/inspect/contention/contention.h"
 #include "sampler/inspect/runtime/names.h"
 #include "sampler/inspect/wait/observer.h"
 #include "sampler/record/kernel_names.h"
@@ -26,6 +27,7 @@ struct recorder {
     struct module_cache *modules;
     struct stack_builder *stacks;
     struct wait_observer *observer;
+    struct contention *contention;
     struct roster roster;
     struct kernel_names kernel_names;
     struct runtime_names runtime_names;
@@ -144,6 +146,7 @@ static void begin_segment(struct recorder *recorder)
     module_cache_forget_sent(recorder->modules);
     kernel_names_forget_sent(&recorder->kernel_names);
     runtime_names_forget_sent(&recorder->runtime_names);
+    contention_forget_sent(recorder->contention);
     roster_introduce(&recorder->roster, &recorder->text);
 }
 
@@ -154,6 +157,7 @@ static void remove_process(struct recorder *recorder, pid_t pid)
         return;
     space_poll(process->space);
     wait_observer_process_gone(recorder->observer, pid);
+    contention_process_gone(recorder->contention, pid);
     roster_remove_process(&recorder->roster, process);
 }
 
@@ -205,8 +209,13 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
     struct roster_process *process = roster_find_process(&recorder->roster, snapshot->pid);
     struct roster_thread *thread = roster_find_thread(&recorder->roster, snapshot->tid);
     struct built_stack built =
-        stack_builder_build(recorder->stacks, process, thread, snapshot, item->kind == ITEM_SAMPLE);
+        stack_builder_build(recorder->stacks, process, thread, snapshot,
+                            item->kind == ITEM_SAMPLE && !snapshot->is_prompt);
     struct call_stack stack = built.woven;
+    if (snapshot->is_prompt) {
+        contention_prompt_stack(recorder->contention, snapshot, &stack);
+        return;
+    }
     if (item->kind == ITEM_SYSCALL_STACK) {
         struct syscall_stack_record record = {snapshot->pid, snapshot->tid, stack};
         record_write(&(struct record){RECORD_SYSCALL_STACK, .syscall_stack = record},
@@ -235,11 +244,13 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
         thread->has_sample = true;
     recorder->totals.samples++;
     recorder->totals.whole += stack.end == STACK_WHOLE && !call_stack_has_guess(&stack);
-    if (process && process->handle && !recorder->settings->sampling.event)
-        wait_observer_sample(recorder->observer,
-                             &(struct observed_sample){process->handle, process->space,
-                                                       process->runtime, snapshot, &built.native,
-                                                       built.hints});
+    if (!process || !process->handle || recorder->settings->sampling.event)
+        return;
+    const struct observed_sample observed = {process->handle, process->space, process->runtime,
+                                             snapshot,        &built.native,  built.hints};
+    if (!recorder->settings->targets.machine_wide)
+        contention_sample(recorder->contention, &observed);
+    wait_observer_sample(recorder->observer, &observed);
 }
 
 static void handle(struct recorder *recorder, const struct queue_item *item, const char *text)
@@ -262,6 +273,7 @@ static void handle(struct recorder *recorder, const struct queue_item *item, con
         break;
     case ITEM_ROUND:
         recorder->totals.rounds++;
+        contention_begin_round(recorder->contention);
         break;
     case ITEM_PROCESS_END:
         remove_process(recorder, item->process.pid);
@@ -272,6 +284,7 @@ static void handle(struct recorder *recorder, const struct queue_item *item, con
         break;
     case ITEM_THREAD_END:
         wait_observer_thread_gone(recorder->observer, item->thread.tid);
+        contention_thread_gone(recorder->contention, item->thread.tid);
         roster_remove_thread(&recorder->roster, item->thread.tid);
         break;
     case ITEM_MAPPING:
@@ -340,6 +353,8 @@ static void receive(struct recorder *recorder)
         if (recorder->text.length >= FLUSH_SIZE)
             flush(recorder);
     }
+    if (!recorder->ended && batch->has_samples)
+        contention_find_holders(recorder->contention);
     recorder->control->stacks = recorder->totals.samples;
     recorder->control->whole_stacks = recorder->totals.whole;
     int64_t now = clock_monotonic();
@@ -361,6 +376,7 @@ struct error *recorder_run(const struct recorder_host *host)
     recorder.stacks = stack_builder_create(settings, host->pipeline, host->stop_blocked);
     recorder.observer = wait_observer_create(
         &(struct wait_observer_host){settings, sink, watch_process, &recorder});
+    recorder.contention = contention_create(sink);
 
     write_header(&recorder);
     while (!recorder.ended)
@@ -369,6 +385,7 @@ struct error *recorder_run(const struct recorder_host *host)
         recorder.error = output_finish(host->output);
 
     wait_observer_destroy(recorder.observer);
+    contention_destroy(recorder.contention);
     stack_builder_destroy(recorder.stacks);
     kernel_names_deinit(&recorder.kernel_names);
     roster_deinit(&recorder.roster);

@@ -64,14 +64,31 @@ static void divide_running_time(struct targets *targets, struct target_thread *t
     targets->cpu.biased += thread->may_be_biased ? on_cpu : 0;
 }
 
+static void deliver_prompt(struct targets *targets, const struct target_thread *thread,
+                           struct snapshot *snapshot)
+{
+    const struct lock_holder holder = targets_lock_holder(thread);
+    snapshot->time = clock_unix();
+    if (lock_copies_confirm(&holder, &thread->locks, snapshot))
+        pipeline_post_sample(targets->pipeline, snapshot);
+    else
+        snapshot_destroy(snapshot);
+}
+
 void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot)
 {
     struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, snapshot->tid);
+    if (thread && snapshot->is_prompt) {
+        deliver_prompt(targets, thread, snapshot);
+        return;
+    }
     if (!thread || !thread->requested) {
         snapshot_destroy(snapshot);
         return;
     }
+    if (!snapshot->locks.time)
+        snapshot->locks = thread->locks;
     if (!snapshot->time)
         set_time_and_list_code(targets, thread->process, snapshot);
     snapshot->count = (uint32_t)(targets->total - thread->counted_to);
@@ -125,6 +142,8 @@ void targets_copy_stack(struct engine_sink *sink, struct snapshot *snapshot)
     if (thread->requested) {
         struct heap_plan heap_plan = targets_heap_plan(thread);
         heap_plan_copy(&heap_plan, thread->process->handle, &snapshot->heap);
+        const struct lock_holder holder = targets_lock_holder(thread);
+        lock_copies_take(&holder, snapshot);
         set_time_and_list_code(targets, thread->process, snapshot);
     }
     thread->stopped_syscall = snapshot->syscall;

@@ -42,6 +42,8 @@ static struct snapshot *snapshot_blocked(struct engine *engine, const struct tar
     stack_plan_copy(&thread->plan, process, snapshot);
     struct heap_plan heap_plan = targets_heap_plan(thread);
     heap_plan_copy(&heap_plan, process, &snapshot->heap);
+    const struct lock_holder holder = targets_lock_holder(thread);
+    lock_copies_take(&holder, snapshot);
     return snapshot;
 }
 
@@ -130,6 +132,9 @@ static void request_running(struct targets *targets, struct target_thread *threa
     bool is_fair =
         shares_cpu && (thread->evidence != CPU_UNSEEN || !targets->engine->ops->stays_attached);
     thread->may_be_biased = request.may_interrupt && !is_fair;
+    const struct lock_holder holder = targets_lock_holder(thread);
+    if (!request.may_interrupt)
+        request.wants_prompt = lock_copies_prepare(&holder, &thread->locks);
     targets->engine->ops->request(targets->engine, &request);
     if (thread->requested)
         targets_end_hold(targets, thread);
@@ -168,6 +173,7 @@ static void begin_look(const struct targets *targets, struct target_thread *thre
     if (!thread->requested)
         thread->counted_to = targets->total - targets->round_count;
     thread->requested = true;
+    thread->locks.count = 0;
     thread->awaits_visit = thread->may_be_biased = false;
     thread->evidence = evidence;
     thread->evidence_count = (uint32_t)(targets->total - thread->counted_to);

@@ -22,6 +22,7 @@ struct target_thread {
     bool has_heap_plan;
     struct heap_plan heap_plan;
     struct stop_policy policy;
+    struct lock_copies locks; /* as they were when its snapshot was requested */
     struct cpu_account account;
     int cpu; /* where it was last seen; -1 when unknown, or when we could not displace it */
 
@@ -62,6 +63,7 @@ struct target_process {
     pid_t last_stopped;
     uint64_t last_stopped_in; /* targets.total then */
     int64_t crowded_until;    /* its threads have been waiting for CPUs */
+    struct contended_locks locks;
 
     ARRAY(struct target_thread *) threads;
     ARRAY(struct target_thread *) warm;
@@ -152,6 +154,11 @@ static inline struct heap_plan targets_heap_plan(const struct target_thread *thr
         thread->has_heap_plan ? thread->heap_plan : thread->process->first_heap_plan;
     plan.inner_tid = thread->inner_tid ? thread->inner_tid : thread->tid;
     return plan;
+}
+static inline struct lock_holder targets_lock_holder(const struct target_thread *thread)
+{
+    return (struct lock_holder){&thread->process->locks, thread->process->handle,
+                                thread->inner_tid ? thread->inner_tid : thread->tid};
 }
 void targets_add_new_threads(struct targets *targets, struct target_process *process);
 /* Posts the thread's record if its name has changed. */

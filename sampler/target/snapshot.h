@@ -5,6 +5,7 @@
 #include "format/record_sampling.h"
 #include "sampler/arch/arch.h"
 #include "sampler/target/heap_stack.h"
+#include "sampler/target/lock_copies.h"
 
 struct snapshot {
     int64_t time;    /* Unix */
@@ -24,6 +25,11 @@ struct snapshot {
     bool is_planned;          /* a stack plan chose the copies, and can choose better ones */
     enum stack_end why_empty; /* why there are no registers; STACK_WHOLE when there are */
     struct heap_stack heap;
+
+    struct lock_copies locks;
+    /* No sample, but the stack of a lock's holder, some microseconds of its running time after the
+     * request. As a sample it would give the code that holds locks more than its share. */
+    bool is_prompt;
 
     bool in_kernel;
     uint64_t *kernel_frames; /* innermost first; from malloc */

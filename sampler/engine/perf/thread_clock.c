@@ -114,7 +114,8 @@ static void keep_newest(struct thread_clock *clock)
 {
     const struct perf_event_header *record = clock->fd < 0 ? NULL : perf_ring_newest(&clock->ring);
     struct perf_sample sample;
-    if (!record || !perf_sample_parse(record, clock->sample_type, &sample))
+    if (!record || !perf_sample_parse(record, clock->sample_type, &sample) ||
+        sample.time < clock->rearmed)
         return;
     clock->record.length = 0;
     buffer_append(&clock->record, record, record->size);
@@ -169,4 +170,14 @@ bool thread_clock_continue(struct thread_clock *clock)
     /* A copy ends early where readable memory does, which is soon after the stack. */
     clock->is_deep |= clock->latest.stack_size > copy_size_for(USUAL_RING) * 3 / 4;
     return reopen(clock, clock->is_deep ? LARGEST_RING : USUAL_RING) || errno == ESRCH;
+}
+
+bool thread_clock_rearm(struct thread_clock *clock)
+{
+    keep_newest(clock);
+    if (!clock->record.length)
+        return true; /* the last is still to come */
+    clock->record.length = 0;
+    clock->rearmed = clock_monotonic();
+    return ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }

@@ -23,6 +23,7 @@ struct thread_clock {
     uint64_t counter_at_tick;
     struct tick_follower *follower; /* NULL without a heap plan */
     struct heap_stack heap;         /* of `latest` */
+    int64_t rearmed; /* earlier ticks are ignored */
 };
 
 /* Set the first group of fields, and zero the rest. False with errno set. */
@@ -45,3 +46,5 @@ enum tick {
 enum tick thread_clock_read(struct thread_clock *clock);
 /* After a tick has been used, since it is slow after the first. False with errno set. */
 bool thread_clock_continue(struct thread_clock *clock);
+/* In place of that: one more tick on demand, and none after it. False with errno set. */
+bool thread_clock_rearm(struct thread_clock *clock);

@@ -10,6 +10,7 @@
 #define LONGEST_PERIOD (10 * NS_PER_MS)
 #define FIRST_TICK_PATIENCE (50 * NS_PER_US)
 #define SHORTEST_PAUSE (100 * NS_PER_US)
+#define PROMPT_PATIENCE (20 * NS_PER_MS)
 /* A thread that is not seen running for this long gives up its event and its locked memory. */
 #define IDLE_LIMIT (10 * NS_PER_SECOND)
 
@@ -17,6 +18,8 @@ struct watched_thread {
     pid_t tid;
     struct target *process;
     struct thread_clock clock;
+    struct thread_clock prompt_clock; /* ticks only on demand; zero until it is needed */
+    int64_t prompt_deadline;          /* 0 unless such a tick is awaited */
     int64_t last_request, next_look;
     bool is_pending, is_in_call;
     UT_hash_handle hh;
@@ -29,13 +32,15 @@ struct wall_engine {
     /* Opening the first event of a thread stalls while the kernel patches its scheduler. */
     int standing_event;
     struct watched_thread *threads;
-    size_t pending_count;
+    size_t pending_count, prompt_count;
     int64_t pause, next_expiry;
 };
 
 static void destroy_thread(struct watched_thread *thread)
 {
     thread_clock_deinit(&thread->clock);
+    if (thread->prompt_clock.tid)
+        thread_clock_deinit(&thread->prompt_clock);
     target_destroy(thread->process);
     free(thread);
 }
@@ -46,8 +51,16 @@ static void set_pending(struct wall_engine *wall, struct watched_thread *thread,
     thread->is_pending = is_pending;
 }
 
+static void set_prompt_deadline(struct wall_engine *wall, struct watched_thread *thread,
+                                int64_t deadline)
+{
+    wall->prompt_count = wall->prompt_count - (thread->prompt_deadline != 0) + (deadline != 0);
+    thread->prompt_deadline = deadline;
+}
+
 static void drop_thread(struct wall_engine *wall, struct watched_thread *thread)
 {
+    set_prompt_deadline(wall, thread, 0);
     set_pending(wall, thread, false);
     HASH_DEL(wall->threads, thread);
     destroy_thread(thread);
@@ -131,6 +144,41 @@ static int64_t tick_period(const struct settings *settings)
     return (int64_t)((double)(interval < LONGEST_PERIOD ? interval : LONGEST_PERIOD) * 1.0472136);
 }
 
+/* There may be no such event to be had, as when locked memory is short. */
+static void ask_for_prompt_tick(struct wall_engine *wall, struct watched_thread *thread)
+{
+    struct thread_clock *prompt = &thread->prompt_clock;
+    if (!prompt->tid) {
+        *prompt = (struct thread_clock){.tid = thread->tid, .with_kernel = wall->with_kernel};
+        if (!thread_clock_start(prompt))
+            thread_clock_deinit(prompt);
+    } else if (prompt->fd >= 0 && !thread_clock_rearm(prompt)) {
+        return;
+    }
+    if (prompt->fd < 0)
+        return;
+    set_prompt_deadline(wall, thread, clock_monotonic() + PROMPT_PATIENCE);
+    wall->pause = SHORTEST_PAUSE;
+}
+
+static void deliver_prompt_ticks(struct wall_engine *wall, int64_t now)
+{
+    for (struct watched_thread *thread = wall->threads; thread; thread = thread->hh.next) {
+        if (!thread->prompt_deadline)
+            continue;
+        enum tick tick = thread_clock_read(&thread->prompt_clock);
+        if (tick == TICK_NONE_YET && now < thread->prompt_deadline)
+            continue;
+        set_prompt_deadline(wall, thread, 0);
+        if (tick != TICK_SAMPLED)
+            continue;
+        struct snapshot *snapshot = perf_sample_snapshot(&thread->prompt_clock.latest);
+        snapshot->age = clock_monotonic() - thread->prompt_clock.latest.time;
+        snapshot->is_prompt = true;
+        SINK(wall->host.sink, deliver, snapshot);
+    }
+}
+
 static void request(struct engine *engine, const struct capture_request *request)
 {
     struct wall_engine *wall = (struct wall_engine *)engine;
@@ -160,6 +208,8 @@ static void request(struct engine *engine, const struct capture_request *request
         give_up_on(wall, thread, errno);
         return;
     }
+    if (request->wants_prompt)
+        ask_for_prompt_tick(wall, thread);
     thread->last_request = thread->next_look = clock_monotonic();
     thread->is_in_call = request->is_in_call;
     int64_t patience = request->is_new ? thread->last_request + FIRST_TICK_PATIENCE : 0;
@@ -210,8 +260,11 @@ static struct error *serve(struct engine *engine, int64_t deadline)
         if (wall->pending_count)
             answer_pending(wall, clock_monotonic());
         int64_t now = clock_monotonic();
+        if (wall->prompt_count)
+            deliver_prompt_ticks(wall, now);
         expire_idle(wall, now);
-        bool looks_again = wall->pending_count && now + wall->pause < deadline;
+        bool looks_again =
+            (wall->pending_count || wall->prompt_count) && now + wall->pause < deadline;
         if (now >= deadline ||
             !perf_engine_sleep(&wall->host, -1, looks_again ? now + wall->pause : deadline))
             return NULL;
