@@ -7,10 +7,9 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define FOR_EACH_ITEM(item, array)                                             \
-    for (size_t item##_index = 0;                                              \
-         item##_index < json_object_array_length(array) &&                     \
-         ((item) = json_object_array_get_idx(array, item##_index));            \
+#define FOR_EACH_ITEM(item, array)                                                           \
+    for (size_t item##_index = 0; item##_index < json_object_array_length(array) &&          \
+                                  ((item) = json_object_array_get_idx(array, item##_index)); \
          item##_index++)
 
 static bool is_python(json_object *frame)
@@ -23,7 +22,8 @@ static char *python_frames(json_object *owner)
 {
     char *text = test_format("%s", "");
     json_object *frame;
-    FOR_EACH_ITEM(frame, report_value(owner, "frames")) {
+    FOR_EACH_ITEM(frame, report_value(owner, "frames"))
+    {
         if (is_python(frame))
             text = test_format("%s%s|%s|%s\n", text, report_text(frame, "function"),
                                report_text(frame, "file"), report_text(frame, "line"));
@@ -34,12 +34,11 @@ static char *python_frames(json_object *owner)
 static void check_against_traceback(json_object *report, json_object *oracle)
 {
     require(json_object_object_length(oracle) == 9);
-    json_object_object_foreach(oracle, name, frames)
-    {
+    json_object_object_foreach(oracle, name, frames) {
         char *expected = test_format("%s", "");
         json_object *frame;
         FOR_EACH_ITEM(frame, frames)
-            expected = test_format("%s%s\n", expected, json_object_get_string(frame));
+        expected = test_format("%s%s\n", expected, json_object_get_string(frame));
         assert_string_equal(python_frames(report_thread(report, name)), expected);
     }
 }
@@ -50,7 +49,8 @@ static void check_against_faulthandler(json_object *report, const char *dump)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         char *lines = test_format("%s", "");
         json_object *frame;
-        FOR_EACH_ITEM(frame, report_value(report_thread(report, names[i]), "frames")) {
+        FOR_EACH_ITEM(frame, report_value(report_thread(report, names[i]), "frames"))
+        {
             if (is_python(frame))
                 lines = test_format("%s  File \"%s\", line %s in %s\n", lines,
                                     report_text(frame, "file"), report_text(frame, "line"),
@@ -65,7 +65,7 @@ static void check_order_with_native_frames(json_object *report)
     char *names = test_format(" ");
     json_object *frame;
     FOR_EACH_ITEM(frame, report_value(report_thread(report, "through_c"), "frames"))
-        names = test_format("%s%s ", names, report_text(frame, "function"));
+    names = test_format("%s%s ", names, report_text(frame, "function"));
     assert_matches(names, "pause .*ffi_call.* rest compare .*bsearch .*ffi_call.* through_c run "
                           "_bootstrap_inner _bootstrap $");
     assert_lacks(names, "_PyEval_");
@@ -81,7 +81,8 @@ static void check_tasks(json_object *report)
                                source_line_of(source, test_format("marker: %s", chain[i])));
     json_object *tasks = report_value(report, "tasks"), *task, *fetcher = NULL;
     require(tasks && json_object_array_length(tasks) == 2);
-    FOR_EACH_ITEM(task, tasks) {
+    FOR_EACH_ITEM(task, tasks)
+    {
         if (strcmp(report_text(task, "name"), "fetcher") == 0)
             fetcher = task;
     }
@@ -109,7 +110,8 @@ void python_check_stacks(const char *python)
 
 static void check_for_impossible_stacks(const char *folded)
 {
-    assert_int_equal(folded_count(folded, "only_left"), folded_count(folded, ";run;left;only_left"));
+    assert_int_equal(folded_count(folded, "only_left"),
+                     folded_count(folded, ";run;left;only_left"));
     assert_int_equal(folded_count(folded, "only_right"),
                      folded_count(folded, ";run;right;only_right"));
     assert_int_equal(folded_count(folded, ";left;deflate") + folded_count(folded, ";left;zlib") +
@@ -144,7 +146,8 @@ static double find_worst_gap(const char *folded, char *shares)
 
 struct python_profile python_profile(const char *python, const char *job, const char *psample)
 {
-    struct child *program = child_start("%s $SOURCE/fixtures/programs/python_job.py %s", python, job);
+    struct child *program =
+        child_start("%s $SOURCE/fixtures/programs/python_job.py %s", python, job);
     child_expect(program, "ready");
     struct child *sampler = NULL;
     if (psample) {

@@ -14,7 +14,8 @@ static void frames_are_the_interpreters_own(void **state)
     const char *python = test_format("%s/python3", bin_folder(*state));
     python_check_stacks(python);
     require(python_profile(python, "flicker 100000", "psample").samples > 0);
-    assert_matches(python_profile(python, "native 500", "psample").folded, ";run;squeeze;.*deflate");
+    assert_matches(python_profile(python, "native 500", "psample").folded,
+                   ";run;squeeze;.*deflate");
 }
 
 static void corpus_gets_its_verdicts(void **state)
@@ -27,8 +28,8 @@ static void corpus_gets_its_verdicts(void **state)
 
 static void unknown_version_has_native_frames_and_a_note(UNUSED void **state)
 {
-    struct child *program =
-        start_hung("%s/python3 -c 'print(\"ready\", flush=True); input()'", bin_folder("python=3.7"));
+    struct child *program = start_hung("%s/python3 -c 'print(\"ready\", flush=True); input()'",
+                                       bin_folder("python=3.7"));
     char *text = run_ok("psample --dump -p %d", program->pid);
     assert_int_equal(count_occurrences(text, "psample knows 3.8 to 3.15"), 1);
     assert_contains(text, "_PyEval_EvalFrameDefault");
@@ -44,7 +45,7 @@ static void layouts_are_those_of_the_headers(UNUSED void **state)
         run_ok("cat $SOURCE/sampler/inspect/runtime/python/layouts.inc | %s", words));
 }
 
-#define VERSION(package)                                                     \
+#define VERSION(package)                                                    \
     HANG_CASE("frames " package, frames_are_the_interpreters_own, package), \
         HANG_CASE("corpus " package, corpus_gets_its_verdicts, package)
 

@@ -58,7 +58,8 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     if (clock->fd < 0 || !perf_ring_map(&clock->ring, clock->fd, ring_size, true))
         return false;
     if (clock->heap_plan.copy)
-        clock->follower = tick_follower_create(clock->fd, &clock->ring, clock->sample_type, clock->period, clock->process, &clock->heap_plan);
+        clock->follower = tick_follower_create(clock->fd, &clock->ring, clock->sample_type,
+                                               clock->period, clock->process, &clock->heap_plan);
     return !first || ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }
 

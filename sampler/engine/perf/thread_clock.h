@@ -23,7 +23,7 @@ struct thread_clock {
     uint64_t counter_at_tick;
     struct tick_follower *follower; /* NULL without a heap plan */
     struct heap_stack heap;         /* of `latest` */
-    int64_t rearmed; /* earlier ticks are ignored */
+    int64_t rearmed;                /* earlier ticks are ignored */
 };
 
 /* Set the first group of fields, and zero the rest. False with errno set. */

@@ -158,7 +158,8 @@ static void release(struct tick_follower *follower)
 
 /* It inherits the capture thread's signal mask and its claim to a CPU. */
 struct tick_follower *tick_follower_create(int event, const struct perf_ring *ring,
-                                           uint64_t sample_type, int64_t period, const struct target *process,
+                                           uint64_t sample_type, int64_t period,
+                                           const struct target *process,
                                            const struct heap_plan *plan)
 {
     struct tick_follower *follower = mem_alloc(sizeof *follower);
@@ -167,9 +168,9 @@ struct tick_follower *tick_follower_create(int event, const struct perf_ring *ri
                                        .ring = {ring->control, ring->data, ring->size},
                                        .sample_type = sample_type,
                                        .process = process,
-.asked_period = period,
-.period = period,
-.quickest_interrupt = SLOWEST_INTERRUPT,
+                                       .asked_period = period,
+                                       .period = period,
+                                       .quickest_interrupt = SLOWEST_INTERRUPT,
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .plan = *plan};
     sched_getaffinity(getpid(), sizeof follower->cpus, &follower->cpus);

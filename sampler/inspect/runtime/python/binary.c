@@ -30,7 +30,8 @@ static bool find_exported(struct image *image, const char *name, struct symbol *
             !gelf_getsym(elf_getdata(image_section(image, ".dynsym", NULL), NULL), (int)index,
                          &found) ||
             found.st_shndx == SHN_UNDEF ||
-            strcmp(cursor_string_at(image_section_bytes(image, ".dynstr"), found.st_name), name) != 0)
+            strcmp(cursor_string_at(image_section_bytes(image, ".dynstr"), found.st_name), name) !=
+                0)
             continue;
         *symbol = (struct symbol){.address = found.st_value, .size = found.st_size};
         return true;
@@ -137,9 +138,9 @@ static void find_code(struct python_binary *binary, const struct lookup *lookup)
 {
     const struct image_info *info = image_info(lookup->image);
     const struct image_segment *last = &info->segments[info->segment_count - 1];
-    binary->code = moved(
-        (struct code_range){info->segments->address, last->address + last->memory_size},
-        binary->bias);
+    binary->code =
+        moved((struct code_range){info->segments->address, last->address + last->memory_size},
+              binary->bias);
     if (lookup->symbols)
         find_foreign_code(binary, lookup->symbols);
     struct symbol evaluator = look_up(lookup, "_PyEval_EvalFrameDefault");

@@ -158,7 +158,8 @@ static bool name_by_variables(struct python_heap *heap, const struct python_fram
 }
 
 bool name_object(struct name_index *index, struct python_heap *heap,
-                 const struct python_frames *frames, const struct python_frames *main_frames, uint64_t object, struct buffer *out)
+                 const struct python_frames *frames, const struct python_frames *main_frames,
+                 uint64_t object, struct buffer *out)
 {
     const struct python_frame *own[FRAME_LIMIT];
     size_t count = 0;

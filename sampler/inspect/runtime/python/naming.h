@@ -23,4 +23,5 @@ void name_index_deinit(struct name_index *index);
 /* Appends its name in the globals of these frames, or else in the variables of the main thread or
  * task, which are the same for every waiter, or else in these frames. False if none was found. */
 bool name_object(struct name_index *index, struct python_heap *heap,
-                 const struct python_frames *frames, const struct python_frames *main_frames, uint64_t object, struct buffer *out);
+                 const struct python_frames *frames, const struct python_frames *main_frames,
+                 uint64_t object, struct buffer *out);

@@ -301,7 +301,8 @@ static void send_task(struct python *python, const struct task *task, const stru
     record.address = task->subject;
     if (task->subject &&
         name_object(&python->survey->names, &python->interpreter.heap, &task->frames,
-                    main_task ? &main_task->frames : survey_main_frames(python), task->subject, &object))
+                    main_task ? &main_task->frames : survey_main_frames(python), task->subject,
+                    &object))
         record.object = buffer_string(&object);
     runtime_announce_stack(host, &record.stack);
     host->sink.accept(host->sink.context, &(struct record){RECORD_TASK, .task = record});

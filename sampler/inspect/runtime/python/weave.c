@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "sampler/target/space/code.h"
 
+#define NO_PLACE SIZE_MAX
+
 struct stack_frame weave_frame(const struct weaver *weaver, const struct python_frame *frame)
 {
     struct python_code *code = frame->code;
@@ -42,13 +44,15 @@ bool weave_is_evaluating(const struct weaver *weaver, const struct call_stack *n
 }
 
 /* From 3.12: the native frame in whose part of the stack a shim lies. */
-static size_t place_by_shim(const struct runtime_sample *sample, size_t from, uint64_t shim)
+static size_t place_by_shim(const struct weaver *weaver, const struct runtime_sample *sample,
+                            size_t from, uint64_t shim)
 {
     unsigned sp = machine_info(sample->snapshot->machine)->sp;
     size_t count = sample->native.frame_count;
     for (size_t i = from; sample->registers && i + 1 < count; i++) {
         if (sample->registers[i].value[sp] <= shim && shim < sample->registers[i + 1].value[sp])
-            return i;
+            return python_binary_owns(weaver->binary, code_address(&sample->native, i)) ? i
+                                                                                        : NO_PLACE;
     }
     return sample->native.end == STACK_WHOLE ? from : count;
 }
@@ -64,13 +68,16 @@ static size_t next_evaluator(const struct weaver *weaver, const struct call_stac
 /* Before 3.12 each entry has a call of the evaluator. The innermost call may have yet to link its
  * frame, or have unlinked it, so they are paired from the outside. */
 static size_t first_paired_evaluator(const struct weaver *weaver, const struct call_stack *native,
-                                     const struct python_frames *frames, bool is_whole)
+                                     const struct python_frames *frames)
 {
     size_t entries = 0, calls = 0, first = next_evaluator(weaver, native, 0);
     ARRAY_FOR_EACH(frame, frames)
         entries += frame->kind & CHAIN_ENTRY;
     for (size_t i = first; i < native->frame_count; i++)
         calls += evaluates(weaver, native, i);
+    bool is_whole = native->end == STACK_WHOLE;
+    if (is_whole && calls < entries)
+        return NO_PLACE;
     return is_whole && calls == entries + 1 ? next_evaluator(weaver, native, first + 1) : first;
 }
 
@@ -103,17 +110,21 @@ void weave_together(const struct weaver *weaver, const struct runtime_sample *sa
     bool has_shims = weaver->layout->minor >= 12;
     size_t done = 0, place = 0;
     if (!has_shims)
-        place = first_paired_evaluator(weaver, native, frames, native->end == STACK_WHOLE);
+        place = first_paired_evaluator(weaver, native, frames);
     for (size_t first = 0, last; first < frames->count; first = last + 1) {
         for (last = first;
              last + 1 < frames->count && !(frames->items[last].kind & (CHAIN_ENTRY | CHAIN_SHIM));)
             last++;
         if (has_shims)
-            place = place_by_shim(sample, done, frames->items[last].address);
+            place = place_by_shim(weaver, sample, done, frames->items[last].address);
         else if (first)
             place = next_evaluator(weaver, native, place + (place < native->frame_count));
-        if (place == native->frame_count && native->end == STACK_WHOLE && first)
-            place = done;
+        /* The unwinder has skipped frames, so any order would be a guess. */
+        if (place == NO_PLACE) {
+            out->count = 0;
+            weave_apart(weaver, sample, frames, out);
+            return;
+        }
         add_native(weaver, native, done, place, false, out);
         done = place;
         for (size_t i = first; i <= last; i++) {
