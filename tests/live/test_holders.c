@@ -1,40 +1,15 @@
 /* The holders of the C and C++ locks that record none, among threads that only look like holders.
  */
-#include "base/array.h"
 #include "tests/support/holders.h"
-
-static void check_all(const char *source, const char *command, const struct holders_case *cases,
-                      size_t count)
-{
-    const char *program = fixture_build(source, command);
-    for (size_t i = 0; i < count; i++)
-        check_holders(program, &cases[i], kernel_writes_cores());
-}
 
 static void c_holders_are_found(void **state)
 {
-    static const struct holders_case cases[] = {
-        {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
-        {"leaked", "blocked", "waiter:rwlock: waiter2:rwlock:", false},
-        {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
-        {"inversion", "deadlock", "waiter:rwlock:holder holder:mutex:waiter", false},
-        {"once", "deadlock", "waiter:once:waiter", false},
-    };
-    check_all("../corpus/ownerless.c", *state, cases, COUNT_OF(cases));
+    check_c_holders(*state, kernel_writes_cores());
 }
 
 static void cxx_holders_are_found(void **state)
 {
-    static const struct holders_case cases[] = {
-        {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
-        {"leaked", "blocked", "waiter:rwlock:", false},
-        {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
-        {"inversion", "deadlock", "waiter:rwlock:holder holder:mutex:waiter", false},
-        {"guard", "deadlock", "waiter:once:waiter", false},
-        {"slow-guard", "blocked", "waiter:once:holder", false},
-        {"once", "deadlock", "waiter:once:waiter", false},
-    };
-    check_all("../corpus/ownerless.cc", *state, cases, COUNT_OF(cases));
+    check_cxx_holders(*state, kernel_writes_cores());
 }
 
 static void a_static_guard_is_named_and_fires_until_hang(UNUSED void **state)

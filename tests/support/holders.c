@@ -80,6 +80,40 @@ void check_holders(const char *program, const struct holders_case *wanted, bool 
     child_kill(child);
 }
 
+static void check_all(const char *source, const char *command, const struct holders_case *cases,
+                      size_t count, bool with_core)
+{
+    const char *program = fixture_build(source, command);
+    for (size_t i = 0; i < count; i++)
+        check_holders(program, &cases[i], with_core);
+}
+
+void check_c_holders(const char *command, bool with_core)
+{
+    static const struct holders_case cases[] = {
+        {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
+        {"leaked", "blocked", "waiter:rwlock: waiter2:rwlock:", false},
+        {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
+        {"inversion", "deadlock", "waiter:rwlock:holder holder:mutex:waiter", false},
+        {"once", "deadlock", "waiter:once:waiter", false},
+    };
+    check_all("../corpus/ownerless.c", command, cases, COUNT_OF(cases), with_core);
+}
+
+void check_cxx_holders(const char *command, bool with_core)
+{
+    static const struct holders_case cases[] = {
+        {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
+        {"leaked", "blocked", "waiter:rwlock:", false},
+        {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
+        {"inversion", "deadlock", "waiter:rwlock:holder holder:mutex:waiter", false},
+        {"guard", "deadlock", "waiter:once:waiter", false},
+        {"slow-guard", "blocked", "waiter:once:holder", false},
+        {"once", "deadlock", "waiter:once:waiter", false},
+    };
+    check_all("../corpus/ownerless.cc", command, cases, COUNT_OF(cases), with_core);
+}
+
 void check_rust_holders(const char *command, bool with_core)
 {
     /* It proves that STOP is never set, and that some calls never panic, and so drops releases. */
@@ -103,7 +137,5 @@ void check_rust_holders(const char *command, bool with_core)
         {"readers", "blocked", "waiter:rwlock:holder,holder2", false},
         {"idle", "idle blocked", "", false},
     };
-    const char *program = fixture_build("../corpus/ownerless.rs", command);
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        check_holders(program, &cases[i], with_core);
+    check_all("../corpus/ownerless.rs", command, cases, COUNT_OF(cases), with_core);
 }

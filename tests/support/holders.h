@@ -15,5 +15,7 @@ struct holders_case {
 
 /* Dumps the program, live and, if asked, from a core. */
 void check_holders(const char *program, const struct holders_case *wanted, bool with_core);
-/* Those of ownerless.rs, built with this command. */
+/* All the cases of one program, built with this command. */
+void check_c_holders(const char *command, bool with_core);
+void check_cxx_holders(const char *command, bool with_core);
 void check_rust_holders(const char *command, bool with_core);
