@@ -36,11 +36,13 @@ static struct error *discard(void *context, const struct record *record)
 
 static void world_init(struct world *world)
 {
-    if (live_target_open(getpid(), &world->self) || listing_read(world->self, &world->code) != LISTING_DONE ||
+    if (live_target_open(getpid(), &world->self) ||
+        listing_read(world->self, &world->code) != LISTING_DONE ||
         cs_open(x86_64_emulator.architecture, x86_64_emulator.mode, &world->decoder) != CS_ERR_OK)
         abort();
     cs_option(world->decoder, CS_OPT_DETAIL, CS_OPT_ON);
-    world->cache = module_cache_create(&(struct output_settings){0}, (struct record_sink){discard, NULL});
+    world->cache =
+        module_cache_create(&(struct output_settings){0}, (struct record_sink){discard, NULL});
     world->space = space_create(world->cache, getpid(), world->self->machine, world->self);
     world->program = program_create(world->self, world->space);
     space_begin_sample(world->space, clock_unix());
@@ -76,7 +78,8 @@ static void run_instructions(const struct world *world, const uint8_t *data, siz
     cs_insn *instructions;
     size_t count = cs_disasm(world->decoder, data, size, 0, 64, &instructions);
     for (size_t i = 0; i < count; i++) {
-        CLEANUP_FREE struct operation *operation = x86_64_emulator.prepare(world->decoder, &instructions[i]);
+        CLEANUP_FREE struct operation *operation =
+            x86_64_emulator.prepare(world->decoder, &instructions[i]);
         x86_64_emulator.execute(operation, &cpu, &(struct memory_bus){load, store, NULL, &memory});
         for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
             check_datum(cpu.general[number]);
@@ -90,16 +93,19 @@ static uint64_t interpret(const struct world *world, const uint8_t *bytes, bool 
     uint64_t word;
     memcpy(&word, bytes, sizeof word);
     const struct mapping *code = &world->code.mappings.items[bytes[6] % world->code.mappings.count];
-    const uint64_t meanings[] = {code->start + (uint32_t)word % (code->end - code->start), word, LOCK_ADDRESS, STACK_ADDRESS + word % 2048};
+    const uint64_t meanings[] = {code->start + (uint32_t)word % (code->end - code->start), word,
+                                 LOCK_ADDRESS, STACK_ADDRESS + word % 2048};
     return meanings[is_code ? 0 : bytes[7] % COUNT_OF(meanings)];
 }
 
 static void run_thread(const struct world *world, const uint8_t *data, size_t words)
 {
-    static const struct lock_family family = {WAIT_MUTEX, NULL, 4, WRITE_EXCHANGE, .has_conditions = true, .wait_frames = 2};
+    static const struct lock_family family = {
+        WAIT_MUTEX, NULL, 4, WRITE_EXCHANGE, .has_conditions = true, .wait_frames = 2};
     const struct ownerless_lock lock = {&family, LOCK_ADDRESS, .held_share = 1, .wanted_share = 1};
     const struct machine_info *machine = machine_info(MACHINE_X86_64);
-    DESTROY(snapshot) struct snapshot *snapshot = snapshot_create(getpid(), getpid(), MACHINE_X86_64);
+    DESTROY(snapshot)
+    struct snapshot *snapshot = snapshot_create(getpid(), getpid(), MACHINE_X86_64);
     struct stack_copy *copy = snapshot_add_copy(snapshot, STACK_ADDRESS, words * 8);
     for (size_t i = 0; i < copy->size; i += 8)
         memcpy(copy->bytes + i, &(uint64_t){interpret(world, data + i, false)}, 8);
@@ -108,7 +114,8 @@ static void run_thread(const struct world *world, const uint8_t *data, size_t wo
         const uint8_t *own = data + level * FRAME_WORDS * 8;
         struct view_frame frame = {.is_return = level > 0};
         for (size_t i = 1; i < FRAME_WORDS; i++)
-            registers_set(&frame.registers, own[8 * i + 5] % GENERAL_REGISTERS, interpret(world, own + 8 * i, false));
+            registers_set(&frame.registers, own[8 * i + 5] % GENERAL_REGISTERS,
+                          interpret(world, own + 8 * i, false));
         registers_set(&frame.registers, machine->pc, interpret(world, own, true));
         registers_set(&frame.registers, machine->sp, STACK_ADDRESS + 64 * level);
         ARRAY_PUSH(&view.frames, frame);
@@ -128,7 +135,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct world world;
     if (!world.space)
         world_init(&world);
-    call_sites_landing_pad((struct cursor){data, size, false}, STACK_ADDRESS, 8, 0x1000, 0x1000 + size);
+    call_sites_landing_pad((struct cursor){data, size, false}, STACK_ADDRESS, 8, 0x1000,
+                           0x1000 + size);
     run_instructions(&world, data, size);
     if (world.program && size / 8 >= (size_t)FRAMES * FRAME_WORDS)
         run_thread(&world, data, size / 8);

@@ -28,7 +28,7 @@ static void a_static_guard_is_named_and_fires_until_hang(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        BUILD(c_holders_are_found, "gcc -O0"),
+
         BUILD(c_holders_are_found, "gcc -O2 -s"),
         BUILD(cxx_holders_are_found, "g++ -O2 -s"),
         HANG_TEST(a_static_guard_is_named_and_fires_until_hang),

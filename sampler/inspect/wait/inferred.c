@@ -255,11 +255,21 @@ choose_guess(struct search *search, const struct lock_guesses *guesses, bool has
     if (locks[0].is_certain)
         return locks;
     struct thread_evidence *evidence = evidence_of(search->waiter);
+    struct process_inference *process = &search->waiter->process->inference;
+    for (unsigned i = 0;
+         i < guesses->count && search->waiter->still_since <= process->confirmed_time; i++) {
+        if (locks[i].family == process->confirmed.family &&
+            locks[i].address == process->confirmed.address)
+            evidence->confirmed = locks[i].family;
+    }
     struct program *program =
         has_lasted && !evidence->confirmed && !evidence->is_refuted ? begin_work(search) : NULL;
     for (unsigned i = 0; program && i < guesses->count && !evidence->confirmed; i++) {
-        if (waiter_confirms(program, view_of(search, search->waiter), &locks[i]))
+        if (waiter_confirms(program, view_of(search, search->waiter), &locks[i])) {
             evidence->confirmed = locks[i].family;
+            process->confirmed = locks[i];
+            process->confirmed_time = search->now;
+        }
     }
     if (program) {
         evidence->is_refuted = !evidence->confirmed;

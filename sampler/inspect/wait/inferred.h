@@ -19,7 +19,9 @@ struct graph_inference {
 struct process_inference {
     struct program *program;
     int64_t program_time;
-    int64_t keeps_stacks_until;   /* for a holder that moves */
+    int64_t keeps_stacks_until;      /* for a holder that moves */
+    struct ownerless_lock confirmed; /* the latest, for its other waiters */
+    int64_t confirmed_time;
     struct interner plain_sleeps; /* hashes of stacks that lead to no try of a lock */
 };
 

@@ -51,6 +51,13 @@ static inline struct datum datum_plus(struct datum datum, uint64_t amount)
     return datum_is_known(datum) || datum.symbol ? datum : (struct datum){0};
 }
 
+static inline struct datum datum_sum(struct datum left, struct datum right)
+{
+    return datum_is_known(right)  ? datum_plus(left, right.number)
+           : datum_is_known(left) ? datum_plus(right, left.number)
+                                  : (struct datum){0};
+}
+
 enum { GENERAL_REGISTERS = 16, VECTOR_REGISTERS = 16 };
 
 /* A zeroed one knows nothing. */

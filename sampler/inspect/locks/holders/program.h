@@ -59,9 +59,11 @@ uint64_t program_switch_target(struct program *program, uint64_t from, const str
 struct call_notes {
     struct summary *summary; /* recover.c's, from malloc */
     bool has_endless_pad;
+    unsigned searches, refutations;
 };
 
-/* It is valid until the next is asked for. */
+/* By its return address, or by a hash of those of a whole stack. It is valid until the next is
+ * asked for. */
 struct call_notes *program_call_notes(struct program *program, uint64_t return_address);
 
 /* Unknown for a page that is not in memory, since reading it could make the target wait. */

@@ -1,10 +1,8 @@
 /* The x86-64 instructions that move data and decide branches. Of any other, it is enough to forget
  * what it writes. */
-#include "sampler/inspect/locks/holders/x86_64_operation.h"
+#include "sampler/inspect/locks/holders/x86_64_arithmetic.h"
 
-/* As in the flags register. */
-enum { CARRY = 1, ZERO = 1 << 6, SIGN = 1 << 7, OVERFLOW = 1 << 11 };
-enum { ALL_FLAGS = CARRY | ZERO | SIGN | OVERFLOW, WORD = 8 };
+enum { WORD = 8 };
 
 static const struct datum unknown;
 
@@ -14,20 +12,13 @@ struct execution {
     const struct memory_bus *bus;
 };
 
-static struct datum sum(struct datum left, struct datum right)
-{
-    return datum_is_known(right)  ? datum_plus(left, right.number)
-           : datum_is_known(left) ? datum_plus(right, left.number)
-                                  : unknown;
-}
-
 static struct datum address_of(const struct cpu *cpu, const struct operand *operand)
 {
     struct datum address = datum_of(operand->number);
     if (operand->kind != OPERAND_MEMORY || operand->has_unknown_address)
         return unknown;
     if (operand->base != NO_REGISTER)
-        address = sum(address, cpu->general[operand->base]);
+        address = datum_sum(address, cpu->general[operand->base]);
     if (operand->index == NO_REGISTER)
         return address;
     struct datum index = cpu->general[operand->index];
@@ -122,19 +113,6 @@ static void set_lanes(const struct execution *run, const struct operand *operand
                              : unknown);
 }
 
-static uint64_t sign_bit(unsigned size)
-{
-    return mask_of_size(size) / 2 + 1;
-}
-
-static struct datum sign_extended(struct datum value, unsigned size)
-{
-    if (!datum_is_known(value))
-        return unknown;
-    return datum_of(value.number & sign_bit(size) ? value.number | ~mask_of_size(size)
-                                                  : value.number);
-}
-
 /* An unknown entry of a table gets a symbol for its largest index. If the table's address is added
  * and the sum is jumped to, that was a switch. */
 static struct datum get_signed(const struct execution *run, const struct operand *operand)
@@ -147,73 +125,7 @@ static struct datum get_signed(const struct execution *run, const struct operand
             return (struct datum){.symbol = FIRST_RESERVED_SYMBOL +
                                             (largest < UINT16_MAX ? largest : UINT16_MAX)};
     }
-    return sign_extended(get(run, operand), operand->size);
-}
-
-static void set_flag(struct cpu *cpu, uint32_t flag, bool is_set)
-{
-    cpu->known_flags |= flag;
-    cpu->flags = is_set ? cpu->flags | flag : cpu->flags & ~flag;
-}
-
-/* Sets the zero and sign flags, as far as the result tells them, and forgets the others. */
-static struct datum with_flags(struct cpu *cpu, struct datum result, unsigned size)
-{
-    result = datum_cut(result, size);
-    cpu->known_flags = 0;
-    if (datum_is_known(result) || (result.number & result.known))
-        set_flag(cpu, ZERO, !result.number);
-    if (result.known & sign_bit(size))
-        set_flag(cpu, SIGN, result.number & sign_bit(size));
-    return result;
-}
-
-static struct datum add(struct cpu *cpu, struct datum left, struct datum right, unsigned size,
-                        bool subtracts)
-{
-    right = datum_cut(right, size);
-    struct datum result = !subtracts              ? sum(left, right)
-                          : datum_is_known(right) ? datum_plus(left, -right.number)
-                                                  : unknown;
-    result = with_flags(cpu, result, size);
-    if (datum_is_known(left) && datum_is_known(right)) {
-        uint64_t like_signs =
-            subtracts ? left.number ^ right.number : ~(left.number ^ right.number);
-        set_flag(cpu, CARRY, subtracts ? left.number < right.number : result.number < left.number);
-        set_flag(cpu, OVERFLOW, like_signs & (left.number ^ result.number) & sign_bit(size));
-    }
-    return result;
-}
-
-static struct datum logic(struct cpu *cpu, enum opcode opcode, struct datum left,
-                          struct datum right, unsigned size)
-{
-    uint64_t a = left.number & left.known, b = right.number & right.known;
-    uint64_t known = left.known & right.known;
-    struct datum result =
-        opcode == OP_XOR ? (struct datum){(a ^ b) & known, known, 0}
-        : opcode == OP_OR
-            ? (struct datum){a | b, known | a | b, 0}
-            : (struct datum){a & b, known | (left.known & ~a) | (right.known & ~b), 0};
-    result = with_flags(cpu, result, size);
-    set_flag(cpu, CARRY, false);
-    set_flag(cpu, OVERFLOW, false);
-    return result;
-}
-
-static struct datum shift(struct cpu *cpu, enum opcode opcode, struct datum value,
-                          struct datum count, unsigned size)
-{
-    unsigned bits = (unsigned)count.number & (size == WORD ? 63 : 31);
-    if (datum_is_known(count) && !bits)
-        return value;
-    if (!datum_is_known(count) || !datum_is_known(value))
-        return with_flags(cpu, unknown, size);
-    uint64_t number = opcode == OP_SHIFT_LEFT ? value.number << bits
-                      : opcode == OP_SHIFT_RIGHT
-                          ? value.number >> bits
-                          : (uint64_t)((int64_t)sign_extended(value, size).number >> bits);
-    return with_flags(cpu, datum_of(number), size);
+    return x86_sign_extended(get(run, operand), operand->size);
 }
 
 static bool are_one_register(const struct operand *left, const struct operand *right)
@@ -234,29 +146,29 @@ static struct datum calculate(const struct execution *run, struct datum old, str
     switch (opcode) {
     case OP_ADD:
     case OP_EXCHANGE_ADD:
-        return add(cpu, old, source, size, false);
+        return x86_add(cpu, old, source, size, false);
     case OP_SUBTRACT:
     case OP_COMPARE:
-        return add(cpu, old, source, size, true);
+        return x86_add(cpu, old, source, size, true);
     case OP_INCREMENT:
     case OP_DECREMENT:
-        old = add(cpu, old, datum_of(1), size, opcode == OP_DECREMENT);
+        old = x86_add(cpu, old, datum_of(1), size, opcode == OP_DECREMENT);
         cpu->known_flags &= ~(uint32_t)CARRY;
         if (known_flags & CARRY)
-            set_flag(cpu, CARRY, flags & CARRY);
+            x86_set_flag(cpu, CARRY, flags & CARRY);
         return old;
     case OP_NEGATE:
-        return add(cpu, datum_of(0), old, size, true);
+        return x86_add(cpu, datum_of(0), old, size, true);
     case OP_NOT:
         return (struct datum){~old.number & old.known, old.known, 0};
     case OP_XOR:
         if (are_one_register(&operands[0], &operands[1]))
             old = source = datum_of(0);
-        return logic(cpu, opcode, old, source, size);
+        return x86_logic(cpu, opcode, old, source, size);
     case OP_AND:
     case OP_OR:
     case OP_TEST:
-        return logic(cpu, opcode, old, source, size);
+        return x86_logic(cpu, opcode, old, source, size);
     case OP_MULTIPLY:
         old = run->operation->operand_count == 3 ? get(run, &operands[2]) : old;
         cpu->known_flags = 0;
@@ -265,8 +177,8 @@ static struct datum calculate(const struct execution *run, struct datum old, str
     case OP_SHIFT_LEFT:
     case OP_SHIFT_RIGHT:
     case OP_SHIFT_SIGNED:
-        return shift(cpu, opcode, old, run->operation->operand_count == 1 ? datum_of(1) : source,
-                     size);
+        return x86_shift(cpu, opcode, old,
+                         run->operation->operand_count == 1 ? datum_of(1) : source, size);
     default:
         return source;
     }
@@ -310,9 +222,9 @@ static void compare_exchange(const struct execution *run, struct datum old, stru
     const struct operand accumulator = {OPERAND_GENERAL, destination->size, .base = RAX};
     struct cpu *cpu = run->cpu;
     struct datum expected = get(run, &accumulator);
-    add(cpu, expected, old, destination->size, true);
+    x86_add(cpu, expected, old, destination->size, true);
     if (is_written && (!(cpu->known_flags & ZERO) || cpu->flags & ZERO)) {
-        set_flag(cpu, ZERO, true);
+        x86_set_flag(cpu, ZERO, true);
     } else if (!(cpu->known_flags & ZERO) || destination->kind != OPERAND_MEMORY) {
         set(run, destination, unknown);
         cpu->general[destination->kind == OPERAND_GENERAL ? destination->base : RAX] = unknown;
@@ -347,19 +259,6 @@ static void read_modify_write(const struct execution *run)
     if ((opcode == OP_EXCHANGE || opcode == OP_EXCHANGE_ADD) &&
         !are_one_register(destination, &operation->operands[1]))
         set(run, &operation->operands[1], old);
-}
-
-static enum answer test_condition(const struct cpu *cpu, unsigned condition)
-{
-    enum { PARITY = 1 << 2 }; /* never known */
-    static const uint32_t tested[] = {
-        OVERFLOW, CARRY, ZERO, CARRY | ZERO, SIGN, PARITY, SIGN | OVERFLOW, SIGN | OVERFLOW | ZERO};
-    uint32_t wanted = tested[condition / 2], flags = cpu->flags & wanted;
-    if ((cpu->known_flags & ALL_FLAGS & wanted) != wanted)
-        return ANSWER_UNKNOWN;
-    bool is_signed = (wanted & SIGN) && (wanted & OVERFLOW);
-    bool holds = is_signed ? (flags & ZERO) || !(flags & SIGN) != !(flags & OVERFLOW) : flags != 0;
-    return holds != (condition & 1) ? ANSWER_YES : ANSWER_NO;
 }
 
 static void push(const struct execution *run, struct datum value)
@@ -408,7 +307,7 @@ static struct step transfer(const struct execution *run, enum step_kind kind)
         operand->index == NO_REGISTER)
         step.slot = operand->number;
     if (kind == STEP_BRANCH)
-        step.is_taken = test_condition(run->cpu, run->operation->condition);
+        step.is_taken = x86_test_condition(run->cpu, run->operation->condition);
     if (kind == STEP_CALL)
         push(run, datum_of(run->operation->next));
     return step;
@@ -417,7 +316,7 @@ static struct step transfer(const struct execution *run, enum step_kind kind)
 static void execute_conditional(const struct execution *run)
 {
     const struct operand *operands = run->operation->operands;
-    enum answer holds = test_condition(run->cpu, run->operation->condition);
+    enum answer holds = x86_test_condition(run->cpu, run->operation->condition);
     if (run->operation->opcode == OP_SET_IF)
         set(run, &operands[0],
             holds == ANSWER_UNKNOWN ? (struct datum){0, ~UINT64_C(1), 0}
