@@ -98,8 +98,11 @@ static const char *load(struct source_text *text, int fd, const struct profile_m
 {
     CLEANUP_FREE char *link = mem_format("/proc/self/fd/%d", fd);
     CLEANUP_FREE char *real_path = realpath(link, NULL) ?: mem_strdup("");
+    /* A script is shown to the user who asks for it, and kept out of what is handed on. */
+    bool is_own_script = audience != SOURCE_FOR_OTHERS && module->kind == MODULE_RUNTIME &&
+                         (text_ends_with(real_path, ".py") || text_ends_with(real_path, ".java"));
     if ((audience == SOURCE_FOR_OTHERS || names_came_with_recording(module)) &&
-        !is_source_name(real_path))
+        !is_source_name(real_path) && !is_own_script)
         return "text withheld: not named like a source file";
     /* Files in /proc have no size, and reading some of them blocks. */
     struct stat status;
