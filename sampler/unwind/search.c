@@ -175,8 +175,12 @@ static bool caller_at(const struct caller_search *search, uint64_t slot, struct 
     struct walk *walk = search->walk;
     const struct machine_info *machine = walk->machine;
     if (search->rule) {
-        return try_frame_pointer(walk, search->rule, search->callee, slot - machine->word_size,
-                                 caller) == STACK_GOES_ON;
+        /* The slot is not always next to the frame pointer: libffi keeps two words between. */
+        const struct value_rule *cfa = &search->rule->cfa;
+        bool is_from_fp = machine->fp == cfa->base && !cfa->op_count && !cfa->is_in_memory;
+        uint64_t fp = is_from_fp ? slot + machine->word_size - (uint64_t)cfa->offset
+                                 : slot - machine->word_size;
+        return try_frame_pointer(walk, search->rule, search->callee, fp, caller) == STACK_GOES_ON;
     }
     struct rule rule;
     rule_init(&rule, RULE_INFERRED, walk->snapshot->machine, machine->sp,
