@@ -249,7 +249,7 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
     const struct observed_sample observed = {process->handle, process->space, process->runtime,
                                              snapshot,        &built.native,  built.hints};
     if (!recorder->settings->targets.machine_wide)
-        contention_sample(recorder->contention, &observed);
+        contention_sample(recorder->contention, &observed, &stack);
     wait_observer_sample(recorder->observer, &observed);
 }
 

@@ -5,8 +5,8 @@
  * - for a runtime's lock, which has no such copy, readings close to the stack or on both sides of
  *   it. That is marked as inferred.
  *
- * An inquiry is slow, so a futex that lies in its lock is asked about once in a while, and all
- * inquiries together get a small share of psample's own CPU time. */
+ * An inquiry is slow, so what a wait is for is remembered, and all inquiries together get
+ * a small share of psample's own CPU time. */
 #include "sampler/inspect/contention/contention.h"
 
 #include "base/hash.h"
@@ -18,9 +18,10 @@
 #define KNOWN_FOR NS_PER_SECOND
 #define UNKNOWN_FOR (50 * NS_PER_MS)
 #define CLOSE_TO_STACK (500 * NS_PER_US)
-#define FIRST_BUDGET (3 * NS_PER_MS)
+#define FIRST_BUDGET (15 * NS_PER_MS)
 #define BUDGET_MOST (20 * NS_PER_MS)
-enum { CPU_PER_BUDGET = 20, KNOWN_SLOTS = 256, CALLERS_IN_KEY = 3, LOCK_SIZE_MOST = 512 };
+enum { CPU_PER_BUDGET = 20, KNOWN_SLOTS = 256, CALLERS_IN_KEY = 3, RUNTIME_FRAMES_IN_KEY = 16 };
+enum { AGREED_ENOUGH = 4, AGREED_AGAIN = 32, WAITS_PER_CHECK = 32 };
 /* For this many rounds after a copy has shown its holder, copies are left to do so. */
 enum { COPIES_TRUSTED_FOR = 5 };
 
@@ -72,12 +73,15 @@ struct contention_thread {
     UT_hash_handle hh;
 };
 
-/* What a futex turned out to be, when called from one place. One may replace another. */
-struct known_futex {
+/* What the waits at one place turned out to be for. One may replace another. */
+struct known_wait {
     uint64_t hash;
-    int64_t until;
     bool is_lock;
     struct lock_key lock;
+    int64_t until; /* of a futex */
+    /* Of a place in a runtime's code. */
+    unsigned agreed, unchecked;
+    bool varies;
 };
 
 struct contention {
@@ -85,7 +89,7 @@ struct contention {
     struct contention_process *processes;
     struct contention_thread *threads;
     struct known_lock *locks;
-    struct known_futex futexes[KNOWN_SLOTS];
+    struct known_wait waits[KNOWN_SLOTS];
     struct host_cache host_cache;
     struct finding finding;
     uint64_t round, samples, budget_round;
@@ -152,7 +156,9 @@ static void leave_queue(struct contention_thread *thread)
     *thread->link_to_it = thread->next_waiter;
     if (thread->next_waiter)
         thread->next_waiter->link_to_it = thread->link_to_it;
+    /* It may have been woken by a release. */
     thread->awaited->is_held_outside = false;
+    thread->awaited->named = 0;
     thread->awaited = NULL;
 }
 
@@ -286,6 +292,9 @@ static const struct finding *inquire_about(struct contention *contention,
         .finding = &contention->finding,
     });
     contention->budget -= cpu_time(CLOCK_THREAD_CPUTIME_ID) - start;
+    struct wait_record *wait = &contention->finding.wait;
+    if (wait->kind == WAIT_RUNTIME && !wait->object)
+        wait->object = wait->type;
     return &contention->finding;
 }
 
@@ -341,15 +350,39 @@ static bool is_wait_for_lock(const struct wait_record *wait, const struct wait_c
            (wait_kind_is_lock(wait->kind) || (wait->kind == WAIT_FUTEX && call_may_be_lock(call)));
 }
 
-static struct known_futex *futex_slot(struct contention *contention,
-                                      const struct observed_sample *sample, uint64_t futex,
-                                      uint64_t *hash)
+/* By the innermost native calls, and by a futex or else the frames of the language. */
+static struct known_wait *find_wait(struct contention *contention,
+                                    const struct observed_sample *sample, uint64_t futex,
+                                    const struct call_stack *woven)
 {
-    uint64_t key[2 + CALLERS_IN_KEY] = {(uint64_t)sample->process->pid, futex};
+    uint64_t key[2 + CALLERS_IN_KEY + RUNTIME_FRAMES_IN_KEY] = {(uint64_t)sample->process->pid,
+                                                                futex};
+    size_t length = 2;
     for (size_t i = 0; i < CALLERS_IN_KEY && i < sample->stack->frame_count; i++)
-        key[2 + i] = sample->stack->frames[i].address;
-    *hash = hash_bytes(key, sizeof key);
-    return &contention->futexes[*hash % KNOWN_SLOTS];
+        key[length++] = sample->stack->frames[i].address;
+    for (size_t i = 0; !futex && i < woven->frame_count && length < COUNT_OF(key); i++) {
+        if (woven->frames[i].flags & FRAME_RUNTIME)
+            key[length++] = woven->frames[i].address;
+    }
+    uint64_t hash = hash_bytes(key, length * sizeof *key);
+    struct known_wait *known = &contention->waits[hash % KNOWN_SLOTS];
+    if (known->hash != hash)
+        *known = (struct known_wait){.hash = hash};
+    return known;
+}
+
+/* False if it was a lock that has been forgotten. */
+static bool recall(const struct contention *contention, const struct known_wait *known,
+                   struct known_lock **lock)
+{
+    *lock = known->is_lock ? find_lock(contention, &known->lock) : NULL;
+    return *lock || !known->is_lock;
+}
+
+static void remember(struct known_wait *known, const struct known_lock *lock)
+{
+    known->is_lock = lock;
+    known->lock = lock ? lock->key : (struct lock_key){0};
 }
 
 /* A library's own lock, or else what may be one, by the futex alone: this costs a few reads. */
@@ -373,19 +406,32 @@ static struct known_lock *identify_by_futex(struct contention *contention,
     return lock;
 }
 
-/* `is_lasting` says whether the answer follows from the futex, and so holds for its next wait. */
-static struct known_lock *identify_by_inquiry(struct contention *contention,
-                                              struct contention_thread *thread, bool *is_lasting)
+/* A runtime's futex may be the thread's own, whatever it waits for, and an inquiry about a thread
+ * that has moved on says nothing. So a place whose waits have all been for one lock is taken to
+ * keep to it, and is checked now and then. */
+static struct known_lock *identify_in_runtime(struct contention *contention,
+                                              struct contention_thread *thread,
+                                              struct known_wait *place)
 {
+    struct known_lock *lock;
+    bool is_known = place->agreed && !place->varies && recall(contention, place, &lock);
+    if (is_known && place->agreed >= AGREED_ENOUGH && ++place->unchecked % WAITS_PER_CHECK)
+        return lock;
     const struct wait_record *wait =
         can_afford_inquiry(contention) ? &inquire_about(contention, thread)->wait : NULL;
-    uint64_t futex = thread->call.subject;
-    bool is_lock = wait && is_wait_for_lock(wait, &thread->call);
-    *is_lasting = is_lock && thread->call.shape == SHAPE_FUTEX && wait->kind != WAIT_FUTEX &&
-                  (wait->kind == WAIT_RUNTIME || futex - wait->address < LOCK_SIZE_MOST);
-    if (wait && (*is_lasting || is_unmoved(thread)))
-        return is_lock ? learn_lock(contention, wait) : NULL;
-    return learn_lock(contention, &(struct wait_record){.pid = thread->process->pid});
+    if (!wait || (wait->kind != WAIT_RUNTIME && !is_unmoved(thread)))
+        return is_known
+                   ? lock
+                   : learn_lock(contention, &(struct wait_record){.pid = thread->process->pid});
+    lock = is_wait_for_lock(wait, &thread->call) ? learn_lock(contention, wait) : NULL;
+    const struct known_wait before = *place;
+    remember(place, lock);
+    bool agrees = memcmp(&before.lock, &place->lock, sizeof before.lock) == 0;
+    place->agreed = agrees && before.agreed < AGREED_AGAIN ? before.agreed + 1
+                    : agrees                               ? before.agreed
+                                                           : 1;
+    place->varies = agrees ? before.varies && place->agreed < AGREED_AGAIN : before.agreed > 0;
+    return lock;
 }
 
 static struct known_lock *identify_by_descriptor(struct contention *contention,
@@ -407,30 +453,24 @@ static struct known_lock *identify_by_descriptor(struct contention *contention,
 }
 
 static struct known_lock *identify(struct contention *contention, struct contention_thread *thread,
-                                   const struct observed_sample *sample)
+                                   const struct observed_sample *sample,
+                                   const struct call_stack *woven)
 {
     const struct wait_call *call = &thread->call;
-    bool is_lasting = true;
     if (call->shape == SHAPE_FLOCK || call->shape == SHAPE_FCNTL)
         return identify_by_descriptor(contention, thread);
-    if (!sample->hints.wants_lock && !call_may_be_lock(call))
+    if (sample->hints.wants_lock)
+        return identify_in_runtime(contention, thread, find_wait(contention, sample, 0, woven));
+    if (!call_may_be_lock(call))
         return NULL;
-
-    uint64_t hash;
-    struct known_futex *known = futex_slot(contention, sample, call->subject, &hash);
-    struct known_lock *lock = NULL;
-    if (known->hash == hash && thread->stack_time < known->until &&
-        (!known->is_lock || (lock = find_lock(contention, &known->lock))))
+    struct known_wait *known = find_wait(contention, sample, call->subject, woven);
+    struct known_lock *lock;
+    if (thread->stack_time < known->until && recall(contention, known, &lock))
         return lock;
-    lock = sample->hints.wants_lock ? identify_by_inquiry(contention, thread, &is_lasting)
-                                    : identify_by_futex(contention, thread);
-    if (is_lasting) {
-        bool is_vague = lock && lock->kind == WAIT_FUTEX;
-        *known = (struct known_futex){
-            hash, thread->stack_time + (is_vague ? UNKNOWN_FOR : KNOWN_FOR), lock, {0}};
-        if (lock)
-            known->lock = lock->key;
-    }
+    lock = identify_by_futex(contention, thread);
+    remember(known, lock);
+    known->until =
+        thread->stack_time + (lock && lock->kind == WAIT_FUTEX ? UNKNOWN_FOR : KNOWN_FOR);
     return lock;
 }
 
@@ -556,7 +596,8 @@ static void write_moving_hold(struct contention *contention, struct known_lock *
                                          .evidence = is_of_hold ? HOLD_INFERRED : HOLD_NO_STACK});
 }
 
-void contention_sample(struct contention *contention, const struct observed_sample *sample)
+void contention_sample(struct contention *contention, const struct observed_sample *sample,
+                       const struct call_stack *woven)
 {
     const struct snapshot *snapshot = sample->snapshot;
     if (sample->process->is_one_instant)
@@ -573,7 +614,7 @@ void contention_sample(struct contention *contention, const struct observed_samp
     struct known_lock *lock = NULL;
     if (snapshot->state == 'S' || snapshot->state == 'D') {
         wait_call_init(&thread->call, snapshot);
-        lock = identify(contention, thread, sample);
+        lock = identify(contention, thread, sample, woven);
     }
     if (lock) {
         join_queue(thread, lock);

@@ -10,7 +10,8 @@ struct contention *contention_create(struct record_sink sink);
 void contention_destroy(struct contention *contention);
 
 /* Every sample, after it is written. */
-void contention_sample(struct contention *contention, const struct observed_sample *sample);
+void contention_sample(struct contention *contention, const struct observed_sample *sample,
+                       const struct call_stack *woven);
 /* For a snapshot that is no sample, but the stack of a holder. */
 void contention_prompt_stack(struct contention *contention, const struct snapshot *snapshot,
                              const struct call_stack *stack);
