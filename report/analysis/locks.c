@@ -32,7 +32,8 @@ enum wait_kind lock_kind_at(const struct profile *profile, uint32_t lock,
                             const struct profile_activity *waiter)
 {
     struct wait_record wait = {.time = 1, .kind = profile->locks.items[lock].kind};
-    hang_refine_wait(profile, waiter, &wait);
+    if (wait.kind == WAIT_FUTEX)
+        hang_refine_wait(profile, waiter, &wait);
     return wait.kind;
 }
 
@@ -257,6 +258,21 @@ static uint32_t gathered_index(struct interner *keys, const struct profile *prof
     return intern(keys, key, sizeof key, NULL);
 }
 
+static void mark_namesakes(struct locks *locks, const struct profile *profile)
+{
+    CLEANUP(interner_deinit) struct interner names = {0};
+    CLEANUP_ARRAY ARRAY(struct lock_cost *) firsts = {0};
+    ARRAY_FOR_EACH(cost, &locks->costs) {
+        const uint64_t key[] = {profile->locks.items[cost->lock].process, (uintptr_t)cost->object};
+        bool added;
+        uint32_t id = intern(&names, key, sizeof key, &added);
+        if (added)
+            ARRAY_PUSH(&firsts, cost);
+        else
+            cost->has_namesake = firsts.items[id]->has_namesake = true;
+    }
+}
+
 void locks_init_weighted(struct locks *locks, const struct profile *profile,
                          const uint64_t *amounts)
 {
@@ -278,6 +294,7 @@ void locks_init_weighted(struct locks *locks, const struct profile *profile,
         ARRAY_DEINIT(&gathered[i].holds);
     }
     ARRAY_SORT(&locks->costs, compare_costs);
+    mark_namesakes(locks, profile);
 }
 
 void locks_init(struct locks *locks, const struct profile *profile)

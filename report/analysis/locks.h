@@ -21,6 +21,7 @@ typedef ARRAY(struct lock_party) lock_parties;
 struct lock_cost {
     uint32_t lock;      /* in profile.locks: the first, if rotated files have it again */
     const char *object; /* "ledger_lock", "0x7f12a0", a path; NULL for those not told apart */
+    bool has_namesake;  /* a runtime gives another lock of its process that name too */
     enum wait_kind kind;
     uint64_t amount;
     uint64_t unexplained; /* the part with no holder: none is recorded, or it was changing hands */

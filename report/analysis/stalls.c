@@ -104,6 +104,7 @@ static void describe_wait(const struct search *search, const struct profile_span
     }
     CLEANUP_FREE char *name = lock_object_name(search->profile, span->lock);
     stall->object = intern_string(&search->stalls->names, name);
+    stall->type = search->profile->locks.items[span->lock].type;
     find_holders(search, stall);
 }
 

@@ -17,9 +17,9 @@ struct stall {
 
     /* The rest is for a blocked activity. */
     enum wait_kind kind;
-    uint32_t lock;        /* in profile.locks, or PROFILE_NONE */
-    const char *object;   /* may be NULL */
-    lock_parties holders; /* of a lock. Their amounts are parts of this stall */
+    uint32_t lock;             /* in profile.locks, or PROFILE_NONE */
+    const char *object, *type; /* may be NULL */
+    lock_parties holders;      /* of a lock. Their amounts are parts of this stall */
 };
 
 struct stalls {

@@ -7,8 +7,6 @@
 #include "base/text.h"
 #include "report/cli/views.h"
 
-enum { LONGER = 5, LONGEST = 1000000 };
-
 enum option_id {
     OPTION_FORMAT,
     OPTION_OUTPUT,
@@ -246,7 +244,7 @@ static struct error *apply(void *context, int id, const char *argument)
         settings->check = true;
         break;
     case OPTION_LONG:
-        settings->length *= settings->length < LONGEST ? LONGER : 1;
+        settings->longer++;
         break;
     case OPTION_THREAD_NAMES:
         settings->thread_names = true;
@@ -350,8 +348,8 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
         .apply = apply,
         .print_more_help = print_formats,
     };
-    *settings = (struct report_settings){
-        .length = 1, .context_lines = -1, .max_traces = UINT64_MAX, .window = 10};
+    *settings =
+        (struct report_settings){.context_lines = -1, .max_traces = UINT64_MAX, .window = 10};
     int first_operand;
     TRY(options_parse(&command_line, argc, argv, settings, &first_operand));
     for (int i = first_operand; i < argc; i++)

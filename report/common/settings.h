@@ -48,7 +48,7 @@ struct report_settings {
     bool native;       /* --native */
     bool check;        /* --check */
     bool thread_names; /* --thread-names */
-    size_t length;     /* how many times their usual rows tables get: more than 1 with --long */
+    unsigned longer;   /* how often --long is given */
     struct report_filters filters;
 
     int64_t context_lines; /* -w; -1 for whole files */
@@ -65,3 +65,12 @@ struct report_settings {
     uint32_t window;                  /* 10 when not given */
     const char *exec_name;
 };
+
+/* The rows of a table that usually has this many. */
+static inline size_t report_rows(const struct report_settings *settings, size_t usual)
+{
+    enum { FACTOR = 5, LONGEST = 8 };
+    for (unsigned i = 0; i < settings->longer && i < LONGEST; i++)
+        usual *= FACTOR;
+    return usual;
+}

@@ -1,25 +1,30 @@
 #include "report/text/contention.h"
 
 #include "base/clock.h"
+#include "report/text/hang.h"
 #include "report/text/json.h"
 #include "report/text/values.h"
 
-static void name_object(enum wait_kind kind, const char *object, struct buffer *out)
+#include <inttypes.h>
+
+static void name_lock(enum wait_kind kind, const char *type, const char *object, struct buffer *out)
 {
-    if (!object)
-        buffer_append_string(out, "locks that could not be told apart");
-    else if (kind == WAIT_RUNTIME || kind == WAIT_OTHER)
+    const struct hang_thread waiter = {.wait = {.kind = kind, .type = type}, .object = object};
+    if (kind == WAIT_RUNTIME && object)
         buffer_append_string(out, object);
     else
-        buffer_printf(out, "%s %s", wait_kind_name(kind), object);
+        hang_name_object(&waiter, out);
 }
 
 void lock_describe(const struct profile *profile, const struct lock_cost *cost, struct buffer *out)
 {
-    const char *type = profile->locks.items[cost->lock].type;
-    name_object(cost->kind, cost->object, out);
-    if (type)
-        buffer_printf(out, " (%s)", type);
+    const struct profile_lock *lock = &profile->locks.items[cost->lock];
+    if (cost->object)
+        name_lock(cost->kind, lock->type, cost->object, out);
+    else
+        buffer_append_string(out, "locks that could not be told apart");
+    if (cost->has_namesake && lock->address)
+        buffer_printf(out, " at 0x%" PRIx64, lock->address);
 }
 
 void lock_party_name(const struct lock_party *party, struct buffer *out)
@@ -72,7 +77,7 @@ void stall_describe(const struct stall *stall, struct buffer *out)
     } else if (stall->lock != PROFILE_NONE) {
         buffer_append_string(out, stall->object ? "waits for " : "waits for a lock");
         if (stall->object)
-            name_object(stall->kind, stall->object, out);
+            name_lock(stall->kind, stall->type, stall->object, out);
     } else if (activity->state == 'T' || activity->state == 't') {
         buffer_append_string(out, "is stopped");
     } else {

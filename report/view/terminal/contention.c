@@ -75,7 +75,7 @@ static void print_parties(const struct view_context *context, const struct lock_
                           bool are_holders)
 {
     const lock_parties *parties = are_holders ? &cost->holders : &cost->waiters;
-    size_t rows = PARTY_ROWS * context->settings->length;
+    size_t rows = report_rows(context->settings, PARTY_ROWS);
     CLEANUP(buffer_deinit) struct buffer line = {0};
     uint64_t rest = 0;
     for (size_t i = 0; i < parties->count; i++) {
@@ -115,12 +115,13 @@ static void print_lock(const struct view_context *context, const struct lock_cos
     print_parties(context, cost, true);
     if (cost->uncaught) {
         begin_row(context, cost->uncaught, cost->amount, &line);
-        buffer_append_string(&line, "a thread whose stack was not caught before it let go");
+        buffer_append_string(&line, "a thread whose stack was not caught while it held the lock");
         print_line(context, STYLE_DIM, &line);
     }
     if (cost->holders.count && cost->unexplained > cost->amount / 1000) {
         begin_row(context, cost->unexplained, cost->amount, &line);
-        buffer_append_string(&line, "none that was seen, as when it changes hands");
+        buffer_append_string(&line,
+                             "no holder was seen: it was changing hands, or was read too late");
         print_line(context, STYLE_DIM, &line);
     }
     fputs("  Waiting were\n", context->out);
@@ -140,7 +141,7 @@ static void print_ranking(const struct view_context *context, const struct locks
     buffer_append_string(&line, "    waited   share  threads  lock");
     fputc('\n', context->out);
     print_line(context, STYLE_DIM, &line);
-    size_t rows = LOCK_ROWS * context->settings->length;
+    size_t rows = report_rows(context->settings, LOCK_ROWS);
     for (size_t i = 0; i < locks->costs.count && i < rows; i++) {
         const struct lock_cost *cost = &locks->costs.items[i];
         begin_row(context, cost->amount, locks->amount, &line);
@@ -184,7 +185,8 @@ static struct error *render_locks(struct view_context *context)
         return NULL;
     }
     print_ranking(context, &locks, (uint64_t)summary_duration(profile));
-    for (size_t i = 0; i < locks.costs.count && i < LOCKS_IN_FULL * context->settings->length; i++)
+    for (size_t i = 0; i < locks.costs.count && i < report_rows(context->settings, LOCKS_IN_FULL);
+         i++)
         print_lock(context, &locks.costs.items[i]);
     return NULL;
 }
@@ -285,7 +287,7 @@ static struct error *render_stalls(struct view_context *context)
             "%zu stall%s in %s, the most unusual first\n\n%s  second          UTC   length%s\n",
             stalls.list.count, plural(stalls.list.count), duration.text,
             view_style(context, STYLE_DIM), view_style(context, STYLE_PLAIN));
-    size_t rows = STALL_ROWS * context->settings->length;
+    size_t rows = report_rows(context->settings, STALL_ROWS);
     for (size_t i = 0; i < stalls.list.count && i < rows; i++)
         print_stall(context, &stalls.list.items[i], i ? &stalls.list.items[i - 1] : NULL);
     if (stalls.list.count > rows)

@@ -20,11 +20,6 @@ static unsigned summary_width(const struct view_context *context)
     return width < NARROWEST ? NARROWEST : width > WIDEST ? WIDEST : width;
 }
 
-static size_t rows_of(const struct view_context *context, size_t usual)
-{
-    return usual * context->settings->length;
-}
-
 static void print_table_heading(const struct view_context *context, const char *columns,
                                 const char *title)
 {
@@ -117,8 +112,8 @@ static void summary_print_threads(const struct view_context *context, const stru
     struct thread_group rest = {0};
     for (size_t i = 0; i < groups->count; i++) {
         const struct thread_group *group = &groups->items[i];
-        if (groups->count <= rows_of(context, THREAD_ROWS) ||
-            i < rows_of(context, THREAD_ROWS) - 1) {
+        if (groups->count <= report_rows(context->settings, THREAD_ROWS) ||
+            i < report_rows(context->settings, THREAD_ROWS) - 1) {
             CLEANUP_FREE char *label =
                 group_label(profile, group, by_process, summary->process_groups.count > 1);
             print_group_row(context, group, label);
@@ -217,7 +212,8 @@ static void print_function_table(const struct view_context *context, const struc
             weights[i] = (struct weight){cost->total, cost->total_on_cpu,
                                          summary->working[cost->function].total};
     }
-    choose_rows(weights, costs->count, rows_of(context, by_self ? SELF_ROWS : TOTAL_ROWS), chosen);
+    choose_rows(weights, costs->count,
+                report_rows(context->settings, by_self ? SELF_ROWS : TOTAL_ROWS), chosen);
     print_table_heading(
         context, profile_is_wall_clock(profile) ? "    self   total  of cpu" : "    self   total",
         by_self ? "Functions by self time" : "Functions by total time");
@@ -258,7 +254,7 @@ static void print_path(const struct view_context *context, const struct profile_
     for (size_t i = 0; i < callers.count; i++) {
         const char *name = context->profile->functions.items[callers.items[i]].name;
         if (i > 0 && used + SEPARATOR + strlen(name) > room) {
-            if (line++ == rows_of(context, LINES)) {
+            if (line++ == report_rows(context->settings, LINES)) {
                 print_styled(context, STYLE_DIM, " < ...", 0);
                 break;
             }
@@ -285,7 +281,7 @@ static void summary_print_stacks(const struct view_context *context, const struc
         const struct hot_stack *stack = &summary->stacks.items[i];
         weights[i] = (struct weight){stack->count, stack->on_cpu, stack->working};
     }
-    choose_rows(weights, count, rows_of(context, STACK_ROWS), chosen);
+    choose_rows(weights, count, report_rows(context->settings, STACK_ROWS), chosen);
     print_table_heading(
         context, profile->machine_wide ? "   share process        " : "   share state          ",
         "Hottest stacks, innermost first");
@@ -352,7 +348,7 @@ static void print_change_table(const struct view_context *context, const functio
     size_t rows = 0;
     ARRAY_FOR_EACH(change, changes) {
         if ((by_self ? change->self_change : change->total_change) == 0 ||
-            rows == rows_of(context, CHANGE_ROWS))
+            rows == report_rows(context->settings, CHANGE_ROWS))
             break;
         if (!by_self && function_is_startup_code(change->name))
             continue;
@@ -606,7 +602,7 @@ static void print_shortfalls(const struct view_context *context, const shortfall
     ARRAY_FOR_EACH(shortfall, shortfalls) {
         /* The recorder's notes are few, and are found nowhere else. */
         bool is_note = (size_t)(shortfall - shortfalls->items) < context->profile->notes.count;
-        if (!is_note && ++rows > rows_of(context, SHORTFALL_ROWS)) {
+        if (!is_note && ++rows > report_rows(context->settings, SHORTFALL_ROWS)) {
             hidden++;
             continue;
         }
