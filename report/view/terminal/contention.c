@@ -121,7 +121,7 @@ static void print_lock(const struct view_context *context, const struct lock_cos
     if (cost->holders.count && cost->unexplained > cost->amount / 1000) {
         begin_row(context, cost->unexplained, cost->amount, &line);
         buffer_append_string(&line,
-                             "no holder was seen: it was changing hands, or was read too late");
+                             "no holder was seen: it was changing hands, or was not read in time");
         print_line(context, STYLE_DIM, &line);
     }
     fputs("  Waiting were\n", context->out);

@@ -20,7 +20,7 @@
 #define CLOSE_TO_STACK (500 * NS_PER_US)
 #define FIRST_BUDGET (15 * NS_PER_MS)
 #define BUDGET_MOST (20 * NS_PER_MS)
-enum { CPU_PER_BUDGET = 20, KNOWN_SLOTS = 256, CALLERS_IN_KEY = 3, RUNTIME_FRAMES_IN_KEY = 16 };
+enum { CPU_PER_BUDGET = 20, KNOWN_SLOTS = 1024, CALLERS_IN_KEY = 3, RUNTIME_FRAMES_IN_KEY = 16 };
 enum { AGREED_ENOUGH = 4, AGREED_AGAIN = 32, WAITS_PER_CHECK = 32 };
 /* For this many rounds after a copy has shown its holder, copies are left to do so. */
 enum { COPIES_TRUSTED_FOR = 5 };
@@ -351,9 +351,8 @@ static bool is_wait_for_lock(const struct wait_record *wait, const struct wait_c
 }
 
 /* By the innermost native calls, and by a futex or else the frames of the language. */
-static struct known_wait *find_wait(struct contention *contention,
-                                    const struct observed_sample *sample, uint64_t futex,
-                                    const struct call_stack *woven)
+static uint64_t hash_wait(const struct observed_sample *sample, uint64_t futex,
+                          const struct call_stack *woven)
 {
     uint64_t key[2 + CALLERS_IN_KEY + RUNTIME_FRAMES_IN_KEY] = {(uint64_t)sample->process->pid,
                                                                 futex};
@@ -364,7 +363,11 @@ static struct known_wait *find_wait(struct contention *contention,
         if (woven->frames[i].flags & FRAME_RUNTIME)
             key[length++] = woven->frames[i].address;
     }
-    uint64_t hash = hash_bytes(key, length * sizeof *key);
+    return hash_bytes(key, length * sizeof *key);
+}
+
+static struct known_wait *find_wait(struct contention *contention, uint64_t hash)
+{
     struct known_wait *known = &contention->waits[hash % KNOWN_SLOTS];
     if (known->hash != hash)
         *known = (struct known_wait){.hash = hash};
@@ -406,6 +409,18 @@ static struct known_lock *identify_by_futex(struct contention *contention,
     return lock;
 }
 
+static void note_answer(struct known_wait *place, const struct known_lock *lock)
+{
+    const struct lock_key before = place->lock;
+    remember(place, lock);
+    if (place->agreed && memcmp(&before, &place->lock, sizeof before) != 0) {
+        place->varies = true;
+        place->agreed = 0;
+    }
+    place->agreed += place->agreed < AGREED_AGAIN;
+    place->varies &= place->agreed < AGREED_AGAIN;
+}
+
 /* A runtime's futex may be the thread's own, whatever it waits for, and an inquiry about a thread
  * that has moved on says nothing. So a place whose waits have all been for one lock is taken to
  * keep to it, and is checked now and then. */
@@ -417,21 +432,23 @@ static struct known_lock *identify_in_runtime(struct contention *contention,
     bool is_known = place->agreed && !place->varies && recall(contention, place, &lock);
     if (is_known && place->agreed >= AGREED_ENOUGH && ++place->unchecked % WAITS_PER_CHECK)
         return lock;
+    /* The first looks at a new place are owed to its waits, whatever they cost. */
+    bool is_owed =
+        !place->agreed && ++place->unchecked <= AGREED_ENOUGH && contention->budget > -BUDGET_MOST;
     const struct wait_record *wait =
-        can_afford_inquiry(contention) ? &inquire_about(contention, thread)->wait : NULL;
-    if (!wait || (wait->kind != WAIT_RUNTIME && !is_unmoved(thread)))
-        return is_known
-                   ? lock
-                   : learn_lock(contention, &(struct wait_record){.pid = thread->process->pid});
-    lock = is_wait_for_lock(wait, &thread->call) ? learn_lock(contention, wait) : NULL;
-    const struct known_wait before = *place;
-    remember(place, lock);
-    bool agrees = memcmp(&before.lock, &place->lock, sizeof before.lock) == 0;
-    place->agreed = agrees && before.agreed < AGREED_AGAIN ? before.agreed + 1
-                    : agrees                               ? before.agreed
-                                                           : 1;
-    place->varies = agrees ? before.varies && place->agreed < AGREED_AGAIN : before.agreed > 0;
-    return lock;
+        is_owed || can_afford_inquiry(contention) ? &inquire_about(contention, thread)->wait : NULL;
+    /* One that keeps timing out for the GIL has always moved. */
+    if (wait && ((wait->kind == WAIT_RUNTIME && thread->call.timed) || is_unmoved(thread))) {
+        lock = is_wait_for_lock(wait, &thread->call) ? learn_lock(contention, wait) : NULL;
+        note_answer(place, lock);
+        return lock;
+    }
+    if (is_known)
+        return lock;
+    /* A runtime's hint can be late too, so it is not enough to call a wait one for a lock. */
+    return place->is_lock
+               ? learn_lock(contention, &(struct wait_record){.pid = thread->process->pid})
+               : NULL;
 }
 
 static struct known_lock *identify_by_descriptor(struct contention *contention,
@@ -459,11 +476,16 @@ static struct known_lock *identify(struct contention *contention, struct content
     const struct wait_call *call = &thread->call;
     if (call->shape == SHAPE_FLOCK || call->shape == SHAPE_FCNTL)
         return identify_by_descriptor(contention, thread);
-    if (sample->hints.wants_lock)
-        return identify_in_runtime(contention, thread, find_wait(contention, sample, 0, woven));
+    if (sample->hints.wants_lock ||
+        (call->shape == SHAPE_FUTEX && woven->frames != sample->stack->frames)) {
+        uint64_t hash = hash_wait(sample, 0, woven);
+        const struct known_wait *place = &contention->waits[hash % KNOWN_SLOTS];
+        if (sample->hints.wants_lock || (place->hash == hash && place->is_lock))
+            return identify_in_runtime(contention, thread, find_wait(contention, hash));
+    }
     if (!call_may_be_lock(call))
         return NULL;
-    struct known_wait *known = find_wait(contention, sample, call->subject, woven);
+    struct known_wait *known = find_wait(contention, hash_wait(sample, call->subject, woven));
     struct known_lock *lock;
     if (thread->stack_time < known->until && recall(contention, known, &lock))
         return lock;
