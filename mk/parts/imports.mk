@@ -1,6 +1,5 @@
 # The tools whose profiles psample-report reads, and the Firefox Profiler, whose format it writes.
 TEST_ALL_PACKAGES += linux-perf golang-go nodejs
-BENCH_PACKAGES += linux-perf
 
 # Its makers' command-line build, which holds the same loader as the web page.
 FIREFOX_PROFILER_VERSION := 0.10.0

@@ -1,8 +1,9 @@
 /* What it costs to record locks, and how near the answer comes to the program's own figures. */
 #include "tests/support/bench.h"
-#include "tests/support/target.h"
 
 #include <stdlib.h>
+
+enum { REPEATS = 5 };
 
 static int length_ms(void)
 {
@@ -16,23 +17,23 @@ static double figure_after(const char *text, const char *key)
     return strtod(found + strlen(key), NULL);
 }
 
-/* psample has no way to leave locks out, so perf says how much of its time they take. The kernel's
- * part counts for the function that made the call. */
-static void share_of_cost(void **state)
+/* Eight threads that do nothing but queue are the worst case. */
+static void added_cost(void **state)
 {
     struct child *target = child_start(
-        "%s %s 60000", fixture_build("contended.c", "gcc -O2 -g -pthread"), (char *)*state);
+        "%s %s 600000", fixture_build("contended.c", "gcc -O2 -g -pthread"), (char *)*state);
     child_expect(target, "ready");
-    run_ok("perf record -N -q -e cpu-clock -F 5000 --call-graph dwarf -o perf.data -- "
-           "psample -q --no-store -d %dms -o run.smp -p %d",
-           length_ms(), target->pid);
-    child_kill(target);
-    const char *folded = run_ok(
-        "perf script -i perf.data --no-inline | psample-report --format folded - | tee all.folded");
-    const char *ours = run_ok("grep -E 'contention_|lock_copies_|thread_clock_rearm' all.folded");
-    bench_at_most(test_format("locks' share of psample's CPU time, holder %s", (char *)*state),
-                  100.0 * (double)folded_count(ours, "") / (double)folded_count(folded, ""), 10,
-                  "%");
+    static const char *const programs[] = {"psample", "psample-without-locks"};
+    int64_t cpu[2] = {0};
+    for (int turn = 0; turn < 2 * (getenv("BENCH_TINY") ? 1 : REPEATS); turn++) {
+        struct run run = run_shell("%s -q --no-store -d %dms -o run.smp -p %d", programs[turn % 2],
+                                   length_ms(), target->pid);
+        assert_int_equal(run.status, 0);
+        assert_int_equal(strstr(read_text("run.smp"), "#: lock_wait") == NULL, turn % 2);
+        cpu[turn % 2] += run.cpu;
+    }
+    bench_at_most(test_format("locks add to psample's CPU time, holder %s", (char *)*state),
+                  100 * (seconds(cpu[0]) / seconds(cpu[1]) - 1), 10, "%");
 }
 
 static void accuracy(void **state)
@@ -54,8 +55,8 @@ static void accuracy(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST_CASE("cost, a holder that computes", share_of_cost, "computes"),
-        TEST_CASE("cost, a holder that sleeps", share_of_cost, "sleeps"),
+        TEST_CASE("cost, a holder that computes", added_cost, "computes"),
+        TEST_CASE("cost, a holder that sleeps", added_cost, "sleeps"),
         TEST_CASE("accuracy, a holder that computes", accuracy, "computes"),
         TEST_CASE("accuracy, a holder that sleeps", accuracy, "sleeps"),
     };
