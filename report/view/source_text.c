@@ -13,10 +13,11 @@ enum { SOURCE_SIZE_LIMIT = 64 << 20 };
 
 /* No scripting language is here: their files often hold settings and secrets. */
 static const char *const source_suffixes[] = {
-    "c",   "h",   "cc",  "cp",  "cpp", "cxx", "c++",   "cppm", "ixx", "hh",  "hpp", "hxx", "h++",
-    "inc", "inl", "ipp", "tcc", "tpp", "def", "s",     "asm",  "rs",  "go",  "zig", "d",   "m",
-    "mm",  "cu",  "cuh", "f",   "for", "f90", "f95",   "f03",  "f08", "adb", "ads", "pas", "y",
-    "yy",  "l",   "ll",  "rl",  "pyx", "nim", "swift", "ml",   "hs",  "cob", "cbl",
+    "c",   "h",     "cc",  "cp",  "cpp", "cxx", "c++",  "cppm", "ixx",   "hh",  "hpp",
+    "hxx", "h++",   "inc", "inl", "ipp", "tcc", "tpp",  "def",  "s",     "asm", "rs",
+    "go",  "zig",   "d",   "m",   "mm",  "cu",  "cuh",  "f",    "for",   "f90", "f95",
+    "f03", "f08",   "adb", "ads", "pas", "y",   "yy",   "l",    "ll",    "rl",  "pyx",
+    "nim", "swift", "ml",  "hs",  "cob", "cbl", "java", "kt",   "scala",
 };
 
 static bool is_source_name(const char *path)
@@ -100,7 +101,7 @@ static const char *load(struct source_text *text, int fd, const struct profile_m
     CLEANUP_FREE char *real_path = realpath(link, NULL) ?: mem_strdup("");
     /* A script is shown to the user who asks for it, and kept out of what is handed on. */
     bool is_own_script = audience != SOURCE_FOR_OTHERS && module->kind == MODULE_RUNTIME &&
-                         (text_ends_with(real_path, ".py") || text_ends_with(real_path, ".java"));
+                         text_ends_with(real_path, ".py");
     if ((audience == SOURCE_FOR_OTHERS || names_came_with_recording(module)) &&
         !is_source_name(real_path) && !is_own_script)
         return "text withheld: not named like a source file";
