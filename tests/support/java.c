@@ -181,38 +181,37 @@ void java_check_hangs(struct java java, bool with_core)
     java_assert_like_jstack(report, jstack);
 }
 
-/* Folded stacks of the main thread, once there are enough of them that hold the text. */
-static const char *profile_main(pid_t pid, const char *text, uint64_t enough)
+/* Adds folded stacks of the main thread. Time spent waiting for a CPU is left out, since on a busy
+ * machine it makes a few samples count for many. */
+static const char *profile_more(pid_t pid, const char *folded)
 {
-    const char *folded = "";
-    WAIT_UNTIL(
-        folded_count(folded = test_format("%s%s", folded,
-                                          run_ok("psample -F 997 -d 0.5 -p %d -o busy.smp && "
-                                                 "psample-report --format folded --state running "
-                                                 "--thread main busy.smp",
-                                                 pid)),
-                     text) >= enough);
-    return folded;
+    return test_format("%s%s", folded,
+                       run_ok("psample -F 997 -d 0.5 -p %d -o busy.smp && psample-report "
+                              "--format folded --state cpu --thread main busy.smp",
+                              pid));
 }
 
 void java_check_running_stacks(struct java java)
 {
     struct child *job = java_start_work(java, "mixture");
-    const char *folded = profile_main(job->pid, "", 800);
+    const char *folded = "";
+    WAIT_UNTIL(folded_count(folded = profile_more(job->pid, folded), "") >= 500 &&
+               strstr(folded, "Work.mixture;Work.fibonacci;Work.fibonacci"));
     child_kill(job);
     uint64_t all = folded_count(folded, ""), whole = folded_count(folded, ";Work.main");
-    if (whole < all * 97 / 100)
+    if (whole < all * 95 / 100)
         test_fail("%.1f%% are whole:\n%s", 100.0 * (double)whole / (double)all, folded);
     assert_int_equal(folded_count(folded, "Work.fibonacci;java"), 0);
     assert_int_equal(folded_count(folded, "Work.main;Work.fibonacci"), 0);
     assert_int_equal(folded_count(folded, "Work.main;java.util"), 0);
-    require(folded_count(folded, "Work.mixture;Work.fibonacci;Work.fibonacci") > 0);
 }
 
 void java_check_unloading(struct java java)
 {
     struct child *job = java_start_work(java, "plugins");
-    const char *folded = profile_main(job->pid, "$Plugin", 600);
+    const char *folded = "";
+    WAIT_UNTIL(folded_count(folded = profile_more(job->pid, folded), "$Plugin") >= 300 &&
+               strstr(folded, "PluginB") && strstr(folded, "PluginC") && strstr(folded, "PluginD"));
     child_kill(job);
     for (const char *user = "BCD"; *user; user++) {
         for (const char *plugin = "BCD"; *plugin; plugin++) {

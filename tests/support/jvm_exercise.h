@@ -157,7 +157,7 @@ static inline size_t exercise_jvm(const uint8_t *data, size_t size)
         const struct jvm_table_symbols table = {thread,      thread + 8,  thread + 16, thread + 24,
                                                 thread + 32, thread + 40, thread + 48};
         CLEANUP(buffer_deinit) struct buffer problem = {0};
-        vm.symbols.tables = (struct jvm_tables){table, table, table};
+        vm.symbols.tables = (struct jvm_tables){table, table, table, table};
         jvm_load(&vm, &problem);
     }
     return java_frames;

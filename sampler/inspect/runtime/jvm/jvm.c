@@ -128,8 +128,10 @@ static void describe_java_thread(struct jvm_state *state, uint64_t thread, bool 
     uint64_t passenger = jvm_thread_passenger(&state->vm, thread);
     state->name.length = state->status.length = 0;
     jvm_append_string(heap, jvm_follow(heap, object, FIELD_THREAD_NAME), &state->name);
+    /* The status is read a moment after the sample. */
+    uint32_t status = jvm_thread_status(heap, object);
     buffer_append_string(&state->status,
-                         runs ? "RUNNABLE" : status_words(jvm_thread_status(heap, object)));
+                         status_words(runs ? (status & STATUS_BLOCKED) | STATUS_RUNNABLE : status));
     if (passenger) {
         buffer_append_string(&state->status, ", carrying ");
         jvm_append_virtual_thread(heap, passenger, &state->status);
@@ -167,6 +169,35 @@ static void hide_plumbing(const struct jvm_state *state, struct runtime_stack *o
     }
 }
 
+static uint64_t pending_monitor(struct jvm *vm, uint64_t thread)
+{
+    return jvm_word(vm, thread + vm->layout.thread_pending_monitor);
+}
+
+static uint64_t last_java_sp(struct jvm *vm, uint64_t thread)
+{
+    return jvm_word(vm, thread + vm->layout.thread_anchor + vm->layout.anchor_sp);
+}
+
+static bool has_timeout(const struct snapshot *snapshot)
+{
+    struct wait_call call;
+    wait_call_init(&call, snapshot);
+    return call.timed;
+}
+
+/* Up to version 23, one of a monitor's waiters wakes from time to time to look at it. */
+static bool still_waits(void *opaque, pid_t tid)
+{
+    struct jvm_state *state = opaque;
+    struct jvm *vm = &state->vm;
+    const struct sampled_thread *sampled = jvm_find_sampled_thread(&state->threads, tid);
+    jvm_memory_refresh(&vm->memory);
+    uint64_t thread = sampled ? jvm_thread_with_stack(&state->threads, sampled->sp) : 0;
+    return thread && pending_monitor(vm, thread) == sampled->monitor &&
+           last_java_sp(vm, thread) == sampled->java_sp;
+}
+
 static void read_stack(void *opaque, const struct runtime_sample *sample, struct runtime_stack *out)
 {
     struct jvm_state *state = opaque;
@@ -197,6 +228,9 @@ static void read_stack(void *opaque, const struct runtime_sample *sample, struct
     sampled->sp = sp;
     sampled->has_java = has_java;
     sampled->internal = out->internal;
+    sampled->monitor = pending_monitor(vm, thread);
+    sampled->java_sp = last_java_sp(vm, thread);
+    out->retries_wait = sampled->monitor && !runs && has_timeout(snapshot);
     sampled->frames.count = 0;
     for (size_t i = 0; !runs && i < out->frames.count; i++)
         ARRAY_PUSH(&sampled->frames, out->frames.items[i]);
@@ -255,6 +289,7 @@ const struct runtime_ops jvm_runtime = {
     .read_stack = read_stack,
     .explain_wait = explain_wait,
     .tick = tick,
+    .still_waits = still_waits,
     .thread_gone = thread_gone,
     .spares_blocked_threads = true,
 };

@@ -67,6 +67,7 @@ const char *jvm_layout_read(struct jvm_memory *memory, const struct jvm_tables *
     read_table(memory, &tables->fields, sizeof(uint64_t), &exported);
     read_table(memory, &tables->types, sizeof(uint64_t), &exported);
     read_table(memory, &tables->constants, sizeof(uint32_t), &exported);
+    read_table(memory, &tables->long_constants, sizeof(uint64_t), &exported);
     const char *missing = NULL;
     for (const struct layout_row *row = rows; row < rows + COUNT_OF(rows); row++) {
         uint64_t value = value_of(&exported, row);

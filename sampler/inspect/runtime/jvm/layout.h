@@ -172,7 +172,7 @@ struct jvm_table_symbols {
 };
 
 struct jvm_tables {
-    struct jvm_table_symbols fields, types, constants;
+    struct jvm_table_symbols fields, types, constants, long_constants;
 };
 
 /* Returns NULL, or the name of something that is needed and missing. */

@@ -82,7 +82,7 @@ static char *read_file_name(struct jvm *vm, uint64_t pool, uint64_t class, const
     CLEANUP(buffer_deinit) struct buffer path = {0};
     const char *last_dot = strrchr(class_name, '.');
     for (const char *next = class_name; last_dot && next <= last_dot; next++)
-        buffer_append_char(&path, *next == '.' ? '/' : *next);
+        buffer_append_char(&path, (char)(*next == '.' ? '/' : *next));
     return jvm_append_symbol(vm, jvm_pool_symbol(vm, pool, index), &path) ? buffer_take(&path)
                                                                           : NULL;
 }

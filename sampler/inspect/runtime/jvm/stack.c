@@ -213,7 +213,7 @@ bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample
                     uint64_t thread, bool stays_put, struct runtime_stack *out)
 {
     struct jvm *vm = reader->code.methods.vm;
-    struct weave weave = {.walk = {vm, &reader->code, sample->snapshot, stays_put},
+    struct weave weave = {.walk = {vm, &reader->code, sample->snapshot, stays_put, false},
                           .reader = reader,
                           .host = reader->code.methods.host,
                           .machine = machine_info(MACHINE_X86_64),

@@ -39,6 +39,10 @@ static const struct wanted_symbol exported[] = {
     ADDRESS("gHotSpotVMIntConstantEntryArrayStride", tables.constants.stride),
     ADDRESS("gHotSpotVMIntConstantEntryNameOffset", tables.constants.name),
     ADDRESS("gHotSpotVMIntConstantEntryValueOffset", tables.constants.value),
+    ADDRESS("gHotSpotVMLongConstants", tables.long_constants.entries),
+    ADDRESS("gHotSpotVMLongConstantEntryArrayStride", tables.long_constants.stride),
+    ADDRESS("gHotSpotVMLongConstantEntryNameOffset", tables.long_constants.name),
+    ADDRESS("gHotSpotVMLongConstantEntryValueOffset", tables.long_constants.value),
     {0},
 };
 

@@ -15,6 +15,7 @@ struct sampled_thread {
     pid_t tid;
     uint64_t sp;
     struct frame_array frames; /* unless it was running */
+    uint64_t monitor, java_sp; /* that it waited for, and where */
     bool has_java, internal;
     UT_hash_handle hh;
 };
