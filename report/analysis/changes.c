@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "report/analysis/functions.h"
+#include "report/analysis/summary.h"
 
 #include <math.h>
 
@@ -13,15 +14,9 @@ static const double nearly_all = 0.9;
 
 static struct comparison_side measure_side(const struct profile *profile)
 {
-    struct comparison_side side = {0};
+    struct comparison_side side = {.length = summary_duration(profile)};
     if (profile->unit == UNIT_NANOSECONDS)
         side.seconds = (double)profile->amount / NS_PER_SECOND;
-    ARRAY_FOR_EACH(recording, &profile->recordings) {
-        int64_t begin = recording->begin > recording->from ? recording->begin : recording->from;
-        int64_t end = recording->end < recording->to ? recording->end : recording->to;
-        if (end > begin && __builtin_add_overflow(side.length, end - begin, &side.length))
-            side.length = INT64_MAX;
-    }
     return side;
 }
 

@@ -12,7 +12,7 @@ enum comparison_basis {
 };
 
 struct comparison_side {
-    int64_t length; /* of its recordings, added up */
+    int64_t length; /* of its recordings, added up; 0 when unknown */
     double seconds; /* of its samples, in all threads. A function's are its share of these */
 };
 

@@ -28,10 +28,12 @@ char *comparison_describe(const struct comparison *comparison, const char *base_
                       after.text);
         break;
     case COMPARE_UNLIKE:
-        buffer_printf(&text,
-                      ", so one function's gain is the others' loss. For seconds, record both to "
-                      "their end, or for equally long: these cover %s and %s.",
-                      before.text, after.text);
+        buffer_append_string(&text, ", so one function's gain is the others' loss.");
+        if (comparison->base.length && comparison->now.length)
+            buffer_printf(&text,
+                          " For seconds, record both to their end, or for equally long: these "
+                          "cover %s and %s.",
+                          before.text, after.text);
         break;
     case COMPARE_UNTIMED:
         buffer_append_string(&text, ", so one function's gain is the others' loss.");

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "report/analysis/call_tree.h"
 #include "report/text/caption.h"
-#include "report/view/view.h"
+#include "report/view/html/page.h"
 
 #include <inttypes.h>
 
@@ -114,7 +114,7 @@ static void print_tooltip(const struct flame_graph *graph, const struct call_nod
         fprintf(out, "; was %s, %+.1f points",
                 format_percent(node->base_total, graph->root->base_total).text,
                 100 * (share_now(graph, node) - share_before(graph, node)));
-    else
+    else if (page_has_states(graph->context->profile))
         fprintf(out, "; %s running", format_percent(node->running, node->total).text);
     fprintf(out, "%s</title>", node->inlined ? "; inlined" : "");
 }
@@ -168,12 +168,14 @@ static void print_heading(const struct flame_graph *graph, uint32_t height)
             "<text id=\"title\" x=\"%d\" y=\"26\">",
             IMAGE_WIDTH, height, IMAGE_WIDTH, height, styles, MARGIN);
     print_xml(out, title, SIZE_MAX);
-    fprintf(out, "</text>\n<text id=\"legend\" x=\"%d\" y=\"46\">%s sample%s · ", MARGIN,
-            format_count(profile->count).text, plural(profile->count));
+    fprintf(out, "</text>\n<text id=\"legend\" x=\"%d\" y=\"46\">%s sample%s%s", MARGIN,
+            format_count(profile->count).text, plural(profile->count), *sampling ? " · " : "");
     print_xml(out, sampling, SIZE_MAX);
-    fprintf(out, "%s%s</text>\n", *sampling ? " · " : "",
-            graph->context->base ? "red has a larger share than in the base, blue a smaller"
-                                 : "warm is running, cool is blocked");
+    if (graph->context->base)
+        fputs(" · red has a larger share than in the base, blue a smaller", out);
+    else if (page_has_states(profile))
+        fputs(" · warm is running, cool is blocked", out);
+    fputs("</text>\n", out);
     fprintf(out,
             "<text id=\"matched\" x=\"100%%\" dx=\"-%d\" y=\"52\" text-anchor=\"end\"/>\n"
             "<text id=\"details\" x=\"%d\" y=\"%" PRIu32 "\"/>\n",

@@ -28,12 +28,6 @@ PRINTF_LIKE(2) static void write_sentence(struct json *json, const char *format,
         page_write_text(json, NULL, text);
 }
 
-/* Another tool's profile does not say whether its samples ran. */
-static bool has_states(const struct profile *profile)
-{
-    return profile_is_wall_clock(profile) || !recording_is_imported(profile->recordings.items);
-}
-
 /* The command line is left out: it often holds a password. */
 static void write_facts(struct json *json, const struct profile *profile,
                         const struct summary *summary)
@@ -52,7 +46,7 @@ static void write_facts(struct json *json, const struct profile *profile,
                        format_percent(summary->whole, profile->count).text);
     if (summary->guessed)
         write_sentence(json, "%s guessed", format_percent(summary->guessed, profile->count).text);
-    if (!profile_is_wall_clock(profile) && (has_states(profile) || summary->kernel))
+    if (!profile_is_wall_clock(profile) && (page_has_states(profile) || summary->kernel))
         write_sentence(json, "hits: %s user, %s kernel, %s unknown",
                        format_count(summary->user).text, format_count(summary->kernel).text,
                        format_count(summary->unknown).text);
@@ -113,7 +107,7 @@ static void write_data(const struct view_context *context, const struct page_tra
     bool is_only_sums = !trace->spans.count && recording_is_imported(profile->recordings.items) &&
                         !stalls_can_be_seen(profile);
     json_bool(&json, "hasTimes", !is_only_sums);
-    json_bool(&json, "hasStates", profile->count && has_states(profile));
+    json_bool(&json, "hasStates", profile->count && page_has_states(profile));
     bool is_timed = profile->count && profile->unit == UNIT_NANOSECONDS;
     json_unsigned(&json, "interval", is_timed ? profile->amount / profile->count / NS_PER_US : 0);
     page_write_stacks(&json, profile, &lines, &stacks);

@@ -66,6 +66,12 @@ void page_write_stalls(struct json *json, const struct profile *profile,
 /* Writes "diff". */
 void page_write_changes(struct json *json, const struct view_context *context);
 
+/* Another tool's profile does not say whether its samples ran. */
+static inline bool page_has_states(const struct profile *profile)
+{
+    return profile_is_wall_clock(profile) || !recording_is_imported(profile->recordings.items);
+}
+
 /* Writes text as a terminal would get it, so that control characters show and do nothing. */
 void page_write_text(struct json *json, const char *key, const char *text);
 /* Writes a line of text for each frame from a depth outwards, but for the start-up code; none for

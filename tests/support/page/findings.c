@@ -239,4 +239,5 @@ void check_folded_input(struct browser *browser)
     assert_shows("#functions tbody tr:first-child td:first-child", "70.0%");
     assert_int_equal(width_of(browser, "#timeline-panel") + width_of(browser, "#duration"), 0);
     assert_gives("/running|blocked/i.test(document.body.innerText)", "false");
+    assert_lacks(run_ok(REPORT "--format flamegraph other.folded"), "running");
 }
