@@ -355,7 +355,7 @@ static enum certainty inherit_certainty(const struct judge *judge, uint32_t inde
     const struct thread_judgement *holder = &judge->judged[judged->next];
     bool is_hung = verdict_is_hang(holder->verdict);
     bool stays = is_hung ? holder->certainty != CERTAINTY_SUSPECTED
-                         : !next_holder(judge, index)->moving && holder->verdict == VERDICT_IDLE &&
+                         : !judged->awaits_mover && holder->verdict == VERDICT_IDLE &&
                                judged->dependence != DEPENDENCE_SHARED &&
                                !judge->facts[index].wait->unanswered;
     if (stays || (judged->verdict == VERDICT_BLOCKED && judged->certainty == CERTAINTY_INFERRED))
@@ -370,6 +370,7 @@ static void settle_thread(const struct judge *judge, uint32_t index)
     if (judged->next == NO_THREAD)
         return;
     const struct thread_judgement *holder = &judge->judged[judged->next];
+    judged->awaits_mover = next_holder(judge, index)->moving || holder->awaits_mover;
     /* A parent that cannot be woken after vfork stays as it is, whatever its child does. */
     if (judged->verdict != VERDICT_UNINTERRUPTIBLE || holder->verdict == VERDICT_DEADLOCK) {
         enum verdict verdict = inherit_verdict(judge, index);

@@ -35,8 +35,9 @@ struct thread_judgement {
     enum certainty certainty; /* of a hang */
     enum dependence dependence;
     bool in_knot;
-    bool by_symptom; /* it is hung for that alone */
-    bool unwakeable; /* no thread of its process is at work, or waits for anything outside it */
+    bool awaits_mover; /* its chain leads to a thread that runs, or wakes by itself */
+    bool by_symptom;   /* it is hung for that alone */
+    bool unwakeable;   /* no thread of its process is at work, or waits for anything outside it */
     struct hang_list holders; /* the threads that it waits for */
     uint32_t next;            /* the holder that its chain goes on to, or NO_THREAD */
     uint32_t root;            /* where a blocked thread's chain ends; NO_THREAD otherwise */
