@@ -198,7 +198,7 @@ static void link_to_holders(const struct judge *judge, uint32_t index)
 static void root_holderless_waits(const struct judge *judge)
 {
     CLEANUP(interner_deinit) struct interner objects = {0};
-    CLEANUP_ARRAY struct hang_list firsts = {0};
+    CLEANUP_FREE uint32_t *firsts = mem_zalloc(judge->count + 1, sizeof *firsts);
     for (uint32_t i = 0; i < judge->count; i++) {
         struct thread_judgement *judged = &judge->judged[i];
         if (judged->next != NO_THREAD ||
@@ -216,8 +216,8 @@ static void root_holderless_waits(const struct judge *judge)
         bool added;
         uint32_t object = intern(&objects, key, strlen(key), &added);
         if (added)
-            ARRAY_PUSH(&firsts, i);
-        judged->root = firsts.items[object];
+            firsts[object] = i;
+        judged->root = firsts[object];
     }
 }
 

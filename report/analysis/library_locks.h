@@ -12,7 +12,7 @@ struct library_lock {
 /* The one that the thread waits for, or NULL. `object` may be NULL. */
 const struct library_lock *library_lock_find(const struct profile *profile, uint32_t stack,
                                              const char *object);
-/* If a signal handler on the stack interrupted code that takes the same lock: the function that the
- * handler has called. Otherwise NULL. */
+/* If a signal handler on stack `id` interrupted code that takes the same lock: the function that
+ * the handler has called. Otherwise NULL. */
 const char *library_lock_reentry(const struct library_lock *lock, const struct profile *profile,
-                                 uint32_t stack);
+                                 uint32_t id);
