@@ -68,8 +68,7 @@ bool jvm_explain_monitor(const struct jvm_inquiry *wait)
     jvm_wait_begin(wait, WAIT_MUTEX, "monitor of");
     jvm_wait_set_object(wait, jvm_monitor_object(vm, monitor));
     finding->wait.address = monitor; /* which no collection moves */
-    bool is_reentry = !jvm_word(vm, wait->thread + vm->layout.thread_pending_monitor);
-    finding->outlasts_timeout = !is_reentry || vm->version < 24;
+    finding->outlasts_timeout = true;
     uint64_t owner = jvm_word(vm, monitor + vm->layout.monitor_owner);
     uint64_t thread = owner ? find_owner(wait, monitor, owner) : 0;
     /* A thread that has just taken it still has it as pending. */

@@ -145,7 +145,8 @@ void jvm_explain_park(const struct jvm_inquiry *wait)
     struct jvm_heap *heap = &wait->threads->heap;
     uint64_t blocker = jvm_follow(heap, wait->object, FIELD_THREAD_BLOCKER);
     uint64_t lock = jvm_follow(heap, blocker, FIELD_CONDITION_LOCK);
-    if (explain_lock(wait, is_queued_for(wait, lock) ? lock : blocker))
+    wait->finding->outlasts_timeout = is_queued_for(wait, lock);
+    if (explain_lock(wait, wait->finding->outlasts_timeout ? lock : blocker))
         return;
     if (explain_by_method(wait, blocker)) {
         /* Any thread may cancel a task, so its runner is no proof. */
