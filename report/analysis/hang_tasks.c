@@ -137,9 +137,9 @@ static void find_blocked(struct hang_tasks *tasks)
             task->verdict = VERDICT_PROGRESS;
         else if (task->endless && !record->parked && (record->is_main || record->holds_lock))
             block(tasks, i, &blocked);
-        if (!task->endless || !record->parked || !record->is_main || i < main_seen_until)
+        if (!task->endless || !record->is_main || i < main_seen_until)
             continue;
-        /* A main task that has left the work to the others waits for all of them. */
+        /* With no task left that could wake, nothing is a mere leak. */
         main_seen_until = task->end_of_process;
         if (has_live_task(tasks, task))
             continue;

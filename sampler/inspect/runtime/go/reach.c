@@ -395,10 +395,11 @@ static bool may_never_wake(struct go_process *go, const struct goroutine *gorout
 static const char *search_once(struct go_process *go, int64_t deadline, bool *is_last)
 {
     CLEANUP(search_deinit)
-    struct search search = {.go = go,
-                            .heap = {&go->layout, &go->memory, &go->code},
-                            .deadline = deadline,
-                            .mark = MARK_LIVE};
+    struct search search = {
+        .go = go,
+        .heap = {.layout = &go->layout, .memory = &go->memory, .code = &go->code},
+        .deadline = deadline,
+        .mark = MARK_LIVE};
     if (!go_heap_read(&search.heap, deadline))
         return search.heap.is_too_large || clock_monotonic() > deadline ? TOO_LARGE : UNREADABLE;
     begin(&search);

@@ -239,32 +239,44 @@ static bool cross_live(struct weaver *weaver, const struct go_site *from,
     return cross_by_link(weaver, from, link, true);
 }
 
-/* Whether the C function that the goroutine is calling now is the outermost of the sample, or only
- * jumps to it. */
+/* The ELF address of the C function that the kept stack is calling; it is the first argument. */
+static uint64_t called_function(const struct weaver *weaver)
+{
+    const struct buffer *stack = &weaver->thread->stack;
+    return stack->length < GO_WORD
+               ? 0
+               : go_word_in((const uint8_t *)stack->data) - weaver->go->code.bias;
+}
+
+/* Where a function ends by jumping to; 0 if it does not. */
+static uint64_t final_jump(struct image *image, uint64_t function)
+{
+    enum { SHORT_JUMP = 0xeb, SHORT_SIZE = 2, NEAR_JUMP = 0xe9, NEAR_SIZE = 5 };
+    uint64_t start, end;
+    size_t size;
+    const uint8_t *bytes = image_bytes_at(image, function, &size);
+    if (!bytes || !image_function_bounds(image, function, &start, &end) || end - function > size)
+        return 0;
+    size = end - function;
+    if (size >= NEAR_SIZE && bytes[size - NEAR_SIZE] == NEAR_JUMP) {
+        int32_t distance;
+        memcpy(&distance, bytes + size - sizeof distance, sizeof distance);
+        return end + (uint64_t)(int64_t)distance;
+    }
+    if (size >= SHORT_SIZE && bytes[size - SHORT_SIZE] == SHORT_JUMP)
+        return end + (uint64_t)(int64_t)(int8_t)bytes[size - 1];
+    return 0;
+}
+
 static bool calls_sampled_code(const struct weaver *weaver)
 {
-    enum { JUMP_OPCODE = 0xe9, JUMP_SIZE = 5, STUB_LIMIT = 64 };
     const struct go_code *code = &weaver->go->code;
-    const struct buffer *arguments = &weaver->thread->stack;
-    uint64_t start, end;
-    if (!weaver->switch_index || arguments->length < GO_WORD)
+    if (!weaver->switch_index)
         return false;
-    uint64_t sampled = weaver->sample->native.frames[weaver->switch_index - 1].address - code->bias;
-    uint64_t called = go_word_in((const uint8_t *)arguments->data) - code->bias;
-    if (!image_function_bounds(code->image, sampled, &start, &end))
-        return false;
-    if (start == called)
-        return true;
-    uint64_t stub_end;
-    size_t size;
-    const uint8_t *stub = image_bytes_at(code->image, called, &size);
-    if (!stub || !image_function_bounds(code->image, called, &end, &stub_end) ||
-        stub_end - called < JUMP_SIZE || stub_end - called > MIN(size, STUB_LIMIT))
-        return false;
-    int32_t distance;
-    const uint8_t *jump = stub + (stub_end - called) - JUMP_SIZE;
-    memcpy(&distance, jump + 1, sizeof distance);
-    return jump[0] == JUMP_OPCODE && stub_end + (uint64_t)(int64_t)distance == start;
+    uint64_t outermost = weaver->sample->native.frames[weaver->switch_index - 1].address;
+    uint64_t called = called_function(weaver), start, end;
+    return image_function_bounds(code->image, outermost - code->bias, &start, &end) &&
+           (start == called || start == final_jump(code->image, called));
 }
 
 /* The thread has run on, so its goroutine may be in a later call. That does no harm if this C code
@@ -274,9 +286,7 @@ static bool is_usual_caller(struct weaver *weaver, size_t first_frame)
     enum { SIGHTINGS_NEEDED = 8, CALLEE_LIMIT = 1 << 16 };
     struct go_process *go = weaver->go;
     const struct frame_array *frames = &weaver->out->frames;
-    size_t index = weaver->switch_index;
-    const uint64_t key[] = {index > 1 ? weaver->sample->native.frames[index - 1].address : 0,
-                            weaver->thread->stack.length};
+    const uint64_t key[] = {called_function(weaver), weaver->thread->stack.length};
     uint64_t hash = 0;
     for (size_t i = first_frame; i < frames->count; i++)
         hash = hash * 1000003 + frames->items[i].address;
