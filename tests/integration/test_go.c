@@ -63,7 +63,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         HANG_CASE("as in Go's dump, stripped", live, GO_STRIPPED),
-        HANG_CASE("as in Go's dump, PIE linked with C", live, GO_EXTERNAL),
+        HANG_CASE("as in Go's dump, linked with C", live, "-ldflags='-s -w -linkmode=external'"),
         HANG_CASE("as in Go's dump, from a core", core, GO_STRIPPED),
         HANG_TEST(waits_are_named),
         HANG_CASE("across switches", switches, ""),

@@ -135,6 +135,8 @@ static void clear_findings(struct goroutine *goroutine)
 {
     goroutine->objects.count = goroutine->sudogs.count = 0;
     goroutine->pointers.count = goroutine->claims.count = 0;
+    goroutine->holders.count = 0;
+    goroutine->is_stuck = goroutine->holds_lock = goroutine->never_wakes = false;
     goroutine->wait = GO_WAIT_OTHER;
     goroutine->trace = NULL;
 }

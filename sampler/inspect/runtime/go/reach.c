@@ -400,6 +400,7 @@ static const char *search_once(struct go_process *go, int64_t deadline, bool *is
         .heap = {.layout = &go->layout, .memory = &go->memory, .code = &go->code},
         .deadline = deadline,
         .mark = MARK_LIVE};
+    go_memory_refresh(&go->memory);
     if (!go_heap_read(&search.heap, deadline))
         return search.heap.is_too_large || clock_monotonic() > deadline ? TOO_LARGE : UNREADABLE;
     begin(&search);

@@ -384,7 +384,7 @@ static void weave(struct weaver *weaver)
         first_on_stack = MIN(first_on_stack, i);
         bool goes_on =
             i + 1 < native->frame_count && !(native->frames[i + 1].flags & FRAME_GUESSED);
-        if (goes_on || weaver->machine->word_size != GO_WORD)
+        if (goes_on || weaver->sample->snapshot->machine != MACHINE_X86_64)
             continue;
         weaver->switch_index = i;
         has_crossed = site->leaves_goroutine;
