@@ -23,7 +23,8 @@ enum {
     MARKED_AT_ONCE = 256 << 10,
     PROCESSOR_LIMIT = 4096,
     EDGE_LIMIT = 50000,
-    EDGES_LEAST = 4
+    EDGES_LEAST = 4,
+    EDGES_OF_A_CASE = 64
 };
 
 #define TOO_LARGE                                                                               \
@@ -320,10 +321,11 @@ static bool catch_up(struct search *search)
     return false;
 }
 
-static bool waits_for(const struct goroutine *goroutine, const struct goroutine *other)
+static bool shares_wait(const struct goroutine *goroutine, const struct goroutine *other)
 {
-    for (size_t i = 0; i < goroutine->objects.count && i < 16; i++) {
-        for (size_t j = 0; j < other->objects.count && j < 16; j++) {
+    enum { CASES_COMPARED = 16 };
+    for (size_t i = 0; i < goroutine->objects.count && i < CASES_COMPARED; i++) {
+        for (size_t j = 0; j < other->objects.count && j < CASES_COMPARED; j++) {
             if (goroutine->objects.items[i] == other->objects.items[j])
                 return true;
         }
@@ -342,9 +344,10 @@ static void take_reachers(struct search *search, const struct awaited *awaited)
         if (!waiter->never_wakes || go_wait_is_lock(waiter->wait) ||
             search->waiters[*index].holders_asleep)
             continue;
-        for (size_t i = 0; i < awaited->reachers.count && i < most; i++) {
+        size_t limit = waiter->objects.count > 1 ? MIN(most, EDGES_OF_A_CASE) : most;
+        for (size_t i = 0; i < awaited->reachers.count && i < limit; i++) {
             pid_t reacher = awaited->reachers.items[i];
-            bool is_new = !waits_for(waiter, &all[reacher]);
+            bool is_new = !shares_wait(waiter, &all[reacher]);
             for (size_t j = 0; is_new && waiter->objects.count > 1 && j < waiter->holders.count;
                  j++)
                 is_new = waiter->holders.items[j] != reacher;

@@ -60,7 +60,8 @@ static bool name_channel_type(struct go_process *go, uint64_t channel, struct bu
 static void describe_channel(struct task_writer *writer, uint64_t channel)
 {
     struct go_process *go = writer->go;
-    writer->record.timed = name_channel_type(go, channel, &writer->type) && writer->record.access == ACCESS_READ;
+    writer->record.timed =
+        name_channel_type(go, channel, &writer->type) && writer->record.access == ACCESS_READ;
     uint64_t capacity = go_read_field(&go->memory, channel, go->layout.hchan.dataqsiz);
     if (capacity && writer->record.access == ACCESS_WRITE)
         buffer_printf(&writer->detail, "its buffer of %" PRIu64 " is full", capacity);
