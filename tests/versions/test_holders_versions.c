@@ -38,6 +38,7 @@ int main(void)
         BUILD(c, "clang -O0"),
         BUILD(c, "clang -O2 -s -fuse-ld=lld"),
         BUILD(cxx, "g++ -O0"),
+        BUILD(cxx, "g++ -O2 -static -s"),
         BUILD(cxx, "g++ -O3 -flto -static-libstdc++ -s"),
         BUILD(cxx, "g++ -O2 -fno-exceptions"),
         BUILD(cxx, "clang++ -std=c++17 -O0"),

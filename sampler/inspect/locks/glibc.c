@@ -41,8 +41,8 @@ enum {
     MUTEX_ELISION = 768
 };
 
-static const struct lock_family read_rwlock = {WAIT_RWLOCK, NULL, 4, WRITE_COMPARE_EXCHANGE,
-                                               .futex_span = 16};
+static const struct lock_family read_rwlock = {
+    WAIT_RWLOCK, NULL, 4, WRITE_COMPARE_EXCHANGE, .futex_span = 16, .writer_offset = 24};
 static const struct lock_family once = {
     WAIT_ONCE, "call_once", 4, WRITE_STORE, .needs_landing_pad = true, .wait_frames = 2};
 

@@ -15,6 +15,7 @@ struct lock_family {
     bool has_conditions;     /* a condition wait releases it behind the back of its guard */
     bool needs_landing_pad;  /* its release looks like any other store */
     unsigned futex_span;     /* the bytes that hold its futexes, if more than the word */
+    unsigned writer_offset;  /* of a field that only a writer sets, or 0 */
     unsigned wait_frames;    /* the most that can lie between the syscall and the locking code */
 };
 

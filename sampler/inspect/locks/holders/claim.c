@@ -32,7 +32,7 @@ bool waiter_confirms(struct program *program, const struct thread_view *waiter,
     unsigned frames = guess->family->wait_frames;
     struct lock_use use = lock_use_create(guess, frames, frames * STEPS_PER_WAIT_FRAME);
     lock_use_set_waiting(&use, guess->wanted_share);
-    use.wants_only_attempt = true;
+    use.wants_only_attempt = use.watcher.risks_overrun = true;
     uint64_t subject = (uintptr_t)guess->family + guess->access;
     if (!waiter->frames.count ||
         stack_notes(program, waiter, subject)->refutations >= LONG_SEARCHES_PER_STACK)

@@ -38,27 +38,27 @@ static void note_acquisition(struct lock_use *use, struct path *path)
 
 static bool takes_out(const struct memory_write *write, uint64_t share)
 {
-    uint64_t change = -share & mask_of_size(write->size);
+
     switch (write->kind) {
     case WRITE_ADD:
-        return datum_is(write->operand, change);
+        return datum_is(write->operand, -share & mask_of_size(write->size));
     case WRITE_COMPARE_EXCHANGE:
-        return datum_is_known(write->expected) &&
-               datum_is(write->operand,
-                        (write->expected.number + change) & mask_of_size(write->size));
+        /* The bits below a share are flags, which the last to leave may change. */
+        return share && datum_is_known(write->expected) && datum_is_known(write->operand) &&
+               write->operand.number / share + 1 == write->expected.number / share;
     default:
         return datum_is_known(write->operand) && (!share || !write->operand.number);
     }
 }
 
-/* A lock is taken by a change of whatever it holds, or by storing "contended". Other users of a
- * futex count, or move between fixed values. */
+/* A lock is taken by a compare-and-exchange, or by storing "contended". A condition variable only
+ * counts. A parked thread looks like a reader, but moves between fixed values. */
 static bool is_attempt(const struct lock_family *family, const struct memory_write *write)
 {
     if (family->kind == WAIT_MUTEX && family->release == WRITE_EXCHANGE)
         return write->kind == WRITE_EXCHANGE && datum_is(write->operand, 2);
     return write->kind == WRITE_COMPARE_EXCHANGE &&
-           (!datum_is_known(write->expected) || family->release == WRITE_COMPARE_EXCHANGE);
+           (!datum_is_known(write->expected) || family->kind != WAIT_RWLOCK);
 }
 
 /* The old value that it gives shows no other thread, which keeps the path short. */
@@ -69,6 +69,9 @@ static bool see_write(struct path_watcher *watcher, struct path *path,
     const struct lock_family *family = use->lock->family;
     if (write->address.symbol == SYMBOL_LOST && write_takes_plain_lock(write))
         use->lost_at = MIN(use->lost_at, path->level);
+    /* One function unlocks for readers and writers, by a thread's id that is not known here. */
+    path->has_ended |= family->writer_offset && path->phase == PHASE_FREE &&
+                       datum_is(write->address, use->lock->address + family->writer_offset);
     if (!touches(use->lock, write->address, write->size))
         return false;
     bool is_word = write->address.number == use->lock->address && write->size == family->word_size;

@@ -99,6 +99,17 @@ static void store(void *context, const struct memory_write *write)
     update(context, write);
 }
 
+/* In a static program, it is taken to be the first few frames of a thread in a syscall. */
+static bool is_in_c_library(const struct explorer *explorer, unsigned level)
+{
+    enum { FRAMES_OF_A_WAIT = 2 };
+    const struct view_frame *frames = explorer->thread->frames.items;
+    unsigned pc = explorer->machine->pc;
+    return program_is_in_system_library(explorer->program, frames[level].registers.value[pc]) ||
+           (level < FRAMES_OF_A_WAIT && explorer->thread->is_in_syscall &&
+            !program_is_in_system_library(explorer->program, frames[0].registers.value[pc]));
+}
+
 static void enter_frame(struct explorer *explorer, struct path *path, unsigned level)
 {
     const struct registers *registers = &explorer->thread->frames.items[level].registers;
@@ -110,8 +121,7 @@ static void enter_frame(struct explorer *explorer, struct path *path, unsigned l
     path->level = level;
     path->steps = 0;
     /* The C library asserts what the waker would have changed, such as a mutex's owner. */
-    path->has_looped =
-        explorer->level_limit && program_is_in_system_library(explorer->program, path->cpu.pc);
+    path->has_looped = explorer->level_limit && is_in_c_library(explorer, level);
 }
 
 static void leave_frame(struct explorer *explorer)
@@ -221,9 +231,11 @@ static void fork_path(struct explorer *explorer, uint64_t target)
 static void fork_at_switch(struct explorer *explorer, uint64_t from, const struct step *step)
 {
     explorer->path->steps = 0;
-    bool is_followed = step->table_size <= SWITCH_LIMIT && fork_is_new(explorer);
-    for (uint64_t i = 0, target;
-         is_followed && (target = program_switch_target(explorer->program, from, step, i)); i++)
+    bool is_followed = (step->table_size <= SWITCH_LIMIT || explorer->watcher->risks_overrun) &&
+                       fork_is_new(explorer);
+    for (uint64_t i = 0, target; is_followed && i < SWITCH_LIMIT &&
+                                 (target = program_switch_target(explorer->program, from, step, i));
+         i++)
         add_path(explorer, target);
     explorer->path->has_ended = true;
 }

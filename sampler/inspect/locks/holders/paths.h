@@ -39,7 +39,8 @@ struct path_watcher {
     struct datum (*call)(struct path_watcher *watcher, struct path *path, enum callee callee);
 
     unsigned first_phase, frame_limit, step_limit;
-    bool is_done; /* set it to end the search */
+    bool risks_overrun; /* it would rather follow a switch past its end than not at all */
+    bool is_done;       /* set it to end the search */
 
     /* What the search found. */
     unsigned reached; /* the outermost level that a path got to */
