@@ -138,7 +138,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     call_sites_landing_pad((struct cursor){data, size, false}, STACK_ADDRESS, 8, 0x1000,
                            0x1000 + size);
     run_instructions(&world, data, size);
-    if (world.program && size / 8 >= (size_t)FRAMES * FRAME_WORDS)
+    /* A thread takes a thousand times as long. */
+    if (world.program && size % 64 == 0 && size / 8 >= (size_t)FRAMES * FRAME_WORDS)
         run_thread(&world, data, size / 8);
     return 0;
 }

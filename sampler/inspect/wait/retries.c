@@ -25,17 +25,18 @@ static uint64_t hash_stack(const struct call_stack *stack)
 }
 
 static enum retry_finding search(struct wait_graph *graph, struct graph_thread *thread,
-                                 const struct snapshot *snapshot)
+                                 const struct snapshot *snapshot, struct lock_try *tried)
 {
     const struct target *target = thread->process->target;
-    struct program *program =
-        emulation_begin(graph, thread->process, snapshot->time, EMULATION_SPECULATIVE);
+    struct program *program = emulation_begin(
+        graph, thread->process, snapshot->time,
+        thread->inference.last_tried.kind ? EMULATION_NEEDED : EMULATION_SPECULATIVE);
     if (!program)
         return RETRY_NOT_NOW;
     program_forget_memory(program);
     struct thread_view view = {.snapshot = snapshot};
     emulation_unwind(graph, thread, target->is_one_instant, &view);
-    enum retry_finding finding = find_retry(program, &view, target, &thread->inference.tried);
+    enum retry_finding finding = find_retry(program, &view, target, tried);
     ARRAY_DEINIT(&view.frames);
     emulation_end(graph);
     return finding;
@@ -56,26 +57,27 @@ bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
     struct interner *plain = &thread->process->inference.plain_sleeps;
     if (!thread->blocked)
         return false;
-    const struct lock_try last_tried = inference->last_tried;
-    inference->last_tried = (struct lock_try){0};
-    if (thread->may_want_lock || !is_sleep(&thread->call) || thread->call.timeout > LONGEST_SLEEP)
-        return false;
-    uint64_t hash = hash_stack(stack);
-    bool is_same_sleep = hash == inference->sleep_stack;
-    inference->sleep_stack = hash;
-    if (intern_find(plain, &hash, sizeof hash) != INTERN_NONE ||
-        (is_same_sleep && snapshot->time < inference->next_retry_search))
-        return false;
-    enum retry_finding finding = search(graph, thread, snapshot);
-    if (plain->entries.count == PLAIN_SLEEP_LIMIT)
-        interner_deinit(plain);
-    if (finding == RETRY_NO_TRY)
-        intern(plain, &hash, sizeof hash, NULL);
-    if (finding != RETRY_FOUND)
-        inference->tried = (struct lock_try){0};
-    else if (!is_same_sleep || is_other_lock(&inference->tried, &last_tried))
-        thread->trying_since = snapshot->time;
-    inference->last_tried = inference->tried;
-    inference->next_retry_search = finding == RETRY_FOUND ? 0 : snapshot->time + SEARCH_AGAIN_AFTER;
-    return finding == RETRY_FOUND;
+    bool may_retry =
+        !thread->may_want_lock && is_sleep(&thread->call) && thread->call.timeout <= LONGEST_SLEEP;
+    uint64_t hash = may_retry ? hash_stack(stack) : 0;
+    if (hash != inference->sleep_stack) {
+        inference->sleep_stack = hash;
+        inference->next_retry_search = 0;
+        inference->last_tried = (struct lock_try){0};
+    }
+    if (may_retry && snapshot->time >= inference->next_retry_search &&
+        intern_find(plain, &hash, sizeof hash) == INTERN_NONE) {
+        struct lock_try tried;
+        enum retry_finding finding = search(graph, thread, snapshot, &tried);
+        if (plain->entries.count == PLAIN_SLEEP_LIMIT)
+            interner_deinit(plain);
+        if (finding == RETRY_NO_TRY)
+            intern(plain, &hash, sizeof hash, NULL);
+        if (finding == RETRY_FOUND && is_other_lock(&tried, &inference->last_tried))
+            thread->trying_since = snapshot->time;
+        inference->last_tried = finding == RETRY_FOUND ? tried : (struct lock_try){0};
+        inference->next_retry_search = snapshot->time + SEARCH_AGAIN_AFTER;
+    }
+    inference->tried = inference->last_tried;
+    return inference->tried.kind != TRY_NONE;
 }
