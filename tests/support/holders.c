@@ -69,11 +69,11 @@ void check_holders(const char *program, const struct holders_case *wanted, bool 
         await_computing(child->pid);
     else
         await_quiet(child->pid);
-    /* A verdict short of a deadlock would take a second. */
-    json_object *live = report_parse(run_ok(
-        "psample --dump --json %s -p %d",
-        strcmp(wanted->name, "spinning") && strcmp(wanted->verdict, "deadlock") ? "-d 0.1" : "",
-        child->pid));
+    /* Any other verdict would take a second, and its holders do not. */
+    bool needs_time =
+        strcmp(wanted->name, "spinning") == 0 || strcmp(wanted->verdict, "deadlock") == 0;
+    json_object *live = report_parse(
+        run_ok("psample --dump --json %s -p %d", needs_time ? "" : "-d 0.1", child->pid));
     check_report(live, live, program, wanted);
     if (with_core)
         check_report(live, core_report("%s", core_at_end(child, SIGQUIT)), program, wanted);

@@ -99,7 +99,7 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     graph->changed |= thread->deadlocked;
     thread->examined = thread->deadlocked = false;
     thread->written = 0;
-    thread->state = wakes_to_retry(thread, snapshot) ? 'S' : snapshot->state;
+    thread->state = (char)(wakes_to_retry(thread, snapshot) ? 'S' : snapshot->state);
     thread->mark = snapshot->mark;
     thread->blocked = thread->state == 'S' || thread->state == 'D' || thread->state == 'I';
     inference_take_sample(thread, snapshot, has_run);
