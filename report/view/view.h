@@ -55,7 +55,7 @@ struct view {
 extern const struct view summary_view, events_view, folded_view, tree_view, hang_view, top_view,
     source_view, disasm_view, flamegraph_view, html_view, pprof_view, callgrind_view,
     speedscope_view, chrome_view, syscalls_view, positions_view, calls_view, perun_view,
-    modules_view, symbolize_view;
+    modules_view, symbolize_view, locks_view, stalls_view, firefox_view;
 
 /* For a builder that feeds the hooks of the settings' view. */
 struct builder_options view_builder_options(struct view_context *context);

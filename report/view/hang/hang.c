@@ -1,5 +1,7 @@
 /* --format hang: the verdict, then every thread, grouped by stack. */
 #include "base/message.h"
+#include "report/analysis/summary.h"
+#include "report/text/contention.h"
 #include "report/view/hang/json.h"
 #include "report/view/hang/stack.h"
 #include "report/view/hang/tasks.h"
@@ -223,12 +225,31 @@ static void print_internal_threads(const struct view_context *context, const str
     fputs(names.entries.count > THREADS_NAMED ? ", ...\n" : "\n", context->out);
 }
 
+/* A long queue that moves is no hang, but may be why the program seems hung. */
+static void print_contention(const struct view_context *context)
+{
+    uint64_t duration = (uint64_t)summary_duration(context->profile);
+    CLEANUP(locks_deinit) struct locks locks;
+    locks_init(&locks, context->profile);
+    const struct lock_cost *notable = locks_notable(&locks, duration);
+    if (!notable || notable->amount < duration)
+        return;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    lock_headline(context->profile, notable, duration, &text);
+    fputs("\nContention: ", context->out);
+    print_text(context->out, buffer_string(&text));
+    fputs(".\nFor more, record for a few seconds and see psample-report --format locks.\n",
+          context->out);
+}
+
 static struct error *render(struct view_context *context)
 {
     CLEANUP(hang_deinit) struct hang hang;
     hang_init(&hang, context->profile);
     if (!hang.threads.count)
         return error_create("no thread was sampled, so there is nothing to judge");
+    if (context->profile->count && recording_is_imported(context->profile->recordings.items))
+        return error_create("another tool's profile does not say who waits for whom");
     if (context->settings->check && verdict_is_hang(hang.verdict))
         context->exit_status = EXIT_HANG_FOUND;
     if (context->settings->json) {
@@ -236,6 +257,8 @@ static struct error *render(struct view_context *context)
         return NULL;
     }
     hang_print_verdict(context, &hang);
+    if (hang.verdict == VERDICT_PROGRESS)
+        print_contention(context);
     size_t processes = print_scope(context, &hang);
     tasks_print_groups(context, &hang.tasks);
     ARRAY_FOR_EACH(group, &hang.groups) {
