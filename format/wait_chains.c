@@ -370,7 +370,8 @@ static void settle_thread(const struct judge *judge, uint32_t index)
     if (judged->next == NO_THREAD)
         return;
     const struct thread_judgement *holder = &judge->judged[judged->next];
-    judged->awaits_mover = next_holder(judge, index)->moving || holder->awaits_mover;
+    judged->awaits_mover = next_holder(judge, index)->moving ||
+                           (holder->awaits_mover && holder->dependence >= DEPENDENCE_SHARED);
     /* A parent that cannot be woken after vfork stays as it is, whatever its child does. */
     if (judged->verdict != VERDICT_UNINTERRUPTIBLE || holder->verdict == VERDICT_DEADLOCK) {
         enum verdict verdict = inherit_verdict(judge, index);

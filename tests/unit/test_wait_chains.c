@@ -83,6 +83,9 @@ static void a_lock_is_as_surely_stuck_as_its_holder(UNUSED void **state)
 {
     EXPECT("blocked/inferred idle", {WAITS(MUTEX), {2}}, poller);
     EXPECT("blocked/suspected idle", {WAITS(MUTEX), {2}}, {WAITS(SLEEP)});
+    EXPECT("blocked/inferred idle progress", {WAITS(MUTEX), {2}},
+           {WAITS(PIPE, .access = ACCESS_READ, .holders_are_processes = true), {3}},
+           {.runs = true, .pid = 3});
     EXPECT("blocked/suspected idle idle", {WAITS(MUTEX), {2}}, {WAITS(JOIN), {3}}, {WAITS(SLEEP)});
     EXPECT("blocked/suspected progress", {WAITS(RUNTIME, .timed = true), {2}}, runner);
     EXPECT("progress progress", {WAITS(RUNTIME, .timed = true), {2}, .just_began = true}, runner);

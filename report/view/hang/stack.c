@@ -4,6 +4,9 @@
 #include "report/analysis/functions.h"
 #include "report/analysis/hang_stack.h"
 #include "report/text/short_name.h"
+#include "report/view/source_text.h"
+
+enum { SOURCE_WIDTH = 100 };
 
 struct stack_line {
     const struct profile_frame *frame;
@@ -87,4 +90,25 @@ void hang_print_stack(const struct view_context *context, uint32_t index, unsign
         print_text(context->out, buffer_string(&label));
         fputs(line->guessed ? " (guessed)\n" : "\n", context->out);
     }
+}
+
+/* The target's debug information chooses the file, and a dump is made to be passed on. */
+void hang_print_source_line(const struct view_context *context, const struct profile_frame *frame)
+{
+    if (!frame->file || !frame->line)
+        return;
+    CLEANUP(source_text_deinit) struct source_text source;
+    source_text_init(&source, context, context->profile->locations.items[frame->location].module,
+                     frame->file, SOURCE_FOR_OTHERS);
+    if (frame->line > source.lines.count)
+        return;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    source_text_append_line(&source, frame->line, &text);
+    char *line = buffer_string(&text);
+    line += strspn(line, " \t");
+    for (char *tab = line; (tab = strchr(tab, '\t'));)
+        *tab = ' ';
+    fprintf(context->out, "      %s%5u | ", view_style(context, STYLE_CYAN), frame->line);
+    print_clipped(context->out, line, SOURCE_WIDTH);
+    fprintf(context->out, "%s\n", view_style(context, STYLE_PLAIN));
 }

@@ -4,10 +4,9 @@
 
 #include "base/text.h"
 #include "report/text/short_name.h"
-#include "report/view/source_text.h"
+#include "report/view/hang/stack.h"
 
 enum { CYCLES_SHOWN = 5, MEMBERS_SHOWN = 12, ROOTS_SHOWN = 3, OTHERS_SHOWN = 3, QUEUES_SHOWN = 4 };
-enum { SOURCE_WIDTH = 100 };
 
 struct printer {
     const struct view_context *context;
@@ -32,28 +31,6 @@ static void print_line(const struct printer *printer, int indent, enum style sty
     print_text(printer->out, buffer_string(text));
     fprintf(printer->out, "%s\n", styled ? view_style(printer->context, STYLE_PLAIN) : "");
     text->length = 0;
-}
-
-/* The target's debug information chooses the file, and a dump is made to be passed on. */
-static void print_source_line(const struct printer *printer, const struct profile_frame *frame)
-{
-    if (!frame->file || !frame->line)
-        return;
-    CLEANUP(source_text_deinit) struct source_text source;
-    source_text_init(&source, printer->context,
-                     printer->profile->locations.items[frame->location].module, frame->file,
-                     SOURCE_FOR_OTHERS);
-    if (frame->line > source.lines.count)
-        return;
-    CLEANUP(buffer_deinit) struct buffer text = {0};
-    source_text_append_line(&source, frame->line, &text);
-    char *line = buffer_string(&text);
-    line += strspn(line, " \t");
-    for (char *tab = line; (tab = strchr(tab, '\t'));)
-        *tab = ' ';
-    fprintf(printer->out, "      %s%5u | ", view_style(printer->context, STYLE_CYAN), frame->line);
-    print_clipped(printer->out, line, SOURCE_WIDTH);
-    fprintf(printer->out, "%s\n", view_style(printer->context, STYLE_PLAIN));
 }
 
 static bool same_object(const struct hang_thread *left, const struct hang_thread *right)
@@ -116,7 +93,7 @@ static void print_thread(const struct printer *printer, uint32_t index)
     buffer_append_string(&text, "in ");
     short_frame_label(profile, frame, &text);
     print_line(printer, 6, STYLE_PLAIN, &text);
-    print_source_line(printer, frame);
+    hang_print_source_line(printer->context, frame);
 }
 
 static void print_circle(const struct printer *printer, uint32_t first)

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 16, MOST_BUSY_AT_ONCE = 2 };
+enum { FIRST_SCREEN_LINES = 40, MOST_AT_ONCE = 10, MOST_BUSY_AT_ONCE = 2 };
 
 struct tally {
     int right, all;
