@@ -1,0 +1,1 @@
+TEST_ALL_PACKAGES += python3 libpython3-dev gunicorn
