@@ -150,6 +150,13 @@ static void find_code(struct python_binary *binary, const struct lookup *lookup)
         binary->evaluator[1] = moved(find_cold_part(lookup->image, &evaluator), binary->bias);
 }
 
+bool python_file_is_named_so(const char *path)
+{
+    const char *file = text_base_name(path);
+    return strcmp(file, "python") == 0 || text_starts_with(file, "python3") ||
+           text_starts_with(file, "libpython");
+}
+
 bool python_binary_read(struct python_binary *binary, struct image *image, uint64_t bias)
 {
     GElf_Shdr section;
@@ -158,8 +165,7 @@ bool python_binary_read(struct python_binary *binary, struct image *image, uint6
     bool exports = find_exported(image, "PyEval_EvalCode", &runtime);
     if (!image_info(image)->segment_count || (!exports && !has_section))
         return false;
-    const char *file = text_base_name(image_info(image)->name);
-    bool is_alone = text_starts_with(file, "python") || text_starts_with(file, "libpython");
+    bool is_alone = python_file_is_named_so(image_info(image)->name);
     DESTROY(symbol_table)
     struct symbol_table *symbols = is_alone && exports ? NULL : symbol_table_create(image, NULL);
     const struct lookup lookup = {image, symbols};

@@ -26,5 +26,7 @@ struct python_binary {
 bool python_binary_read(struct python_binary *binary, struct image *image, uint64_t bias);
 void python_binary_deinit(struct python_binary *binary);
 
+/* Whether a file is named as an interpreter or its library is. */
+bool python_file_is_named_so(const char *path);
 bool python_binary_owns(const struct python_binary *binary, uint64_t address);
 bool python_binary_evaluates_at(const struct python_binary *binary, uint64_t address);

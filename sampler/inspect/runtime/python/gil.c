@@ -1,6 +1,9 @@
 #include "sampler/inspect/runtime/python/gil.h"
 
-#include "base/clock.h"
+#include "format/wait_rules.h"
+
+/* It changes hands every 5 ms between threads that compute. */
+#define NOTABLE_HOLD (50 * NS_PER_MS)
 
 uint64_t gil_at(struct python *python, const struct python_thread *thread, uint64_t address)
 {
@@ -40,6 +43,18 @@ bool gil_note_wait(struct python *python, struct python_thread *thread,
                      runtime_thread_is_unmoved(python->host, snapshot);
     thread->wanted_gil = waits_now ? python->gil.steady_since : snapshot->time;
     return true;
+}
+
+bool gil_needs_longer_look(const struct python *python, int64_t now)
+{
+    int64_t held = now - python->gil.steady_since;
+    if (held > STUCK_AFTER + NOTABLE_HOLD || (python->gil.changed && held < NOTABLE_HOLD))
+        return false;
+    for (const struct python_thread *thread = python->threads; thread; thread = thread->hh.next) {
+        if (thread->wanted_gil)
+            return true;
+    }
+    return false;
 }
 
 bool gil_is_still_wanted(struct python *python, const struct python_thread *thread)

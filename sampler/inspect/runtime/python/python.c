@@ -252,7 +252,9 @@ static struct runtime_watch tick(void *state, int64_t now, bool last)
     survey_forget(python);
     if (last)
         note_unread(python, now);
-    return python_watch_tasks(python, now, last);
+    struct runtime_watch watch = python_watch_tasks(python, now, last);
+    watch.wants_more |= gil_needs_longer_look(python, now);
+    return watch;
 }
 
 static void explain_wait(void *state, const struct inquiry *inquiry)

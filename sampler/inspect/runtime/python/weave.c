@@ -83,13 +83,14 @@ static size_t first_paired_evaluator(const struct weaver *weaver, const struct c
 
 static bool is_scaffolding(const struct weaver *weaver, uint64_t address)
 {
-    static const char *const prefixes[] = {"libc.so", "libc-", "libpthread", "ld-musl", "python"};
+    static const char *const prefixes[] = {"libc.so", "libc-", "libpthread", "ld-musl"};
     const struct region *region = space_find_code(weaver->host->space, address, false).present;
     for (size_t i = 0; region && i < COUNT_OF(prefixes); i++) {
         if (text_starts_with(text_base_name(region->mapping.path), prefixes[i]))
             return true;
     }
-    return python_binary_owns(weaver->binary, address);
+    return python_binary_owns(weaver->binary, address) ||
+           (region && python_file_is_named_so(region->mapping.path));
 }
 
 static void add_native(const struct weaver *weaver, const struct call_stack *native, size_t start,
