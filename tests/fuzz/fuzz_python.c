@@ -42,10 +42,21 @@ static const struct {
              {"_GeneratorContextManagerBase", 0},
              {"_BaseExitStack", 2}};
 
-static const char *const texts[] = {"self",     "__exit__", "wait",    "waiter",
-                                    "_lock",    "gen",      "acquire", "release",
-                                    "result",   "join",     "data",    "asyncio.tasks",
-                                    "_active",  "threading", "_all_tasks",
+static const char *const texts[] = {"self",
+                                    "__exit__",
+                                    "wait",
+                                    "waiter",
+                                    "_lock",
+                                    "gen",
+                                    "acquire",
+                                    "release",
+                                    "result",
+                                    "join",
+                                    "data",
+                                    "asyncio.tasks",
+                                    "_active",
+                                    "threading",
+                                    "_all_tasks",
                                     "/lib/python3/threading.py",
                                     "/lib/python3/concurrent/futures/_base.py"};
 
@@ -187,8 +198,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     survey_begin(&python);
     heap->budget = BUDGET;
     struct python_thread *thread = python_thread(&python, TID);
-    thread->state =
-        (struct thread_state){.address = BASE, .ident = heap_word(heap, BASE, layout->thread_ident)};
+    thread->state = (struct thread_state){.address = BASE,
+                                          .ident = heap_word(heap, BASE, layout->thread_ident)};
     python_thread_name(&python, thread);
     explain(&python, heap_word(heap, BASE, 0));
     for (size_t i = 0; i < MIN(cells, OBJECTS_TRIED); i++)

@@ -44,7 +44,7 @@ static void every_view_has_them(UNUSED void **state)
         assert_contains(run_ok("psample-report --format %s -o out last.smp && cat out", views[i]),
                         "squeeze");
     run_ok("psample-report --format pprof -o out last.smp && zcat -f out | grep -q python_job.py");
-    assert_matches(run_ok("psample-report --format source last.smp"), "%.*zlib.compress\\(NOISE\\)");
+    assert_matches(run_ok("psample-report --format source last.smp"), "^[0-9]+ +total = only_left");
 
     char *native = run_ok("psample-report --native --format folded last.smp");
     assert_contains(native, "_PyEval_EvalFrameDefault");

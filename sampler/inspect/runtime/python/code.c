@@ -96,7 +96,7 @@ struct python_code *code_cache_find(struct code_cache *cache, struct python_heap
         HASH_ADD(hh, cache->codes, address, sizeof address, code);
         cache->bytes += sizeof *code;
     }
-    int64_t now = clock_unix();
+    int64_t now = heap->since;
     const uint64_t parts[] = {heap_word(heap, address, layout->code_name),
                               heap_word(heap, address, layout->code_file),
                               heap_word(heap, address, layout->code_lines),

@@ -1,5 +1,7 @@
 #include "sampler/inspect/runtime/python/heap.h"
 
+#include "base/clock.h"
+
 #include <sys/param.h>
 
 /* About a quarter of a second, whether in reads that are kept or in new ones. */
@@ -9,6 +11,12 @@ enum { TAG_BITS = 3, LONGEST_STRING = 64 };
 void heap_begin_look(struct python_heap *heap)
 {
     heap->in_use = heap->next_block = heap->last_block = 0;
+    heap->since = clock_unix();
+    heap_renew_budget(heap);
+}
+
+void heap_renew_budget(struct python_heap *heap)
+{
     heap->budget = LOOK_BUDGET;
 }
 

@@ -20,10 +20,12 @@ struct python_heap {
     uint64_t in_use;           /* a bit for each block */
     size_t next_block, last_block;
     int64_t budget;
+    int64_t since; /* the Unix time from which the blocks have been read */
 };
 
 /* Forgets what was read, and renews the budget. */
 void heap_begin_look(struct python_heap *heap);
+void heap_renew_budget(struct python_heap *heap);
 /* On failure the bytes are zeroed. */
 bool heap_read(struct python_heap *heap, uint64_t address, void *out, size_t size);
 

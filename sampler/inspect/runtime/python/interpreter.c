@@ -24,7 +24,10 @@ void interpreter_deinit(struct interpreter *interpreter)
 
 void interpreter_begin_look(struct interpreter *interpreter, int64_t time)
 {
-    heap_begin_look(&interpreter->heap);
+    /* The samples of one round are all older than what was read for its first. */
+    if (time >= interpreter->heap.since)
+        heap_begin_look(&interpreter->heap);
+    heap_renew_budget(&interpreter->heap);
     code_cache_trim(&interpreter->codes);
     interpreter->look_time = time;
 }
@@ -53,7 +56,7 @@ void interpreter_list_threads(struct interpreter *interpreter)
 {
     struct python_heap *heap = &interpreter->heap;
     interpreter->threads.count = 0;
-    interpreter->threads_listed = clock_unix();
+    interpreter->threads_listed = heap->since;
     interpreter->has_all_threads = true;
     uint64_t owner = heap_word(heap, interpreter->runtime, heap->layout->runtime_interpreters);
     for (int i = 0; owner && i < INTERPRETER_LIMIT; i++) {

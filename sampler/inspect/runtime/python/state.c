@@ -73,7 +73,7 @@ static void read_thread_objects(struct python *python)
     if (!object_is(heap, python->threading, "module"))
         python->threading = interpreter_module(&python->interpreter, "threading");
     python->thread_objects.count = 0;
-    python->thread_objects_read = clock_unix();
+    python->thread_objects_read = heap->since;
     for (struct entries active = dict_entries(heap, object_get(heap, python->threading, "_active"));
          python->thread_objects.count < THREAD_OBJECT_LIMIT && entries_next(heap, &active);)
         ARRAY_PUSH(&python->thread_objects,
