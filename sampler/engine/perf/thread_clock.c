@@ -47,8 +47,9 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     /* Unless a follower waits on the ring, let the thread wake as little as can be. */
     attributes.watermark = 1;
     attributes.wakeup_watermark = (uint32_t)ring_size;
-    if (clock->heap_plan.copy) {
+    if (clock->heap_plan.copy)
         attributes.sample_type |= PERF_SAMPLE_CPU | PERF_SAMPLE_READ;
+    if (clock->heap_plan.copy || clock->wakes) {
         attributes.watermark = 0;
         attributes.wakeup_events = 1;
     }

@@ -12,6 +12,7 @@ struct thread_clock {
     pid_t tid;
     int64_t period;
     bool with_kernel, with_kernel_frames;
+    bool wakes; /* at each tick, for one who polls the event */
     struct heap_plan heap_plan;
 
     int fd;

@@ -21,6 +21,7 @@ struct watched_thread {
     struct thread_clock prompt_clock; /* ticks only on demand; zero until it is needed */
     int64_t prompt_deadline;          /* 0 unless such a tick is awaited */
     int64_t last_request, next_look;
+    unsigned prompt_polls;
     bool is_pending, is_in_call;
     UT_hash_handle hh;
 };
@@ -149,7 +150,8 @@ static void ask_for_prompt_tick(struct wall_engine *wall, struct watched_thread 
 {
     struct thread_clock *prompt = &thread->prompt_clock;
     if (!prompt->tid) {
-        *prompt = (struct thread_clock){.tid = thread->tid, .with_kernel = wall->with_kernel};
+        *prompt = (struct thread_clock){
+            .tid = thread->tid, .with_kernel = wall->with_kernel, .wakes = true};
         if (!thread_clock_start(prompt))
             thread_clock_deinit(prompt);
     } else if (prompt->fd >= 0 && !thread_clock_rearm(prompt)) {
@@ -158,7 +160,7 @@ static void ask_for_prompt_tick(struct wall_engine *wall, struct watched_thread 
     if (prompt->fd < 0)
         return;
     set_prompt_deadline(wall, thread, clock_monotonic() + PROMPT_PATIENCE);
-    wall->pause = SHORTEST_PAUSE;
+    thread->prompt_polls = 0;
 }
 
 static void deliver_prompt_ticks(struct wall_engine *wall, int64_t now)
@@ -177,6 +179,19 @@ static void deliver_prompt_ticks(struct wall_engine *wall, int64_t now)
         snapshot->is_prompt = true;
         SINK(wall->host.sink, deliver, snapshot);
     }
+}
+
+/* An event to sleep on until its tick; -1 for none. That of a thread that has ended is always
+ * ready. */
+static int prompt_to_await(struct wall_engine *wall)
+{
+    enum { POLLS_MOST = 4 };
+    struct watched_thread *latest = NULL;
+    for (struct watched_thread *thread = wall->threads; thread; thread = thread->hh.next) {
+        if (thread->prompt_deadline > (latest ? latest->prompt_deadline : 0))
+            latest = thread;
+    }
+    return latest && latest->prompt_polls++ < POLLS_MOST ? latest->prompt_clock.fd : -1;
 }
 
 static void request(struct engine *engine, const struct capture_request *request)
@@ -263,10 +278,11 @@ static struct error *serve(struct engine *engine, int64_t deadline)
         if (wall->prompt_count)
             deliver_prompt_ticks(wall, now);
         expire_idle(wall, now);
-        bool looks_again =
-            (wall->pending_count || wall->prompt_count) && now + wall->pause < deadline;
-        if (now >= deadline ||
-            !perf_engine_sleep(&wall->host, -1, looks_again ? now + wall->pause : deadline))
+        if (now >= deadline)
+            return NULL;
+        bool looks_again = wall->pending_count && now + wall->pause < deadline;
+        if (!perf_engine_sleep(&wall->host, wall->prompt_count ? prompt_to_await(wall) : -1,
+                               looks_again ? now + wall->pause : deadline))
             return NULL;
         if (wall->pause < LONGEST_PERIOD)
             wall->pause *= 2;
