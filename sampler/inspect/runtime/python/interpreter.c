@@ -181,7 +181,13 @@ bool interpreter_generator_frame(struct interpreter *interpreter, uint64_t gener
     else if ((int8_t)heap_byte(heap, generator, layout->generator_state) > layout->state_executing)
         return false;
     struct heap_frame raw = chain_read_frame(heap, address);
-    return address && resolve_frame(interpreter, &raw, frame) && frame->code;
+    if (!address || !resolve_frame(interpreter, &raw, frame) || !frame->code)
+        return false;
+    /* 3.12 rests on the yield of an `await`, whose own handler keeps even the __aexit__ of a block
+     * that is yet to be entered. Later versions rest on the next instruction. */
+    if (layout->minor == 12 && !generator_is_running(heap, generator))
+        frame->offset += 2;
+    return true;
 }
 
 /* Before 3.11, only a frame that runs has a caller. */
