@@ -139,6 +139,7 @@ struct go_process {
     size_t unread;                      /* how many more that has */
     int64_t first_look, last_look;
     bool anything_moved; /* in the last look, outside the runtime's own goroutines */
+    bool is_all_asleep;  /* the last search found no goroutine, timer or callback that could run */
 
     struct interner trace_keys, deferred_keys, doubt_keys, c_caller_keys;
     ARRAY(const struct go_trace *) traces;

@@ -272,6 +272,7 @@ static void mark_roots(struct search *search)
             goroutine->position.status != GO_WAITING || !goroutine_is_internal(go, goroutine);
         mark_stack(search, goroutine);
     }
+    go->is_all_asleep = !can_run;
     if (can_run)
         mark_globals(search);
 }
@@ -441,7 +442,7 @@ static const char *search_until_sure(struct go_process *go, int64_t deadline)
 
 const char *go_find_never_waking(struct go_process *go, int64_t deadline)
 {
-    bool needs_heap = false;
+    bool needs_heap = go->is_all_asleep = false;
     ARRAY_FOR_EACH(goroutine, &go->goroutines) {
         goroutine->never_wakes = may_never_wake(go, goroutine);
         needs_heap |= goroutine->never_wakes && goroutine->objects.count;

@@ -180,7 +180,9 @@ static void describe_verdict(struct task_writer *writer, const struct goroutine 
     record->holders_inferred = writer->holders.count;
     record->needs_all_holders = goroutine->wait == GO_WAIT_GROUP && writer->holders.count;
     record->stuck = goroutine->is_stuck && goroutine->is_confirmed;
-    record->never_wakes = goroutine->never_wakes;
+    /* A parked main may have left the work to timers or to C, which no task shows. */
+    record->never_wakes = goroutine->never_wakes &&
+                          (!record->is_main || !record->parked || writer->go->is_all_asleep);
     record->moving = !goroutine->is_confirmed ||
                      (go_wait_is_lock(goroutine->wait) && !record->stuck && !record->never_wakes);
     record->waited =
