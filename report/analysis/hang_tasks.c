@@ -131,12 +131,11 @@ static void find_blocked(struct hang_tasks *tasks)
         const struct task_record *record = task->record;
         if (record->internal)
             continue;
-        if (task_wants_lock(task) && (record->stuck || task->endless))
+        bool is_needed = !record->parked && (record->is_main || record->holds_lock);
+        if (task_wants_lock(task) ? record->stuck || task->endless : task->endless && is_needed)
             block(tasks, i, &blocked);
         else if (task_wants_lock(task) || (record->moving && !record->timed))
             task->verdict = VERDICT_PROGRESS;
-        else if (task->endless && !record->parked && (record->is_main || record->holds_lock))
-            block(tasks, i, &blocked);
         if (!task->endless || !record->is_main || i < main_seen_until)
             continue;
         /* With no task left that could wake, nothing is a mere leak. */

@@ -88,7 +88,9 @@ static void print_brief(struct task_printer *printer, const struct hang_task *ta
         buffer_append_string(&printer->text, " can never wake");
     end_line(printer, 2, STYLE_BOLD);
     print_wait(printer, 6, task);
-    print_frame(printer, 6, "in ", place_of(printer->profile, task));
+    const struct profile_frame *place = place_of(printer->profile, task);
+    print_frame(printer, 6, "in ", place);
+    hang_print_source_line(printer->context, place);
 }
 
 static void print_cycles(struct task_printer *printer)
