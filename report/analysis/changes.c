@@ -96,19 +96,21 @@ static struct noise measure_noise(const struct profile *profile, const struct pr
     };
 }
 
-static double count_hits(const struct noise *noise, double base_share, double share)
-{
-    return base_share * noise->base_looks + share * noise->looks;
-}
+/* With fewer independent samples a function never passes, so it adds no false alarms. */
+static const double least_looks = 5;
 
 /* The change, or 0 if chance gives one so large too often for a table of `candidates` functions.
  * Samples in a time are a Poisson count, and those of a share are a binomial one. */
 static double change_beyond_noise(const struct noise *noise, double base_share, double share,
-                                  size_t candidates)
+                                  double looks, size_t candidates)
 {
+    if (looks < least_looks)
+        return 0;
     double before = base_share * noise->base_scale, after = share * noise->scale;
-    double base_step = noise->base_scale / noise->base_looks, step = noise->scale / noise->looks;
-    double pooled = count_hits(noise, base_share, share) / (1 / base_step + 1 / step);
+    double repeats = (base_share * noise->base_looks + share * noise->looks) / looks;
+    double base_step = repeats * noise->base_scale / noise->base_looks;
+    double step = repeats * noise->scale / noise->looks;
+    double pooled = looks / (1 / base_step + 1 / step);
     double variance = pooled * (base_step + step) * (noise->by_seconds ? 1 : 1 - pooled);
     /* Counts are whole numbers, so half a sample on each side is no evidence. */
     double excess =
@@ -121,20 +123,16 @@ static double change_beyond_noise(const struct noise *noise, double base_share, 
 
 static void judge_changes(function_changes *changes, const struct noise *noise)
 {
-    /* With fewer samples a function never passes, so it adds no false alarms. */
-    const double least_hits = 5;
     size_t self_candidates = 0, total_candidates = 0;
     ARRAY_FOR_EACH(change, changes) {
-        self_candidates += count_hits(noise, change->base_self, change->self) >= least_hits;
-        total_candidates += count_hits(noise, change->base_total, change->total) >= least_hits;
+        self_candidates += change->self_looks >= least_looks;
+        total_candidates += change->total_looks >= least_looks;
     }
     ARRAY_FOR_EACH(change, changes) {
-        if (count_hits(noise, change->base_self, change->self) >= least_hits)
-            change->self_change =
-                change_beyond_noise(noise, change->base_self, change->self, self_candidates);
-        if (count_hits(noise, change->base_total, change->total) >= least_hits)
-            change->total_change =
-                change_beyond_noise(noise, change->base_total, change->total, total_candidates);
+        change->self_change = change_beyond_noise(noise, change->base_self, change->self,
+                                                  change->self_looks, self_candidates);
+        change->total_change = change_beyond_noise(noise, change->base_total, change->total,
+                                                   change->total_looks, total_candidates);
     }
 }
 
@@ -165,6 +163,7 @@ static void add_shares(function_changes *changes, struct interner *names,
     CLEANUP_FREE struct function_cost *costs =
         as_called ? function_costs_as_called(profile) : function_costs(profile);
     CLEANUP_FREE struct function_cost *idle_costs = find_idle_costs(profile, as_called);
+    double looks_per_sample = count_looks(profile) / (double)profile->count;
     for (size_t i = 0; i < profile->functions.count; i++) {
         if (!costs[i].total)
             continue;
@@ -176,6 +175,11 @@ static void add_shares(function_changes *changes, struct interner *names,
         struct function_change *change = &changes->items[id];
         *(is_base ? &change->base_self : &change->self) +=
             (double)costs[i].self / (double)profile->count;
+        /* A thread that waits for a CPU stays where it was, so those samples show nothing new. */
+        change->self_looks += looks_per_sample * (double)(costs[i].self - costs[i].self_running +
+                                                          costs[i].self_on_cpu);
+        change->total_looks += looks_per_sample * (double)(costs[i].total - costs[i].total_running +
+                                                           costs[i].total_on_cpu);
         *(is_base ? &change->base_idle : &change->idle) =
             (double)idle_costs[i].total >= nearly_all * (double)costs[i].total;
         /* Two functions of one name can be in one stack, so their totals do not add up. */

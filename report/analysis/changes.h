@@ -33,7 +33,8 @@ struct function_change {
     double base_self, self, base_total, total; /* shares of each profile's samples, from 0 to 1 */
     /* In seconds or as a share, as the comparison is. Exactly 0 when within sampling noise. */
     double self_change, total_change;
-    bool base_idle, idle; /* it is where threads wait throughout, while others work */
+    double self_looks, total_looks; /* its independent samples, on both sides together */
+    bool base_idle, idle;           /* it is where threads wait throughout, while others work */
 };
 
 /* The greatest self_change first, but idle functions after the others that changed.

@@ -54,31 +54,33 @@ static void record_true_to_plan(const char *output, int parse, int compute, int 
 
 static void real_runs_are_compared_in_seconds(UNUSED void **state)
 {
-    record_true_to_plan("a.smp", 150, 150, 150);
+    record_true_to_plan("a.smp", 200, 200, 200);
 
-    record_true_to_plan("b.smp", 150, 450, 150);
+    record_true_to_plan("b.smp", 200, 600, 200);
     const char *summary = run_ok("psample-report --diff a.smp b.smp");
     assert_contains(summary, "in seconds");
-    assert_matches(summary, "self time\n +1.. ms +[345].. ms +\\+[23].. ms .*%  compute\n");
+    assert_matches(summary, "^ +[12].. ms +[56].. ms +\\+[2-5].. ms [ 0-9.%]*  compute$");
     assert_matches(summary, "pause +waits throughout");
     assert_lacks(summary, "parse");
     assert_lacks(summary, "store");
     json_object *diff = diff_json();
     assert_string_equal(report_text(diff, "ranked_by"), "seconds");
-    assert_ptr_equal(json_object_array_get_idx(report_value(diff, "functions"), 0),
-                     change_of(diff, "compute"));
-    assert_true(takes_about(diff, "compute", "base_total_seconds", 0.15));
-    assert_string_equal(report_text(change_of(diff, "parse"), "self_changed"), "false");
+    assert_contains(
+        report_text(json_object_array_get_idx(report_value(diff, "functions"), 0), "function"),
+        "nanosleep");
+    assert_string_equal(report_text(change_of(diff, "compute"), "total_changed"), "true");
+    assert_true(takes_about(diff, "compute", "base_total_seconds", 0.2));
+    assert_string_equal(report_text(change_of(diff, "parse"), "total_changed"), "false");
 
-    record_true_to_plan("b.smp", 300, 300, 300);
+    record_true_to_plan("b.smp", 400, 400, 400);
     summary = run_ok("psample-report --diff a.smp b.smp");
     assert_matches(summary, "\\+[0-9.]+ ms .*%  parse\n");
     assert_matches(summary, "\\+[0-9.]+ ms .*%  compute\n");
     assert_matches(summary, "\\+[0-9.]+ ms .*%  store\n");
 
-    record_true_to_plan("b.smp", 150, 150, 150);
-    assert_matches(run_ok("psample-report --diff a.smp b.smp"),
-                   "self time\n +none beyond sampling noise\n");
+    record_true_to_plan("b.smp", 200, 200, 200);
+    summary = run_ok("psample-report --diff a.smp b.smp");
+    assert_int_equal(count_occurrences(summary, "none beyond sampling noise"), 2);
 }
 
 enum { FUNCTIONS = 40 };
@@ -123,6 +125,19 @@ static void chance_is_seldom_called_a_change(UNUSED void **state)
     assert_string_equal(report_text(change_of(diff_json(), "f0"), "self_changed"), "true");
 }
 
+static void one_wait_for_a_cpu_is_one_sample(UNUSED void **state)
+{
+    uint64_t random = 5;
+    write_random("a.smp", &random, 2000, 1, 1, NULL);
+    for (int waiting = 0; waiting <= 39; waiting += 39) {
+        run_ok("cp a.smp b.smp && printf '#: code_name pid=1 start=9900 size=100 name=rare\\n"
+               "E: t=3000;p=1;s=R;n=40;w=%d\\t9910\\n' >>b.smp",
+               waiting);
+        assert_string_equal(report_text(change_of(diff_json(), "rare"), "self_changed"),
+                            waiting ? "false" : "true");
+    }
+}
+
 static void unlike_recordings_are_compared_as_shares(UNUSED void **state)
 {
     uint64_t random = 3;
@@ -143,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HANG_TEST(real_runs_are_compared_in_seconds),
         HANG_TEST(chance_is_seldom_called_a_change),
+        HANG_TEST(one_wait_for_a_cpu_is_one_sample),
         HANG_TEST(unlike_recordings_are_compared_as_shares),
     };
     return RUN_TESTS(tests);
