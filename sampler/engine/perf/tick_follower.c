@@ -163,16 +163,17 @@ struct tick_follower *tick_follower_create(int event, const struct perf_ring *ri
                                            const struct heap_plan *plan)
 {
     struct tick_follower *follower = mem_alloc(sizeof *follower);
-    *follower = (struct tick_follower){.event = event,
-                                       .end_request = eventfd(0, EFD_CLOEXEC),
-                                       .ring = {ring->control, ring->data, ring->size},
-                                       .sample_type = sample_type,
-                                       .process = process,
-                                       .asked_period = period,
-                                       .period = period,
-                                       .quickest_interrupt = SLOWEST_INTERRUPT,
-                                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                                       .plan = *plan};
+    *follower = (struct tick_follower){
+        .event = event,
+        .end_request = eventfd(0, EFD_CLOEXEC),
+        .ring = {.control = ring->control, .data = ring->data, .size = ring->size},
+        .sample_type = sample_type,
+        .process = process,
+        .asked_period = period,
+        .period = period,
+        .quickest_interrupt = SLOWEST_INTERRUPT,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .plan = *plan};
     sched_getaffinity(getpid(), sizeof follower->cpus, &follower->cpus);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
