@@ -26,6 +26,7 @@ struct place {
     uint64_t samples, stays;
     ARRAY(uint64_t) lengths; /* of its stays, but for those of one sample */
     uint64_t short_samples;  /* in stays under SHORTEST_STAY */
+    double least_surprise;   /* of the stays that recur beyond chance; 0 for none */
 
     size_t open_at; /* the stay that goes on: its first span */
 };
@@ -223,6 +224,24 @@ static double surprise_of(const struct thread_stays *thread, const struct stay *
     return (looks - 1) * -log(is_its_norm ? goes_on : fmin(share, goes_on));
 }
 
+/* One such stay might be chance, but there are many more of them than chance would give. */
+static bool recurs_beyond_chance(const struct place *place, const struct stay *stay)
+{
+    enum { FEWEST = 4, SEEN_PER_EXPECTED = 20, TIMES_USUAL = 5 };
+    size_t shorter = 0;
+    for (size_t high = place->lengths.count; shorter < high;) {
+        size_t middle = shorter + (high - shorter) / 2;
+        if (place->lengths.items[middle] < stay->samples)
+            shorter = middle + 1;
+        else
+            high = middle;
+    }
+    size_t seen = place->lengths.count - shorter;
+    double expected = (double)place->stays * exp(-stay->surprise);
+    return stay->samples >= TIMES_USUAL * usual_length(place, 2) && seen >= FEWEST &&
+           (double)seen > SEEN_PER_EXPECTED * expected;
+}
+
 static int compare_siblings(const void *left_pointer, const void *right_pointer)
 {
     const struct stay *left = left_pointer, *right = right_pointer;
@@ -233,14 +252,23 @@ static int compare_siblings(const void *left_pointer, const void *right_pointer)
 static void keep_significant(struct thread_stays *thread)
 {
     double total = (double)thread->samples_before[thread->span_count];
+    ARRAY_FOR_EACH(stay, &thread->long_stays) {
+        struct place *place = &thread->places.items[stay->place];
+        stay->surprise = surprise_of(thread, stay);
+        if (recurs_beyond_chance(place, stay) &&
+            (place->least_surprise == 0 || stay->surprise < place->least_surprise))
+            place->least_surprise = stay->surprise;
+    }
     size_t kept = 0;
     ARRAY_FOR_EACH(stay, &thread->long_stays) {
         const struct place *place = &thread->places.items[stay->place];
-        stay->surprise = surprise_of(thread, stay);
         bool is_ordinary_work = !is_wait(place) &&
                                 (double)place->samples > ORDINARY_WORK_SHARE * total &&
                                 stay->samples < USUAL_FACTOR * usual_length(place, 2);
-        if (stay->surprise > log(total / FALSE_ALARMS) && !is_ordinary_work)
+        bool is_beyond_chance =
+            stay->surprise > log(total / FALSE_ALARMS) ||
+            (place->least_surprise > 0 && stay->surprise >= place->least_surprise);
+        if (is_beyond_chance && !is_ordinary_work)
             thread->long_stays.items[kept++] = *stay;
     }
     thread->long_stays.count = kept;

@@ -252,6 +252,21 @@ static void a_stall_in_a_loop_of_one_function_is_found(UNUSED void **state)
     }
 }
 
+static void stalls_that_recur_show_in_a_function_that_takes_half_the_time(UNUSED void **state)
+{
+    uint64_t random = 5;
+    begin(1);
+    while (rounds < 2000) {
+        next_rounds(1);
+        bool stalls = rounds % 200 >= 100 && rounds % 200 < 115;
+        sample(1, RUNS, stalls || random_below(&random, 2) ? "ahm" : "bhm");
+    }
+    json_object *stalls = list_of("stalls", "");
+    assert_in_range(json_object_array_length(stalls), 10, 11);
+    for (size_t i = 0; i < 9; i++)
+        assert_in_range(milliseconds(item(stalls, i), "offset") % 2000, 900, 1000);
+}
+
 static void idle_threads_leave_room_in_the_summary(UNUSED void **state)
 {
     begin(200);
@@ -289,6 +304,7 @@ int main(void)
         HANG_TEST(chance_and_idle_waits_are_no_stalls),
         HANG_TEST(a_routine_is_no_stall),
         HANG_TEST(a_stall_in_a_loop_of_one_function_is_found),
+        HANG_TEST(stalls_that_recur_show_in_a_function_that_takes_half_the_time),
         HANG_TEST(idle_threads_leave_room_in_the_summary),
     };
     int failures = RUN_TESTS(tests);
