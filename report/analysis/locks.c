@@ -261,15 +261,15 @@ static uint32_t gathered_index(struct interner *keys, const struct profile *prof
 static void mark_namesakes(struct locks *locks, const struct profile *profile)
 {
     CLEANUP(interner_deinit) struct interner names = {0};
-    CLEANUP_ARRAY ARRAY(struct lock_cost *) firsts = {0};
+    CLEANUP_FREE size_t *firsts = mem_zalloc(locks->costs.count + 1, sizeof *firsts);
     ARRAY_FOR_EACH(cost, &locks->costs) {
         const uint64_t key[] = {profile->locks.items[cost->lock].process, (uintptr_t)cost->object};
         bool added;
         uint32_t id = intern(&names, key, sizeof key, &added);
         if (added)
-            ARRAY_PUSH(&firsts, cost);
+            firsts[id] = (size_t)(cost - locks->costs.items);
         else
-            cost->has_namesake = firsts.items[id]->has_namesake = true;
+            cost->has_namesake = locks->costs.items[firsts[id]].has_namesake = true;
     }
 }
 

@@ -52,7 +52,7 @@ void locks_deinit(struct locks *locks);
 /* The costliest lock, if it loses enough beside the work done to deserve a mention; or NULL. */
 const struct lock_cost *locks_notable(const struct locks *locks, uint64_t duration);
 /* As in a cost. The caller frees it. */
-char *lock_object_name(const struct profile *profile, uint32_t lock);
+char *lock_object_name(const struct profile *profile, uint32_t index);
 /* The kind of a lock, as far as the stack of a waiter tells where its memory did not. */
 enum wait_kind lock_kind_at(const struct profile *profile, uint32_t lock,
                             const struct profile_activity *waiter);

@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-extern const struct view locks_view, stalls_view, firefox_view;
-
 static const struct view *const views[] = {
     &summary_view,    &events_view,  &folded_view,    &tree_view,      &hang_view,
     &locks_view,      &stalls_view,  &top_view,       &source_view,    &disasm_view,

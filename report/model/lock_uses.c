@@ -239,8 +239,8 @@ static void divide_round(struct builder *builder, struct lock_state *lock)
     lock->holders.count = kept;
     if (!round.waited)
         return;
-    ARRAY_FOR_EACH(holder, &lock->holders)
-        credit(builder, holder->use, &round, kept);
+    for (size_t i = 0; i < kept; i++)
+        credit(builder, lock->holders.items[i].use, &round, kept);
     if (kept)
         return;
     if (lock->unclaimed.count == 2 * UNCLAIMED_LIMIT) {

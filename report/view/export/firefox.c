@@ -259,7 +259,8 @@ static void write_thread(struct json *json, const struct profile *profile, uint3
     json_bool(json, "isMainThread", thread->tid == process->pid);
     json_integer(json, "processStartupTime", 0);
     json_null(json, "processShutdownTime");
-    json_time(json, "registerTime", tables.times.items[0], NS_PER_MS);
+    json_time(json, "registerTime", spans->spans[spans->first[index]]->start - profile->begin,
+              NS_PER_MS);
     json_null(json, "unregisterTime");
     write_filled(json, "pausedRanges", 0, FILL_NULL);
 
