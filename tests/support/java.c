@@ -185,10 +185,11 @@ void java_check_hangs(struct java java, bool with_core)
  * machine it makes a few samples count for many. */
 static const char *profile_more(pid_t pid, const char *folded)
 {
-    return test_format("%s%s", folded,
-                       run_ok("psample -F 997 -d 0.5 -p %d -o busy.smp && psample-report "
-                              "--format folded --state cpu --thread main busy.smp",
-                              pid));
+    run_ok("psample -F 997 -d 0.5 -p %d -o busy.smp", pid);
+    /* It fails if the thread was never on a CPU, which adds nothing. */
+    struct run report =
+        run_shell("psample-report --format folded --state cpu --thread main busy.smp");
+    return test_format("%s%s", folded, report.out);
 }
 
 void java_check_running_stacks(struct java java)
