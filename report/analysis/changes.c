@@ -118,13 +118,16 @@ static double change_beyond_noise(const struct noise *noise, double base_share, 
     if (excess <= 0 || variance <= 0)
         return 0;
     double chance = erfc(excess / sqrt(2 * variance));
-    return chance * (double)candidates < false_alarm_rate ? after - before : 0;
+    return chance * fmax((double)candidates, 1) < false_alarm_rate ? after - before : 0;
 }
 
 static void judge_changes(function_changes *changes, const struct noise *noise)
 {
     size_t self_candidates = 0, total_candidates = 0;
     ARRAY_FOR_EACH(change, changes) {
+        /* Neither kind competes for the reader's attention. */
+        if (function_is_startup_code(change->name) || function_change_is_idle(change))
+            continue;
         self_candidates += change->self_looks >= least_looks;
         total_candidates += change->total_looks >= least_looks;
     }

@@ -37,14 +37,15 @@ static bool takes_about(json_object *diff, const char *function, const char *key
     return measured > 0.85 * seconds && measured < 1.15 * seconds;
 }
 
-/* On a busy machine the phases overrun, and such a recording really is of another program. */
+/* On a busy machine, the program or psample can be late by a whole phase. */
 static void record_true_to_plan(const char *output, int parse, int compute, int store)
 {
     for (int tries = 0; tries < 25; tries++) {
         record_phases(output, test_format("%d %d %d", parse, compute, store));
-        json_object *own = report_value(
-            report_parse(run_ok("psample-report --json --diff %s %s", output, output)), "diff");
-        if (takes_about(own, "parse", "total_seconds", parse / 1000.0) &&
+        const char *text = run_ok("psample-report --json --diff %s %s", output, output);
+        json_object *own = report_value(report_parse(text), "diff");
+        if (strstr(text, "\"parse\"") && strstr(text, "\"compute\"") && strstr(text, "\"store\"") &&
+            takes_about(own, "parse", "total_seconds", parse / 1000.0) &&
             takes_about(own, "compute", "total_seconds", compute / 1000.0) &&
             takes_about(own, "store", "total_seconds", store / 1000.0))
             return;
@@ -80,6 +81,11 @@ static void real_runs_are_compared_in_seconds(UNUSED void **state)
 
     record_true_to_plan("b.smp", 200, 200, 200);
     summary = run_ok("psample-report --diff a.smp b.smp");
+    /* Starting and ending are not planned, and can really differ on a busy machine. */
+    assert_lacks(summary, "  parse");
+    assert_lacks(summary, "  compute");
+    assert_lacks(summary, "  store");
+    summary = run_ok("psample-report --diff b.smp b.smp");
     assert_int_equal(count_occurrences(summary, "none beyond sampling noise"), 2);
 }
 

@@ -21,12 +21,13 @@ struct real_state {
 
 void run_on_processor(struct real_state *state, const void *code);
 
-#define EACH_REGISTER(F)                                                                        \
-    F(0, rax)                                                                                   \
-    F(1, rdx)                                                                                   \
-    F(2, rcx)                                                                                   \
-    F(3, rbx) F(4, rsi) F(6, rbp) F(8, r8) F(9, r9) F(10, r10) F(11, r11) F(12, r12) F(13, r13) \
-        F(14, r14) F(15, r15)
+#define EACH_REGISTER(F) \
+    F(0, rax)            \
+    F(1, rdx)            \
+    F(2, rcx)            \
+    F(3, rbx)            \
+    F(4, rsi)            \
+    F(6, rbp) F(8, r8) F(9, r9) F(10, r10) F(11, r11) F(12, r12) F(13, r13) F(14, r14) F(15, r15)
 #define LOAD(number, name) "mov " #number "*8(%rdi), %" #name "\n"
 #define SAVE(number, name) "mov %" #name ", " #number "*8(%rdi)\n"
 
