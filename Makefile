@@ -1,4 +1,15 @@
 # Each part of the project adds its libraries, packages and rules in a file under mk/.
+GUESTS ?= $(abspath build/guests)
+export GUESTS
+# CROSS=aarch64 builds for that machine.
+ifeq ($(CROSS),aarch64)
+BUILD ?= build/aarch64
+CROSS_TOOL := $(abspath scripts/aarch64-tool)
+override CC := $(filter ccache,$(CC)) $(CROSS_TOOL) gcc
+override AR := $(CROSS_TOOL) ar
+else ifneq ($(CROSS),)
+$(error CROSS can only be aarch64)
+endif
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
@@ -26,7 +37,7 @@ LIBRARY := $(BUILD)/libpsample.a
 PROGRAMS := $(addprefix $(BUILD)/,psample psample-report psample-resolve)
 
 include $(sort $(wildcard mk/parts/*.mk))
-include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk mk/demo.mk
+include mk/deps.mk mk/test.mk mk/fuzz.mk mk/lint.mk mk/install.mk mk/demo.mk mk/guest.mk
 
 .PHONY: all clean
 all: $(PROGRAMS) $(LIBRARY)

@@ -71,6 +71,13 @@ void decoder_decode(struct decoder *decoder, const uint8_t *code, size_t size, u
         show_as_bytes(code, instruction);
 }
 
+uint64_t decoder_stub_slot(const struct decoder *decoder, const uint8_t *code, size_t size,
+                           uint64_t address)
+{
+    struct cursor stub = {.next = code, .left = size};
+    return decoder->processor->plt_slot(decoder->processor, stub, address, 0);
+}
+
 bool decoder_call_before(struct decoder *decoder, const uint8_t *code, size_t size,
                          uint64_t return_address, struct instruction *call)
 {

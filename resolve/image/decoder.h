@@ -27,7 +27,7 @@ struct instruction {
     bool has_target; /* a direct call or jump */
     bool has_slot;   /* a call or jump through a pointer at a fixed address, such as in the GOT */
     uint64_t target, slot;
-    char mnemonic[32], operands[160]; /* AT&T syntax */
+    char mnemonic[32], operands[160]; /* for x86, in AT&T syntax */
 };
 
 struct decoder;
@@ -42,6 +42,10 @@ DEFINE_DESTROY(decoder)
  * so a linear sweep is a loop that adds it. `size` must not be 0. */
 void decoder_decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t address,
                     struct instruction *instruction);
+
+/* The pointer that a PLT stub jumps through, or 0. Not for i386, where it depends on a register. */
+uint64_t decoder_stub_slot(const struct decoder *decoder, const uint8_t *code, size_t size,
+                           uint64_t address);
 
 /* The call that ends at a return address. `code` holds the `size` bytes before that address, of
  * which INSTRUCTION_SIZE_LIMIT are enough. False if no call ends there. Bytes read backwards are

@@ -29,5 +29,7 @@ struct processor {
     size_t (*absolute_relocation_size)(uint64_t type);
 };
 
+extern const struct processor x86_64_processor, i386_processor, aarch64_processor;
+
 /* NULL for one that we do not know. */
 const struct processor *processor_for(unsigned elf_machine);

@@ -216,9 +216,5 @@ static const uint8_t call_sizes[] = {5, 6, 2, 3, 7, 4, 8, 9, 0};
         .absolute_relocation_size = (relocation_size),                              \
     }
 
-const struct processor *processor_for(unsigned elf_machine)
-{
-    static const struct processor wide = X86_PROCESSOR(CS_MODE_64, x86_64_relocation_size);
-    static const struct processor narrow = X86_PROCESSOR(CS_MODE_32, i386_relocation_size);
-    return elf_machine == EM_X86_64 ? &wide : elf_machine == EM_386 ? &narrow : NULL;
-}
+const struct processor x86_64_processor = X86_PROCESSOR(CS_MODE_64, x86_64_relocation_size);
+const struct processor i386_processor = X86_PROCESSOR(CS_MODE_32, i386_relocation_size);

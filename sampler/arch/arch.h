@@ -34,8 +34,17 @@ struct syscall_wrapper {
     unsigned size, return_slot;
 };
 
+/* What the code shows of a call that the kernel has forgotten. */
+enum forgotten_call {
+    CALL_WAS_NONE,
+    CALL_IS_REWOUND,   /* the thread will make it again, or for the first time */
+    CALL_HAS_RETURNED, /* and its result has replaced its first argument */
+};
+
 struct arch {
-    uint64_t callee_saved; /* a bit for each register that a call preserves */
+    uint64_t callee_saved;   /* a bit for each register that a call preserves */
+    unsigned link_register;  /* where a call leaves the return address; 0 if it pushes it */
+    uint64_t signature_bits; /* of a return address, which are no part of the address */
     /* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
     unsigned red_zone;
     /* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack.
@@ -51,6 +60,10 @@ struct arch {
     bool (*is_newborn)(enum machine machine, const struct registers *registers);
     /* False if the registers of a thread in the kernel show that no syscall took it there. */
     bool (*may_be_in_syscall)(enum machine machine, const struct registers *registers);
+    /* NULL where a stopped or dumped thread's registers show its syscall. Else makes them show it,
+     * from the instructions on either side of the pc. */
+    enum forgotten_call (*recover_syscall)(const struct code_view *code,
+                                           struct registers *registers);
     /* If a thread is in a handler on an alternate signal stack, of which this is a copy, gives the
      * stack pointer that the first signal on it interrupted. Quick enough for a stopped thread. */
     bool (*interrupted_sp)(enum machine machine, const struct stack_copy *copy, uint64_t sp,

@@ -6,8 +6,10 @@
 struct core_layout {
     /* The place of each register among the words of NT_PRSTATUS's pr_reg. */
     uint8_t register_slots[REGISTER_LIMIT];
+    unsigned register_count; /* those after them are not in a core */
     int thread_pointer_slot; /* -1 if it is not among them */
-    /* How far past the thread pointer glibc and musl keep the thread's id. */
+    /* How far past the thread pointer glibc and musl keep the thread's id; 0 where that depends on
+     * their version. */
     unsigned tid_offsets[2];
 };
 

@@ -32,6 +32,7 @@ enum rule_flag {
     RULE_IS_TRAMPOLINE = 2,     /* it is returned to, though it made no call */
     RULE_FROM_EH_FRAME = 4,
     RULE_KEEPS_FRAME_CHAIN = 8, /* the frame pointer leads back over the switch of stacks */
+    RULE_GIVES_LOWEST_SP = 16,  /* the caller's stack pointer may be higher */
 };
 
 /* It has no padding, so equal rules have equal bytes. */

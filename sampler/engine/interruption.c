@@ -1,6 +1,7 @@
 #include "sampler/engine/interruption.h"
 
 #include "sampler/common/syscall_row.h"
+#include "sampler/engine/forgotten_call.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -8,11 +9,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
-
-/* The kernel's codes for "restart, unless a handler runs": the same call, or restart_syscall.
- * ERESTARTSYS would also restart after a handler with SA_RESTART, and so swallow a real signal's
- * EINTR. */
-enum { ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
 enum { MEMORY_DEVICES = 1 };
 
@@ -174,10 +170,38 @@ static bool has_filter(pid_t tid)
     return !proc_read_status_of(tid, &status) || status.filters_syscalls;
 }
 
+static bool uses_restart_syscall(const struct call *call)
+{
+    switch (call->row->reaction) {
+    case SLEEPS:
+        return !has_flag(call, TIMER_ABSTIME);
+    case WAITS_ON_FUTEX:
+        return call->arguments[call->row->timeout_argument] != 0;
+    default:
+        return call->row->reaction == POLLS;
+    }
+}
+
+static void copy_arguments(const struct stopped_registers *stopped, uint64_t *arguments)
+{
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        arguments[i] =
+            stopped->registers.value[machine_info(stopped->machine)->syscall_arguments[i]];
+}
+
+static bool will_use_restart_syscall(const struct stopped_registers *stopped)
+{
+    if (stopped->forgotten != CALL_IS_REWOUND)
+        return stopped->result == -ERESTART_RESTARTBLOCK;
+    struct call call = {.row = syscall_row_of(stopped->machine, stopped->syscall)};
+    copy_arguments(stopped, call.arguments);
+    return uses_restart_syscall(&call);
+}
+
 bool interruption_meets_filter(pid_t tid, const struct stopped_registers *stopped)
 {
     /* A thread that is in restart_syscall already is allowed to be. */
-    return stopped->syscall != NO_SYSCALL && stopped->result == -ERESTART_RESTARTBLOCK &&
+    return stopped->syscall != NO_SYSCALL && will_use_restart_syscall(stopped) &&
            syscall_row_of(stopped->machine, stopped->syscall)->reaction != RESTARTS &&
            has_filter(tid);
 }
@@ -187,7 +211,8 @@ bool interruption_hide(pid_t tid, const struct stopped_registers *stopped)
     bool has_failed = stopped->syscall != NO_SYSCALL && stopped->result == -EINTR &&
                       syscall_row_of(stopped->machine, stopped->syscall)->reaction != CLOSES;
     return (has_failed || interruption_meets_filter(tid, stopped)) &&
-           arch_set_syscall_result(tid, -ERESTARTNOHAND);
+           (stopped->forgotten == CALL_WAS_NONE || forgotten_call_may_restart(tid, stopped)) &&
+           arch_restart_syscall(tid, stopped);
 }
 
 /* Whether a signal could be why the call has returned this. */
@@ -208,9 +233,7 @@ enum interruption_effect interruption_judge(const struct target *process,
     if (stopped->syscall == NO_SYSCALL)
         return EFFECT_NONE;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
-    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
-        arguments[i] =
-            stopped->registers.value[machine_info(stopped->machine)->syscall_arguments[i]];
+    copy_arguments(stopped, arguments);
     struct call call = call_at(process, stopped->syscall, arguments);
     if (may_be_partial(&call, stopped->result))
         return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_MAY_HAVE_CUT;
@@ -229,18 +252,6 @@ enum interruption_risk interruption_assess(const struct target *process,
     struct call call = call_at(process, position->syscall, position->arguments);
     /* A small message is sent, and so arrives, in one piece. */
     return call.row->reaction == VARIES ? RISK_NONE : risk_to(&call, PIPE_BUF);
-}
-
-static bool uses_restart_syscall(const struct call *call)
-{
-    switch (call->row->reaction) {
-    case SLEEPS:
-        return !has_flag(call, TIMER_ABSTIME);
-    case WAITS_ON_FUTEX:
-        return call->arguments[call->row->timeout_argument] != 0;
-    default:
-        return call->row->reaction == POLLS;
-    }
 }
 
 bool interruption_would_prolong(const struct target *process, pid_t tid,

@@ -156,7 +156,7 @@ static void one_stop_replaces_a_weak_guess(UNUSED void **state)
     assert_int_equal(tally.guessed, tally.samples);
     record(program, "variable_by_pointer", "block", "");
     require_whole_stacks("run.smp", 1);
-    assert_matches(read_text("run.smp"), "^E: .*r_rbp=[^*]*$");
+    assert_matches(read_text("run.smp"), "^E: .*r_(rbp|x29)=[^*]*$");
 }
 
 static void rules_are_found_in_a_separate_debug_file(UNUSED void **state)
@@ -195,6 +195,9 @@ int main(void)
         BUILT_BY("clang -O2 -fno-omit-frame-pointer -fuse-ld=lld"),
         BUILT_BY("gcc -O2 -static"),
         BUILT_BY("gcc -O2 -g -fno-asynchronous-unwind-tables"),
+#ifdef __aarch64__
+        BUILT_BY("gcc -O2 -mbranch-protection=standard"),
+#endif
         BUILT_BY("gcc -O0 -m32"),
         BUILT_BY("musl-gcc -O2"),
         TEST(libunwind_gives_every_shape),

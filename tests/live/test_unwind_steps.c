@@ -7,6 +7,8 @@
 #include <libunwind-ptrace.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 
 enum { STEP_LIMIT = 200000, CALL_SIZE_LIMIT = 8 };
@@ -18,7 +20,7 @@ struct variant {
 };
 
 struct call {
-    uint64_t slot, return_address;
+    uint64_t caller_sp, return_address;
 };
 
 struct stepper {
@@ -38,6 +40,25 @@ static void wait_for_trap(pid_t pid)
     require(waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP);
 }
 
+#ifdef __aarch64__
+static const uint8_t breakpoint[] = {0, 0, 0x20, 0xd4};
+
+static void pass_breakpoint(pid_t pid)
+{
+    struct user_regs_struct registers;
+    struct iovec vector = {&registers, sizeof registers};
+    require(ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &vector) == 0);
+    registers.pc += sizeof breakpoint;
+    require(ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &vector) == 0);
+}
+#else
+static const uint8_t breakpoint[] = {0xcc};
+
+static void pass_breakpoint(UNUSED pid_t pid)
+{
+}
+#endif
+
 static pid_t start_at_breakpoint(const char *program)
 {
     pid_t pid = fork();
@@ -51,7 +72,20 @@ static pid_t start_at_breakpoint(const char *program)
     require(ptrace(PTRACE_SETOPTIONS, pid, 0, PTRACE_O_EXITKILL) == 0);
     require(ptrace(PTRACE_CONT, pid, 0, 0) == 0);
     wait_for_trap(pid);
+    pass_breakpoint(pid);
     return pid;
+}
+
+static void track_linked_calls(struct stepper *stepper, const struct snapshot *snapshot,
+                               uint64_t last_pc)
+{
+    const struct machine_info *machine = machine_info(snapshot->machine);
+    const uint64_t *values = snapshot->registers.value;
+    uint64_t pc = values[machine->pc], link = values[arch_of(snapshot->machine)->link_register];
+    if (stepper->calls.count && stepper->calls.items[stepper->calls.count - 1].return_address == pc)
+        stepper->calls.count--;
+    else if (link == last_pc + sizeof(uint32_t) && link != pc)
+        ARRAY_PUSH(&stepper->calls, (struct call){values[machine->sp], link});
 }
 
 static void track_calls(struct stepper *stepper, const struct snapshot *snapshot, uint64_t last_pc,
@@ -59,12 +93,12 @@ static void track_calls(struct stepper *stepper, const struct snapshot *snapshot
 {
     const struct machine_info *machine = machine_info(snapshot->machine);
     uint64_t sp = snapshot->registers.value[machine->sp], top = 0;
-    while (stepper->calls.count && stepper->calls.items[stepper->calls.count - 1].slot < sp)
+    while (stepper->calls.count && stepper->calls.items[stepper->calls.count - 1].caller_sp <= sp)
         stepper->calls.count--;
     require(snapshot_read(snapshot, sp, &top, machine->word_size));
     if (sp == last_sp - machine->word_size && top - last_pc - 1 < CALL_SIZE_LIMIT &&
         top != snapshot->registers.value[machine->pc])
-        ARRAY_PUSH(&stepper->calls, (struct call){sp, top});
+        ARRAY_PUSH(&stepper->calls, (struct call){sp + machine->word_size, top});
 }
 
 static _Noreturn void fail_at(struct stepper *stepper, const char *what, struct call_stack stack)
@@ -151,13 +185,12 @@ static void check_as_blocked(struct stepper *stepper, struct snapshot *snapshot)
     stepper->right_when_blocked += is_right(stepper, result.stack);
 }
 
-/* A caller's stack pointer is just past the slot of the return address. */
 static void check_frame_registers(const struct stepper *stepper, const struct unwind_result *result,
                                   const struct machine_info *machine)
 {
     for (size_t i = 1; i < count_sure(result->stack) && i <= stepper->calls.count; i++) {
         const struct call *call = &stepper->calls.items[stepper->calls.count - i];
-        assert_int_equal(result->registers[i].value[machine->sp], call->slot + machine->word_size);
+        assert_int_equal(result->registers[i].value[machine->sp], call->caller_sp);
         assert_int_equal(result->registers[i].value[machine->pc], call->return_address);
     }
 }
@@ -185,13 +218,17 @@ static void step_to_breakpoint(struct stepper *stepper)
         DESTROY(snapshot)
         struct snapshot *snapshot = unwind_rig_stopped(&stepper->rig, stepper->pid);
         const struct machine_info *machine = machine_info(snapshot->machine);
-        track_calls(stepper, snapshot, last_pc, last_sp);
+        if (arch_of(snapshot->machine)->link_register)
+            track_linked_calls(stepper, snapshot, last_pc);
+        else
+            track_calls(stepper, snapshot, last_pc, last_sp);
         last_pc = snapshot->registers.value[machine->pc];
         last_sp = snapshot->registers.value[machine->sp];
         check_instruction(stepper, snapshot, last_pc);
-        uint8_t opcode;
-        require(target_read_memory(stepper->rig.process, last_pc, &opcode, 1) == 1);
-        if (opcode == 0xcc)
+        uint8_t code[sizeof breakpoint];
+        require(target_read_memory(stepper->rig.process, last_pc, code, sizeof code) ==
+                sizeof code);
+        if (memcmp(code, breakpoint, sizeof code) == 0)
             return;
         require(ptrace(PTRACE_SINGLESTEP, stepper->pid, 0, 0) == 0);
         wait_for_trap(stepper->pid);
@@ -201,7 +238,11 @@ static void step_to_breakpoint(struct stepper *stepper)
 
 static void every_instruction_unwinds(void **state)
 {
-    struct stepper stepper = {.variant = *state};
+    struct variant variant = *(struct variant *)*state;
+#ifdef __aarch64__
+    variant.suits_libunwind = false; /* its PLT stubs have no rules */
+#endif
+    struct stepper stepper = {.variant = &variant};
     stepper.pid = start_at_breakpoint(fixture_build("stepped.c", stepper.variant->compiler));
     unwind_rig_init(&stepper.rig, stepper.pid, NULL);
     unwinder_keep_registers(stepper.rig.unwinders[UNWINDER_CFI], true);
@@ -214,7 +255,9 @@ static void every_instruction_unwinds(void **state)
                   stepper.steps, stepper.vdso_steps, stepper.wrong_guesses,
                   stepper.right_when_blocked);
     assert_true(stepper.steps > 300);
-    assert_in_range(stepper.frames_above_main, 2, 3);
+    /* With a link register, musl's start-up code is all tail calls. */
+    assert_in_range(stepper.frames_above_main,
+                    arch_of(stepper.rig.process->machine)->link_register ? 1 : 2, 3);
     assert_true(stepper.wrong_guesses * 10 <= stepper.steps);
     assert_true(stepper.right_when_blocked > 200);
     assert_true(!stepper.variant->suits_libunwind || stepper.stock_agreements > 300);
@@ -229,6 +272,11 @@ static void every_instruction_unwinds(void **state)
 
 #define VARIANT(command, ...) \
     TEST_CASE(command, every_instruction_unwinds, (&(struct variant){command, __VA_ARGS__}))
+#ifdef __aarch64__
+#define PROTECT_BRANCHES " -mbranch-protection=standard"
+#else
+#define PROTECT_BRANCHES " -fcf-protection"
+#endif
 #define NO_TABLES " -fno-asynchronous-unwind-tables -fno-unwind-tables"
 
 int main(void)
@@ -236,7 +284,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         VARIANT("gcc -O0", .suits_libunwind = true),
         VARIANT("gcc -O2", .suits_libunwind = true),
-        VARIANT("gcc -O2 -no-pie -fno-omit-frame-pointer -fcf-protection", .suits_libunwind = true),
+        VARIANT("gcc -O2 -no-pie -fno-omit-frame-pointer" PROTECT_BRANCHES,
+                .suits_libunwind = true),
         VARIANT("clang -O0", .suits_libunwind = true),
         VARIANT("clang -O2 -fuse-ld=lld", .may_guess = false),
         VARIANT("gcc -O2 -static", .may_guess = false),

@@ -7,6 +7,14 @@
 #include <signal.h>
 #include <sys/types.h>
 
+#ifdef __x86_64__
+#define ARCH_HAS_BREAKPOINTS 1
+#else
+#define ARCH_HAS_BREAKPOINTS 0
+#endif
+
+extern const bool arch_call_pushes_nothing;
+
 /* From an AUDIT_ARCH value: the calling convention of one syscall. */
 enum machine arch_machine_from_audit(uint32_t audit);
 

@@ -1,5 +1,8 @@
-#include "base/array.h"
 #include "sampler/engine/host/perf_registers.h"
+
+#ifdef __x86_64__
+
+#include "base/array.h"
 
 #include <asm/perf_regs.h>
 #include <linux/perf_event.h>
@@ -25,3 +28,5 @@ enum machine arch_perf_registers(uint64_t abi, const uint64_t *values, struct re
         registers_set(registers, x86_64_numbers[i], values[i]);
     return MACHINE_X86_64;
 }
+
+#endif

@@ -1,5 +1,7 @@
 #include "sampler/engine/host/probes.h"
 
+#ifdef __x86_64__
+
 #include "base/number.h"
 #include "base/text.h"
 
@@ -23,6 +25,8 @@ void arch_two_int3(void);
 
 const struct breakpoint_kind arch_preferred_breakpoint = {0xf1, TRAP_BRKPT, arch_two_int1};
 const struct breakpoint_kind arch_plain_breakpoint = {0xcc, SI_KERNEL, arch_two_int3};
+
+const bool arch_call_pushes_nothing = false;
 
 enum machine arch_machine_from_audit(uint32_t audit)
 {
@@ -279,3 +283,5 @@ void arch_trap_frame_from_perf(const uint64_t *values, struct trap_frame *frame)
     frame->pc = values[1];
     frame->flags = values[2];
 }
+
+#endif

@@ -1,12 +1,10 @@
 #include "sampler/engine/host/registers.h"
 
+#ifdef __x86_64__
+
 #include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
-
-#ifndef __x86_64__
-#error "psample runs on x86-64 only"
-#endif
 
 #include <asm/ldt.h>
 
@@ -33,6 +31,8 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out)
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
         return false;
     out->registers.known = 0;
+    out->forgotten = CALL_WAS_NONE;
+    out->was_seen_to_return = false;
     out->syscall = (int32_t)r.orig_rax < 0 ? NO_SYSCALL : (int32_t)r.orig_rax;
     if (r.cs == CODE_SEGMENT_32) {
         const uint64_t values[] = {r.rax, r.rcx, r.rdx, r.rbx,    r.rsp,     r.rbp,
@@ -57,3 +57,18 @@ bool arch_set_syscall_result(pid_t tid, int64_t result)
 {
     return ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), result) == 0;
 }
+
+bool arch_restart_syscall(pid_t tid, const struct stopped_registers *stopped)
+{
+    (void)stopped;
+    return arch_set_syscall_result(tid, -ERESTARTNOHAND);
+}
+
+bool arch_has_spent_signal_frame(pid_t tid, const struct stopped_registers *stopped)
+{
+    (void)tid;
+    (void)stopped;
+    return false;
+}
+
+#endif

@@ -211,7 +211,8 @@ static bool seize(struct stop_engine *self, pid_t tid)
 static void request(struct engine *engine, const struct capture_request *request)
 {
     struct stop_engine *self = (struct stop_engine *)engine;
-    if (!request->may_interrupt) {
+    /* We could not hide the interrupt from a 32-bit Arm thread. */
+    if (!request->may_interrupt || request->process->machine == MACHINE_UNKNOWN) {
         spare(self, request);
         return;
     }

@@ -229,9 +229,10 @@ static void catch_up(struct tracer *tracer, struct tracee *tracee,
 }
 
 static void hide_eintr(struct tracer *tracer, struct tracee *tracee,
-                       const struct stopped_registers *stopped, int64_t time)
+                       struct stopped_registers *stopped, int64_t time)
 {
     struct traced_syscall *call = &tracee->call;
+    stopped->was_seen_to_return = tracee->syscall_stops;
     if (call->phase != PHASE_BROKEN_OFF || call->result != -EINTR || call->eintr_is_real ||
         !interruption_hide(tracee->tid, stopped))
         return;

@@ -112,17 +112,16 @@ static bool has_same_first_page(const struct core_binary *binary, const struct c
     return memcmp(page, image_contents(image), size) == 0;
 }
 
-static bool has_code_of_same_size(const struct core_binary *binary, const struct image *image)
+static bool has_code_of_same_size(const struct core_binary *binary, const struct image *image,
+                                  uint64_t page)
 {
     const struct image_info *info = image_info(image);
     ARRAY_FOR_EACH(code, &binary->code) {
         bool fits = false;
         for (const struct image_segment *segment = info->segments;
              segment < info->segments + info->segment_count; segment++)
-            fits |= segment->executable &&
-                    segment->offset / SMALLEST_PAGE == code->offset / SMALLEST_PAGE &&
-                    roundup(segment->offset + segment->file_size, (uint64_t)SMALLEST_PAGE) -
-                            code->offset ==
+            fits |= segment->executable && segment->offset / page == code->offset / page &&
+                    roundup(segment->offset + segment->file_size, page) - code->offset ==
                         code->end - code->start;
         if (!fits)
             return false;
@@ -145,8 +144,9 @@ static const char *find_fault(const struct core_binary *binary, const struct cor
     if (binary->header_address)
         return has_same_first_page(binary, core, image) ? NULL
                                                         : ANOTHER_BUILD ": its first page differs";
-    return has_code_of_same_size(binary, image) ? NULL
-                                                : ANOTHER_BUILD ": its code has another size";
+    return has_code_of_same_size(binary, image, core->page_size) ? NULL
+                                                                 : ANOTHER_BUILD
+               ": its code has another size";
 }
 
 bool core_binary_try(struct core_binary *binary, const struct core_file *core, int root,

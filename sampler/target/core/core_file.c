@@ -43,7 +43,7 @@ static bool read_thread(struct core_file *core, struct cursor note)
     cursor_take(&note, (uint64_t)MASK_WORDS * word_size(core));
     struct core_thread thread = {.tid = (pid_t)cursor_unsigned(&note, 4)};
     cursor_take(&note, OTHER_IDS_SIZE + TIME_WORDS * word_size(core));
-    for (unsigned number = 0; number < machine_info(core->machine)->register_count; number++)
+    for (unsigned number = 0; number < layout->register_count; number++)
         registers_set(&thread.registers, number,
                       word_at(core, &note, layout->register_slots[number]));
     if (layout->thread_pointer_slot >= 0)
@@ -53,6 +53,13 @@ static bool read_thread(struct core_file *core, struct cursor note)
         core->signal = (struct core_signal){.number = signal, .tid = thread.tid};
     ARRAY_PUSH(&core->threads, thread);
     return !note.failed && thread.tid > 0;
+}
+
+static bool read_thread_pointer(struct core_file *core, struct cursor note)
+{
+    if (core->threads.count)
+        core->threads.items[core->threads.count - 1].thread_pointer = word_at(core, &note, 0);
+    return !note.failed;
 }
 
 static bool read_signal(struct core_file *core, struct cursor note)
@@ -105,6 +112,8 @@ static bool read_auxiliary_vector(struct core_file *core, struct cursor note)
             core->program_headers = value;
         else if (key == AT_SYSINFO_EHDR)
             core->vdso = value;
+        else if (key == AT_PAGESZ && value >= SMALLEST_PAGE && value <= LARGEST_PAGE)
+            core->page_size = value;
     }
     return true;
 }
@@ -140,7 +149,7 @@ static const struct note_kind {
 } note_kinds[] = {
     {NT_PRSTATUS, "NT_PRSTATUS", read_thread},  {NT_SIGINFO, "NT_SIGINFO", read_signal},
     {NT_PRPSINFO, "NT_PRPSINFO", read_process}, {NT_AUXV, "NT_AUXV", read_auxiliary_vector},
-    {NT_FILE, "NT_FILE", read_files},
+    {NT_FILE, "NT_FILE", read_files},           {NT_ARM_TLS, "NT_ARM_TLS", read_thread_pointer},
 };
 
 static struct error *read_note(struct core_file *core, const struct elf_note *note)
@@ -148,7 +157,8 @@ static struct error *read_note(struct core_file *core, const struct elf_note *no
     const struct note_kind *kind = note_kinds;
     while (kind < note_kinds + COUNT_OF(note_kinds) && kind->type != note->type)
         kind++;
-    if (kind == note_kinds + COUNT_OF(note_kinds) || strcmp(note->owner, "CORE") != 0)
+    if (kind == note_kinds + COUNT_OF(note_kinds) ||
+        strcmp(note->owner, kind->type == NT_ARM_TLS ? "LINUX" : "CORE") != 0)
         return NULL;
     if (note->offset + note->size > core->size) {
         core->lacks_notes = true;
@@ -232,7 +242,7 @@ static struct error *put_in_order(struct core_file *core)
 
 struct error *core_file_init(struct core_file *core, int fd)
 {
-    *core = (struct core_file){.fd = fd};
+    *core = (struct core_file){.fd = fd, .page_size = SMALLEST_PAGE};
     struct stat status;
     if (fstat(fd, &status) != 0)
         return error_from_errno(errno, "cannot read it");

@@ -31,6 +31,7 @@ struct core_signal {
 struct core_file {
     int fd;
     enum machine machine;
+    uint64_t page_size;
     uint64_t size, whole_size; /* they differ if it is cut */
     bool lacks_notes;          /* the cut may have taken threads or the list of files */
     pid_t pid, parent;

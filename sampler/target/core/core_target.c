@@ -1,6 +1,7 @@
 #include "sampler/target/core/core_target.h"
 
 #include "base/text.h"
+#include "sampler/arch/arch.h"
 #include "sampler/arch/core_layout.h"
 #include "sampler/common/syscall_row.h"
 #include "sampler/target/space/listing.h"
@@ -170,11 +171,29 @@ static bool knows_its_id(const struct core_target *core, const struct core_threa
     return false;
 }
 
+/* Where the descriptor lies below the thread pointer, its size depends on the library's version. */
+static bool has_id_below_pointer(const struct core_target *core, const struct core_thread *thread)
+{
+    enum { DESCRIPTOR_WORDS = 512 };
+    for (size_t i = 1; i <= DESCRIPTOR_WORDS; i++) {
+        pid_t word = 0;
+        core_file_read(&core->file, thread->thread_pointer - i * sizeof word, &word, sizeof word);
+        if (word == thread->tid)
+            return true;
+    }
+    return false;
+}
+
 /* The kernel writes the ids that a process knows, but a debugger those of its own pid namespace. */
 static void find_inner_ids(struct core_target *core)
 {
     const struct core_layout *layout = arch_core_layout(core->file.machine);
     unsigned found = 0;
+    if (!layout->tid_offsets[0]) {
+        core->may_know_other_ids =
+            !core->file.is_by_kernel && !has_id_below_pointer(core, core->file.threads.items);
+        return;
+    }
     for (size_t i = 0; i < COUNT_OF(layout->tid_offsets); i++) {
         bool all_have_one = true;
         ARRAY_FOR_EACH(thread, &core->file.threads) {
@@ -187,6 +206,24 @@ static void find_inner_ids(struct core_target *core)
     }
     core->inner_tid_offset = found;
     core->may_know_other_ids = !found;
+}
+
+/* A call that has returned has lost its first argument, which is then given as -1. */
+static void recover_syscalls(struct core_target *core)
+{
+    const struct machine_info *machine = machine_info(core->file.machine);
+    const struct arch *arch = arch_of(core->file.machine);
+    if (!arch->recover_syscall)
+        return;
+    ARRAY_FOR_EACH(thread, &core->file.threads) {
+        uint8_t bytes[2 * sizeof(uint32_t)];
+        struct code_view code = {core->file.machine, bytes, 0,
+                                 thread->registers.value[machine->pc] - sizeof(uint32_t)};
+        code.size = read_memory(&core->target, code.address, bytes, sizeof bytes);
+        core->may_miss_syscalls |= code.size < sizeof bytes;
+        if (arch->recover_syscall(&code, &thread->registers) == CALL_HAS_RETURNED)
+            registers_set(&thread->registers, machine->syscall_arguments[0], UINT64_MAX);
+    }
 }
 
 static pid_t inner_tid(const struct core_target *core, pid_t tid)
@@ -385,6 +422,7 @@ struct error *core_target_open(int fd, const struct core_request *request, struc
     core_binaries_init(&core->binaries, &core->file);
     TRY(find_binaries(core, request));
     list_all_mappings(core);
+    recover_syscalls(core);
     find_inner_ids(core);
     *out = (struct core_target *)TAKE(target);
     return NULL;

@@ -33,6 +33,9 @@ static struct error *choose_engine(struct function_tracer *tracer)
             return TAKE(refusal);
         message_verbose("%s", refusal->message);
     }
+    if (!ARCH_HAS_BREAKPOINTS)
+        return error_create("on aarch64, --func works only through uprobes, which need root; "
+                            "--engine ptrace sets breakpoints, and is for x86");
     if (!tracer->host.launched)
         message_warning(
             "using breakpoints: kill -9 of psample (pid %d) still restores the code, but "

@@ -35,14 +35,19 @@ const char *plan_find_obstacle(struct code_file *file, const struct symbol *symb
         return "only chooses an implementation when the program is loaded: name that instead";
     if (!sweep_begin_around(&sweep, file, symbol->address) || sweep.start != symbol->address)
         return "has no known extent";
-    if (!seek_entry(&sweep))
+    const struct instruction *first = seek_entry(&sweep);
+    if (!first)
         return "begins with an instruction that cannot be probed";
+    uint64_t entry = first->address;
     for (const struct instruction *instruction; (instruction = sweep_next(&sweep));) {
         bool leaves = instruction->kind == INSTRUCTION_RETURN ||
                       (is_jump(instruction) && instruction->has_target &&
                        !sweep_covers(&sweep, instruction->target));
         if (leaves && !sweep_can_probe(&sweep))
             return "ends with an instruction that cannot be probed";
+        if (is_jump(instruction) && instruction->has_target && instruction->target <= entry &&
+            !sweep_can_probe(&sweep))
+            return "loops to its start by an instruction that cannot be probed";
     }
     return NULL;
 }
@@ -166,8 +171,10 @@ static void plan_unwinder(struct code_file *file, const struct symbol *symbol)
         !sweep_begin_around(&sweep, file, symbol->address))
         return;
     for (const struct instruction *instruction; (instruction = sweep_next(&sweep));)
-        if (!plan_landing(&sweep, instruction) && calls_helper &&
-            instruction->kind == INSTRUCTION_CALL && instruction->has_target)
+        if (arch_call_pushes_nothing && !calls_helper && instruction->kind == INSTRUCTION_RETURN)
+            sweep_add_site(&sweep, SITE_LANDING); /* it has set the link register */
+        else if (!plan_landing(&sweep, instruction) && calls_helper &&
+                 instruction->kind == INSTRUCTION_CALL && instruction->has_target)
             plan_jump_helper(file, instruction->target);
 }
 

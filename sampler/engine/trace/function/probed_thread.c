@@ -70,7 +70,8 @@ static void pair_exit(struct probed_thread *thread, const struct probe_site *sit
     bool is_followed =
         site->roles & SITE_IMPORT_JUMP && tracer->catalog.import_followed.items[site->import];
     if (site->roles & SITE_LANDING) {
-        pairing_land(pairing, sp, time);
+        /* Where a call pushes nothing, it has the stack pointer of the frame that made it. */
+        pairing_land(pairing, sp + arch_call_pushes_nothing, time);
     } else if (site->roles & SITE_RETURN) {
         pairing_return(pairing, sp, time);
     } else if (site->roles & SITE_LOOP) {

@@ -25,10 +25,17 @@
 #define CHOICE(name, ...) {name, UINT32_MAX, LIST(__VA_ARGS__), NULL}
 #define FLAGS(name, ...) {name, 0, NULL, LIST(__VA_ARGS__)}
 
-/* A flag that includes another comes before it. O_LARGEFILE is 0 in 64-bit headers. */
+/* O_LARGEFILE is 0 in 64-bit headers. */
+#ifdef __aarch64__
+enum { LARGE_FILE = 0400000 };
+#else
+enum { LARGE_FILE = 0100000 };
+#endif
+
+/* A flag that includes another comes before it. */
 #define OPEN_FLAGS                                                                          \
     LIST(C(O_CREAT), C(O_EXCL), C(O_NOCTTY), C(O_TRUNC), C(O_APPEND), C(O_NONBLOCK),        \
-         C(O_SYNC), C(O_DSYNC), C(O_DIRECT), {0100000, "O_LARGEFILE"}, C(O_NOFOLLOW),       \
+         C(O_SYNC), C(O_DSYNC), C(O_DIRECT), {LARGE_FILE, "O_LARGEFILE"}, C(O_NOFOLLOW),       \
          C(O_NOATIME), C(O_CLOEXEC), C(O_PATH), C(O_TMPFILE), C(O_DIRECTORY), C(O_ASYNC))
 #define SOCKET_FLAGS LIST(C(SOCK_CLOEXEC), C(SOCK_NONBLOCK))
 

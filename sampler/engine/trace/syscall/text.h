@@ -1,18 +1,12 @@
 /* A whole call's arguments and result, and a signal's details, as text. */
 #pragma once
 
+#include "sampler/engine/host/registers.h"
 #include "sampler/engine/trace/syscall/table.h"
 
 #include <signal.h>
 
-/* The kernel's own results for a call that a signal broke off. Programs never see them. */
-enum {
-    ERESTARTSYS = 512,
-    ERESTARTNOINTR = 513,
-    ERESTARTNOHAND = 514,
-    ERESTART_RESTARTBLOCK = 516,
-    ERRNO_LIMIT = 4095,
-};
+enum { ERRNO_LIMIT = 4095 };
 
 static inline bool syscall_failed(int64_t result)
 {

@@ -1,0 +1,50 @@
+# The live tests under Debian's own kernels, in QEMU. See docs/aarch64.md.
+GUEST_HOST_PACKAGES := qemu-system-arm qemu-system-x86 cpio kmod e2fsprogs
+GUEST_PACKAGES := $(filter-out gcc protobuf-c-compiler,$(BUILD_PACKAGES)) $(STATIC_PACKAGES) \
+	libcmocka-dev libjson-c-dev base-files busybox-static bash dash coreutils diffutils findutils \
+	grep sed gzip zstd util-linux mount bsdutils procps libc-bin binutils elfutils gdb-minimal strace \
+	musl-dev
+GUEST_PACKAGES_amd64 := libc6-i386
+GUEST_TESTS = $(call selected,$(call tests_in,tests/live))
+YAMA ?= 0 1
+
+.PHONY: test-aarch64 test-kernel guest-programs run-guest-tests
+test-aarch64: deps $(GUESTS)/arm64/image
+	@$(MAKE) CROSS=aarch64 GUEST=arm64 run-guest-tests
+
+test-kernel: deps $(GUESTS)/amd64/image
+	@status=0; for scope in $(YAMA); do \
+		$(MAKE) GUEST=amd64 GUEST_OPTIONS="-u -y $$scope" run-guest-tests || status=1; \
+	done; exit $$status
+
+guest-programs: $(PROGRAMS) $(GUEST_TESTS)
+
+run-guest-tests: guest-programs
+	@tests/guest/run $(GUEST_OPTIONS) $(GUESTS)/$(GUEST) $(BUILD) $(GUEST_TESTS)
+
+$(GUESTS)/%/root/.unpacked:
+	@scripts/unpack-packages $* $(@D) $(sort $(GUEST_PACKAGES) $(GUEST_PACKAGES_$*))
+	@touch $@
+
+$(GUESTS)/%/kernel/.unpacked:
+	@scripts/unpack-packages $* $(@D) linux-image-$*
+	@touch $@
+
+$(GUESTS)/%/image: $(GUESTS)/%/root/.unpacked $(GUESTS)/%/kernel/.unpacked tests/guest/make-image \
+		tests/guest/init
+	@scripts/install-packages $(GUEST_HOST_PACKAGES)
+	@tests/guest/make-image $(@D)
+
+# Debian's cross compilers conflict with gcc-multilib, so they are unpacked and not installed.
+$(GUESTS)/cross/.unpacked:
+	@scripts/unpack-packages host $(@D) gcc-aarch64-linux-gnu g++-aarch64-linux-gnu
+	@touch $@
+
+ifeq ($(CROSS),aarch64)
+$(BUILD)/.libraries-found: | $(GUESTS)/cross/.unpacked $(GUESTS)/arm64/root/.unpacked
+endif
+
+ifeq ($(shell uname -m),aarch64)
+TEST_PACKAGES := $(filter-out gcc-multilib,$(TEST_PACKAGES))
+TEST_ALL_PACKAGES := $(filter-out gcc-multilib,$(TEST_ALL_PACKAGES))
+endif
