@@ -1,7 +1,9 @@
 #include "format/schema.h"
 
-static const char *const machines[MACHINE_COUNT + 1] = {
-    [MACHINE_UNKNOWN] = "unknown", [MACHINE_X86_64] = "x86_64", [MACHINE_I386] = "i386"};
+static const char *const machines[MACHINE_COUNT + 1] = {[MACHINE_UNKNOWN] = "unknown",
+                                                        [MACHINE_X86_64] = "x86_64",
+                                                        [MACHINE_I386] = "i386",
+                                                        [MACHINE_AARCH64] = "aarch64"};
 
 static const char *const time_bases[TIME_BASE_COUNT + 1] = {[TIME_UNIX] = "unix",
                                                             [TIME_OF_DAY] = "day",

@@ -9,6 +9,12 @@
 
 char *fixture_build(const char *source, const char *command)
 {
+#ifndef __x86_64__
+    if (strstr(command, " -m32") || strstr(command, " -fsplit-stack") ||
+        strstr(command, " -fcf-protection") || strcmp(source, "no_rules.c") == 0 ||
+        strcmp(source, "self_recording.c") == 0)
+        test_skip("this program is for x86");
+#endif
     char *path = source_path(test_format("fixtures/programs/%s", source));
     char *key = test_format("%s\n%s\n%s", path, command, read_text(path));
     glob_t headers;

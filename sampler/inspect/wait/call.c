@@ -129,6 +129,10 @@ void wait_call_init(struct wait_call *call, const struct snapshot *snapshot)
         call->arguments[i] = registers->value[machine->syscall_arguments[i]] & mask;
     }
     apply_row(call, syscall_row_of(snapshot->machine, known ? snapshot->syscall : NO_SYSCALL));
+    /* aarch64 has no pause, so a C library polls nothing for ever. */
+    if (call->machine == MACHINE_AARCH64 && call->shape == SHAPE_POLL && !call->arguments[1] &&
+        !call->timed)
+        apply_row(call, syscall_row_named("pause"));
     if (call->row->reaction == MULTIPLEXES)
         unpack_socketcall(call, snapshot);
     wait_call_read_timeout(call, (struct memory_source){read_snapshot, snapshot});

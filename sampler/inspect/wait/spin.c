@@ -7,7 +7,7 @@
 enum {
     WINDOW = 64,
     FEWEST_SAMPLES = 8,
-    GENERAL_REGISTERS = 17, /* with the pc */
+    GENERAL_REGISTERS = 32, /* of the machine that has most */
     LOOP_SIZE_LIMIT = 128,
     TURNS_OF_A_RESTART = 2,
     SAMPLES_PER_INTERRUPT = 8, /* more often than this, they are taken for page faults */
@@ -79,7 +79,9 @@ static enum call_outcome outcome_of(const struct snapshot *snapshot)
     /* On a crowded machine, a thread that sleeps is mostly found woken and waiting for a CPU. */
     if (snapshot->blocked || (snapshot->waiting == snapshot->count && call.shape != SHAPE_OTHER))
         return CALL_WAITED;
-    if (snapshot->in_kernel && result == -ENOSYS)
+    /* On aarch64 the register has the first argument until the call ends. */
+    if (snapshot->in_kernel &&
+        (result == -ENOSYS || (snapshot->machine == MACHINE_AARCH64 && !result)))
         return CALL_UNDER_WAY;
     if (!snapshot->in_kernel && call.shape != SHAPE_DESCRIPTOR && call.shape != SHAPE_SPLICE)
         return CALL_NONE;
