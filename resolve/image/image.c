@@ -226,9 +226,15 @@ const uint8_t *image_contents(const struct image *image)
 }
 
 /* How well a segment explains a mapping; 0 if it cannot. */
-static int mapping_fit(const struct image_segment *segment, uint64_t offset, bool executable)
+static int mapping_fit(const struct image *image, const struct image_segment *segment,
+                       uint64_t offset, bool executable)
 {
     uint64_t first_page = segment->offset - segment->offset % SMALLEST_PAGE;
+    /* An aarch64 kernel may have pages of 16 or 64 KiB. */
+    for (uint64_t page = 16 << 10; image->info.elf_machine == EM_AARCH64 && page <= 64 << 10;
+         page *= 4)
+        if (executable && segment->executable && offset == segment->offset - segment->offset % page)
+            first_page = offset;
     if (offset < first_page || offset >= segment->offset + segment->file_size)
         return 0;
     return 1 + (offset == first_page) + 2 * (segment->executable == executable);
@@ -239,7 +245,7 @@ bool image_load_bias(const struct image *image, uint64_t start, uint64_t offset,
 {
     int best = 0;
     ARRAY_FOR_EACH(segment, &image->segments) {
-        int fit = mapping_fit(segment, offset, executable);
+        int fit = mapping_fit(image, segment, offset, executable);
         if (fit > best) {
             best = fit;
             *bias = start - (segment->address - segment->offset + offset);
@@ -253,7 +259,7 @@ bool image_load_bias(const struct image *image, uint64_t start, uint64_t offset,
 bool image_has_code_at_offset(const struct image *image, uint64_t offset)
 {
     ARRAY_FOR_EACH(segment, &image->segments)
-        if (segment->executable && mapping_fit(segment, offset, true))
+        if (segment->executable && mapping_fit(image, segment, offset, true))
             return true;
     return false;
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { SEALED_SIZE = 64 };
 
@@ -12,10 +13,11 @@ static void supply_zeros(int number, siginfo_t *info, void *context)
 {
     (void)context;
     int saved = errno;
-    void *page = (void *)((uintptr_t)info->si_addr & ~(uintptr_t)(SMALLEST_PAGE - 1));
+    size_t size = (size_t)getpagesize();
+    void *page = (void *)((uintptr_t)info->si_addr & ~(size - 1));
     if (info->si_code != BUS_ADRERR ||
-        mmap(page, SMALLEST_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
-             -1, 0) == MAP_FAILED) {
+        mmap(page, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+            MAP_FAILED) {
         signal(number, SIG_DFL);
         raise(number);
     }

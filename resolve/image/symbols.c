@@ -29,6 +29,9 @@ static const char *without_version(struct symbol_table *table, const char *name)
 /* Assemblers make up labels such as .L5 and ..@7.loop for places inside a function. */
 static bool is_name(const char *name)
 {
+    /* $x and $d mark where code and data begin in an aarch64 file. */
+    if (name[0] == '$' && (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.'))
+        return false;
     return name[0] && !(name[0] == '.' && (name[1] == 'L' || name[1] == '.'));
 }
 

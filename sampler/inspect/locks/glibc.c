@@ -12,6 +12,7 @@ struct glibc_layout {
     unsigned semaphore_waiters, semaphore_sharing;
     uint32_t empty_semaphore; /* the value that its waiters sleep on */
     unsigned thread_id;       /* in bytes, from the start of a thread's descriptor */
+    unsigned thread_link;     /* the same for its place in a list, if it lacks its own address */
 };
 
 static const struct glibc_layout layouts[MACHINE_COUNT] = {
@@ -29,6 +30,14 @@ static const struct glibc_layout layouts[MACHINE_COUNT] = {
                       .semaphore_sharing = 1,
                       .empty_semaphore = 1,
                       .thread_id = 0x68},
+    [MACHINE_AARCH64] = {.mutex_users = 3,
+                         .mutex_kind = 4,
+                         .rwlock_writer = 6,
+                         .semaphore_waiters = 1,
+                         .semaphore_sharing = 2,
+                         .empty_semaphore = 0,
+                         .thread_id = 0xd0,
+                         .thread_link = 0xc0},
 };
 
 enum { WAITER_LIMIT = TID_LIMIT, GLIBC_SHARED = 128 };
@@ -121,10 +130,19 @@ static bool is_refused_mutex(const struct futex_wait *wait, struct futex_object 
     return found(object, WAIT_MUTEX, 0);
 }
 
-/* A thread's descriptor starts with its own address. */
+/* A thread's descriptor starts with its own address, or else is known by its list's way back. */
+static bool is_descriptor(const struct target *target, uint64_t address)
+{
+    uint64_t link = address + layouts[target->machine].thread_link;
+    uint64_t first = read_pointer(target, link);
+    if (link == address)
+        return first == address;
+    return first && read_pointer(target, first + machine_info(target->machine)->word_size) == link;
+}
+
 static bool read_thread_id(const struct target *target, uint64_t descriptor, uint32_t *tid)
 {
-    return descriptor && read_pointer(target, descriptor) == descriptor &&
+    return descriptor && is_descriptor(target, descriptor) &&
            read_lock_object(target, descriptor + layouts[target->machine].thread_id, tid,
                             sizeof *tid);
 }
