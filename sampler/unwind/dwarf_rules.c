@@ -61,7 +61,9 @@ static bool convert(Dwarf_Frame *frame, enum machine machine, struct rule *rule)
     int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal);
     *rule = (struct rule){.kind = RULE_TABLE,
                           .flags = is_signal ? RULE_INTERRUPTS_CALLER | RULE_IS_TRAMPOLINE : 0};
-    if (return_column < 0)
+    unsigned link = arch_of(machine)->link_register;
+    /* Old aarch64 kernels describe only two registers of a signal frame. */
+    if (return_column < 0 || (link && is_signal))
         return false;
     for (unsigned number = 0; number <= info->pc; number++) {
         Dwarf_Op plain[SIMPLE_OPS], *ops;
@@ -70,7 +72,12 @@ static bool convert(Dwarf_Frame *frame, enum machine machine, struct rule *rule)
         if (dwarf_frame_register(frame, column, plain, &ops, &count) != 0)
             return false;
         struct value_rule value = {.target = (uint8_t)number};
-        if (count == 0 && number == info->pc)
+        if (link && number == link) /* a call does not preserve it */
+            continue;
+        if (link && count == 0 && !ops && number == info->pc) /* it is still in its register */
+            rule->saved[rule->saved_count++] =
+                (struct value_rule){.base = (uint8_t)column, .target = (uint8_t)number};
+        else if (count == 0 && number == info->pc)
             rule->kind = RULE_OUTERMOST;
         else if (count == 0) /* libdw's own idea of the ABI leaves out rbx */
             rule->kept |= arch_of(machine)->callee_saved & UINT64_C(1) << number;
@@ -132,15 +139,16 @@ bool dwarf_rules_function_start(struct dwarf_rules *rules, struct image *image, 
     if (image_function_bounds(image, address, start, &end))
         return true;
     /* libdw tells only where a row starts. Go back to one where nothing is pushed yet. */
-    const struct machine_info *info =
-        machine_info(machine_from_elf(image_info(image)->elf_machine));
+    enum machine machine = machine_from_elf(image_info(image)->elf_machine);
+    struct rule entry;
+    arch_of(machine)->entry_rule(machine, &entry);
     for (int row = 0; rules->debug_frame && row < PROLOGUE_ROW_LIMIT; row++) {
         CLEANUP_FREE Dwarf_Frame *frame = NULL;
         struct value_rule cfa = {0};
         if (dwarf_cfi_addrframe(rules->debug_frame, address, &frame) != 0 ||
             dwarf_frame_info(frame, start, NULL, NULL) < 0 || !convert_cfa(frame, &cfa))
             return false;
-        if (!cfa.ops && cfa.base == info->sp && cfa.offset == (int32_t)info->word_size)
+        if (!cfa.ops && cfa.base == entry.cfa.base && cfa.offset == entry.cfa.offset)
             return true;
         address = *start - 1;
     }

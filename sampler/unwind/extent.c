@@ -9,6 +9,7 @@ struct extent_scan {
     struct decoder *decoder;
     struct code_range ranges[RANGE_LIMIT];
     struct extent extent;
+    ARRAY(uint64_t) return_addresses;
     unsigned instructions;
 };
 
@@ -53,6 +54,8 @@ static void read_range(struct extent_scan *survey, struct code_range *range)
         enum instruction_kind kind = instruction.kind;
         if (instruction.has_target && kind != INSTRUCTION_CALL)
             add_target(survey, instruction.target);
+        else if (instruction.has_target)
+            ARRAY_PUSH(&survey->return_addresses, pc);
         survey->extent.is_open |= kind == INSTRUCTION_JUMP && !instruction.has_target;
         /* A retpoline jumps through a pointer by calling into itself and returning elsewhere. */
         survey->extent.is_open |= kind == INSTRUCTION_CALL && instruction.has_target &&
@@ -74,5 +77,10 @@ const struct extent *extent_find(struct image *image, struct decoder *decoder, u
         read_range(&survey, &survey.ranges[i]);
     survey.extent.ranges =
         arena_copy(storage, survey.ranges, survey.extent.range_count * sizeof survey.ranges[0]);
+    survey.extent.call_count = survey.return_addresses.count;
+    if (survey.extent.call_count)
+        survey.extent.return_addresses = arena_copy(storage, survey.return_addresses.items,
+                                                    survey.extent.call_count * sizeof(uint64_t));
+    ARRAY_DEINIT(&survey.return_addresses);
     return arena_copy(storage, &survey.extent, sizeof survey.extent);
 }

@@ -12,6 +12,8 @@ struct code_range {
 struct extent {
     const struct code_range *ranges;
     size_t range_count;
+    const uint64_t *return_addresses; /* of its direct calls */
+    size_t call_count;
     bool is_open; /* there may be more, as after a jump through a pointer */
 };
 

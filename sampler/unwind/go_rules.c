@@ -1,5 +1,7 @@
 #include "sampler/unwind/go_rules.h"
 
+#include "sampler/arch/arch.h"
+
 #include <string.h>
 
 static bool is_named(const struct go_frame *frame, const char *name)
@@ -22,12 +24,40 @@ static void classify(const struct go_frame *frame, struct rule *rule)
         rule->flags |= RULE_INTERRUPTS_CALLER;
 }
 
+/* The return address is at the bottom of a frame. A call that
+ * a signal handler injects has first pushed the link register of the code that it interrupts. */
+static void describe_linked_frame(const struct go_frame *frame, enum machine machine,
+                                  struct rule *rule)
+{
+    enum { INJECTED_SIZE = 16 };
+    const struct machine_info *info = machine_info(machine);
+    arch_of(machine)->entry_rule(machine, rule);
+    rule->kind = RULE_TABLE;
+    rule->kept = frame->size ? 0 : UINT64_C(1) << info->fp;
+    rule->cfa.offset = (int32_t)frame->size;
+    if (frame->size) {
+        rule->saved_count = 0;
+        rule_add_slot(rule, info->pc, info->sp, 0);
+    }
+    classify(frame, rule);
+    if (rule->flags & RULE_INTERRUPTS_CALLER) {
+        rule_add_slot(rule, arch_of(machine)->link_register, info->sp, frame->size);
+        rule->cfa.offset += INJECTED_SIZE;
+    }
+    /* Its frame records do not lead across a switch of stacks as they do on x86. */
+    rule->flags &= (uint16_t)~RULE_KEEPS_FRAME_CHAIN;
+}
+
 bool go_rule_at(const struct go_table *table, enum machine machine, uint64_t address,
                 bool is_return, struct rule *rule)
 {
     struct go_frame frame;
     if (!go_frame_at(table, address, &frame))
         return false;
+    if (arch_of(machine)->link_register) {
+        describe_linked_frame(&frame, machine, rule);
+        return true;
+    }
     const struct machine_info *info = machine_info(machine);
     int64_t size = frame.size;
     rule_init(rule, RULE_TABLE, machine, info->sp, size);

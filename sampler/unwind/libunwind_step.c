@@ -110,7 +110,8 @@ static bool find_index(struct image *image, struct libunwind_state *state)
 static struct libunwind_state *create_state(struct image *image)
 {
     struct libunwind_state *state = mem_zalloc(1, sizeof *state);
-    if (image_info(image)->elf_machine != EM_X86_64 || !find_index(image, state))
+    if (image_info(image)->elf_machine != EM_X86_64 ||
+        arch_machine_of_width(sizeof(void *)) != MACHINE_X86_64 || !find_index(image, state))
         return state;
     unw_accessors_t accessors = _UPT_accessors;
     accessors.find_proc_info = find_procedure;

@@ -141,6 +141,31 @@ static bool is_entry_code(const struct rule_table *table, uint64_t address)
     return entry && address - entry < ENTRY_CODE_SIZE;
 }
 
+static bool leaves_alone(const struct rule *rule, unsigned number)
+{
+    for (const struct value_rule *saved = rule->saved; saved < rule->saved + rule->saved_count;
+         saved++) {
+        if (saved->target == number)
+            return saved->base == number && !saved->is_in_memory && !saved->offset;
+    }
+    return false;
+}
+
+/* For aarch64, LLVM before 15 gives rules that are wrong in prologues and epilogues. */
+static void correct_by_code(struct rule_table *table, const struct code_view *code,
+                            uint64_t address, struct rule *rule)
+{
+    const struct machine_info *info = machine_info(code->machine);
+    struct rule inferred;
+    if (rule->kind != RULE_TABLE || rule->cfa.ops || table->has_go ||
+        !arch_of(code->machine)->infer_rule(table->decoder, code, address, false, &inferred) ||
+        inferred.cfa.base != info->sp)
+        return;
+    if (rule->cfa.base == info->sp ? rule->cfa.offset != inferred.cfa.offset
+                                   : leaves_alone(&inferred, info->fp))
+        *rule = inferred;
+}
+
 static void work_out_rule(struct rule_table *table, uint64_t address, bool is_return,
                           struct rule *rule)
 {
@@ -157,6 +182,8 @@ static void work_out_rule(struct rule_table *table, uint64_t address, bool is_re
     bool is_in_tables = find_in_tables(table, address, is_return, rule);
     if (is_in_tables && (rule->flags & RULE_IS_TRAMPOLINE))
         return;
+    if (is_in_tables && !is_return && code.machine == MACHINE_AARCH64)
+        correct_by_code(table, &code, address, rule);
     /* The byte before a trampoline with no rules of its own may belong to another function. */
     if (arch_of(code.machine)->signal_return_rule(&code, address, is_return, rule) || is_in_tables)
         return;
@@ -231,6 +258,13 @@ bool rule_table_forwards(struct rule_table *table, uint64_t address, struct call
         const uint8_t *bytes = image_bytes_at(table->image, address, &size);
         if (!bytes || !size || !table->decoder)
             return false;
+        uint64_t slot = table->machine == MACHINE_AARCH64
+                            ? decoder_stub_slot(table->decoder, bytes, size, address)
+                            : 0;
+        if (slot) {
+            *jump = (struct call_site){.exists = true, .has_slot = true, .operand = slot};
+            return true;
+        }
         decoder_decode(table->decoder, bytes, size, address, &instruction);
         address += instruction.size;
     } while (text_starts_with(instruction.mnemonic, "endbr"));

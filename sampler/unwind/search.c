@@ -34,8 +34,7 @@ enum stack_end search_by_prologue(struct walk *walk, const struct rule *rule,
     return end == STACK_GOES_ON || end == STACK_END_COPY_CUT ? end : STACK_END_NO_REGISTER;
 }
 
-/* Where the caller's call goes, through PLT stubs and the GOT. Returns 0 if that is not known. */
-static uint64_t call_target(struct walk *walk, const struct walk_frame *caller, uint64_t wanted)
+uint64_t search_call_target(struct walk *walk, const struct walk_frame *caller, uint64_t wanted)
 {
     if (!caller->table)
         return 0;
@@ -60,7 +59,7 @@ enum call_match search_match_call(struct walk *walk, const struct walk_frame *ca
         !rule_table_call_before(caller->table, caller->address)->has_target)
         return CALLS_UNKNOWN;
     struct walk_frame entry = {0};
-    registers_set(&entry.registers, walk->machine->pc, call_target(walk, caller, 0));
+    registers_set(&entry.registers, walk->machine->pc, search_call_target(walk, caller, 0));
     walk_locate(walk, &entry, false);
     if (!entry.table)
         return CALLS_UNKNOWN;
@@ -87,7 +86,7 @@ static bool is_return_address(struct walk *walk, uint64_t word)
 {
     struct walk_frame frame;
     frame.is_return = true;
-    frame.registers.value[walk->machine->pc] = word;
+    frame.registers.value[walk->machine->pc] = word & ~walk->arch->signature_bits;
     walk_locate(walk, &frame, false);
     return frame.region &&
            (frame.table ? walk_can_return_to(walk, &frame) : has_call_in_memory(walk, &frame));
@@ -164,7 +163,7 @@ static void plan(struct caller_search *search, enum stack_end why, struct rule *
         search->from += walk->machine->word_size;
         search->to = search->from + FRAME_SEARCH_SIZE;
     } else if (lacks_fp && (!callee->table || rule->cfa.base == walk->machine->fp)) {
-        arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, chain);
+        walk->arch->frame_chain_rule(walk->snapshot->machine, chain);
         search->rule = chain;
     }
 }
@@ -183,6 +182,11 @@ static bool caller_at(const struct caller_search *search, uint64_t slot, struct 
         return try_frame_pointer(walk, search->rule, search->callee, fp, caller) == STACK_GOES_ON;
     }
     struct rule rule;
+    if (walk->arch->link_register) { /* it is saved just above the frame pointer */
+        walk->arch->frame_chain_rule(walk->snapshot->machine, &rule);
+        return try_frame_pointer(walk, &rule, search->callee, slot - machine->word_size, caller) ==
+               STACK_GOES_ON;
+    }
     rule_init(&rule, RULE_INFERRED, walk->snapshot->machine, machine->sp,
               (int64_t)(slot - frame_sp(walk, search->callee)));
     return walk_try(walk, &rule, search->callee, caller) == STACK_GOES_ON;
@@ -220,7 +224,7 @@ static bool find_call_to_function(struct caller_search *search, struct walk_fram
     struct trail trail;
     bool is_found = false;
     while (!*is_called && next_candidate(search, &candidate)) {
-        uint64_t target = call_target(search->walk, &candidate, search->function);
+        uint64_t target = search_call_target(search->walk, &candidate, search->function);
         if (target ? target != search->function : is_found)
             continue;
         enum trial trial = try_candidate(search, &candidate, &trail);
@@ -291,6 +295,20 @@ enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_fr
     return search_match_call(walk, callee, caller) == CALLS_IT && !has_rival(&search, &trail)
                ? STACK_GOES_ON
                : STACK_END_NO_RULES;
+}
+
+enum stack_end search_past_caller(struct walk *walk, const struct walk_frame *leaf,
+                                  struct walk_frame *outer)
+{
+    struct caller_search search = {.walk = walk, .callee = leaf, .from = frame_sp(walk, leaf)};
+    search.to = search.from + BLIND_SEARCH_SIZE;
+    struct trail trail;
+    walk->use.lacked_register = true;
+    while (next_candidate(&search, outer)) {
+        if (try_candidate(&search, outer, &trail) == TRIAL_PASSES)
+            return STACK_GOES_ON;
+    }
+    return STACK_END_NO_REGISTER;
 }
 
 enum stack_end search_stack(struct walk *walk, enum stack_end why, const struct walk_frame *callee,

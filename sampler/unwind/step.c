@@ -1,5 +1,6 @@
 #include "sampler/unwind/step.h"
 
+#include "sampler/unwind/leaf.h"
 #include "sampler/unwind/libunwind_step.h"
 #include "sampler/unwind/search.h"
 
@@ -69,6 +70,18 @@ static bool is_at_frame_edge(struct walk *walk, const struct walk_frame *frame, 
     return arch_of(code.machine)->frame_edge_rule(&code, pc, rule);
 }
 
+/* Start-up code clears the frame pointer and the link register, and the first function saves both.
+ */
+static bool has_first_record(struct walk *walk, const struct walk_frame *frame)
+{
+    uint64_t sp = frame_sp(walk, frame), fp, link;
+    unsigned word = walk->machine->word_size;
+    return walk->arch->link_register && !frame->follows_guess &&
+           frame->registers.value[walk->machine->fp] == sp &&
+           walk_read(walk, sp, word, &fp) == STACK_GOES_ON && !fp &&
+           walk_read(walk, sp + word, word, &link) == STACK_GOES_ON && !link;
+}
+
 static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame *callee,
                                      struct walk_frame *caller)
 {
@@ -79,11 +92,13 @@ static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame 
         return STACK_GOES_ON;
     if (!has_frame_pointer(walk, callee))
         return STACK_END_NO_REGISTER;
+    if (has_first_record(walk, callee))
+        return STACK_WHOLE;
     struct stack_use before = walk->use;
     uint64_t distance = callee->registers.value[walk->machine->fp] - frame_sp(walk, callee);
     if (distance > FRAME_SIZE_LIMIT)
         return STACK_END_NO_RULES;
-    arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, &rule);
+    walk->arch->frame_chain_rule(walk->snapshot->machine, &rule);
     enum stack_end end = attempt(walk, &rule, callee, caller);
     /* Generated frames are small: far past the copy, the register holds something else. */
     bool is_cut = end == STACK_END_COPY_CUT && (callee->table || distance < GENERATED_FRAME_LIMIT);
@@ -96,8 +111,7 @@ static enum stack_end by_frame_chain(struct walk *walk, const struct walk_frame 
 static enum stack_end without_table(struct walk *walk, const struct rule *rule,
                                     const struct walk_frame *callee, struct walk_frame *caller)
 {
-    if (!callee->is_return &&
-        arch_of(walk->snapshot->machine)->is_newborn(walk->snapshot->machine, &callee->registers))
+    if (!callee->is_return && walk->arch->is_newborn(walk->snapshot->machine, &callee->registers))
         return STACK_WHOLE;
     if (rule->kind == RULE_INFERRED) {
         enum stack_end end = attempt(walk, rule, callee, caller);
@@ -124,7 +138,7 @@ static enum stack_end across_switch(struct walk *walk, const struct rule *rule,
     walk->use.met_switch = true;
     struct stack_use before = walk->use;
     struct rule chain;
-    arch_of(walk->snapshot->machine)->frame_chain_rule(walk->snapshot->machine, &chain);
+    walk->arch->frame_chain_rule(walk->snapshot->machine, &chain);
     if (walk_apply(walk, &chain, callee, caller) == STACK_GOES_ON) {
         walk_locate(walk, caller, false);
         caller->is_guess = caller->follows_guess = true;
@@ -140,7 +154,7 @@ static enum stack_end from_nowhere(struct walk *walk, const struct walk_frame *c
                                    struct walk_frame *caller)
 {
     struct rule rule;
-    arch_of(walk->snapshot->machine)->entry_rule(walk->snapshot->machine, &rule);
+    walk->arch->entry_rule(walk->snapshot->machine, &rule);
     if (attempt(walk, &rule, callee, caller) != STACK_GOES_ON)
         return STACK_END_NO_MAPPING;
     caller->is_guess = caller->follows_guess = true;
@@ -174,6 +188,9 @@ static bool has_table_rule(const struct walk_frame *frame)
 static enum stack_end step_or_search(struct walk *walk, rule_applier *apply,
                                      const struct walk_frame *callee, struct walk_frame *caller)
 {
+    if (leaf_lacks_link(walk, callee))
+        return leaf_find_caller(walk, callee, caller) ? STACK_GOES_ON
+                                                      : search_past_caller(walk, callee, caller);
     enum stack_end end = step_surely(walk, apply, callee, caller);
     if (end == STACK_GOES_ON && caller->is_guess && callee->table && !has_table_rule(callee))
         return search_for_skipped_caller(walk, callee, caller);

@@ -192,6 +192,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
                         .space = space,
                         .snapshot = snapshot,
                         .machine = machine,
+                        .arch = arch_of(snapshot->machine),
                         .word_mask = machine->word_size == 4 ? UINT32_MAX : UINT64_MAX,
                         .may_read_live_stack = may_read_live_stack,
                         .live.bytes = unwinder->live_block};

@@ -153,6 +153,7 @@ enum stack_end walk_apply(struct walk *walk, const struct rule *rule,
                 registers_set(to, saved->target, from->value[saved->target]);
         }
     }
+    to->value[walk->machine->pc] &= ~walk->arch->signature_bits;
     return registers_has(to, walk->machine->pc) ? STACK_GOES_ON : STACK_END_NO_RULES;
 }
 
@@ -169,6 +170,27 @@ bool walk_can_return_to(struct walk *walk, const struct walk_frame *frame)
            (rule->kind == RULE_OUTERMOST && !(rule->flags & RULE_FROM_EH_FRAME));
 }
 
+/* A function's frame pointer is where it has saved its caller's, and its rule says how far that is
+ * from its stack pointer. */
+static void settle_stack_pointer(const struct walk *walk, struct walk_frame *frame)
+{
+    const struct machine_info *machine = walk->machine;
+    const struct rule *rule = walk_rule(frame);
+    if (rule->cfa.ops || rule->cfa.base != machine->sp ||
+        !registers_has(&frame->registers, machine->fp))
+        return;
+    for (const struct value_rule *saved = rule->saved; saved < rule->saved + rule->saved_count;
+         saved++) {
+        if (saved->target != machine->fp || saved->ops || !saved->is_in_memory ||
+            (saved->base != BASE_CFA && saved->base != machine->sp))
+            continue;
+        int64_t height = (int64_t)saved->offset + (saved->base == BASE_CFA ? rule->cfa.offset : 0);
+        uint64_t sp = frame->registers.value[machine->fp] - (uint64_t)height;
+        if (sp > frame_sp(walk, frame))
+            registers_set(&frame->registers, machine->sp, sp);
+    }
+}
+
 enum stack_end walk_try(struct walk *walk, const struct rule *rule, const struct walk_frame *callee,
                         struct walk_frame *caller)
 {
@@ -176,8 +198,11 @@ enum stack_end walk_try(struct walk *walk, const struct rule *rule, const struct
     if (end != STACK_GOES_ON)
         return end;
     uint64_t sp = frame_sp(walk, caller);
-    if (sp <= frame_sp(walk, callee) || sp % walk->machine->word_size)
+    bool may_be_empty = walk->arch->link_register && !callee->is_return;
+    if (sp < frame_sp(walk, callee) + !may_be_empty || sp % walk->machine->word_size)
         return STACK_END_CORRUPT;
     walk_locate(walk, caller, true);
+    if (rule->flags & RULE_GIVES_LOWEST_SP)
+        settle_stack_pointer(walk, caller);
     return walk_can_return_to(walk, caller) ? STACK_GOES_ON : STACK_END_CORRUPT;
 }

@@ -21,6 +21,7 @@ struct walk {
     struct space *space;
     const struct snapshot *snapshot;
     const struct machine_info *machine;
+    const struct arch *arch;
     uint64_t word_mask;
     bool prefers_former; /* where the code has just changed */
     const struct region *innermost;
