@@ -209,21 +209,28 @@ static void find_inner_ids(struct core_target *core)
 }
 
 /* A call that has returned has lost its first argument, which is then given as -1. */
-static void recover_syscalls(struct core_target *core)
+static struct error *recover_syscalls(struct core_target *core)
 {
     const struct machine_info *machine = machine_info(core->file.machine);
     const struct arch *arch = arch_of(core->file.machine);
     if (!arch->recover_syscall)
-        return;
+        return NULL;
     ARRAY_FOR_EACH(thread, &core->file.threads) {
         uint8_t bytes[2 * sizeof(uint32_t)];
         struct code_view code = {core->file.machine, bytes, 0,
                                  thread->registers.value[machine->pc] - sizeof(uint32_t)};
         code.size = read_memory(&core->target, code.address, bytes, sizeof bytes);
-        core->may_miss_syscalls |= code.size < sizeof bytes;
+        size_t index = first_after(core, code.address);
+        const struct mapping *mapping =
+            index < core->mappings.count ? &core->mappings.items[index] : NULL;
+        if (!code.size && mapping && mapping->inode && mapping->start <= code.address)
+            return error_create("on %s only a thread's code shows whether it waits, and %s was not "
+                                "found: give --exe or --sysroot, or set DEBUGINFOD_URLS",
+                                machine->name, mapping->path);
         if (arch->recover_syscall(&code, &thread->registers) == CALL_HAS_RETURNED)
             registers_set(&thread->registers, machine->syscall_arguments[0], UINT64_MAX);
     }
+    return NULL;
 }
 
 static pid_t inner_tid(const struct core_target *core, pid_t tid)
@@ -422,7 +429,7 @@ struct error *core_target_open(int fd, const struct core_request *request, struc
     core_binaries_init(&core->binaries, &core->file);
     TRY(find_binaries(core, request));
     list_all_mappings(core);
-    recover_syscalls(core);
+    TRY(recover_syscalls(core));
     find_inner_ids(core);
     *out = (struct core_target *)TAKE(target);
     return NULL;
