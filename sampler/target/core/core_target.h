@@ -18,7 +18,6 @@ struct core_target {
     /* By address. That of a file has as its inode 1 more than the index of its binary. */
     ARRAY(struct mapping) mappings;
     unsigned inner_tid_offset; /* from a thread pointer; 0 unless the threads know other ids */
-    bool may_miss_syscalls;    /* the code that would show a thread's call is missing */
     bool may_know_other_ids;   /* nothing shows which ids they know */
     int sysroot;
 };
