@@ -31,6 +31,7 @@ void actors_add(struct actors *actors, pid_t id, const struct thread_facts *fact
     struct actor *actor = &actors->all.items[entry];
     const struct wait_record *wait = facts->wait;
     actor->all_in_knot &= facts->in_knot;
+    actor->has_internal |= facts->internal;
     if (!can_act)
         return;
     bool moving =

@@ -8,7 +8,7 @@
 struct actor {
     uint32_t gravest; /* the thread that stands for it */
     pid_t parent;
-    bool all_in_knot;
+    bool all_in_knot, has_internal;
     bool restless;     /* a thread has been seen to move */
     uint32_t moving;   /* threads that run, or wake by themselves */
     uint32_t wakeable; /* those, and the ones that something outside the process can wake */

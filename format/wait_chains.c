@@ -79,7 +79,10 @@ static void judge_by_process(const struct judge *judge, const struct thread_fact
     const struct wait_record *wait = facts->wait;
     const struct actor *process = actors_find(&judge->processes, facts->pid);
     judged->unwakeable = process->own && !process->wakeable && !facts->internal;
-    if (wait->holders.count || facts->internal)
+    /* Beside a runtime's threads, a wait that it did not explain may be one more of its own. */
+    bool unexplained = process->has_internal && wait->purpose == PURPOSE_UNKNOWN && !wait->type &&
+                       !thread_is_suspect(facts);
+    if (wait->holders.count || facts->internal || unexplained)
         return;
     if (judged->unwakeable && (thread_is_suspect(facts) || !process->suspects))
         conclude(judged, VERDICT_BLOCKED,

@@ -160,6 +160,14 @@ static bool *find_hidden_peers(const struct hang *hang, const struct profile *pr
             (thread->exited ? !hang->ended && profile->end - thread->last_seen < STUCK_AFTER
                             : unsampled);
     }
+    /* A runtime that is still starting has not yet said which threads are its own, and a process
+     * that was taken up late may not have shown them all. */
+    ARRAY_FOR_EACH(thread, &profile->threads) {
+        const struct profile_process *process = &profile->processes.items[thread->process];
+        hidden[thread->process] |=
+            process->related &&
+            (thread->internal || profile->end - thread->first_seen < STUCK_AFTER / 2);
+    }
     return hidden;
 }
 

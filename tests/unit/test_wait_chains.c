@@ -131,7 +131,9 @@ static void a_runtimes_threads_count_only_as_a_cause(UNUSED void **state)
 {
     EXPECT("idle idle idle", poller, {.runs = true, .internal = true},
            {WAITS(MUTEX), {1}, .internal = true});
-    EXPECT("blocked/inferred idle", {WAITS(CONDVAR)}, {WAITS(SLEEP), .internal = true});
+    EXPECT("blocked/inferred idle", {WAITS(CONDVAR, .purpose = PURPOSE_RESULT)},
+           {WAITS(SLEEP), .internal = true});
+    EXPECT("idle idle", {WAITS(SEMAPHORE)}, {WAITS(SLEEP), .internal = true});
     EXPECT("blocked/suspected progress", {WAITS(RUNTIME), {2}}, {.runs = true, .internal = true});
 }
 

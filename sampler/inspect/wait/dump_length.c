@@ -57,12 +57,13 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
 }
 
 /* Then they are hung, unless a signal handler wakes one from time to time. */
-static bool all_wait_for_each_other(const struct wait_graph *graph)
+static bool all_wait_for_each_other(const struct wait_graph *graph,
+                                    const struct graph_process *process)
 {
     bool any = false;
     for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
         const struct wait_record *wait = &thread->finding.wait;
-        if (observed(thread)->internal || thread->state == 'Z')
+        if (thread->process != process || observed(thread)->internal || thread->state == 'Z')
             continue;
         if (!thread->blocked || !thread->examined || wait->timed || wait->timer_may_end ||
             !wait_is_within_process(wait))
@@ -99,5 +100,11 @@ bool dump_is_undecided(const struct wait_graph *graph, int64_t now, int64_t look
         if (is_undecided(thread, now, look))
             return true;
     }
-    return all_wait_for_each_other(graph);
+    for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        bool is_main = thread->tid == thread->process->pid;
+        if (is_main && (thread->state == 'Z' || wait_is_within_process(&thread->finding.wait)) &&
+            all_wait_for_each_other(graph, thread->process))
+            return true;
+    }
+    return false;
 }
