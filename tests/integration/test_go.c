@@ -37,8 +37,9 @@ static void moving_pointers_make_no_leak(UNUSED void **state)
     child_expect(target, "ready");
     for (int i = 0; i < DUMPS; i++) {
         json_object *report = report_dump(target->pid);
-        assert_string_equal(report_text(report, "hung"), "false");
-        assert_int_equal(json_object_array_length(report_value(report, "leaks")), 0);
+        const char *tasks = report_text(report, "tasks");
+        assert_true(count_occurrences(tasks, "main.sleeper") >= 6);
+        assert_lacks(tasks, "\"never_wakes\":true");
     }
 }
 

@@ -253,9 +253,10 @@ static void read_list(struct go_process *go)
     for (size_t i = 0; i < go->layout.all_goroutines_count; i++) {
         uint64_t slice = go->layout.all_goroutines[i];
         uint64_t length = go_read_word(&go->memory, slice + GO_WORD);
-        if (length > count && go_read_word(&go->memory, slice)) {
+        uint64_t first = go_read_word(&go->memory, slice);
+        if (length > count && go_is_goroutine_list(&go->layout, &go->memory, first, length)) {
             count = length;
-            items = go_read_word(&go->memory, slice);
+            items = first;
         }
     }
     /* The list only grows, and each keeps its place in it. */
@@ -265,7 +266,8 @@ static void read_list(struct go_process *go)
             break;
         ARRAY_PUSH(&go->goroutines, (struct goroutine){.address = g});
     }
-    go->unread = count - MIN(count, go->goroutines.count);
+    /* A list that was caught as it grew has at least one more. */
+    go->unread = count ? count - MIN(count, go->goroutines.count) : 1;
 }
 
 void go_look(struct go_process *go, int64_t deadline)

@@ -212,6 +212,18 @@ static bool is_goroutine(const struct go_layout *layout, struct go_memory *memor
     return g && go_read_field(memory, g, layout->g.self) == g;
 }
 
+/* A lone pointer to the list, and whatever follows that, can look like a slice too. */
+bool go_is_goroutine_list(const struct go_layout *layout, struct go_memory *memory, uint64_t items,
+                          uint64_t count)
+{
+    const uint64_t places[] = {0, count / 2, count - 1};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (!is_goroutine(layout, memory, go_read_word(memory, items + places[i] * GO_WORD)))
+            return false;
+    }
+    return count && count <= SLICE_LIMIT;
+}
+
 /* A processor has a buffer in itself, and says where that ends. */
 static bool is_processor(const struct go_layout *layout, struct go_memory *memory, uint64_t p)
 {
@@ -252,7 +264,7 @@ static void find_slices(struct go_layout *layout, const struct go_code *code,
             continue;
         tried++;
         uint64_t first = go_read_word(memory, items), slice = code->bias + range.start + at;
-        if (is_goroutine(layout, memory, first) &&
+        if (go_is_goroutine_list(layout, memory, items, count) &&
             layout->all_goroutines_count < COUNT_OF(layout->all_goroutines))
             layout->all_goroutines[layout->all_goroutines_count++] = slice;
         else if (!layout->all_processors && is_processor(layout, memory, first))

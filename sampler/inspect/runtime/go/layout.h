@@ -52,6 +52,8 @@ struct go_layout {
 /* Returns what could not be found, or NULL. */
 const char *go_layout_read(struct go_layout *layout, const struct go_code *code,
                            struct go_memory *memory);
+bool go_is_goroutine_list(const struct go_layout *layout, struct go_memory *memory, uint64_t items,
+                          uint64_t count);
 /* These two append nothing if there is no such name. */
 void go_type_name(const struct go_code *code, struct go_memory *memory, uint64_t type,
                   struct buffer *out);
