@@ -51,8 +51,7 @@ struct inet_socket {
 struct backlog {
     uint64_t inode;
     uint32_t queued, limit;
-    uint64_t first; /* tells the one at the head of the queue from any other */
-    int64_t waited; /* by that one; 0 when unknown */
+    uint32_t first_client; /* of a unix socket: its inode, or 0 once it has closed */
     struct endpoint local;
     char path[sizeof(struct sockaddr_storage)]; /* in place of `local`, for a unix socket */
 };
@@ -67,6 +66,7 @@ typedef ARRAY(struct open_file) open_file_array;
 typedef ARRAY(struct file_lock) file_lock_array;
 typedef ARRAY(struct inet_socket) inet_socket_array;
 typedef ARRAY(struct backlog) backlog_array;
+typedef ARRAY(int64_t) age_array;
 
 /* From a descriptor's name such as "socket:[8]". */
 static inline bool socket_link_inode(const char *link, uint64_t *inode)
@@ -111,10 +111,10 @@ struct host_view {
     uint64_t (*network_id)(const struct target *target);
     void (*list_inet_sockets)(const struct target *target, bool datagrams, inet_socket_array *out);
     bool (*read_unix_socket)(const struct target *target, uint64_t inode, struct unix_socket *out);
-    /* Those of its network namespace. The second is for TCP, and sets `first` and `waited`.
-     * Ages tie, so it keeps a `first` that is still in the queue. */
+    /* Those of its network namespace, and how long each connection of a TCP one has waited. */
     void (*list_backlogs)(const struct target *target, backlog_array *out);
-    void (*find_first_connection)(const struct target *target, struct backlog *backlog);
+    void (*list_queue_ages)(const struct target *target, const struct backlog *backlog,
+                            age_array *ages);
 
     /* The descriptors of any thread. None asks a server: the file may be on a mount that hangs. */
     bool (*identify_file)(pid_t tid, int32_t fd, struct file_identity *file);

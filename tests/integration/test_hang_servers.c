@@ -30,6 +30,7 @@ static void redis_in_an_endless_script(UNUSED void **state)
     /* Past this threshold it answers BUSY from inside the script. */
     WAIT_UNTIL(strstr(run_shell("redis-cli -s socket ping").out, "BUSY"));
     dump_that_starts("", redis, "Spinning[^\n]*event loop");
+    assert_int_equal(run_shell("psample --until-hang 1 --suspected -d 30 -p %d", redis).status, 3);
 }
 
 static void redis_in_one_short_script_after_another(UNUSED void **state)

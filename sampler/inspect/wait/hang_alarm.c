@@ -30,17 +30,25 @@ static pid_t parent_of(struct observed_thread *seen)
     return seen->parent;
 }
 
-static struct thread_facts facts_of(const struct wait_graph *graph, struct observed_thread *seen,
-                                    int64_t limit, int64_t now)
+static struct thread_facts facts_of(const struct wait_graph *graph,
+                                    const struct symptom_watch *symptoms,
+                                    struct observed_thread *seen, int64_t limit, int64_t now)
 {
     const struct graph_thread *thread = &seen->thread;
+    const struct symptom_record *symptom =
+        symptom_watch_find(symptoms, thread->process->pid, thread->tid);
+    if (symptom && symptom->time - symptom->since < limit)
+        symptom = NULL;
     int64_t still = time_unchanged(seen, now);
+    if (symptom && !thread->blocked)
+        still = symptom->time - symptom->since;
     return (struct thread_facts){
         .pid = thread->process->pid,
         .tid = thread->tid,
         .parent = HASH_COUNT(graph->processes) > 1 ? parent_of(seen) : 0,
         .state = thread->state,
         .wait = thread->blocked && thread->examined ? &thread->finding.wait : NULL,
+        .symptom = symptom,
         .still = still,
         .stuck = still >= limit,
         .working = thread->running_samples > 0,
@@ -60,19 +68,20 @@ static bool is_sure_enough(const struct hang_settings *settings, const struct th
            (facts->wait && wait_kind_is_lock(facts->wait->kind));
 }
 
-bool hang_alarm_is_due(const struct wait_graph *graph, const struct hang_settings *settings,
-                       int64_t now)
+bool hang_alarm_is_due(const struct wait_graph *graph, const struct symptom_watch *symptoms,
+                       const struct hang_settings *settings, int64_t now)
 {
     CLEANUP(wait_chains_deinit) struct wait_chains chains = {0};
     for (const struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
         if (!thread_state_is_dead(thread->state))
-            ARRAY_PUSH(&chains.facts, facts_of(graph, observed(thread), settings->until_hang, now));
+            ARRAY_PUSH(&chains.facts,
+                       facts_of(graph, symptoms, observed(thread), settings->until_hang, now));
     }
     wait_chains_judge(&chains);
     for (size_t i = 0; i < chains.facts.count; i++) {
         const struct thread_facts *facts = &chains.facts.items[i];
         const struct thread_judgement *judged = &chains.judged[i];
-        if (!facts->stuck || !verdict_is_hang(judged->verdict) ||
+        if ((!facts->stuck && !judged->by_symptom) || !verdict_is_hang(judged->verdict) ||
             !is_sure_enough(settings, facts, judged) ||
             observed(wait_graph_find_thread(graph, facts->tid))->related)
             continue;

@@ -389,8 +389,7 @@ bool wait_observer_wants_more(struct wait_observer *observer)
     int64_t look = observer->now - observer->first_sample;
     if (!observer->first_sample)
         return false;
-    bool undecided =
-        wait_may_get_stuck(symptom_watch_longest(observer->symptoms, observer->now), look);
+    bool undecided = symptom_watch_is_undecided(observer->symptoms, observer->now, look);
     ARRAY_FOR_EACH(watched, &observer->watched)
         undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
     int64_t longest = dump_lacks_samples(&observer->graph) ? DUMP_LONGEST_IF_STARVED : DUMP_LONGEST;
@@ -404,8 +403,6 @@ bool wait_observer_wants_more(struct wait_observer *observer)
 bool wait_observer_found_hang(const struct wait_observer *observer)
 {
     int64_t limit = observer->host.settings->hang.until_hang;
-    if (limit && symptom_watch_longest(observer->symptoms, observer->now) >= limit)
-        return true;
-    return limit &&
-           hang_alarm_is_due(&observer->graph, &observer->host.settings->hang, observer->now);
+    return limit && hang_alarm_is_due(&observer->graph, observer->symptoms,
+                                      &observer->host.settings->hang, observer->now);
 }

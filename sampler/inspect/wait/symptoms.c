@@ -1,19 +1,22 @@
 #include "sampler/inspect/wait/symptoms.h"
 
 #include "base/hash.h"
+#include "format/wait_rules.h"
 #include "sampler/inspect/wait/sockets.h"
 
 /* Less than a dump's longest look, which starts before the first sample of a running thread. */
 #define SYMPTOM_AFTER (700 * NS_PER_MS)
+#define LONGEST_TICK (10 * NS_PER_MS)
 #define SURVEY_EVERY NS_PER_SECOND
 #define SURVEY_OF_SUSPECTS_EVERY (100 * NS_PER_MS)
 
 enum { REST_PER_SURVEY_COST = 200 };
 
+/* A record here is the last that was written, with its time kept up to date. */
 struct watched_loop {
     pid_t tid, pid;
     struct loop_watch loop;
-    int64_t written; /* the `since` of its last record */
+    struct symptom_record away;
     UT_hash_handle hh;
 };
 
@@ -21,9 +24,12 @@ struct surveyed_process {
     pid_t pid;
     const struct target *target;
     bool has_run; /* since the last survey */
+    int64_t surveyed;
     struct backlog backlog;
-    int64_t backlog_since, backlog_seen, frozen_since;
-    bool backlog_written;
+    int64_t backlog_since;
+    bool is_first_backlog; /* it has been there since the first survey */
+    size_t first_queued;   /* the TCP connections that were in it then */
+    struct symptom_record unaccepted, frozen;
     UT_hash_handle hh;
 };
 
@@ -61,21 +67,24 @@ void symptom_watch_destroy(struct symptom_watch *watch)
     free(watch);
 }
 
-static void write_symptom(const struct symptom_watch *watch, struct symptom_record symptom)
+static void write_symptom(const struct symptom_watch *watch, struct symptom_record *kept,
+                          struct symptom_record symptom)
 {
     symptom.time = clock_unix();
     watch->sink.accept(watch->sink.context, &(struct record){RECORD_SYMPTOM, .symptom = symptom});
+    *kept = symptom;
+    kept->object = NULL;
 }
 
 static void write_loop(const struct symptom_watch *watch, struct watched_loop *thread,
                        int64_t since)
 {
-    thread->written = since;
-    write_symptom(watch, (struct symptom_record){.kind = SYMPTOM_LOOP,
-                                                 .since = since,
-                                                 .pid = thread->pid,
-                                                 .tid = thread->tid,
-                                                 .object = thread->loop.family});
+    write_symptom(watch, &thread->away,
+                  (struct symptom_record){.kind = SYMPTOM_LOOP,
+                                          .since = since,
+                                          .pid = thread->pid,
+                                          .tid = thread->tid,
+                                          .object = thread->loop.family});
 }
 
 void symptom_watch_sample(struct symptom_watch *watch, const struct loop_sample *sample)
@@ -100,7 +109,7 @@ void symptom_watch_sample(struct symptom_watch *watch, const struct loop_sample 
         thread = mem_copy(&fresh, sizeof fresh);
         HASH_ADD_INT(watch->loops, tid, thread);
     }
-    if (thread && thread->written && thread->written != thread->loop.since)
+    if (thread && thread->away.since && thread->away.since != thread->loop.since)
         write_loop(watch, thread, 0);
     if (thread && !thread->loop.turn)
         symptom_watch_thread_gone(watch, thread->tid);
@@ -135,16 +144,18 @@ static void survey_freezer(const struct symptom_watch *watch, struct surveyed_pr
                            int64_t now, bool last)
 {
     CLEANUP(buffer_deinit) struct buffer cgroup = {0};
-    bool was_frozen = process->frozen_since;
-    bool is_frozen = (last || was_frozen || !process->has_run) &&
+    int64_t before = process->frozen.since;
+    bool is_frozen = (last || before || !process->has_run) &&
                      process->target->ops->host->read_freezer(process->target, &cgroup);
     process->has_run = false;
-    process->frozen_since = !is_frozen ? 0 : was_frozen ? process->frozen_since : now;
-    if (is_frozen != was_frozen || (is_frozen && last))
-        write_symptom(watch, (struct symptom_record){.kind = SYMPTOM_FROZEN,
-                                                     .since = process->frozen_since,
-                                                     .pid = process->pid,
-                                                     .object = buffer_string(&cgroup)});
+    if (is_frozen || before)
+        write_symptom(watch, &process->frozen,
+                      (struct symptom_record){.kind = SYMPTOM_FROZEN,
+                                              .since = !is_frozen ? 0
+                                                       : before   ? before
+                                                                  : now,
+                                              .pid = process->pid,
+                                              .object = buffer_string(&cgroup)});
 }
 
 /* The one that was found before, or else the longest. */
@@ -175,7 +186,7 @@ static const struct backlog *find_own_backlog(const struct surveyed_process *pro
 }
 
 static void write_backlog(const struct symptom_watch *watch, struct surveyed_process *process,
-                          int64_t since)
+                          int64_t since, int64_t waited)
 {
     const struct backlog *backlog = &process->backlog;
     CLEANUP(buffer_deinit) struct buffer name = {0};
@@ -183,17 +194,17 @@ static void write_backlog(const struct symptom_watch *watch, struct surveyed_pro
         append_endpoint(&name, &backlog->local);
     else
         buffer_append_string(&name, backlog->path);
-    process->backlog_written = since;
-    write_symptom(watch, (struct symptom_record){.kind = SYMPTOM_BACKLOG,
-                                                 .since = since,
-                                                 .pid = process->pid,
-                                                 .object = buffer_string(&name),
-                                                 .count = backlog->queued,
-                                                 .limit = backlog->limit,
-                                                 .waited = backlog->waited});
+    write_symptom(watch, &process->unaccepted,
+                  (struct symptom_record){.kind = SYMPTOM_BACKLOG,
+                                          .since = since,
+                                          .pid = process->pid,
+                                          .object = buffer_string(&name),
+                                          .count = backlog->queued,
+                                          .limit = backlog->limit,
+                                          .waited = waited});
 }
 
-/* A queue that moves has another connection at its head each time. */
+/* A queue has not moved if all that were in it at first still are. */
 static void survey_backlog(const struct symptom_watch *watch, struct surveyed_process *process,
                            struct network_backlogs *backlogs, int64_t now)
 {
@@ -207,19 +218,29 @@ static void survey_backlog(const struct symptom_watch *watch, struct surveyed_pr
     }
     const struct backlog *own = find_own_backlog(process, &backlogs->list);
     struct backlog found = own ? *own : (struct backlog){0};
-    if (found.local.port) {
-        found.first = process->backlog.first;
-        host->find_first_connection(process->target, &found);
+    CLEANUP_ARRAY age_array ages = {0};
+    int64_t watched = clock_unix() - process->backlog_since, oldest = 0;
+    if (found.local.port)
+        host->list_queue_ages(process->target, &found, &ages);
+    size_t still_there = 0;
+    ARRAY_FOR_EACH(age, &ages) {
+        still_there += *age + LONGEST_TICK >= watched;
+        oldest = *age > oldest ? *age : oldest;
     }
     bool is_same = own && process->backlog_since && found.inode == process->backlog.inode &&
-                   found.first == process->backlog.first && found.queued >= process->backlog.queued;
-    if (!is_same && process->backlog_written)
-        write_backlog(watch, process, 0);
+                   found.first_client == process->backlog.first_client &&
+                   found.queued >= process->backlog.queued && still_there >= process->first_queued;
+    if (!is_same && process->unaccepted.since)
+        write_backlog(watch, process, 0, 0);
     process->backlog = found;
-    process->backlog_since = is_same ? process->backlog_since : own ? now : 0;
-    process->backlog_seen = now;
-    if (is_same && now - process->backlog_since >= SYMPTOM_AFTER)
-        write_backlog(watch, process, process->backlog_since);
+    if (!is_same) {
+        process->backlog_since = own ? clock_unix() : 0;
+        process->first_queued = ages.count;
+    } else if (watched >= SYMPTOM_AFTER) {
+        write_backlog(watch, process, process->backlog_since, oldest);
+    }
+    process->is_first_backlog = own && (is_same ? process->is_first_backlog : !process->surveyed);
+    process->surveyed = now;
 }
 
 static void survey(struct symptom_watch *watch, int64_t now, bool last)
@@ -228,9 +249,8 @@ static void survey(struct symptom_watch *watch, int64_t now, bool last)
     bool is_dump = watch->settings->hang.dump, has_suspects = false;
     int64_t start = clock_unix();
     for (struct surveyed_process *process = watch->processes; process; process = process->hh.next) {
-        bool is_suspect = process->backlog_since || process->frozen_since;
-        if (is_dump && process->backlog_seen && !is_suspect &&
-            now - process->backlog_seen < SURVEY_EVERY)
+        bool is_suspect = process->backlog_since || process->frozen.since;
+        if (is_dump && process->surveyed && !is_suspect && now - process->surveyed < SURVEY_EVERY)
             continue;
         survey_freezer(watch, process, now, last || is_dump);
         survey_backlog(watch, process, &backlogs, now);
@@ -246,27 +266,36 @@ static void survey(struct symptom_watch *watch, int64_t now, bool last)
 void symptom_watch_tick(struct symptom_watch *watch, int64_t now, bool last)
 {
     for (struct watched_loop *thread = watch->loops; thread; thread = thread->hh.next) {
-        if ((last || !thread->written) && loop_watch_away(&thread->loop, now) >= SYMPTOM_AFTER)
+        int64_t away = loop_watch_away(&thread->loop, now);
+        if ((last || !thread->away.since) && away >= SYMPTOM_AFTER)
             write_loop(watch, thread, thread->loop.since);
+        thread->away.time = thread->away.since + away;
     }
     if (watch->processes && (last || now >= watch->next_survey))
         survey(watch, now, last);
 }
 
-static int64_t longer(int64_t left, int64_t right)
+const struct symptom_record *symptom_watch_find(const struct symptom_watch *watch, pid_t pid,
+                                                pid_t tid)
 {
-    return left > right ? left : right;
+    const struct surveyed_process *process;
+    const struct watched_loop *thread;
+    HASH_FIND_INT(watch->processes, &pid, process);
+    HASH_FIND_INT(watch->loops, &tid, thread);
+    if (process && process->frozen.since)
+        return &process->frozen;
+    if (thread && thread->away.since)
+        return &thread->away;
+    return process && process->unaccepted.since && tid == pid ? &process->unaccepted : NULL;
 }
 
-int64_t symptom_watch_longest(const struct symptom_watch *watch, int64_t now)
+bool symptom_watch_is_undecided(const struct symptom_watch *watch, int64_t now, int64_t look)
 {
-    int64_t longest = 0;
+    bool undecided = false;
     for (const struct watched_loop *thread = watch->loops; thread; thread = thread->hh.next)
-        longest = longer(longest, loop_watch_away(&thread->loop, now));
+        undecided |= wait_may_get_stuck(loop_watch_away(&thread->loop, now), look);
     for (const struct surveyed_process *process = watch->processes; process;
-         process = process->hh.next) {
-        longest = longer(longest, process->backlog_since ? now - process->backlog_since : 0);
-        longest = longer(longest, process->frozen_since ? now - process->frozen_since : 0);
-    }
-    return longest;
+         process = process->hh.next)
+        undecided |= process->is_first_backlog || !process->surveyed;
+    return undecided;
 }

@@ -17,5 +17,8 @@ void symptom_watch_process_gone(struct symptom_watch *watch, pid_t pid);
 /* As wait_observer_tick. */
 void symptom_watch_tick(struct symptom_watch *watch, int64_t now, bool last);
 
-/* How long the oldest has been watched, also if it is too young to be written. */
-int64_t symptom_watch_longest(const struct symptom_watch *watch, int64_t now);
+/* The one that the thread bears, as in struct thread_facts, with no `object`; or NULL. */
+const struct symptom_record *symptom_watch_find(const struct symptom_watch *watch, pid_t pid,
+                                                pid_t tid);
+/* Whether one would be written if a look of that length went on. */
+bool symptom_watch_is_undecided(const struct symptom_watch *watch, int64_t now, int64_t look);

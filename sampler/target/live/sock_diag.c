@@ -153,7 +153,7 @@ static void take_unix_backlog(const struct nlmsghdr *answer, void *backlogs)
     struct backlog backlog = {.inode = body->udiag_ino,
                               .queued = socket.receive_queue,
                               .limit = socket.send_queue,
-                              .first = first_client};
+                              .first_client = first_client};
     memcpy(backlog.path, socket.name, sizeof backlog.path);
     ARRAY_PUSH((backlog_array *)backlogs, backlog);
 }

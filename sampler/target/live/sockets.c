@@ -71,22 +71,16 @@ bool proc_read_unix_socket(const struct target *process, uint64_t inode, struct 
 }
 
 /* Nothing has been sent on a connection before it is accepted, so that time is its age. */
-void proc_find_first_connection(const struct target *process, struct backlog *backlog)
+void proc_list_queue_ages(const struct target *process, const struct backlog *backlog,
+                          age_array *ages)
 {
     CLEANUP_FD int diagnostics = sock_diag_open(process);
     CLEANUP_ARRAY inet_socket_array connections = {0};
     sock_diag_list_tcp(diagnostics, 1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT,
                        (uint16_t)backlog->local.port, &connections);
-    uint64_t earlier = backlog->first;
-    backlog->first = 0;
     ARRAY_FOR_EACH(connection, &connections) {
-        uint64_t id = hash_bytes(&connection->remote, sizeof connection->remote);
-        if (connection->inode || (connection->data_sent < backlog->waited && id != earlier))
-            continue;
-        backlog->waited = connection->data_sent;
-        backlog->first = id;
-        if (id == earlier)
-            break;
+        if (!connection->inode)
+            ARRAY_PUSH(ages, connection->data_sent);
     }
 }
 
