@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 #include <fnmatch.h>
-#include <glob.h>
 
 static struct corpus_row parse_row(char *line, const char *path, int number)
 {
@@ -30,24 +29,20 @@ struct corpus_rows corpus_read(bool (*wanted)(const struct corpus_row *row))
 {
     ARRAY(struct corpus_row) rows = {0};
     const char *filter = getenv("CORPUS_FILTER");
-    glob_t tables;
-    require(glob(source_path("fixtures/corpus/*.tsv"), 0, NULL, &tables) == 0);
-    for (size_t i = 0; i < tables.gl_pathc; i++) {
-        char *rest = read_text(tables.gl_pathv[i]);
-        for (int number = 1; rest; number++) {
-            char *line = strsep(&rest, "\n");
-            line[strcspn(line, "\r")] = '\0';
-            if (!line[0] || line[0] == '#')
-                continue;
-            struct corpus_row row = parse_row(line, tables.gl_pathv[i], number);
-            ARRAY_FOR_EACH(other, &rows)
-                if (strcmp(other->name, row.name) == 0)
-                    test_fail("%s:%d: a second row named %s", tables.gl_pathv[i], number, row.name);
-            if (wanted(&row) && (!filter || fnmatch(filter, row.name, 0) == 0))
-                ARRAY_PUSH(&rows, row);
-        }
+    const char *path = source_path("fixtures/corpus/corpus.tsv");
+    char *rest = read_text(path);
+    for (int number = 1; rest; number++) {
+        char *line = strsep(&rest, "\n");
+        line[strcspn(line, "\r")] = '\0';
+        if (!line[0] || line[0] == '#')
+            continue;
+        struct corpus_row row = parse_row(line, path, number);
+        ARRAY_FOR_EACH(other, &rows)
+            if (strcmp(other->name, row.name) == 0)
+                test_fail("%s:%d: a second row named %s", path, number, row.name);
+        if (wanted(&row) && (!filter || fnmatch(filter, row.name, 0) == 0))
+            ARRAY_PUSH(&rows, row);
     }
-    globfree(&tables);
     return (struct corpus_rows){test_own(rows.items), rows.count};
 }
 
