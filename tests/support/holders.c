@@ -124,7 +124,8 @@ void check_rust_holders(const char *command, bool with_core)
         {"relock", "deadlock", "waiter:mutex:waiter", false},
         {"upgrade", "deadlock", "waiter:rwlock:waiter", false},
         {"reread", "deadlock", "waiter:rwlock:reader reader:rwlock:reader", false},
-        {"once", "deadlock", "waiter:once:waiter", false},
+        /* With no cleanup code, the way to the second release can be a switch of unknown size. */
+        {"once", "deadlock", "waiter:once:waiter", strstr(command, "panic=abort")},
         {"slow-once", "blocked", "waiter:once:holder", false},
         {"asleep", "blocked", "waiter:mutex:holder", false},
         {"reading", "blocked", "waiter:mutex:holder", is_whole_program},
