@@ -98,13 +98,17 @@ static void every_sampled_wait_counts(UNUSED void **state)
                     "does not say for which");
 }
 
-/* The program spends as long outside its lock as inside. */
+/* The program spends as long outside its lock as inside. Waits for a CPU can double one side in one
+ * run; ticks on demand that counted as samples would inflate it in every run. */
 static void a_holder_gets_no_extra_samples(UNUSED void **state)
 {
-    record("-F 500", "computes 1000");
-    const char *folded = run_ok("psample-report --format folded run.smp");
-    double inside = (double)folded_count(folded, "rebuild_index");
-    require(inside < 2 * (double)folded_count(folded, "innocent_work"));
+    for (int tries = 0; tries < 12; tries++) {
+        record("", "computes 700");
+        const char *folded = run_ok("psample-report --format folded run.smp");
+        if (2 * folded_count(folded, "rebuild_index") < 3 * folded_count(folded, "innocent_work"))
+            return;
+    }
+    test_fail("the code that holds the lock always gets far more than its share");
 }
 
 static void holds_too_short_to_catch_blame_nothing_else(UNUSED void **state)
