@@ -85,6 +85,10 @@ enum reaction {
 
 static inline bool reaction_is_always_safe(enum reaction reaction)
 {
+#ifdef __aarch64__
+    if (reaction == FAILS) /* its first argument is lost by then, so it cannot be made again */
+        return false;
+#endif
     return reaction == UNHARMED || reaction == FAILS ||
            (reaction >= RESTARTS && reaction <= WAITS_ON_FUTEX);
 }

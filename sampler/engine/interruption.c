@@ -152,8 +152,10 @@ static enum interruption_risk risk_to(const struct call *call, uint64_t smallest
     case SUBMITS_AND_WAITS:
         cuts = has_flag(call, IORING_ENTER_GETEVENTS) && (uint32_t)requested_size(call);
         break;
-    case UNHARMED:
     case FAILS:
+        cuts = !reaction_is_always_safe(FAILS);
+        break;
+    case UNHARMED:
     case CLOSES:
     case RESTARTS:
     case SLEEPS:
@@ -211,7 +213,7 @@ bool interruption_hide(pid_t tid, const struct stopped_registers *stopped)
     bool has_failed = stopped->syscall != NO_SYSCALL && stopped->result == -EINTR &&
                       syscall_row_of(stopped->machine, stopped->syscall)->reaction != CLOSES;
     return (has_failed || interruption_meets_filter(tid, stopped)) &&
-           (stopped->forgotten == CALL_WAS_NONE || forgotten_call_may_restart(tid, stopped)) &&
+           (stopped->forgotten == CALL_WAS_NONE || forgotten_call_may_restart(tid)) &&
            arch_restart_syscall(tid, stopped);
 }
 
@@ -235,6 +237,11 @@ enum interruption_effect interruption_judge(const struct target *process,
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
     copy_arguments(stopped, arguments);
     struct call call = call_at(process, stopped->syscall, arguments);
+    /* With its descriptor forgotten, we cannot tell whether it had to wait. */
+    if (stopped->forgotten == CALL_HAS_RETURNED && may_be_partial(&call, stopped->result) &&
+        (call.row->reaction == SENDS || call.row->reaction == SENDS_FILE ||
+         call.row->reaction == MOVES_MESSAGES || has_flag(&call, MSG_WAITALL)))
+        return EFFECT_MAY_HAVE_CUT;
     if (may_be_partial(&call, stopped->result))
         return risk_to(&call, 0) == RISK_NONE ? EFFECT_NONE : EFFECT_MAY_HAVE_CUT;
     /* These are too common to hold against a thread that is not seen to block in them. */

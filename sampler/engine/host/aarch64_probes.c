@@ -23,7 +23,7 @@ enum machine arch_machine_from_audit(uint32_t audit)
 }
 
 /* The kernel refuses exclusive accesses, system instructions and branches that check a signed
- * pointer. perf gives no flags, so we could not tell which way a conditional branch goes. */
+ * pointer. */
 bool arch_prepare_probe(const struct instruction *decoded, const uint8_t *bytes, unsigned word_size,
                         struct probed_instruction *out)
 {
@@ -38,6 +38,7 @@ bool arch_prepare_probe(const struct instruction *decoded, const uint8_t *bytes,
         return (word & 0x3f800000) != 0x08000000 && word >> 24 != 0xd5;
     case INSTRUCTION_CALL:
     case INSTRUCTION_JUMP:
+    case INSTRUCTION_CONDITIONAL_JUMP:
     case INSTRUCTION_RETURN:
         return decoded->has_target || !a64_bits(word, 11, 1);
     default:
@@ -48,6 +49,12 @@ bool arch_prepare_probe(const struct instruction *decoded, const uint8_t *bytes,
 bool arch_probe_may_follow(const struct instruction *decoded)
 {
     return decoded->kind == INSTRUCTION_PLAIN && !strstr(decoded->operands, "sp");
+}
+
+/* perf gives no flags. */
+bool arch_can_tell_outcome(const struct instruction *decoded)
+{
+    return decoded->kind != INSTRUCTION_CONDITIONAL_JUMP;
 }
 
 bool arch_branch_is_taken(const struct probed_instruction *instruction, uint64_t flags)

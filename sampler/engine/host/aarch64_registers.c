@@ -47,22 +47,18 @@ static struct instruction_pair instructions_around(pid_t tid, uint64_t pc)
     return (struct instruction_pair){(uint32_t)both, (uint32_t)((unsigned long)both >> 32)};
 }
 
-/* The result has taken x0. The kernel still has the argument, and shows it in /proc for as long as
- * the thread has a syscall number. Were we killed meanwhile, the number would do no harm. */
-static void recover_first_argument(pid_t tid, bool is_forgotten, struct stopped_registers *stopped)
+/* The result may have taken x0. /proc has the argument for as long as the kernel knows the call.
+ * Giving a forgotten call its number again is no help: newer kernels then copy x0 over it. */
+static void read_first_argument(pid_t tid, struct stopped_registers *stopped)
 {
     char path[48];
-    int32_t none = NO_SYSCALL;
     CLEANUP(buffer_deinit) struct buffer text = {0};
     snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", tid, tid);
-    if (is_forgotten)
-        put_set(tid, NT_ARM_SYSTEM_CALL, &stopped->syscall, sizeof stopped->syscall);
-    const char *cursor =
-        file_read_at(AT_FDCWD, path, 512, &text) ? strchr(buffer_string(&text), ' ') : NULL;
-    if (is_forgotten)
-        put_set(tid, NT_ARM_SYSTEM_CALL, &none, sizeof none);
+    if (!file_read_at(AT_FDCWD, path, 512, &text))
+        return;
+    const char *cursor = strstr(buffer_string(&text), "0x");
     uint64_t argument;
-    if (cursor && text.data[0] != '-' && (cursor++, scan_hex(&cursor, &argument)))
+    if (cursor && text.data[0] != '-' && scan_hex(&cursor, &argument))
         registers_set(&stopped->registers, A64_FIRST_ARGUMENT, argument);
 }
 
@@ -77,7 +73,7 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out)
     get_set(tid, NT_ARM_TLS, &out->thread_pointer, sizeof out->thread_pointer);
     if (out->syscall != NO_SYSCALL) {
         registers_set(&out->registers, A64_SYSCALL, (uint64_t)out->syscall);
-        recover_first_argument(tid, false, out);
+        read_first_argument(tid, out);
     } else {
         uint64_t pc = user.value[A64_PC];
         struct instruction_pair pair = instructions_around(tid, pc);
@@ -85,7 +81,7 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out)
         out->forgotten = aarch64_arch.recover_syscall(&code, &out->registers);
         out->syscall = (int32_t)out->registers.value[A64_SYSCALL];
         if (out->forgotten == CALL_HAS_RETURNED)
-            recover_first_argument(tid, true, out);
+            out->registers.value[A64_FIRST_ARGUMENT] = UINT64_MAX; /* unknown, and no descriptor */
     }
     out->result = (int64_t)out->registers.value[0];
     return true;
@@ -141,23 +137,6 @@ bool arch_restart_syscall(pid_t tid, const struct stopped_registers *stopped)
     user.value[A64_PC] -= A64_SIZE;
     restore_signal_mask(tid);
     return put_set(tid, NT_PRSTATUS, &user, sizeof user);
-}
-
-/* A signal frame has the registers in our order. It is larger with the longest vectors. */
-bool arch_has_spent_signal_frame(pid_t tid, const struct stopped_registers *stopped)
-{
-    static const size_t depths[] = {4400, 5 << 10, 16 << 10, 80 << 10};
-    const uint64_t *values = stopped->registers.value;
-    for (size_t i = 0; i < COUNT_OF(depths); i++) {
-        CLEANUP_FREE void *bytes = mem_alloc(depths[i]);
-        struct iovec here = {bytes, depths[i]};
-        struct iovec there = {(void *)(values[A64_SP] - depths[i]), depths[i]};
-        if (process_vm_readv(tid, &here, 1, &there, 1, 0) != (ssize_t)depths[i])
-            return false;
-        if (memmem(bytes, depths[i], values, (A64_PC + 1) * sizeof *values))
-            return true;
-    }
-    return false;
 }
 
 #endif

@@ -22,7 +22,6 @@ struct stopped_registers {
     int32_t syscall;            /* the one being entered or left; NO_SYSCALL for none */
     int64_t result;             /* of that syscall, with its sign */
     enum forgotten_call forgotten;
-    bool was_seen_to_return; /* by a tracer, and no handler has run since */
 };
 
 /* The thread is in a ptrace stop. Each is false, with errno set, when it is gone. */
@@ -30,5 +29,3 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out);
 bool arch_set_syscall_result(pid_t tid, int64_t result);
 /* Arranges that the thread makes the same call again. */
 bool arch_restart_syscall(pid_t tid, const struct stopped_registers *stopped);
-/* For a forgotten call: whether a signal frame below the stack pointer has just these registers. */
-bool arch_has_spent_signal_frame(pid_t tid, const struct stopped_registers *stopped);

@@ -143,6 +143,12 @@ bool arch_probe_may_follow(const struct instruction *decoded)
            !text_starts_with(decoded->mnemonic, "pop") && !text_ends_with(decoded->operands, "sp");
 }
 
+bool arch_can_tell_outcome(const struct instruction *decoded)
+{
+    (void)decoded;
+    return true;
+}
+
 bool arch_branch_is_taken(const struct probed_instruction *instruction, uint64_t flags)
 {
     if (instruction->action != BRANCH)

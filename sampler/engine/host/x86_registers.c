@@ -32,7 +32,6 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out)
         return false;
     out->registers.known = 0;
     out->forgotten = CALL_WAS_NONE;
-    out->was_seen_to_return = false;
     out->syscall = (int32_t)r.orig_rax < 0 ? NO_SYSCALL : (int32_t)r.orig_rax;
     if (r.cs == CODE_SEGMENT_32) {
         const uint64_t values[] = {r.rax, r.rcx, r.rdx, r.rbx,    r.rsp,     r.rbp,
@@ -62,13 +61,6 @@ bool arch_restart_syscall(pid_t tid, const struct stopped_registers *stopped)
 {
     (void)stopped;
     return arch_set_syscall_result(tid, -ERESTARTNOHAND);
-}
-
-bool arch_has_spent_signal_frame(pid_t tid, const struct stopped_registers *stopped)
-{
-    (void)tid;
-    (void)stopped;
-    return false;
 }
 
 #endif

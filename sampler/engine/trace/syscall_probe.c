@@ -222,6 +222,8 @@ static void catch_up(struct tracer *tracer, struct tracee *tracee,
         for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
             position.arguments[i] = values[machine->syscall_arguments[i]];
         begin(tracer, tracee, stopped->machine, &position, time);
+        /* Without its first argument it cannot be made again. */
+        call->eintr_is_real = stopped->forgotten == CALL_HAS_RETURNED;
     }
     if (call->phase == PHASE_INSIDE)
         leave(tracer, tracee, stopped->result, time);
@@ -232,7 +234,9 @@ static void hide_eintr(struct tracer *tracer, struct tracee *tracee,
                        struct stopped_registers *stopped, int64_t time)
 {
     struct traced_syscall *call = &tracee->call;
-    stopped->was_seen_to_return = tracee->syscall_stops;
+    if (stopped->forgotten == CALL_HAS_RETURNED)
+        registers_set(&stopped->registers, machine_info(stopped->machine)->syscall_arguments[0],
+                      call->arguments[0]);
     if (call->phase != PHASE_BROKEN_OFF || call->result != -EINTR || call->eintr_is_real ||
         !interruption_hide(tracee->tid, stopped))
         return;

@@ -43,10 +43,10 @@ const char *plan_find_obstacle(struct code_file *file, const struct symbol *symb
         bool leaves = instruction->kind == INSTRUCTION_RETURN ||
                       (is_jump(instruction) && instruction->has_target &&
                        !sweep_covers(&sweep, instruction->target));
-        if (leaves && !sweep_can_probe(&sweep))
+        if (leaves && !(sweep_can_probe(&sweep) && arch_can_tell_outcome(instruction)))
             return "ends with an instruction that cannot be probed";
         if (is_jump(instruction) && instruction->has_target && instruction->target <= entry &&
-            !sweep_can_probe(&sweep))
+            !(sweep_can_probe(&sweep) && arch_can_tell_outcome(instruction)))
             return "loops to its start by an instruction that cannot be probed";
     }
     return NULL;
@@ -122,7 +122,7 @@ static bool plan_exits(struct catalog *catalog, struct code_file *file, uint64_t
     for (const struct instruction *instruction; (instruction = sweep_next(&sweep));) {
         if (instruction->kind == INSTRUCTION_RETURN)
             sweep_add_site(&sweep, SITE_RETURN);
-        else if (!is_jump(instruction))
+        else if (!is_jump(instruction) || !arch_can_tell_outcome(instruction))
             continue;
         else if (!instruction->has_target && !sweep_is_switch(&sweep))
             sweep_add_site(&sweep, SITE_BLIND_JUMP);
