@@ -261,6 +261,14 @@ enum interruption_risk interruption_assess(const struct target *process,
     return call.row->reaction == VARIES ? RISK_NONE : risk_to(&call, PIPE_BUF);
 }
 
+enum interruption_risk interruption_assess_for_tracer(const struct target *process,
+                                                      const struct thread_position *position)
+{
+    return syscall_row_of(process->machine, position->syscall)->reaction == FAILS
+               ? RISK_NONE
+               : interruption_assess(process, position);
+}
+
 bool interruption_would_prolong(const struct target *process, pid_t tid,
                                 const struct thread_position *position)
 {

@@ -32,6 +32,9 @@ enum interruption_risk {
 /* Of an interrupt to this blocked call. */
 enum interruption_risk interruption_assess(const struct target *process,
                                            const struct thread_position *position);
+/* The same for a tracer that keeps the call's arguments, and so can always hide an EINTR. */
+enum interruption_risk interruption_assess_for_tracer(const struct target *process,
+                                                      const struct thread_position *position);
 /* Whether hiding an interrupt from a seccomp filter would make this blocked call's timeout start
  * over. */
 bool interruption_would_prolong(const struct target *process, pid_t tid,

@@ -120,7 +120,7 @@ static void spare_sleep(struct tracer *tracer, struct tracee *tracee)
 
 static bool could_cut(const struct tracee *tracee, const struct thread_position *position)
 {
-    return interruption_assess(tracee->process->proc, position) == RISK_OF_CUT;
+    return interruption_assess_for_tracer(tracee->process->proc, position) == RISK_OF_CUT;
 }
 
 static void begin_tracing(struct tracer *tracer, struct tracee *tracee)
