@@ -47,8 +47,11 @@ static enum dependence find_dependence(const struct judge *judge, const struct t
 static bool has_lasted(const struct thread_facts *facts)
 {
     const struct wait_record *wait = facts->wait;
-    return wait->unanswered && wait->silent ? wait->silent >= STUCK_AFTER && !facts->working
-                                            : facts->stuck;
+    if (!wait->unanswered || !wait->silent)
+        return facts->stuck;
+    /* Buffers may still be filling after the thread has blocked. */
+    return (wait->silent >= STUCK_AFTER && !facts->working) ||
+           (facts->stuck && facts->still >= STUCK_AFTER);
 }
 
 /* To have filled most of a short look says little of a wait, where other threads keep moving. */

@@ -270,7 +270,8 @@ static void the_manual_specifies_every_kind_key_and_word(void **state UNUSED)
         for (const struct field *field = schema->fields;
              field < schema->fields + schema->field_count; field++) {
             assert_documented(section, field->key);
-            bool as_in_wait = kind == RECORD_TASK;
+            bool as_in_wait = kind != RECORD_WAIT && (field->words == wait_kind_words ||
+                                                      field->words == wait_access_words);
             for (size_t i = 0; field->words && field->words[i] && !as_in_wait; i++)
                 assert_documented(section, field->words[i]);
         }
