@@ -68,7 +68,7 @@ static void nginx_compressing_without_end(UNUSED void **state)
 
     child_start("%s/large >large.gz", curl);
     WAIT_UNTIL(run_shell("test -s large.gz").status == 0);
-    assert_contains(dump_that_starts("", nginx, "Spinning[^\n]*event loop"), "deflate");
+    assert_contains(dump_that_starts("", nginx, "Spinning[^\n]*event loop"), "ngx_output_chain");
 }
 
 static void await_lock_waits(const char *psql, int count)

@@ -234,7 +234,7 @@ static void the_binaries_of_a_core_are_downloaded(void **state UNUSED)
     serve(build_id_of("program"));
     assert_contains(run_ok("rm program; DEBUGINFOD_URLS= psample --dump --core %s", core),
                     "Not found");
-    char *dump = run_ok("psample --dump --core %s", core);
+    char *dump = run_ok("psample --dump -v --core %s", core);
     assert_lacks(dump, "Not found");
     assert_matches(dump, "^ +cross at parts.h:[0-9]+\n.*\n.*(clone|libc)");
     assert_contains(dump, "waits for mutex first_lock");

@@ -87,8 +87,8 @@ static void python(UNUSED void **state)
                           "threading.Thread(target=work).start()\n"
                           "print('ready', flush=True)\n"
                           "work()\n");
-    assert_contains(require_whole(start_ready("/usr/bin/python3 busy.py"), ""),
-                    "_PyEval_EvalFrameDefault");
+    assert_contains(require_whole(start_ready("/usr/bin/python3 busy.py"), ""), ";work;dumps;");
+    assert_contains(folded_stacks("--no-debuginfod --native run.smp"), "_PyEval_EvalFrameDefault");
 }
 
 static void redis(UNUSED void **state)

@@ -118,8 +118,9 @@ static void draw_heading(const struct screen *screen, const struct top *top,
     draw_line(screen, STYLE_BOLD, buffer_string(&text));
     text.length = 0;
     CLEANUP_FREE char *headline = hang_headline(hang, profile);
-    buffer_printf(&text, "%s: %s", hang_title(hang), headline);
-    if (verdict_is_hang(hang->verdict) && hang->certainty != CERTAINTY_PROVED)
+    buffer_printf(&text, "%s: %s", verdict_name(hang->verdict), headline);
+    if (verdict_is_hang(hang->verdict) ? hang->certainty != CERTAINTY_PROVED
+                                       : hang->certainty == CERTAINTY_SUSPECTED)
         buffer_printf(&text, " [%s]", certainty_name(hang->certainty));
     draw_line(screen, verdict_style(hang->verdict), buffer_string(&text));
 }
