@@ -51,7 +51,7 @@ static bool has_lasted(const struct thread_facts *facts)
         return facts->stuck;
     /* Buffers may still be filling after the thread has blocked. */
     return (wait->silent >= STUCK_AFTER && !facts->working) ||
-           (facts->stuck && facts->still >= STUCK_AFTER);
+           (wait->access == ACCESS_WRITE && facts->stuck);
 }
 
 /* To have filled most of a short look says little of a wait, where other threads keep moving. */

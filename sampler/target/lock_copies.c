@@ -10,7 +10,7 @@
 /* A later second look says nothing of how long holds are. */
 #define SECOND_LOOK_WITHIN (400 * NS_PER_US)
 /* A prompt stack costs a tenth of a round, so after a burst they are spaced out. */
-#define PROMPT_INTERVAL (40 * NS_PER_MS)
+#define PROMPT_INTERVAL (100 * NS_PER_MS)
 enum { PROMPT_BURST = 16, OUTLASTS_LIMIT = 8 };
 
 /* The futex of a wait that may be for a lock with its owner's id in it; else 0. Such a word is 2 or

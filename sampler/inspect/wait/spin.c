@@ -10,7 +10,7 @@ enum {
     GENERAL_REGISTERS = 32, /* of the machine that has most */
     LOOP_SIZE_LIMIT = 128,
     TURNS_OF_A_RESTART = 2,
-    SAMPLES_PER_INTERRUPT = 8, /* more often than this, they are taken for page faults */
+    SAMPLES_PER_INTERRUPT = 3, /* more often than this, they are taken for page faults */
 };
 
 /* So that the window covers half a second or more at any rate. */

@@ -113,7 +113,8 @@ static struct operand register_operand(unsigned name, uint8_t size)
     for (unsigned number = 0; name != X86_REG_INVALID && number < GENERAL_REGISTERS; number++) {
         for (unsigned part = 0; part <= HIGH_BYTE; part++) {
             if (general_names[number][part] == name)
-                return (struct operand){OPERAND_GENERAL, part == HIGH_BYTE ? 1 : 8 >> part,
+                return (struct operand){OPERAND_GENERAL,
+                                        (uint8_t)(part == HIGH_BYTE ? 1 : 8 >> part),
                                         (uint8_t)number, .is_high_byte = part == HIGH_BYTE};
         }
     }

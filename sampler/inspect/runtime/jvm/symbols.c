@@ -82,7 +82,7 @@ static void scan(struct symbol_section section, uint64_t bias, const struct want
     GElf_Sym symbol;
     for (int i = 0; section.symbols && gelf_getsym(section.symbols, i, &symbol); i++) {
         const char *name = cursor_string_at(section.names, symbol.st_name);
-        if (!symbol.st_value || strnlen(name, PREFIX) < PREFIX)
+        if (!symbol.st_value || strlen(name) < PREFIX)
             continue;
         struct jvm_range range = {bias + symbol.st_value, bias + symbol.st_value + symbol.st_size};
         note_operation(symbols, name, range.start);
