@@ -25,12 +25,12 @@ static const char *operation_name(struct jvm *vm)
     return "an operation";
 }
 
-static void add_late_threads(const struct jvm_inquiry *wait)
+static void add_late_threads(const struct jvm_inquiry *wait, uint32_t late_state)
 {
     enum { LIMIT = 16 };
     ARRAY_FOR_EACH(thread, &wait->threads->list) {
         uint32_t state = jvm_u32(wait->vm, thread->address + wait->vm->layout.thread_state);
-        if ((state == THREAD_IN_JAVA || state == THREAD_IN_VM) && thread->address != wait->thread &&
+        if (state == late_state && thread->address != wait->thread &&
             wait->finding->holders.count < LIMIT)
             jvm_wait_add_holder(wait, thread->address);
     }
@@ -56,7 +56,10 @@ bool jvm_explain_safepoint(const struct jvm_inquiry *wait, bool has_java_reason)
         return false;
     jvm_wait_begin(wait, WAIT_RUNTIME, "a safepoint");
     if (state == SYNCHRONISING) {
-        add_late_threads(wait);
+        /* Up to HotSpot 11, a thread that has stopped may still read as in the VM. */
+        add_late_threads(wait, THREAD_IN_JAVA);
+        if (!finding->holders.count)
+            add_late_threads(wait, THREAD_IN_VM);
         buffer_printf(&finding->detail,
                       "the JVM is stopping all threads for %s, and the holder has yet to stop",
                       operation_name(vm));
