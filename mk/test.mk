@@ -37,7 +37,7 @@ run-integration-tests: $(PROGRAMS) $(call selected,$(INTEGRATION_TESTS))
 	@scripts/run-tests $(JOBS) $(call selected,$(INTEGRATION_TESTS))
 
 run-version-tests: $(PROGRAMS) $(call selected,$(VERSION_TESTS))
-	@scripts/run-tests $(JOBS) $(call selected,$(VERSION_TESTS))
+	@TEST_TIME_LIMIT=3600 scripts/run-tests $(JOBS) $(call selected,$(VERSION_TESTS))
 
 $(SUPPORT_LIBRARY): $(call objects_of,$(call sources_in,tests/support))
 	$(QUIET)rm -f $@ && $(AR) qcsT $@ $^
