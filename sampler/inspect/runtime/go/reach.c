@@ -131,6 +131,16 @@ static void mark_pointer(struct search *search, uint64_t pointer)
         enqueue(search, object.start, object.start + object.size);
 }
 
+/* The runtime keeps the two ends of each thread's own stacks side by side, and the upper one is the
+ * address of whatever comes next. No real pointer in the heap leads into a stack. */
+static bool is_end_of_stack(struct search *search, uint64_t before, uint64_t word)
+{
+    enum { SMALLEST = 8 << 10, LARGEST = 64 << 10 };
+    uint64_t size = word - before;
+    return word % SMALLEST == 0 && size >= SMALLEST && size <= LARGEST && !(size & (size - 1)) &&
+           !go_heap_find(&search->heap, before).mark;
+}
+
 /* A large object is taken in parts, which keeps the queue short. */
 static void mark_range(struct search *search, struct go_range range)
 {
@@ -145,8 +155,11 @@ static void mark_range(struct search *search, struct go_range range)
             return;
         }
         size = MIN(size, range.end - at) / GO_WORD * GO_WORD;
-        for (size_t i = 0; i < size; i += GO_WORD)
-            mark_pointer(search, go_word_in(bytes + i));
+        for (size_t i = 0; i < size; i += GO_WORD) {
+            uint64_t word = go_word_in(bytes + i);
+            if (!i || !is_end_of_stack(search, go_word_in(bytes + i - GO_WORD), word))
+                mark_pointer(search, word);
+        }
         at += size;
         if (++search->pages % PAGES_PER_CLOCK == 0 && clock_monotonic() > search->deadline)
             search->problem = TOO_LARGE;
