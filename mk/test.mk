@@ -30,6 +30,8 @@ test-programs: $(PROGRAMS) $(CORE_TESTS) $(INTEGRATION_TESTS)
 # ONLY=word runs the test programs with that word in their name.
 selected = $(foreach test,$(1),$(if $(findstring $(or $(ONLY),test_),$(notdir $(test))),$(test)))
 
+# These judge where a thread spends its time, which other tests' busy threads disturb.
+run-core-tests: export RUN_ALONE := test_fair_samples|test_hang_alarms
 run-core-tests: $(PROGRAMS) $(call selected,$(CORE_TESTS))
 	@scripts/run-tests $(JOBS) $(call selected,$(CORE_TESTS))
 
