@@ -63,6 +63,9 @@ struct engine_ops {
     void (*forget_thread)(struct engine *engine, pid_t tid);
     /* The call that it has seen the thread enter and not leave, or NO_SYSCALL. May be NULL. */
     int32_t (*current_syscall)(struct engine *engine, pid_t tid);
+    /* Whether any target lives, for an engine that knows of some that the rounds do not. May be
+     * NULL. */
+    bool (*has_targets)(const struct engine *engine);
     /* Posts what is unfinished, and leaves every target as it was found. */
     void (*destroy)(struct engine *engine);
 
