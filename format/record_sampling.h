@@ -27,6 +27,7 @@ struct header_record {
     uint64_t period;   /* the events that a count of 1 stands for */
     bool machine_wide;
     bool tells_waiting; /* its samples have `waiting`, and a note says if they may be biased */
+    bool no_registers;
     const char *source; /* the log or trace that an importer read */
     enum time_base time_base;
 };

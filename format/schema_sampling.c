@@ -16,7 +16,8 @@ SCHEMA(header, "header", FIELD("version", UINT32, header.version),
        FIELD("engine", STRING, header.engine), FIELD("unwinder", STRING, header.unwinder),
        FIELD("event", STRING, header.event), FIELD("interval", SECONDS, header.interval),
        FIELD("period", UINT64, header.period), FIELD("machine_wide", BOOL, header.machine_wide),
-       FIELD("tells_waiting", BOOL, header.tells_waiting), FIELD("source", STRING, header.source),
+       FIELD("tells_waiting", BOOL, header.tells_waiting),
+       FIELD("no_registers", BOOL, header.no_registers), FIELD("source", STRING, header.source),
        WORD_FIELD("time_base", header.time_base, time_bases));
 
 SCHEMA(process, "process", FIELD("t", SECONDS, process.time), FIELD("pid", INT32, process.pid),

@@ -33,6 +33,7 @@ enum option_id {
     OUTPUT,
     ROTATE,
     KEEP,
+    NO_REGISTERS,
     STORE,
     STORE_LIMIT,
     NO_STORE,
@@ -82,6 +83,7 @@ static const struct option_spec specs[] = {
     {"output", 'o', "FILE", "the recording (psample.smp); - is stdout; .gz, .zst", OUTPUT},
     {"rotate", 0, "SECONDS", "start a new file this often", ROTATE},
     {"keep", 0, "N", "with --rotate, keep only the last N files", KEEP},
+    {"no-registers", 0, NULL, "leave out registers, for a smaller recording", NO_REGISTERS},
     {"store", 0, "DIR", "where to save deleted and container binaries", STORE},
     {"store-limit", 0, "MIB", "save at most this much of them (1024)", STORE_LIMIT},
     {"no-store", 0, NULL, "save no binaries", NO_STORE},
@@ -197,6 +199,9 @@ static struct error *apply_output(struct output_settings *output, int id, const 
         return option_duration(argument, &output->rotate);
     case KEEP:
         return SET_INTEGER(output->keep, 1, 1000000);
+    case NO_REGISTERS:
+        output->no_registers = true;
+        return NULL;
     case STORE:
         output->store = argument;
         return NULL;

@@ -37,7 +37,8 @@ struct sampling_settings {
 struct output_settings {
     const char *path; /* "-" is stdout; NULL when --dump or --top keeps no recording */
     int64_t rotate;
-    unsigned keep;        /* 0 keeps all */
+    unsigned keep; /* 0 keeps all */
+    bool no_registers;
     const char *store;    /* --store: the build-id store; NULL for the default */
     uint64_t store_limit; /* the bytes that one recording may add; 0 for --no-store */
 };

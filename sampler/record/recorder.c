@@ -90,6 +90,7 @@ static void write_header(struct recorder *recorder)
         .source = method->source,
         .tells_waiting = !sampling->event && is_of_this_host,
         .machine_wide = recorder->settings->targets.machine_wide,
+        .no_registers = recorder->settings->output.no_registers,
     };
     record_write(&(struct record){RECORD_HEADER, .header = header}, &recorder->text);
 }
@@ -239,6 +240,8 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
                                                .registers = snapshot->registers,
                                                .stack = stack,
                                            }};
+    if (recorder->settings->output.no_registers)
+        record.sample.registers.known = 0;
     record_write(&record, &recorder->text);
     if (thread)
         thread->has_sample = true;
