@@ -49,6 +49,8 @@ enum option_id {
     SYSCALLS,
     SYSCALL_STACKS,
     BUFFERS,
+    SLOWER_THAN,
+    FAILED,
     FUNC,
     LIST_FUNCS,
     READY_FD,
@@ -101,6 +103,8 @@ static const struct option_spec specs[] = {
     {"syscalls", 0, "[=LIST]", "trace syscalls: all, or names and %classes", SYSCALLS},
     {"syscall-stacks", 0, NULL, "record the stack of each traced syscall", SYSCALL_STACKS},
     {"buffers", 0, "BYTES", "record this much of each syscall's data", BUFFERS},
+    {"slower-than", 0, "SECONDS", "keep only the syscalls this slow, such as 10ms", SLOWER_THAN},
+    {"failed", 0, NULL, "keep only the syscalls that fail (or are slow)", FAILED},
     {"func", 0, "PATTERN", "time the functions that match (repeatable)", FUNC},
     {"list-funcs", 0, NULL, "print what --func would trace, and exit", LIST_FUNCS},
     HEADING("General"),
@@ -221,9 +225,12 @@ static struct error *apply_trace(struct trace_settings *trace, int id, const cha
         ARRAY_PUSH(&trace->functions, argument);
     if (id == SYSCALLS)
         trace->syscall_list = argument;
-    trace->syscalls |= id == SYSCALLS || id == SYSCALL_STACKS || id == BUFFERS;
+    trace->syscalls |= id >= SYSCALLS && id <= FAILED;
+    trace->keeps_failed |= id == FAILED;
     trace->syscall_stacks |= id == SYSCALL_STACKS;
     trace->list_functions |= id == LIST_FUNCS;
+    if (id == SLOWER_THAN)
+        return option_duration(argument, &trace->slower_than);
     return id == BUFFERS ? SET_INTEGER(trace->buffer_bytes, 1, 65536) : NULL;
 }
 
@@ -302,8 +309,10 @@ static struct error *check_combinations(const struct settings *settings)
         {settings->output.keep && !settings->output.rotate, "--keep goes with --rotate"},
         {settings->output.rotate && to_stdout, "--rotate needs a file, not stdout"},
         {traces && targets->machine_wide, "--syscalls and --func need a process, not -a"},
-        {traces && sampling->no_stop,
-         "--syscalls and --func stop threads, which --no-stop forbids"},
+        {settings->trace.functions.count && sampling->no_stop,
+         "--func stops threads, which --no-stop forbids"},
+        {traces && sampling->no_stop && sampling->engine == ENGINE_PTRACE,
+         "--syscalls with --engine ptrace stops threads, which --no-stop forbids"},
         {settings->trace.list_functions && !settings->trace.functions.count,
          "--list-funcs goes with --func PATTERN"},
         {settings->ready_fd >= 0 && fcntl(settings->ready_fd, F_SETFD, FD_CLOEXEC) < 0,

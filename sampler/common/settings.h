@@ -54,6 +54,8 @@ struct trace_settings {
     const char *syscall_list; /* NULL for all */
     bool syscall_stacks;
     size_t buffer_bytes;           /* --buffers: how much of each data buffer to record */
+    int64_t slower_than;           /* with either of these, only such calls are kept */
+    bool keeps_failed;             /* --failed */
     ARRAY(const char *) functions; /* --func */
     bool list_functions;
 };

@@ -179,6 +179,8 @@ static bool targets_remain(const struct targets *targets, bool roots_exited)
 {
     if (targets->engine->ops->replaces_rounds)
         return !roots_exited;
+    if (targets->engine->ops->has_targets)
+        return targets->engine->ops->has_targets(targets->engine);
     /* A tracer sees children to their end, as strace -f does. */
     for (const struct target_process *process = targets->processes; process;
          process = process->hh.next) {
