@@ -30,6 +30,20 @@ struct thread_facts {
     bool has_hidden_peers; /* its process has tasks, or threads, that are not in the list */
 };
 
+/* Which of a process's symptoms, and its own, a thread bears. Any may be NULL, or over. The main
+ * thread bears that of a listener. */
+static inline const struct symptom_record *thread_symptom(const struct symptom_record *frozen,
+                                                          const struct symptom_record *loop,
+                                                          const struct symptom_record *backlog,
+                                                          bool is_main_thread)
+{
+    if (frozen && frozen->since)
+        return frozen;
+    if (loop && loop->since)
+        return loop;
+    return backlog && backlog->since && is_main_thread ? backlog : NULL;
+}
+
 struct thread_judgement {
     enum verdict verdict;     /* its own: VERDICT_BLOCKED for one behind a deadlock */
     enum certainty certainty; /* of a hang */

@@ -78,18 +78,6 @@ static void recognise_library_lock(struct hang *hang, const struct profile *prof
     wait->holders_inferred = true;
 }
 
-/* The main thread bears the symptom of a listener. */
-static const struct symptom_record *find_symptom(const struct profile *profile, uint32_t thread)
-{
-    const struct profile_thread *sampled = &profile->threads.items[thread];
-    const struct profile_process *process = profile_process_of(profile, thread);
-    if (process->frozen.since)
-        return &process->frozen;
-    if (sampled->loop.since)
-        return &sampled->loop;
-    return process->backlog.since && sampled->tid == process->pid ? &process->backlog : NULL;
-}
-
 static void describe_thread(struct hang *hang, const struct profile *profile,
                             struct hang_thread *thread)
 {
@@ -109,7 +97,10 @@ static void describe_thread(struct hang *hang, const struct profile *profile,
         since = end;
     }
     thread->still = end > since && since > 0 && !hang->core ? end - since : 0;
-    thread->symptom = hang->ended ? NULL : find_symptom(profile, thread->thread);
+    const struct profile_process *process = profile_process_of(profile, thread->thread);
+    if (!hang->ended)
+        thread->symptom = thread_symptom(&process->frozen, &sampled->loop, &process->backlog,
+                                         sampled->tid == process->pid);
     if (thread->symptom == &sampled->loop && !thread->waits && end > sampled->loop.since)
         thread->still = end - sampled->loop.since;
     if (!thread->waits)
@@ -210,4 +201,38 @@ void hang_collect_threads(struct hang *hang, const struct profile *profile,
         facts.has_hidden_peers = hidden_peers[profile->threads.items[thread->thread].process];
         ARRAY_PUSH(&chains->facts, facts);
     }
+}
+
+_Static_assert(NO_THREAD == PROFILE_NONE, "indexes are taken over as they are");
+
+void hang_judge_threads(struct hang *hang, const struct profile *profile)
+{
+    CLEANUP(wait_chains_deinit) struct wait_chains chains;
+    hang_collect_threads(hang, profile, &chains);
+    wait_chains_judge(&chains);
+    for (size_t i = 0; i < hang->threads.count; i++) {
+        struct hang_thread *thread = &hang->threads.items[i];
+        struct thread_judgement *judged = &chains.judged[i];
+        thread->verdict = judged->verdict;
+        thread->certainty = judged->certainty;
+        thread->shares_fate = judged->dependence == DEPENDENCE_SHARED;
+        thread->by_symptom = judged->by_symptom;
+        thread->unwakeable = judged->unwakeable;
+        thread->next = judged->next;
+        thread->root = judged->root;
+        thread->holders = judged->holders;
+        judged->holders = (struct hang_list){0};
+    }
+    hang->cycles = chains.cycles;
+    chains.cycles = (hang_cycles){0};
+}
+
+void hang_release_threads(struct hang *hang)
+{
+    ARRAY_FOR_EACH(thread, &hang->threads)
+        ARRAY_DEINIT(&thread->holders);
+    ARRAY_FOR_EACH(cycle, &hang->cycles)
+        ARRAY_DEINIT(cycle);
+    ARRAY_DEINIT(&hang->threads);
+    ARRAY_DEINIT(&hang->cycles);
 }

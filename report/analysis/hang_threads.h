@@ -1,9 +1,10 @@
-/* The threads that a profile ends with, as facts to judge. */
+/* Which threads a hang is about, and the verdict on each. */
 #pragma once
 
 #include "report/analysis/hang.h"
 
-/* Fills in hang.threads, `core`, `ended` and `recording`, and the input of `chains`. Its facts
- * point into hang.threads. */
+/* Fills in the threads and the cycles, and says which recordings they are of. */
+void hang_judge_threads(struct hang *hang, const struct profile *profile);
+void hang_release_threads(struct hang *hang);
 void hang_collect_threads(struct hang *hang, const struct profile *profile,
                           struct wait_chains *chains);

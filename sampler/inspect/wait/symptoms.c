@@ -1,7 +1,7 @@
 #include "sampler/inspect/wait/symptoms.h"
 
 #include "base/hash.h"
-#include "format/wait_rules.h"
+#include "format/wait_chains.h"
 #include "sampler/inspect/wait/sockets.h"
 
 /* Less than a dump's longest look, which starts before the first sample of a running thread. */
@@ -282,11 +282,8 @@ const struct symptom_record *symptom_watch_find(const struct symptom_watch *watc
     const struct watched_loop *thread;
     HASH_FIND_INT(watch->processes, &pid, process);
     HASH_FIND_INT(watch->loops, &tid, thread);
-    if (process && process->frozen.since)
-        return &process->frozen;
-    if (thread && thread->away.since)
-        return &thread->away;
-    return process && process->unaccepted.since && tid == pid ? &process->unaccepted : NULL;
+    return thread_symptom(process ? &process->frozen : NULL, thread ? &thread->away : NULL,
+                          process ? &process->unaccepted : NULL, tid == pid);
 }
 
 bool symptom_watch_is_undecided(const struct symptom_watch *watch, int64_t now, int64_t look)
