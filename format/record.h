@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "format/record_host.h"
 #include "format/record_lock.h"
 #include "format/record_runtime.h"
 #include "format/record_sampling.h"
@@ -41,6 +42,7 @@ enum { FORMAT_VERSION = 1 };
     LOCK_RECORD_KINDS(X)            \
     RUNTIME_RECORD_KINDS(X)         \
     TASK_RECORD_KINDS(X)            \
+    HOST_RECORD_KINDS(X)            \
     SYMBOL_RECORD_KINDS(X)
 
 #define RECORD_ENUMERATOR(KIND, member) RECORD_##KIND,

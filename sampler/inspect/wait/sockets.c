@@ -23,14 +23,14 @@ void append_endpoint(struct buffer *out, const struct endpoint *endpoint)
     buffer_printf(out, ":%u", endpoint->port);
 }
 
-static int64_t silence_of(const struct inet_socket *socket)
+int64_t socket_silence(const struct inet_socket *socket)
 {
     return socket->data_sent < socket->data_received ? socket->data_sent : socket->data_received;
 }
 
-/* Whether this end spoke last. The kernel's times are in ticks, and a tie is broken by a bare
- * acknowledgement, which a peer sends only when it has nothing to say. */
-static bool spoke_last(const struct inet_socket *socket)
+/* The kernel's times are in ticks, and a tie is broken by a bare acknowledgement, which a peer
+ * sends only when it has nothing to say. */
+bool socket_spoke_last(const struct inet_socket *socket)
 {
     if (!socket->has_sent || socket->state != TCP_ESTABLISHED || socket->receive_queue)
         return false;
@@ -42,7 +42,7 @@ static bool spoke_last(const struct inet_socket *socket)
 
 static bool has_unanswered_request(const struct inet_socket *socket)
 {
-    return !socket->incoming && spoke_last(socket);
+    return !socket->incoming && socket_spoke_last(socket);
 }
 
 /* Until the other end is accepted, it is its listener's. */
@@ -96,7 +96,7 @@ static uint64_t describe_inet(struct finding *finding, const struct socket_table
     append_endpoint(&finding->object, &socket->remote);
     if (socket->state == TCP_CLOSE_WAIT)
         buffer_append_string(&finding->object, " (closed by the peer)");
-    finding->wait.silent = socket->has_times ? silence_of(socket) : 0;
+    finding->wait.silent = socket->has_times ? socket_silence(socket) : 0;
     finding->wait.unanswered = has_unanswered_request(socket);
     return find_peer ? find_other_end(finding, table, socket) : 0;
 }
@@ -180,10 +180,11 @@ void peer_sums_add(struct peer_sums *sums, const struct inquiry *inquiry, uint64
     peer->connecting += socket->state == TCP_SYN_SENT;
     peer->closed += socket->state == TCP_CLOSE_WAIT;
     peer->unanswered += has_unanswered_request(socket);
-    peer->waiting_for_us += socket->incoming && socket->has_received && !spoke_last(socket) &&
+    peer->waiting_for_us += socket->incoming && socket->has_received &&
+                            !socket_spoke_last(socket) &&
                             (!socket->has_sent || socket->data_received < socket->data_sent);
-    if (socket->has_times && silence_of(socket) < peer->silent)
-        peer->silent = silence_of(socket);
+    if (socket->has_times && socket_silence(socket) < peer->silent)
+        peer->silent = socket_silence(socket);
 }
 
 static int compare_peers(const void *left_pointer, const void *right_pointer)

@@ -5,6 +5,9 @@
 #include "sampler/inspect/wait/inquiry.h"
 
 void append_endpoint(struct buffer *out, const struct endpoint *endpoint);
+/* How long no data has passed, for one that has times. */
+int64_t socket_silence(const struct inet_socket *socket);
+bool socket_spoke_last(const struct inet_socket *socket);
 /* Returns the inode of the other end, if that is on this machine and was asked for. */
 uint64_t describe_socket(struct finding *finding, const struct inquiry *inquiry, int32_t fd,
                          uint64_t inode, bool find_peer);
