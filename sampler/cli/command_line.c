@@ -40,6 +40,7 @@ enum option_id {
     DUMP,
     JSON,
     CHECK,
+    COLLECT,
     TOP,
     UNTIL_HANG,
     SUSPECTED,
@@ -93,6 +94,7 @@ static const struct option_spec specs[] = {
     {"dump", 0, NULL, "look briefly, and say who waits for whom", DUMP},
     {"json", 0, NULL, "with --dump, print JSON", JSON},
     {"check", 0, NULL, "with --dump, exit with 3 if it is a hang", CHECK},
+    {"collect", 0, NULL, "dump all that match into -o DIR/HOST.smp, or to -o -", COLLECT},
     {"top", 0, NULL, "show threads, waits and hot functions live", TOP},
     {"until-hang", 0, "SECONDS", "wait for a hang this long, then exit with 3", UNTIL_HANG},
     {"suspected", 0, NULL, "with --until-hang, take a suspected hang too", SUSPECTED},
@@ -261,7 +263,8 @@ static struct error *apply(void *context, int id, const char *argument)
         message_set_verbosity(id == QUIET ? VERBOSITY_QUIET : VERBOSITY_VERBOSE);
     settings->targets.machine_wide |= id == ALL;
     settings->targets.follow_children |= id == FOLLOW;
-    settings->hang.dump |= id == DUMP;
+    settings->hang.dump |= id == DUMP || id == COLLECT;
+    settings->hang.collect |= id == COLLECT;
     settings->hang.json |= id == JSON;
     settings->hang.check |= id == CHECK;
     settings->hang.suspected |= id == SUSPECTED;
@@ -285,6 +288,10 @@ static struct error *check_combinations(const struct settings *settings)
     } rules[] = {
         {kinds == 0, "name a target: -p PID, -n NAME, -a or a command"},
         {kinds > 1, "name one kind of target: -p PID, -n NAME, -a, --core FILE or a command"},
+        {hang->collect && !targets->name && !targets->pids.count,
+         "--collect needs -n NAME or -p PID"},
+        {hang->collect && (hang->json || hang->check),
+         "--collect gives no verdict: pass --json and --check to psample-report"},
         {targets->core && !hang->dump, "--core goes with --dump"},
         {!targets->core && (targets->executable || targets->sysroot),
          "--exe and --sysroot go with --core"},
@@ -297,7 +304,8 @@ static struct error *check_combinations(const struct settings *settings)
         {hang->check && !hang->dump, "--check goes with --dump"},
         {hang->suspected && !hang->until_hang, "--suspected goes with --until-hang"},
         {hang->dump && hang->top, "--dump and --top exclude each other"},
-        {has_viewer && to_stdout, "--dump and --top print to stdout, so -o needs a file"},
+        {has_viewer && to_stdout && !hang->collect,
+         "--dump and --top print to stdout, so -o needs a file"},
         {has_viewer && settings->output.rotate, "--rotate goes with neither --dump nor --top"},
         {has_viewer && hang->until_hang, "--until-hang goes with neither --dump nor --top"},
         {by_event && (hang->dump || hang->until_hang),

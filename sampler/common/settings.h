@@ -18,6 +18,7 @@ struct target_settings {
     char **command;
     const char *core, *executable, *sysroot; /* --core, --exe, --sysroot */
     bool machine_wide;                       /* -a */
+    const char *left_out;                    /* why --collect lacks processes that were asked for */
     bool follow_children;                    /* -f; always for a command */
 };
 
@@ -45,6 +46,7 @@ struct output_settings {
 
 struct hang_settings {
     bool dump, json, check, top;
+    bool collect; /* a dump of every process that is named, with no report */
     int64_t until_hang;
     bool suspected; /* --until-hang takes a suspected hang too */
 };
