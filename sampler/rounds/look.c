@@ -82,14 +82,15 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
 }
 
 static enum outcome try_without_stop(struct targets *targets, struct target_thread *thread,
-                                     int64_t now)
+                                     int64_t now, bool has_fresh_mark)
 {
     enum outcome outcome = RUNNING;
     bool seen_blocked = false;
     for (int attempt = 0; attempt < BLOCKED_ATTEMPTS; attempt++) {
         struct thread_position position;
-        if (!kept_files_run_mark(&thread->files, &thread->mark) ||
-            !kept_files_position(&thread->files, &position))
+        bool has_mark =
+            (has_fresh_mark && !attempt) || kept_files_run_mark(&thread->files, &thread->mark);
+        if (!has_mark || !kept_files_position(&thread->files, &position))
             return GONE;
         /* The first look decides, or threads that block briefly would seem to run more. */
         if (position.running && !seen_blocked)
@@ -188,7 +189,9 @@ static void put_off(struct targets *targets, struct target_thread *thread)
 void look_at_thread(struct targets *targets, struct target_thread *thread, int64_t now)
 {
     begin_look(targets, thread, CPU_UNSEEN);
-    enum outcome outcome = try_without_stop(targets, thread, now);
+    /* A stale mark costs a second attempt, so it serves only where that is unlikely. */
+    bool has_fresh_mark = !thread->last_run || thread->process->warm.count == 1;
+    enum outcome outcome = try_without_stop(targets, thread, now, has_fresh_mark);
     if (outcome == RUNNING)
         stop_policy_note_running(targets, thread, now);
     if (outcome == RUNNING && stop_policy_wants_visit(targets, thread, now))
@@ -207,7 +210,7 @@ void look_on_visit(struct targets *targets, struct target_thread *thread, bool s
         return;
     int64_t now = clock_monotonic();
     begin_look(targets, thread, evidence);
-    enum outcome outcome = try_without_stop(targets, thread, now);
+    enum outcome outcome = try_without_stop(targets, thread, now, false);
     if (outcome == RUNNING && stop_policy_must_wait(targets, thread, now))
         put_off(targets, thread);
     else if (outcome == RUNNING)
@@ -246,6 +249,6 @@ void look_for_wakeup(struct targets *targets, struct target_thread *thread)
 
 void look_after_request(struct targets *targets, struct target_thread *thread)
 {
-    if (try_without_stop(targets, thread, clock_monotonic()) != DONE)
+    if (try_without_stop(targets, thread, clock_monotonic(), false) != DONE)
         targets_deliver_nothing(&targets->sink, thread->tid, STACK_END_MISSED);
 }

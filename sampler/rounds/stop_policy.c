@@ -16,6 +16,7 @@ enum {
     FEW_SWITCHES = 3,
     FIRST_SAMPLES = 100,
     FIRST_STOPS = 8,
+    SAMPLES_PER_COUNT = 12,
     VISITS_AFTER_CALL = 300,
     PERF_STACK_SIZE = 56 << 10
 };
@@ -200,9 +201,11 @@ void stop_policy_note_running(const struct targets *targets, struct target_threa
                               int64_t now)
 {
     struct stop_policy *policy = &thread->policy;
-    if (policy->fit == FIT_ASSUMED && !policy->stops && thread->running_samples < FIRST_SAMPLES &&
-        may_ever_stop(targets, thread) && is_read_by_perf(targets, thread) &&
-        is_seen_to_compute(thread, now))
+    /* Counting is costly, and one that has been seen to block is unlikely to only compute. */
+    bool is_due = thread->running_samples < FIRST_SAMPLES &&
+                  (!thread->blocked_at.pc || thread->running_samples % SAMPLES_PER_COUNT == 0);
+    if (policy->fit == FIT_ASSUMED && !policy->stops && is_due && may_ever_stop(targets, thread) &&
+        is_read_by_perf(targets, thread) && is_seen_to_compute(thread, now))
         policy->fit = FIT_DOUBTED;
 }
 

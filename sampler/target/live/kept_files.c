@@ -5,11 +5,12 @@
 
 enum { TEXT_SIZE = 1536 };
 
-static const char *const file_names[KEPT_FILE_COUNT] = {"schedstat", "syscall", "stat", "sched"};
+static const char *const file_names[KEPT_FILE_COUNT] = {"schedstat", "syscall", "stat", "sched",
+                                                        "children"};
 
 struct kept_files kept_files_none(const struct target *process, pid_t tid)
 {
-    return (struct kept_files){.process = process, .tid = tid, .fds = {-1, -1, -1, -1}};
+    return (struct kept_files){.process = process, .tid = tid, .fds = {-1, -1, -1, -1, -1}};
 }
 
 static void close_from(struct kept_files *files, enum kept_file first)
@@ -70,6 +71,13 @@ bool kept_files_charge_time(struct kept_files *files, int64_t *time)
 {
     char text[TEXT_SIZE];
     return read_text(files, KEPT_SCHED, text) && charge_time_parse(text, time);
+}
+
+void kept_files_children(struct kept_files *files, struct id_array *pids)
+{
+    char text[TEXT_SIZE];
+    if (!read_text(files, KEPT_CHILDREN, text) || text[0])
+        proc_list_children(files->process, files->tid, pids);
 }
 
 bool kept_files_run_mark(struct kept_files *files, struct run_mark *mark)

@@ -4,7 +4,14 @@
 
 #include "sampler/target/live/thread.h"
 
-enum kept_file { KEPT_SCHEDSTAT, KEPT_SYSCALL, KEPT_STAT, KEPT_SCHED, KEPT_FILE_COUNT };
+enum kept_file {
+    KEPT_SCHEDSTAT,
+    KEPT_SYSCALL,
+    KEPT_STAT,
+    KEPT_SCHED,
+    KEPT_CHILDREN,
+    KEPT_FILE_COUNT
+};
 
 struct kept_files {
     const struct target *process;
@@ -24,6 +31,8 @@ bool kept_files_position(struct kept_files *files, struct thread_position *posit
 bool kept_files_stat(struct kept_files *files, struct thread_stat *stat);
 /* See charge_time_parse. Also false on a kernel that has no such file. */
 bool kept_files_charge_time(struct kept_files *files, int64_t *time);
+/* Appends, as proc_list_children does. */
+void kept_files_children(struct kept_files *files, struct id_array *pids);
 /* Gives zeros on a kernel that has no schedstat. */
 bool kept_files_run_mark(struct kept_files *files, struct run_mark *mark);
 

@@ -10,6 +10,8 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
 
 enum { FILE_LIMIT = 1 << 30 };
 
@@ -17,7 +19,7 @@ struct live_target {
     struct target target;
     int directory;
     int memory;       /* reads nothing once the process has ended or called exec */
-    bool awaits_exec; /* it was forked, and had not called exec when it was opened */
+    bool awaits_exec; /* when it was opened, it may still have had its parent's address space */
 };
 
 static const struct live_target *live_of(const struct target *process)
@@ -206,6 +208,11 @@ static void destroy(struct target *process)
     free(live);
 }
 
+static bool may_share_memory(pid_t pid, pid_t other)
+{
+    return syscall(SYS_kcmp, pid, other, KCMP_VM, 0, 0) <= 0;
+}
+
 struct error *live_target_open(pid_t pid, struct target **out)
 {
     static const struct target_ops ops = {
@@ -234,7 +241,7 @@ struct error *live_target_open(pid_t pid, struct target **out)
 
     struct thread_stat stat;
     if (live->directory >= 0 && proc_read_stat(process, pid, &stat)) {
-        live->awaits_exec = stat.forked_without_exec;
+        live->awaits_exec = stat.forked_without_exec && may_share_memory(pid, stat.parent);
         live->memory = proc_open(process, "mem", O_RDONLY);
     }
     if (live->memory < 0)
