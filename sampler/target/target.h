@@ -32,6 +32,8 @@ struct target {
     pid_t pid;
     enum machine machine;
     bool is_one_instant; /* a core: nothing in it moves, and it has no clock */
+    /* Those of a signed return address that are no part of it; 0 if they are as on this host. */
+    uint64_t signature_bits;
     _Atomic unsigned references;
 };
 
