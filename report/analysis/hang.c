@@ -5,30 +5,6 @@
 #include "report/analysis/hang_stack.h"
 #include "report/analysis/hang_threads.h"
 
-_Static_assert(NO_THREAD == PROFILE_NONE, "indexes are taken over as they are");
-
-static void judge_threads(struct hang *hang, const struct profile *profile)
-{
-    CLEANUP(wait_chains_deinit) struct wait_chains chains;
-    hang_collect_threads(hang, profile, &chains);
-    wait_chains_judge(&chains);
-    for (size_t i = 0; i < hang->threads.count; i++) {
-        struct hang_thread *thread = &hang->threads.items[i];
-        struct thread_judgement *judged = &chains.judged[i];
-        thread->verdict = judged->verdict;
-        thread->certainty = judged->certainty;
-        thread->shares_fate = judged->dependence == DEPENDENCE_SHARED;
-        thread->by_symptom = judged->by_symptom;
-        thread->unwakeable = judged->unwakeable;
-        thread->next = judged->next;
-        thread->root = judged->root;
-        thread->holders = judged->holders;
-        judged->holders = (struct hang_list){0};
-    }
-    hang->cycles = chains.cycles;
-    chains.cycles = (hang_cycles){0};
-}
-
 static uint32_t renumber(const uint32_t *numbers, uint32_t index)
 {
     return index == PROFILE_NONE ? index : numbers[index];
@@ -222,9 +198,10 @@ static void weigh_doubts(struct hang *hang)
     if (verdict_is_hang(hang->verdict))
         return;
     bool tasks_doubt = hang->tasks.count && hang->tasks.certainty == CERTAINTY_SUSPECTED;
-    hang->certainty = hang->core || hang->doubted || hang->unseen_runtime.name || tasks_doubt
-                          ? CERTAINTY_SUSPECTED
-                          : CERTAINTY_INFERRED;
+    hang->certainty =
+        hang->core || hang->doubted || hang->unseen_runtime.name || tasks_doubt || hang->incomplete
+            ? CERTAINTY_SUSPECTED
+            : CERTAINTY_INFERRED;
 }
 
 bool hang_never_paused(const struct profile *profile, const struct hang_thread *thread)
@@ -238,7 +215,7 @@ bool hang_never_paused(const struct profile *profile, const struct hang_thread *
 void hang_init(struct hang *hang, const struct profile *profile)
 {
     *hang = (struct hang){.has_evidence = profile->waits > 0};
-    judge_threads(hang, profile);
+    hang_judge_threads(hang, profile);
     drop_unrelated_threads(hang, profile);
     find_roots(hang, profile);
     find_doubts(hang, profile);
@@ -257,14 +234,9 @@ void hang_init(struct hang *hang, const struct profile *profile)
 
 void hang_deinit(struct hang *hang)
 {
-    ARRAY_FOR_EACH(thread, &hang->threads)
-        ARRAY_DEINIT(&thread->holders);
-    ARRAY_FOR_EACH(cycle, &hang->cycles)
-        ARRAY_DEINIT(cycle);
+    hang_release_threads(hang);
     ARRAY_FOR_EACH(group, &hang->groups)
         ARRAY_DEINIT(&group->threads);
-    ARRAY_DEINIT(&hang->threads);
-    ARRAY_DEINIT(&hang->cycles);
     ARRAY_DEINIT(&hang->groups);
     ARRAY_DEINIT(&hang->roots);
     hang_tasks_deinit(&hang->tasks);

@@ -61,6 +61,8 @@ struct hang {
     enum verdict verdict;
     enum certainty certainty;
     uint32_t recording;
+    struct fleet *fleet; /* NULL unless several recordings, or a collection, are judged as one */
+    bool incomplete;     /* the fleet lacks something, or may be standing still */
     ARRAY(struct hang_thread) threads;
     hang_cycles cycles;     /* deadlocks; each thread waits for the next, the last for the first */
     struct hang_list roots; /* where chains end outside a cycle, the likeliest cause first */

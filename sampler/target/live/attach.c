@@ -147,6 +147,16 @@ static pid_t find_ancestor(const struct named_process *candidates, size_t count)
     return ancestor;
 }
 
+void attach_list_by_name(const char *name, struct id_array *pids)
+{
+    CLEANUP_ARRAY struct id_array all = {0};
+    proc_list_processes(&all);
+    ARRAY_FOR_EACH(each, &all) {
+        if (has_name(*each, name, &(struct named_process){0}))
+            ARRAY_PUSH(pids, *each);
+    }
+}
+
 struct error *attach_find_by_name(const char *name, bool family, pid_t *pid)
 {
     CLEANUP_ARRAY struct id_array pids = {0};

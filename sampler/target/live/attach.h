@@ -9,6 +9,9 @@ MUST_CHECK struct error *attach_open(pid_t pid, struct target **process);
 /* The one process with this name. With `family` set, several match as their common ancestor. */
 MUST_CHECK struct error *attach_find_by_name(const char *name, bool family, pid_t *pid);
 
+/* Appends every process with this name. */
+void attach_list_by_name(const char *name, struct id_array *pids);
+
 /* A new string: why a process that could be read can be no longer. */
 char *attach_explain_loss(const struct target *process, pid_t tid);
 
