@@ -92,7 +92,8 @@ static struct error *start(struct capture_loop *loop)
         return NULL;
 
     pipeline_post_item(loop->host.pipeline, &(struct queue_item){.kind = ITEM_START});
-    if (!loop->targets.engine->ops->replaces_rounds)
+    const struct engine_ops *ops = loop->targets.engine->ops;
+    if (!ops->replaces_rounds && !ops->has_targets)
         add_first_targets(loop);
     note_children_left_out(&loop->targets);
     loop->start = clock_monotonic();
