@@ -401,11 +401,15 @@ static struct error *render(struct view_context *context)
 {
     sample_listing_finish(&((struct events *)context->state)->samples, context);
     print_nested(context);
+    bool lacks_registers = false;
     ARRAY_FOR_EACH(recording, &context->profile->recordings) {
+        lacks_registers |= recording->header.no_registers;
         if (recording->probe_cost.engine && context->profile->calls)
             fprintf(context->out, "\nTracing adds about %s to each call.\n",
                     format_duration(recording->probe_cost.cost).text);
     }
+    if (lacks_registers && context->profile->count)
+        fputs("\nRegisters were left out of the recording, by --no-registers.\n", context->out);
     return NULL;
 }
 
