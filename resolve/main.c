@@ -8,24 +8,21 @@
 #include "resolve/image/store.h"
 
 #include <inttypes.h>
+#include <poll.h>
 
-enum { CHUNK_SIZE = 64 << 10, LINE_LENGTH_LIMIT = 1 << 20 };
+enum { CHUNK_SIZE = 64 << 10, LINE_LENGTH_LIMIT = 1 << 20, BATCH_SIZE = 1 << 17 };
 
 struct resolve_run {
     const struct resolve_settings *settings;
     struct resolver *resolver;
     struct resolved_module *module; /* with -e */
     struct live_process *process;   /* with --pid */
-    unsigned word_size;
     uint64_t section_start, section_size;
     struct answers answers;
-    struct interner warned;
-    const char *last_problem;
 };
 
 static void session_deinit(struct resolve_run *session)
 {
-    interner_deinit(&session->warned);
     answers_deinit(&session->answers);
     live_process_cleanup(&session->process);
     resolver_destroy(session->resolver);
@@ -41,7 +38,7 @@ static struct error *open_file(struct resolve_run *session)
         session->resolver, &(struct module_identity){.path = path,
                                                      .location = path,
                                                      .build_id = image_info(probe)->build_id});
-    session->word_size = image_info(probe)->word_size;
+    session->answers.word_size = image_info(probe)->word_size;
     if (!settings->section)
         return NULL;
     GElf_Shdr section;
@@ -72,21 +69,10 @@ static uint64_t parse_address(const struct resolve_run *session, const char *tex
     return address - session->section_start + (*plus == '+' ? strtoull(plus + 1, NULL, 0) : 0);
 }
 
-static void warn_once(struct resolve_run *session, const struct resolved_module *module)
-{
-    const char *problem = module_problem(module);
-    bool added = false;
-    if (problem && problem != session->last_problem)
-        intern(&session->warned, &problem, sizeof problem, &added);
-    if (added)
-        message_warning("%s", problem);
-    session->last_problem = problem;
-}
-
-static void answer(struct resolve_run *session, const char *text)
+static void ask(struct resolve_run *session, const char *text)
 {
     uint64_t given = parse_address(session, text), bias = 0;
-    if (session->word_size == 4)
+    if (session->answers.word_size == 4)
         given = (uint32_t)given;
     bool is_return = session->settings->call_site && given;
     struct resolved_module *module = session->module;
@@ -99,30 +85,18 @@ static void answer(struct resolve_run *session, const char *text)
     uint64_t address = given - bias;
     if (module && is_return && module_call_site(module, address, &address) == CALL_SITE_NOT_A_CALL)
         message_warning("no call precedes 0x%" PRIx64 ", so the byte before it is used", given);
-    answer_address(&session->answers, address + bias, session->word_size);
     const char *jit_name = session->process && !(module && module_image(module))
                                ? live_process_jit_name(session->process, given - is_return)
                                : NULL;
     if (jit_name)
-        answer_name(&session->answers, jit_name);
+        answers_add_name(&session->answers, address + bias, jit_name);
     else
-        answer_frames(&session->answers, module, address);
-    if (module && !jit_name)
-        warn_once(session, module);
+        answers_ask(&session->answers, address + bias, module, address);
 }
 
-static struct error *flush_answers(struct resolve_run *session)
-{
-    struct buffer *text = &session->answers.text;
-    if (!file_write_all(STDOUT_FILENO, text->data, text->length))
-        return error_from_errno(errno, "stdout");
-    text->length = 0;
-    return NULL;
-}
-
-/* Answers each whole line, and keeps the rest. */
-static struct error *answer_lines(struct resolve_run *session, struct buffer *input,
-                                  size_t *line_count)
+/* Asks about each whole line, and keeps the rest. */
+static struct error *ask_lines(struct resolve_run *session, struct buffer *input,
+                               size_t *line_count)
 {
     char *line = input->data, *limit = input->data + input->length;
     for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
@@ -132,9 +106,7 @@ static struct error *answer_lines(struct resolve_run *session, struct buffer *in
                 "stdin:%zu: a NUL byte: this is binary or UTF-16, not a list of addresses",
                 *line_count);
         *end = '\0';
-        answer(session, line);
-        if (session->answers.text.length >= CHUNK_SIZE)
-            TRY(flush_answers(session));
+        ask(session, line);
     }
     input->length = (size_t)(limit - line);
     memmove(input->data, line, input->length);
@@ -142,6 +114,11 @@ static struct error *answer_lines(struct resolve_run *session, struct buffer *in
         return error_create("stdin:%zu: the line is longer than %d bytes", *line_count + 1,
                             LINE_LENGTH_LIMIT);
     return NULL;
+}
+
+static bool has_input(void)
+{
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) > 0;
 }
 
 /* Everything is flushed before each wait for input, which suits a coprocess and a batch alike. */
@@ -152,15 +129,19 @@ static struct error *answer_input(struct resolve_run *session)
     for (;;) {
         ssize_t count =
             TEMP_FAILURE_RETRY(read(STDIN_FILENO, buffer_reserve(&input, CHUNK_SIZE), CHUNK_SIZE));
-        if (count < 0)
-            return error_from_errno(errno, "stdin");
+        if (count < 0) {
+            DESTROY(error) struct error *error = error_from_errno(errno, "stdin");
+            TRY(answers_flush(&session->answers));
+            return TAKE(error);
+        }
         input.length += (size_t)count;
         if (!count && input.length)
             buffer_append_char(&input, '\n');
         if (session->process)
             live_process_refresh(session->process);
-        DESTROY(error) struct error *error = answer_lines(session, &input, &line_count);
-        TRY(flush_answers(session));
+        DESTROY(error) struct error *error = ask_lines(session, &input, &line_count);
+        if (error || !count || session->answers.questions.count >= BATCH_SIZE || !has_input())
+            TRY(answers_flush(&session->answers));
         if (error || !count)
             return TAKE(error);
     }
@@ -168,6 +149,7 @@ static struct error *answer_input(struct resolve_run *session)
 
 static struct error *find_binaries(struct resolve_run *session)
 {
+    CLEANUP(buffer_deinit) struct buffer text = {0};
     for (size_t i = 0; i < session->settings->address_count; i++) {
         const char *id = session->settings->addresses[i];
         if (!build_id_is_valid(id))
@@ -177,9 +159,11 @@ static struct error *find_binaries(struct resolve_run *session)
             module_status(resolver_module(session->resolver,
                                           &(struct module_identity){.path = name, .build_id = id}))
                 ->binary_path;
-        buffer_printf(&session->answers.text, "%s\n", path ? path : "");
+        buffer_printf(&text, "%s\n", path ? path : "");
     }
-    return flush_answers(session);
+    return file_write_all(STDOUT_FILENO, text.data, text.length)
+               ? NULL
+               : error_from_errno(errno, "stdout");
 }
 
 static struct error *run(int argc, char **argv)
@@ -194,15 +178,15 @@ static struct error *run(int argc, char **argv)
         return find_binaries(&session);
     if (settings.pid) {
         TRY(live_process_create(session.resolver, settings.pid, &session.process));
-        session.word_size = live_process_word_size(session.process);
+        session.answers.word_size = live_process_word_size(session.process);
     } else {
         TRY(open_file(&session));
     }
     if (!settings.address_count)
         return answer_input(&session);
     for (size_t i = 0; i < settings.address_count; i++)
-        answer(&session, settings.addresses[i]);
-    return flush_answers(&session);
+        ask(&session, settings.addresses[i]);
+    return answers_flush(&session.answers);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,7 @@
 #include "resolve/image/range_index.h"
 
+#include "resolve/image/address_sort.h"
+
 void range_index_deinit(struct range_index *index)
 {
     ARRAY_DEINIT(&index->ranges);
@@ -11,23 +13,16 @@ void range_index_add(struct range_index *index, uint64_t start, uint64_t end, ui
         ARRAY_PUSH(&index->ranges, (struct indexed_range){start, end, value, 0});
 }
 
-static int compare_ranges(const void *left, const void *right)
+static int compare_with_one_start(const void *left, const void *right)
 {
     const struct indexed_range *a = left, *b = right;
-    if (a->start != b->start)
-        return COMPARE(a->start, b->start);
     return a->end != b->end ? COMPARE(b->end, a->end) : COMPARE(b->value, a->value);
 }
 
 void range_index_sort(struct range_index *index)
 {
     struct indexed_range *ranges = index->ranges.items;
-    size_t sorted = 1;
-    while (sorted < index->ranges.count &&
-           compare_ranges(&ranges[sorted - 1], &ranges[sorted]) <= 0)
-        sorted++;
-    if (sorted < index->ranges.count)
-        ARRAY_SORT(&index->ranges, compare_ranges);
+    ARRAY_SORT_BY_ADDRESS(&index->ranges, start, compare_with_one_start);
     for (uint32_t i = 0; i < index->ranges.count; i++) {
         uint32_t outer = i;
         while (outer && ranges[outer - 1].end <= ranges[i].start)

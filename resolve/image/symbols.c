@@ -1,6 +1,7 @@
 #include "resolve/image/symbols.h"
 
 #include "base/text.h"
+#include "resolve/image/address_sort.h"
 #include "resolve/image/internal.h"
 #include "resolve/image/minidebug.h"
 #include "resolve/image/plt.h"
@@ -133,11 +134,9 @@ static size_t obscurity(const char *name)
     return text_starts_with(name, "__vdso_") ? 0 : 1 + strspn(name, "_");
 }
 
-static int compare_symbols(const void *left, const void *right)
+static int compare_aliases(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
-    if (a->address != b->address)
-        return COMPARE(a->address, b->address);
     int order = COMPARE(!a->size, !b->size);
     order = order ? order : COMPARE(obscurity(a->name), obscurity(b->name));
     order = order ? order : COMPARE(binding_rank(a), binding_rank(b));
@@ -149,7 +148,7 @@ static const char *chooser_name(const struct symbol_table *table, uint64_t addre
 {
     const struct symbol *best = NULL;
     ARRAY_FOR_EACH(symbol, &table->choosers)
-        if (symbol->address == address && (!best || compare_symbols(symbol, best) < 0))
+        if (symbol->address == address && (!best || compare_aliases(symbol, best) < 0))
             best = symbol;
     return best ? best->name : NULL;
 }
@@ -170,7 +169,7 @@ static void add_plt_entry(void *context, const struct plt_entry *entry)
 /* Sorts, and merges a symbol that is in two tables. */
 static void sort_symbols(struct symbol_list *list)
 {
-    ARRAY_SORT(&list->symbols, compare_symbols);
+    ARRAY_SORT_BY_ADDRESS(&list->symbols, address, compare_aliases);
     size_t kept = 0;
     ARRAY_FOR_EACH(symbol, &list->symbols) {
         struct symbol *last = kept ? &list->symbols.items[kept - 1] : NULL;
