@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "format/writer.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 /* What can wait wakes the receiver only once there is this much. */
 enum { URGENT_WEIGHT = 256 << 10 };
+enum { HEAP_STEP = 4 << 20 };
 
 struct pipeline {
     pthread_mutex_t lock;
@@ -22,6 +24,8 @@ struct pipeline {
 
 struct pipeline *pipeline_create(void)
 {
+    /* As snapshots pile up, a thread's heap would otherwise grow by one syscall for each page. */
+    mallopt(M_TOP_PAD, HEAP_STEP);
     struct pipeline *pipeline = mem_zalloc(1, sizeof *pipeline);
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);

@@ -137,6 +137,16 @@ static int64_t own_cpu_time(void)
     return ns_from_timespec(time);
 }
 
+static void count_round(struct capture_loop *loop, uint32_t count)
+{
+    struct control *control = loop->control;
+    loop->shortfalls.intervals += count;
+    loop->shortfalls.lowered += count - 1;
+    control->rounds++;
+    control->threads = loop->targets.live_threads;
+    control->samples += count * loop->targets.live_threads;
+}
+
 static struct error *take_round(struct capture_loop *loop, int64_t now)
 {
     struct targets *targets = &loop->targets;
@@ -155,11 +165,7 @@ static struct error *take_round(struct capture_loop *loop, int64_t now)
     int64_t cpu_before = own_cpu_time();
     struct error *error = round_take(targets, count);
     schedule_plan(&loop->schedule, own_cpu_time() - cpu_before);
-    loop->shortfalls.intervals += count;
-    loop->shortfalls.lowered += count - 1;
-    control->rounds++;
-    control->threads = targets->live_threads;
-    control->samples += count * targets->live_threads;
+    count_round(loop, count);
     shortfalls_warn(&loop->shortfalls, targets, control->rounds, now);
     return error;
 }
@@ -208,6 +214,25 @@ static bool is_far_behind(const struct capture_loop *loop)
            now - loop->schedule.due > MAX(LONGEST_SLEEP, loop->schedule.interval);
 }
 
+/* Waking is all that an empty round costs, so those are slept through and written afterwards. */
+static struct error *await_round(struct capture_loop *loop, int64_t now)
+{
+    const struct settings *settings = loop->host.settings;
+    struct schedule *schedule = &loop->schedule;
+    bool may_sleep_on = !settings->hang.dump && !settings->sampling.rounds &&
+                        !loop->targets.engine->ops->stays_attached;
+    int64_t empty_until = may_sleep_on ? round_empty_until(&loop->targets, now) : 0;
+    TRY(serve_until(loop, MIN(MAX(schedule->due, empty_until), end_time(loop))));
+    empty_until = MIN(MIN(empty_until, end_time(loop)), clock_monotonic());
+    while (schedule->due < empty_until) {
+        uint32_t count = schedule_claim(schedule, schedule->due, &loop->shortfalls.lost);
+        round_take_empty(&loop->targets, count, schedule->due);
+        schedule_plan(schedule, 0);
+        count_round(loop, count);
+    }
+    return NULL;
+}
+
 static struct error *run(struct capture_loop *loop)
 {
     struct engine *engine = loop->targets.engine;
@@ -230,8 +255,9 @@ static struct error *run(struct capture_loop *loop)
             TRY(take_round(loop, now));
         if (is_over(loop, now))
             break;
-        int64_t next = engine->ops->replaces_rounds ? loop->next_segment : loop->schedule.due;
-        TRY(serve_until(loop, MIN(next, end_time(loop))));
+        TRY(engine->ops->replaces_rounds
+                ? serve_until(loop, MIN(loop->next_segment, end_time(loop)))
+                : await_round(loop, now));
     }
     if (!loop->wants_new_thread && is_far_behind(loop))
         TRY(take_round(loop, clock_monotonic()));

@@ -16,7 +16,7 @@
  * part in TIME_PER_CLOCK_COST of a core. */
 #define QUIET_AFTER NS_PER_SECOND
 #define LONGEST_CLOCK_INTERVAL (100 * NS_PER_MS)
-enum { TIME_PER_CLOCK_COST = 100 };
+enum { TIME_PER_CLOCK_COST = 500 };
 #define VISITED_FOR (100 * NS_PER_MS)
 /* A thread that is woken shows in no mark until it gets a CPU, so after a wait this long, held
  * threads are read for a while. */
@@ -73,12 +73,19 @@ static void keep_holding(struct round *round, struct target_thread *thread)
         ARRAY_PUSH(&round->to_visit, thread->tid);
 }
 
+static bool is_just_added(const struct target_thread *thread)
+{
+    return thread->first_mark.run_count && !thread->mark.run_count && !thread->counted_to;
+}
+
 static void read_mark(struct round *round, struct target_thread *thread)
 {
     struct run_mark before = thread->mark;
     if (thread->gone)
         return;
-    if (!kept_files_run_mark(&thread->files, &thread->mark)) {
+    if (is_just_added(thread)) {
+        thread->mark = thread->first_mark;
+    } else if (!kept_files_run_mark(&thread->files, &thread->mark)) {
         targets_drop_thread(round->targets, thread);
         return;
     }
@@ -101,12 +108,18 @@ static void read_mark(struct round *round, struct target_thread *thread)
 /* Results of read_process_clock that are no time. */
 enum { CLOCK_UNKNOWN = -1, CLOCK_NOT_DUE = -2 };
 
+/* The time before which its clock is not read; 0 if it is read in each round. */
+static int64_t clock_rests_until(const struct target_process *process, int64_t now)
+{
+    bool is_quiet = process->next_full_scan && now - process->cold_thread_ran_at > QUIET_AFTER;
+    return is_quiet ? process->next_clock_reading : 0;
+}
+
 static int64_t read_process_clock(const struct round *round, struct target_process *process)
 {
     if (process->threads.count <= SMALL_PROCESS)
         return CLOCK_UNKNOWN;
-    if (round->now < process->next_clock_reading && process->next_full_scan &&
-        round->now - process->cold_thread_ran_at > QUIET_AFTER)
+    if (round->now < clock_rests_until(process, round->now))
         return CLOCK_NOT_DUE;
     struct timespec time;
     clockid_t clock;
@@ -224,7 +237,7 @@ static void look_at_those_that_ran(struct round *round, struct target_process *p
             continue;
         look_or_put_off(round, thread);
         if (follow)
-            proc_list_children(process->handle, thread->tid, &round->children);
+            kept_files_children(&thread->files, &round->children);
         if (i % LOOKS_BETWEEN_SERVING == 0)
             serve_briefly(round);
     }
@@ -268,13 +281,41 @@ static void visit_process(struct round *round, struct target_process *process)
         targets_remove_process(targets, process);
 }
 
-struct error *round_take(struct targets *targets, uint32_t count)
+int64_t round_empty_until(const struct targets *targets, int64_t now)
 {
-    struct round round = {.targets = targets, .now = clock_monotonic()};
-    struct round_record record = {clock_to_unix(round.now), count};
+    int64_t until = targets->processes ? INT64_MAX : 0;
+    for (const struct target_process *process = targets->processes; process && until;
+         process = process->hh.next) {
+        bool is_cold = !process->warm.count && process->threads.count > SMALL_PROCESS;
+        until = MIN(until, is_cold ? clock_rests_until(process, now) : 0);
+    }
+    return until;
+}
+
+void round_take_empty(struct targets *targets, uint32_t count, int64_t time)
+{
+    struct round_record record = {clock_to_unix(time), count};
     pipeline_post_record(targets->pipeline, &(struct record){RECORD_ROUND, .round = record});
     targets->total += count;
     targets->round_count = count;
+}
+
+static bool adopt_child(struct targets *targets, pid_t pid)
+{
+    const struct target_process *known = targets_process(targets, pid);
+    if (known && !known->related)
+        return false;
+    struct target_process *child = targets_open_process(targets, pid, false);
+    /* One that was there before us is as likely to last as its parent. */
+    if (child && targets->total == targets->round_count && !targets->launched)
+        child->early_listings = 0;
+    return child != NULL;
+}
+
+struct error *round_take(struct targets *targets, uint32_t count)
+{
+    struct round round = {.targets = targets, .now = clock_monotonic()};
+    round_take_empty(targets, count, round.now);
 
     /* By pid, since a visit can add and remove processes. Children join the same round. */
     CLEANUP_ARRAY struct id_array pids = {0};
@@ -286,8 +327,7 @@ struct error *round_take(struct targets *targets, uint32_t count)
         if (process)
             visit_process(&round, process);
         ARRAY_FOR_EACH(child, &round.children) {
-            const struct target_process *known = targets_process(targets, *child);
-            if ((!known || known->related) && targets_open_process(targets, *child, false))
+            if (adopt_child(targets, *child))
                 ARRAY_PUSH(&pids, *child);
         }
     }

@@ -7,6 +7,10 @@
 /* `count` is how many intervals the round stands for. */
 MUST_CHECK struct error *round_take(struct targets *targets, uint32_t count);
 
+/* Rounds before this time would read nothing, as every thread has long been idle. */
+int64_t round_empty_until(const struct targets *targets, int64_t now);
+void round_take_empty(struct targets *targets, uint32_t count, int64_t time);
+
 /* After the last round: gives the engine a moment to answer what is open. */
 MUST_CHECK struct error *round_await_answers(struct targets *targets);
 
