@@ -9,9 +9,15 @@ static struct child *start_sleepers(const char *mode)
     return start_hung("%s %s %d", fixture_build("waits.c", "gcc -O2 -g"), mode, THREADS);
 }
 
+struct depth {
+    const char *mode;
+    double goal;
+};
+
 static void a_thousand_threads(void **state)
 {
-    pid_t pid = start_sleepers(*state)->pid;
+    const struct depth *depth = *state;
+    pid_t pid = start_sleepers(depth->mode)->pid;
     /* psample goes first, since the others leave sleepers in restart_syscall. Each of its runs has
      * an empty store. */
     const char *cold =
@@ -31,7 +37,7 @@ static void a_thousand_threads(void **state)
     bench_figure("eu-stack -i -s", seconds(elfutils.elapsed), "s");
     bench_figure("gdb, thread apply all bt", seconds(gdb.elapsed), "s");
     bench_at_least("--dump against eu-stack -i -s",
-                   seconds(elfutils.elapsed) / seconds(ours.elapsed), 10, "x faster");
+                   seconds(elfutils.elapsed) / seconds(ours.elapsed), depth->goal, "x faster");
     bench_figure("--dump against gdb", seconds(gdb.elapsed) / seconds(ours.elapsed), "x faster");
 }
 
@@ -45,9 +51,10 @@ static void watching_for_a_hang(UNUSED void **state)
 
 int main(void)
 {
+    static const struct depth deep = {"sleepers-deep", 50}, shallow = {"sleepers", 15};
     const struct CMUnitTest tests[] = {
-        TEST_CASE("1,000 threads, 20 frames deep", a_thousand_threads, "sleepers-deep"),
-        TEST_CASE("1,000 threads, 5 frames deep", a_thousand_threads, "sleepers"),
+        TEST_CASE("1,000 threads, 20 frames deep", a_thousand_threads, &deep),
+        TEST_CASE("1,000 threads, 5 frames deep", a_thousand_threads, &shallow),
         TEST(watching_for_a_hang)};
     return RUN_TESTS(tests);
 }

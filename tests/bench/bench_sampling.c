@@ -1,5 +1,6 @@
 /* What sampling costs the target and the machine. */
 #include "tests/support/bench.h"
+#include "tests/support/servers.h"
 #include "tests/support/target.h"
 
 #include "base/array.h"
@@ -153,7 +154,7 @@ static void sleeping_threads(void **state UNUSED)
 {
     struct cost small = cost_of_crowd(1000, 0, 20);
     bench_at_most("1,000 sleeping threads, 20 s: woken", small.wakeups, 0, "");
-    bench_at_most("1,000 sleeping threads, 20 s: CPU", small.core_percent, 3, "% of a core");
+    bench_at_most("1,000 sleeping threads, 20 s: CPU", small.core_percent, 1, "% of a core");
     bench_at_most("1,000 sleeping threads, 20 s: file", small.megabytes_written, 2, "MB");
     bench_figure("1,000 sleeping threads, 20 s: memory", small.megabytes_resident, "MB");
 
@@ -169,12 +170,31 @@ static void sleeping_threads_beside_a_busy_one(void **state UNUSED)
                   cost_of_crowd(1000, 1, 20).core_percent, 15, "% of a core");
 }
 
+static void busy_postgres(void **state UNUSED)
+{
+    pid_t server = postgres_start_loaded("-S -c 24");
+    WAIT_UNTIL(strtol(run_ok("pgrep -c -P %d -f '^postgres: test '", server), NULL, 10) >= 24);
+    struct run ours = bench_median(1, "psample -f -p %d -d 20 -o run.smp", server);
+    struct run perf = bench_median(1,
+                                   "perf record -N -B -e cpu-clock -F 99 --call-graph dwarf -o "
+                                   "perf.data -p $(pgrep -d, -P %d) -- sleep 20",
+                                   server);
+    double samples = (double)count_occurrences(read_text("run.smp"), "\nE: ");
+    bench_at_most("postgres, 24 busy processes, 20 s: CPU",
+                  100 * seconds(ours.cpu) / seconds(ours.elapsed), 5, "% of a core");
+    bench_figure("  stacks a second", samples / seconds(ours.elapsed), "");
+    bench_figure("  CPU for a stack", 1e6 * seconds(ours.cpu) / samples, "us");
+    bench_figure("perf record, which unwinds nothing and sees only who is on a CPU",
+                 100 * seconds(perf.cpu) / seconds(perf.elapsed), "% of a core");
+}
+
 int main(void)
 {
     const struct CMUnitTest benchmarks[] = {
         TEST(pause_and_size_of_a_sample),
         TEST(sleeping_threads),
         TEST(sleeping_threads_beside_a_busy_one),
+        TEST(busy_postgres),
     };
     return RUN_TESTS(benchmarks);
 }
