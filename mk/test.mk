@@ -2,6 +2,11 @@
 # servers, a browser or other languages; versions/ needs conda-forge.
 tests_in = $(patsubst %.c,$(BUILD)/%,$(wildcard $(addsuffix /test_*.c,$(1))))
 CORE_TESTS := $(call tests_in,tests/unit tests/live)
+# make test leaves these to make test-all. They go first, longest first, so that the rest fill in.
+LONG_TESTS := $(addprefix $(BUILD)/tests/,live/test_hung_mount live/test_core_against_live \
+	live/test_harmless live/test_hang_partial_view unit/test_limits live/test_fair_samples \
+	live/test_hang_alarms)
+QUICK_TESTS := $(filter-out $(LONG_TESTS),$(CORE_TESTS))
 INTEGRATION_TESTS := $(call tests_in,tests/integration)
 VERSION_TESTS := $(call tests_in,tests/versions)
 # Each test has a home of its own, but they share what they download.
@@ -12,11 +17,12 @@ SANITIZED := BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 
 .PHONY: test test-all test-versions run-version-tests
 .PHONY: test-sanitized test-programs run-core-tests run-integration-tests
+.PHONY: run-quick-tests run-long-tests
 test: deps
-	@$(MAKE) run-core-tests
+	@$(MAKE) $(if $(ONLY),run-core-tests,run-quick-tests)
 
 test-all: deps-all
-	@$(MAKE) run-integration-tests
+	@$(MAKE) run-long-tests
 	@$(MAKE) test-sanitized
 
 test-versions: deps-all
@@ -31,12 +37,18 @@ test-programs: $(PROGRAMS) $(CORE_TESTS) $(INTEGRATION_TESTS)
 selected = $(foreach test,$(1),$(if $(findstring $(or $(ONLY),test_),$(notdir $(test))),$(test)))
 
 # These judge where a thread spends its time, which other tests' busy threads disturb.
-run-core-tests: export RUN_ALONE := test_fair_samples|test_hang_alarms
-run-core-tests: $(PROGRAMS) $(call selected,$(CORE_TESTS))
-	@scripts/run-tests $(JOBS) $(call selected,$(CORE_TESTS))
+export RUN_ALONE := test_fair_samples|test_hang_alarms
+# A test spends much of its time waiting.
+TEST_JOBS ?= $(shell echo $$(($(JOBS) * 3 / 2)))
 
-run-integration-tests: $(PROGRAMS) $(call selected,$(INTEGRATION_TESTS))
-	@scripts/run-tests $(JOBS) $(call selected,$(INTEGRATION_TESTS))
+define test_goal
+run-$(1)-tests: $$(PROGRAMS) $(call selected,$(2))
+	@scripts/run-tests $$(TEST_JOBS) $(call selected,$(2))
+endef
+$(eval $(call test_goal,quick,$(QUICK_TESTS)))
+$(eval $(call test_goal,core,$(LONG_TESTS) $(QUICK_TESTS)))
+$(eval $(call test_goal,integration,$(INTEGRATION_TESTS)))
+$(eval $(call test_goal,long,$(LONG_TESTS) $(INTEGRATION_TESTS)))
 
 run-version-tests: $(PROGRAMS) $(call selected,$(VERSION_TESTS))
 	@TEST_TIME_LIMIT=3600 scripts/run-tests $(JOBS) $(call selected,$(VERSION_TESTS))

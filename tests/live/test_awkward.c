@@ -220,6 +220,17 @@ static void one_thread_that_wakes_in_a_crowd_is_noticed(void **state UNUSED)
     finish(psample);
 }
 
+static void rounds_that_were_slept_through_are_written_in_order(void **state UNUSED)
+{
+    struct child *psample = psample_start("-p %d -o run.smp", start_sleeping_crowd(1000)->pid);
+    WAIT_UNTIL(run_shell("test $(grep -c '^#: round' run.smp) -gt 100").status == 0);
+    finish(psample);
+    run_ok("sed -n 's/^#: round t=//p' run.smp | sort -cn");
+    size_t rounds = count_occurrences(read_text("run.smp"), "\n#: round ");
+    /* Only a round that came late stands for several. */
+    assert_in_range(folded_count(folded(""), "doze"), 1000 * rounds, 3000 * rounds);
+}
+
 static void threads_waiting_for_a_cpu_count_in_every_round(void **state UNUSED)
 {
     struct child *target = target_start("awkward.c", "crowd 0 12");
@@ -269,6 +280,7 @@ int main(void)
         TEST(a_low_open_file_limit_loses_no_thread),
         TEST(sleeping_threads_are_read_once_and_not_woken),
         TEST(one_thread_that_wakes_in_a_crowd_is_noticed),
+        TEST(rounds_that_were_slept_through_are_written_in_order),
         TEST(threads_waiting_for_a_cpu_count_in_every_round),
         TEST(a_rate_that_cannot_be_kept_is_lowered),
         TEST(sampling_does_not_lock_on_to_periodic_work),
