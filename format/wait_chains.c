@@ -49,8 +49,10 @@ static bool has_lasted(const struct thread_facts *facts)
     const struct wait_record *wait = facts->wait;
     if (!wait->unanswered || !wait->silent)
         return facts->stuck;
+    /* A busy host's sockets are read a while before the end, but an answer would have woken it. */
+    int64_t enough = facts->still >= STUCK_AFTER ? STUCK_AFTER / 2 : STUCK_AFTER;
     /* Buffers may still be filling after the thread has blocked. */
-    return (wait->silent >= STUCK_AFTER && !facts->working) ||
+    return (wait->silent >= enough && !facts->working) ||
            (wait->access == ACCESS_WRITE && facts->stuck);
 }
 
