@@ -3,10 +3,11 @@
 
 #include "format/record_sampling.h"
 
-#define HOST_RECORD_KINDS(X) \
-    X(ORIGIN, origin)        \
-    X(LAUNCH, launch)        \
-    X(CONNECTION, connection)
+#define HOST_RECORD_KINDS(X)  \
+    X(ORIGIN, origin)         \
+    X(LAUNCH, launch)         \
+    X(CONNECTION, connection) \
+    X(SHARED_MEMORY, shared_memory)
 
 /* Follows the header of a running system's recording. The numbers mean nothing but by being equal.
  */
@@ -40,4 +41,11 @@ struct connection_record {
     bool beside_fabric; /* the process can also talk through a device, unseen */
     bool has_silence;
     int64_t silent; /* how long no data has passed */
+};
+
+/* A rank's shared memory was read twice, a moment apart, as the recording ends. */
+struct shared_memory_record {
+    pid_t pid;
+    bool changed;
+    bool beside_fabric; /* as in a connection */
 };

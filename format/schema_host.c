@@ -19,3 +19,7 @@ SCHEMA(connection, "connection", FIELD("pid", INT32, connection.pid),
        FIELD("beside_fabric", BOOL, connection.beside_fabric),
        FIELD("has_silence", BOOL, connection.has_silence),
        FIELD("silent", SECONDS, connection.silent));
+
+SCHEMA(shared_memory, "shared_memory", FIELD("pid", INT32, shared_memory.pid),
+       FIELD("changed", BOOL, shared_memory.changed),
+       FIELD("beside_fabric", BOOL, shared_memory.beside_fabric));

@@ -1,4 +1,5 @@
 #include "base/message.h"
+#include "sampler/cli/collect.h"
 #include "sampler/cli/command_line.h"
 #include "sampler/cli/core_dump.h"
 #include "sampler/cli/report_pipe.h"
@@ -6,12 +7,7 @@
 #include "sampler/engine/trace/trace.h"
 #include "sampler/target/live/attach.h"
 
-struct handles {
-    struct target **items;
-    size_t count, capacity;
-};
-
-static void handles_deinit(struct handles *handles)
+static void handles_deinit(target_array *handles)
 {
     ARRAY_FOR_EACH(handle, handles)
         target_destroy(*handle);
@@ -26,7 +22,7 @@ static bool is_among(pid_t pid, const pid_t *pids, size_t count)
 }
 
 /* Leaves one pid for each process, in the order of the handles. */
-static struct error *open_targets(struct target_settings *targets, struct handles *handles)
+static struct error *open_targets(struct target_settings *targets, target_array *handles)
 {
     if (targets->name) {
         pid_t pid;
@@ -53,8 +49,14 @@ static struct error *open_targets(struct target_settings *targets, struct handle
 static struct error *run(int argc, char **argv, int *exit_status)
 {
     CLEANUP(settings_deinit) struct settings settings;
-    CLEANUP(handles_deinit) struct handles handles = {0};
+    CLEANUP(handles_deinit) target_array handles = {0};
+    CLEANUP(collection_deinit) struct collection collection = {0};
     TRY(command_line_read(argc, argv, &settings));
+    if (settings.hang.collect) {
+        TRY(collection_prepare(&collection, &settings, &handles));
+        return handles.count ? session_run(&settings, handles.items, exit_status)
+                             : collection_write_empty(&settings);
+    }
     TRY(open_targets(&settings.targets, &handles));
     if (settings.trace.list_functions)
         return trace_list_functions(&settings, settings.targets.pids.items,

@@ -19,7 +19,7 @@ struct report_pipe {
     pid_t viewer; /* 0 for none */
     int lifeline; /* a pipe whose other end only the viewer has */
     const char *recording;
-    bool json, check, has_terminal;
+    bool json, check, has_terminal, collects;
 };
 
 static char *program_in(const char *directory, size_t length, const char *name)
@@ -119,9 +119,10 @@ struct error *report_pipe_start(const struct settings *settings, struct report_p
                                    .recording = settings->output.path,
                                    .json = settings->hang.json,
                                    .check = settings->hang.check,
-                                   .has_terminal = settings->hang.top};
+                                   .has_terminal = settings->hang.top,
+                                   .collects = settings->hang.collect};
     CLEANUP_FD int reader = -1, writer = -1, lifeline = -1;
-    CLEANUP_FREE char *path = find_companion(VIEWER);
+    CLEANUP_FREE char *path = report->collects ? NULL : find_companion(VIEWER);
     if (path) {
         TRY(open_pipe(&reader, &writer));
         TRY(open_pipe(&report->lifeline, &lifeline));
@@ -171,6 +172,11 @@ static int reap_viewer(struct report_pipe *report)
 
 struct error *report_pipe_finish(struct report_pipe *report, int *exit_status)
 {
+    if (report->collects) {
+        if (strcmp(report->recording, "-") != 0)
+            message_info("wrote %s", report->recording);
+        return NULL;
+    }
     if (!report->viewer) {
         const char *recording = report->recording ? report->recording : KEPT_RECORDING;
         message_warning(VIEWER " is not here, so the evidence is kept in %s", recording);

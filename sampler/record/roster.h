@@ -9,7 +9,7 @@
 
 struct roster_process {
     pid_t pid;
-    bool related;
+    bool related, has_rank;
     struct target *handle; /* may be NULL */
     struct space *space;
     struct runtime *runtime; /* NULL with no handle, and for --no-runtime */

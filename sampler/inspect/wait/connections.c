@@ -85,14 +85,14 @@ static bool is_queued_on(const struct inet_socket *socket, const struct inet_soc
            (takes_any || IN6_ARE_ADDR_EQUAL(bound, &socket->local.address));
 }
 
-void connection_survey_run(struct connection_survey *survey, const struct target *process,
+bool connection_survey_run(struct connection_survey *survey, const struct target *process,
                            struct record_sink sink)
 {
     CLEANUP_ARRAY own_sockets sockets = {0};
     struct connection_record common = {.pid = process->pid,
                                        .beside_fabric = list_sockets(process, &sockets)};
     if (!sockets.count)
-        return;
+        return common.beside_fabric;
     common.network = process->ops->host->network_id(process);
     const struct socket_table *table =
         host_cache_sockets(&survey->tables, process, common.network, false);
@@ -111,4 +111,5 @@ void connection_survey_run(struct connection_survey *survey, const struct target
                 send_connection(common, &table->sockets.items[i], sink);
         }
     }
+    return common.beside_fabric;
 }

@@ -10,6 +10,7 @@ struct connection_survey {
 };
 
 void connection_survey_deinit(struct connection_survey *survey);
-/* Sends a record for each connection. The target has a host view, and the sink never fails. */
-void connection_survey_run(struct connection_survey *survey, const struct target *process,
+/* Sends a record for each connection, and returns `beside_fabric`. The target has a host view, and
+ * the sink never fails. */
+bool connection_survey_run(struct connection_survey *survey, const struct target *process,
                            struct record_sink sink);

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "format/compressor.h"
+#include "format/tagged_lines.h"
+#include "sampler/record/host_records.h"
 #include "sampler/record/output/destination.h"
 #include "sampler/record/output/rotation.h"
 
@@ -20,6 +22,8 @@ struct output {
     int fd, copy_fd;
     bool has_begun; /* something was written to fd */
     struct compressor *compressor;
+    bool tags;
+    struct tagged_line line; /* the one that is being filled */
 
     bool withholds;
     struct buffer recent[RECENT_SEGMENT_COUNT]; /* newest first */
@@ -42,6 +46,7 @@ static struct error *prepare(struct output *output)
 {
     const struct output_settings *settings = output->settings;
     if (is_stdout(settings)) {
+        output->compressor = output->tags ? compressor_create(".zst") : NULL;
         output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         return output->fd < 0 ? error_from_errno(errno, "cannot write stdout") : NULL;
     }
@@ -62,6 +67,8 @@ struct error *output_create(const struct settings *settings, const atomic_bool *
                               .give_up = give_up,
                               .fd = -1,
                               .copy_fd = -1,
+                              .tags = settings->hang.collect && is_stdout(&settings->output),
+                              .line.id = host_records_run_id(),
                               .withholds = settings->hang.until_hang && !settings->output.rotate};
     if (settings->output.path)
         TRY(prepare(output));
@@ -79,6 +86,21 @@ static const char *name_of(const struct output *output)
     return output->path ? output->path : "stdout";
 }
 
+static struct error *send_tagged(struct output *output, const char *bytes, size_t size, bool last)
+{
+    struct tagged_line *line = &output->line;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    for (size_t i = 0; i < size; i++) {
+        line->part[line->size++] = (uint8_t)bytes[i];
+        if (line->size == TAGGED_PART_SIZE || (last && i + 1 == size)) {
+            tagged_line_write(line, &text);
+            line->number++;
+            line->size = 0;
+        }
+    }
+    return destination_write(output->fd, name_of(output), output->give_up, text.data, text.length);
+}
+
 static struct error *send_text(struct output *output, const char *text, size_t size, bool last)
 {
     if (output->compressor) {
@@ -86,6 +108,8 @@ static struct error *send_text(struct output *output, const char *text, size_t s
         text = packed->data;
         size = packed->length;
     }
+    if (output->tags)
+        return send_tagged(output, text, size, last);
     return destination_write(output->fd, name_of(output), output->give_up, text, size);
 }
 

@@ -67,7 +67,7 @@ static const char *find_unit(char *cgroups)
     return unit;
 }
 
-void proc_describe_launch(const struct target *process, struct record_sink sink)
+bool proc_describe_launch(const struct target *process, struct record_sink sink)
 {
     CLEANUP(buffer_deinit) struct buffer environment = {0};
     CLEANUP(buffer_deinit) struct buffer cgroups = {0};
@@ -82,4 +82,5 @@ void proc_describe_launch(const struct target *process, struct record_sink sink)
         launch.unit = find_unit(cgroups.data);
     if (launch.launcher || launch.pod || launch.unit)
         sink.accept(sink.context, &(struct record){RECORD_LAUNCH, .launch = launch});
+    return launch.launcher;
 }
