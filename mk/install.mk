@@ -15,16 +15,27 @@ ZSH_COMPLETION_DIR ?= $(PREFIX)/share/zsh/site-functions
 DEB_PACKAGES := dpkg-dev binutils xz-utils
 STATIC_PACKAGES := libbz2-dev
 TEST_PACKAGES += mandoc
-TEST_ALL_PACKAGES += $(DEB_PACKAGES) $(STATIC_PACKAGES) git zsh
+TEST_ALL_PACKAGES += $(DEB_PACKAGES) $(STATIC_PACKAGES) git zsh lintian busybox-static musl-tools
 EXTRA_LINT += lint-packaging
 
 .PHONY: install uninstall dist deb static test-fresh lint-packaging
 
-$(BUILD)/completions/_%: $(BUILD)/% packaging/make-completion
+# Completions are made from each program's --help, so from programs that run here.
+ifdef CROSS
+HOST_BUILD ?= build
+.PHONY: host-programs
+$(NAMES:%=$(HOST_BUILD)/%): host-programs ;
+host-programs:
+	@$(MAKE) CROSS= BUILD='$(HOST_BUILD)' all
+else
+HOST_BUILD := $(BUILD)
+endif
+
+$(BUILD)/completions/_%: $(HOST_BUILD)/% packaging/make-completion
 	@mkdir -p $(@D)
 	$(QUIET)packaging/make-completion zsh $< >$@
 
-$(BUILD)/completions/%: $(BUILD)/% packaging/make-completion
+$(BUILD)/completions/%: $(HOST_BUILD)/% packaging/make-completion
 	@mkdir -p $(@D)
 	$(QUIET)packaging/make-completion bash $< >$@
 
@@ -53,7 +64,7 @@ dist:
 
 deb: all $(COMPLETIONS)
 	@scripts/install-packages $(DEB_PACKAGES)
-	@MAKE='$(MAKE)' packaging/make-deb $(VERSION) '$(OUT)'
+	@MAKE='$(MAKE)' packaging/make-deb $(VERSION) '$(OUT)' $(if $(CROSS),'$(GUESTS)/arm64/root')
 
 # An archive that is searched last, so it is used only where elfutils lacks these functions.
 ELFUTILS_SEARCH := $(BUILD)/libelfutils_search.a

@@ -1,20 +1,11 @@
 /* Each way to hand psample out, used from outside the source tree. */
 #include "base/array.h"
 #include "base/version.h"
-#include "tests/support/test.h"
+#include "tests/support/packages.h"
 
 #include <unistd.h>
 
-#define OWN_MAKE "env -u MAKEFLAGS -u MAKELEVEL -u MFLAGS make -s"
-
 static const char *const programs[] = {"psample", "psample-report", "psample-resolve"};
-
-/* In the source tree, on the build under test. */
-static char *make(const char *arguments)
-{
-    char *build = run_ok("realpath --relative-base=\"$SOURCE\" %s | tr -d '\\n'", build_path("."));
-    return run_ok(OWN_MAKE " -C \"$SOURCE\" BUILD=%s OUT=\"$PWD\" %s", build, arguments);
-}
 
 /* With only the prefix and the system in PATH. */
 static void assert_main_job_runs(const char *prefix)
@@ -45,10 +36,10 @@ static void assert_installed(const char *prefix, const char *zsh_folder, const c
 static void uninstall_undoes_install(void **state UNUSED)
 {
     run_ok("mkdir -p 'a root/opt/bin' && touch 'a root/opt/bin/other' && ln -s 'a root/opt' opt");
-    make("install DESTDIR=\"$PWD/a root\" PREFIX=/opt");
+    make_here("install DESTDIR=\"$PWD/a root\" PREFIX=/opt");
     assert_installed("opt", "site-functions", "");
     assert_main_job_runs("opt");
-    make("uninstall DESTDIR=\"$PWD/a root\" PREFIX=/opt");
+    make_here("uninstall DESTDIR=\"$PWD/a root\" PREFIX=/opt");
     assert_string_equal(run_ok("find 'a root' -type f -o -name '*psample*'"),
                         "a root/opt/bin/other\n");
 }
@@ -78,13 +69,14 @@ static void zsh_completes(void **state UNUSED)
 
 static void the_deb_installs_and_runs(void **state UNUSED)
 {
-    assert_contains(make("deb"), "/psample_" PSAMPLE_VERSION "_");
+    assert_contains(make_here("deb"), "/psample_" PSAMPLE_VERSION "_");
     char *fields = run_ok("dpkg-deb --field *.deb");
     assert_matches(fields, "^Depends: .*libc6 .*libdw1");
     assert_matches(fields, "^Recommends: .*libbabeltrace2-0");
     assert_string_equal(run_ok("dpkg-deb --contents *.deb | awk '{ print $1, $2 }' | sort -u | "
                                "grep -cvE '^(-rw-r--r--|[d-]rwxr-xr-x) root/root$' || true"),
                         "0\n");
+    assert_string_equal(run_ok("lintian --fail-on error,warning *.deb"), "");
     char *dpkg = test_format("PATH=$PATH:/usr/sbin:/sbin dpkg --root=\"$PWD/root\" --log=log "
                              "--force-not-root --force-depends");
     run_ok("mkdir -p root/var/lib/dpkg && %s --install *.deb", dpkg);
@@ -98,7 +90,7 @@ static void the_static_program_needs_nothing(void **state UNUSED)
 {
     if (run_shell("unshare --mount true").status != 0)
         test_skip("mounting /proc in a chroot needs root");
-    make("static");
+    make_here("static");
     assert_string_equal(run_ok("ls static"), "psample\n");
     struct child *target = child_start("cat");
     child_send(target, "up\n");
@@ -113,6 +105,12 @@ static void the_static_program_needs_nothing(void **state UNUSED)
     assert_int_equal(dump.status, 0);
     assert_contains(dump.err, "run: psample-report --format hang psample.smp");
     assert_contains(run_ok("cd static && psample-report --format hang psample.smp"), "read");
+}
+
+static void the_static_program_runs_on_a_musl_root(void **state UNUSED)
+{
+    run_ok("mkdir -p root/lib && cp /lib/ld-musl-$(uname -m).so.1 root/lib");
+    check_static_recorder("musl-gcc -O2 -g", "musl", "blocked");
 }
 
 /* The one other build: from the archive of a clone, and without the optional libraries. */
@@ -154,6 +152,7 @@ int main(void)
         TEST(zsh_completes),
         TEST(the_deb_installs_and_runs),
         TEST(the_static_program_needs_nothing),
+        HANG_TEST(the_static_program_runs_on_a_musl_root),
         TEST(a_clone_builds_without_optional_libraries),
     };
     return RUN_TESTS(tests);
