@@ -28,7 +28,7 @@ struct shared_function {
 };
 
 struct shared_code {
-    bool linker_can_fold, linked_by_gold;
+    bool is_prepared, linker_can_fold, linked_by_gold;
     struct range_index jumps; /* from a target to the index of a symbol that only jumps there */
     struct interner ids;
     ARRAY(struct shared_function) functions;
@@ -88,6 +88,9 @@ const char *resolver_keep(struct resolver *resolver, char *text);
 struct image *module_binary(struct resolved_module *module);
 /* The separate one; NULL too if the binary has its own DWARF. */
 struct image *module_debug_file(struct resolved_module *module);
+/* Whether its path and /usr/lib/debug have the binary and its DWARF. It leaves the module as it is.
+ */
+bool module_is_installed(const struct resolved_module *module);
 /* As debug_host's open. */
 struct image *module_open_linked(void *context, const char *path, const char *build_id,
                                  unsigned attempt, bool *exhausted);
@@ -99,6 +102,8 @@ const char *module_readable_function(struct resolved_module *module,
                                      struct declared_function *function);
 
 /* shared_code.c */
+/* Reads what the first lookup would. */
+void module_prepare_shared_code(struct resolved_module *module);
 /* `found` is what DWARF has for the address, and stays valid. */
 struct shared_function module_shared_function(struct resolved_module *module, uint64_t address,
                                               const struct debug_frames *found);

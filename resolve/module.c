@@ -104,6 +104,14 @@ const struct module_status *module_status(struct resolved_module *module)
     return status;
 }
 
+void module_read_ahead(struct resolved_module *module)
+{
+    if (module->binary_sought || !module_is_installed(module))
+        return;
+    module_debug_info(module);
+    module_prepare_shared_code(module);
+}
+
 struct image *module_image(struct resolved_module *module)
 {
     return module_binary(module) ? module->binary : module_debug_file(module);

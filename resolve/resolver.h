@@ -75,6 +75,10 @@ struct module_status {
 
 /* Looks for the module's files if that has not been done. Lookups can add a problem later. */
 const struct module_status *module_status(struct resolved_module *module);
+/* For time that would be spent waiting: reads the names of a module that is likely to be asked
+ * about. It does so only if this machine has both the binary and its debug file, so that it
+ * downloads nothing, and gives up on no file that has yet to reach the store. */
+void module_read_ahead(struct resolved_module *module);
 /* What has gone wrong so far, or NULL. Unlike module_status, it looks for no file. */
 const char *module_problem(const struct resolved_module *module);
 /* The binary or, failing that, its debug file. NULL if neither was found. */

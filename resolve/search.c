@@ -365,6 +365,20 @@ struct image *module_debug_file(struct resolved_module *module)
     return module->debug_file;
 }
 
+bool module_is_installed(const struct resolved_module *module)
+{
+    const char *build_id = module->identity.build_id;
+    if (!build_id_is_valid(build_id))
+        return false;
+    CLEANUP_FREE char *path =
+        mem_format("/usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+    DESTROY(image) struct image *debug_file = debug_file_open(-1, path, build_id, NULL);
+    DESTROY(image)
+    struct image *binary =
+        has_dwarf(debug_file) ? debug_file_open(-1, module->identity.path, build_id, NULL) : NULL;
+    return is_whole_binary(binary);
+}
+
 static void add_beside(struct places *places, const char *neighbour, const char *name)
 {
     CLEANUP_FREE char *real = neighbour ? real_path(neighbour) : NULL;

@@ -232,6 +232,18 @@ static struct shared_function find_names(struct resolved_module *module,
     return shared;
 }
 
+void module_prepare_shared_code(struct resolved_module *module)
+{
+    struct shared_code *shared = &module->shared_code;
+    if (shared->is_prepared)
+        return;
+    shared->is_prepared = true;
+    shared->linker_can_fold = linker_can_fold(module);
+    shared->linked_by_gold = is_linked_by_gold(module);
+    if (module->debug_info)
+        index_jumps(module);
+}
+
 struct shared_function module_shared_function(struct resolved_module *module, uint64_t address,
                                               const struct debug_frames *found)
 {
@@ -241,12 +253,7 @@ struct shared_function module_shared_function(struct resolved_module *module, ui
     if (function ? function->is_assembly : !symbol)
         return (struct shared_function){0};
     struct shared_code *shared = &module->shared_code;
-    if (!shared->functions.count) {
-        shared->linker_can_fold = linker_can_fold(module);
-        shared->linked_by_gold = is_linked_by_gold(module);
-        if (module->debug_info)
-            index_jumps(module);
-    }
+    module_prepare_shared_code(module);
     const uint64_t key[] = {found->start, (uintptr_t)symbol};
     bool added;
     uint32_t id = intern(&shared->ids, key, sizeof key, &added);

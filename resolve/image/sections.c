@@ -62,6 +62,20 @@ static void advise(struct cursor bytes, int advice)
         madvise((void *)bytes.next, bytes.left - bytes.left % page, advice);
 }
 
+/* Filling small pages takes as long as inflating, so a huge page is worth it from a third full. */
+static void *allocate_inflated(size_t size)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t huge_size = (size + HUGE_PAGE * 2 / 3) / HUGE_PAGE * HUGE_PAGE;
+    if (!huge_size)
+        return malloc(size ? size : 1);
+    void *bytes;
+    if (posix_memalign(&bytes, HUGE_PAGE, size > huge_size ? size : huge_size) != 0)
+        return NULL;
+    madvise(bytes, huge_size, MADV_HUGEPAGE);
+    return bytes;
+}
+
 /* Distributions compress all their debug files, and zlib itself takes three times as long. */
 static bool inflate_all(struct cursor packed, void *out, size_t size)
 {
@@ -94,11 +108,10 @@ static const char *decompress(const struct image *image, bool old_style,
         return "claims a size beyond the limit";
     if (method != ELFCOMPRESS_ZLIB && method != COMPRESSION_ZSTD)
         return "is compressed by an unknown method";
-    section->allocation = malloc(size ? size : 1);
+    section->allocation = allocate_inflated(size);
     if (!section->allocation)
         return "does not fit in memory";
     section->bytes = (struct cursor){.next = section->allocation, .left = size};
-    advise(section->bytes, MADV_HUGEPAGE);
     bool whole = method == COMPRESSION_ZSTD
                      ? ZSTD_decompress(section->allocation, size, packed.next, packed.left) == size
                      : inflate_all(packed, section->allocation, size);

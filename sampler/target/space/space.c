@@ -96,7 +96,7 @@ static void send_code(struct space *space, struct region *region)
 }
 
 /* Classic readers expect the M: lines before the first sample. */
-static void introduce(struct space *space)
+void space_introduce(struct space *space)
 {
     if (space->introduced)
         return;
@@ -113,7 +113,7 @@ void space_begin_sample(struct space *space, int64_t time)
 {
     space->sample_time = time;
     region_set_tidy(&space->regions, time);
-    introduce(space);
+    space_introduce(space);
 }
 
 struct code_lookup space_find_code(struct space *space, uint64_t address, bool is_likely)
@@ -196,7 +196,7 @@ void space_announce_address(struct space *space, uint64_t address)
 {
     struct region_set *set = &space->regions;
     int64_t now = clock_unix();
-    introduce(space);
+    space_introduce(space);
     uint64_t last_id = set->cache->last_region_id;
     if (announce_known(space, address, now))
         return;

@@ -35,6 +35,8 @@ void space_add_mapping(struct space *space, const struct mapping_record *record)
 struct listing;
 void space_add_listing(struct space *space, const struct listing *listing);
 
+/* Sends the mappings of all files' code, once. The first sample does so too. */
+void space_introduce(struct space *space);
 /* Sends the mapping of a file's code or static data at this address, unless it was sent. */
 void space_announce_address(struct space *space, uint64_t address);
 /* Sends names that a JIT has published since the last call. Called each second and at the end. */
