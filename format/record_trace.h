@@ -3,6 +3,13 @@
 
 #include "format/record_sampling.h"
 
+/* Topics of notes that say that some calls are missing. */
+#define NOTE_FILTERED "filtered"
+#define NOTE_LOST_CALLS "lost-syscalls"
+#define NOTE_LOST_EVENTS "lost-events"
+#define NOTE_SKIPPED_EVENTS "skipped-events"
+#define NOTE_LOST_RECORDS "lost-records"
+
 /* Written when the call ends, or when tracing does. Of one that is under_way with a duration of -1,
  * only the return was seen, at `time`. */
 struct syscall_record {

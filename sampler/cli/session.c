@@ -10,6 +10,7 @@
 #include "sampler/engine/perf/events.h"
 #include "sampler/engine/stop/stop.h"
 #include "sampler/engine/trace/trace.h"
+#include "sampler/engine/trace/tracepoints/program.h"
 #include "sampler/record/pipeline_queue.h"
 #include "sampler/record/recorder.h"
 #include "sampler/rounds/capture_loop.h"
@@ -28,13 +29,14 @@
 enum { STATUS_INTERVAL_MS = 100 };
 
 struct session {
-    const struct settings *settings;
+    struct settings *settings;
     struct supervisor supervisor;
     struct launch launch;
     struct control control;
     struct capture_loop loop;
     struct output *output;
     struct report_pipe *report;
+    struct trace_program *trace_program;
     ARRAY(int) root_exits; /* pidfds of the named processes that still run */
 
     pthread_t capture_thread, recorder_thread;
@@ -189,7 +191,8 @@ static void *record(void *argument)
     pthread_setname_np(pthread_self(), "psample-record");
     priority_prefer_throughput();
     const struct sampling_settings *sampling = &session->settings->sampling;
-    bool is_perf_alone = sampling->engine == ENGINE_PERF || sampling->event;
+    bool is_perf_alone =
+        sampling->engine == ENGINE_PERF || sampling->event || session->trace_program;
     bool may_stop =
         !sampling->no_stop && !is_perf_alone && !trace_is_wanted(&session->settings->trace);
     struct recorder_host host = {
@@ -258,6 +261,7 @@ static struct error *prepare(struct session *session, struct target **handles)
     TRY(supervisor_start(&session->supervisor, settings->ready_fd));
     if (settings->targets.command)
         TRY(launch_prepare(&session->launch, settings, &session->supervisor.original_mask));
+    TRY(trace_choose_method(session->settings, &session->trace_program));
     TRY(control_init(&session->control));
     TRY(output_create(settings, &session->control.give_up, &session->output));
     if (settings->hang.dump || settings->hang.top) {
@@ -281,6 +285,7 @@ static struct error *prepare(struct session *session, struct target **handles)
         .launched = launched,
         .wake_fd = session->control.capture_wake_fd,
         .reap_alarm_fd = session->control.reap_alarm_fd,
+        .trace_program = session->trace_program,
     };
     loop->targets = (struct targets){.sink.ops = &targets_sink_ops,
                                      .settings = settings,
@@ -335,8 +340,9 @@ static struct error *run(struct session *session, struct target **handles, int *
 struct error *session_run(const struct settings *settings, struct target **handles,
                           int *exit_status)
 {
+    struct settings chosen = *settings;
     struct session session = {
-        .settings = settings,
+        .settings = &chosen,
         .launch.socket = -1,
         .control = {.capture_wake_fd = -1, .main_wake_fd = -1, .reap_alarm_fd = -1},
     };
@@ -346,6 +352,7 @@ struct error *session_run(const struct settings *settings, struct target **handl
         report_pipe_destroy(session.report);
     if (session.output)
         output_destroy(session.output);
+    trace_program_cleanup(&session.trace_program);
     targets_deinit(&session.loop.targets);
     if (session.loop.host.pipeline)
         pipeline_destroy(session.loop.host.pipeline);

@@ -26,6 +26,8 @@ struct engine_host {
     int wake_fd;
     /* A timerfd. While it fires, another thread calls stop_reap_for_tracer. */
     int reap_alarm_fd;
+    /* Loaded, if --syscalls is to use tracepoints. */
+    struct trace_program *trace_program;
 };
 
 /* A thread that was seen running a moment ago. */

@@ -4,6 +4,8 @@
 #include "sampler/engine/interruption.h"
 #include "sampler/target/snapshot.h"
 
+enum { NO_EXIT_STATUS = -1 };
+
 /* An implementation starts with this. */
 struct engine_sink {
     const struct engine_sink_ops *ops;
@@ -35,8 +37,12 @@ struct engine_sink_ops {
      * records that are due, and may be called for what is already known. */
     void (*notice_thread)(struct engine_sink *sink, pid_t pid, pid_t tid);
     void (*notice_exec)(struct engine_sink *sink, pid_t pid);
-    /* Posts the exit record. status is as from wait. */
-    void (*notice_exit)(struct engine_sink *sink, pid_t pid, pid_t tid, int status);
+    /* For an engine that hears of a fork or an exec late, and so has its own record of it. The
+     * handle is shared, and NULL if that program is gone. Its threads are noticed next. */
+    void (*notice_program)(struct engine_sink *sink, const struct process_record *record,
+                           struct target *handle, bool inherits_code);
+    /* Posts the exit record. status is as from wait, or NO_EXIT_STATUS. */
+    void (*notice_exit)(struct engine_sink *sink, pid_t pid, pid_t tid, int status, int64_t time);
     /* The engine's wait has reaped a process. If it is the launched command, that is our status. */
     void (*notice_reaped)(struct engine_sink *sink, pid_t pid, int status);
 };

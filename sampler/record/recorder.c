@@ -70,6 +70,24 @@ static void flush(struct recorder *recorder)
     recorder->next_flush = clock_monotonic() + FLUSH_INTERVAL;
 }
 
+/* In every file, so that none is taken for a whole trace. */
+static void write_filter_note(struct recorder *recorder)
+{
+    const struct trace_settings *trace = &recorder->settings->trace;
+    if (!trace->slower_than && !trace->keeps_failed)
+        return;
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    buffer_append_string(&text, "The recording is filtered: it has only the syscalls that ");
+    if (trace->keeps_failed)
+        buffer_append_string(&text, trace->slower_than ? "failed or " : "failed");
+    if (trace->slower_than)
+        buffer_printf(&text, "took at least %g ms", (double)trace->slower_than / NS_PER_MS);
+    buffer_append_string(&text, ", so its counts and times are not totals.");
+    struct note_record note = {
+        .time = clock_unix(), .topic = NOTE_FILTERED, .text = buffer_string(&text)};
+    record_write(&(struct record){RECORD_NOTE, .note = note}, &recorder->text);
+}
+
 static void write_header(struct recorder *recorder)
 {
     const struct sampling_settings *sampling = &recorder->settings->sampling;
@@ -93,6 +111,7 @@ static void write_header(struct recorder *recorder)
         .no_registers = recorder->settings->output.no_registers,
     };
     record_write(&(struct record){RECORD_HEADER, .header = header}, &recorder->text);
+    write_filter_note(recorder);
 }
 
 static void poll_spaces(struct recorder *recorder)

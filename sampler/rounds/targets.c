@@ -99,7 +99,6 @@ bool targets_engine_follows(const struct targets *targets, const struct target_p
 
 static void post_exit(struct targets *targets, struct exit_record record)
 {
-    record.time = clock_unix();
     pipeline_post_record(targets->pipeline, &(struct record){RECORD_EXIT, .exit = record});
 }
 
@@ -123,7 +122,9 @@ void targets_retire_thread(struct targets *targets, struct target_thread *thread
     if (targets_engine_follows(targets, thread->process))
         targets_end_hold(targets, thread);
     else
-        post_exit(targets, (struct exit_record){.pid = thread->process->pid, .tid = thread->tid});
+        post_exit(targets, (struct exit_record){.time = clock_unix(),
+                                                .pid = thread->process->pid,
+                                                .tid = thread->tid});
 }
 
 static void unlist_thread(struct targets *targets, struct target_thread *thread)
@@ -190,7 +191,7 @@ static void introduce_process(struct targets *targets, struct target_process *pr
     targets_add_new_threads(targets, process);
 }
 
-struct target_process *targets_add_process(struct targets *targets, struct target *handle,
+static struct target_process *list_process(struct targets *targets, struct target *handle,
                                            bool related)
 {
     struct target_process *process = mem_zalloc(1, sizeof *process);
@@ -199,6 +200,13 @@ struct target_process *targets_add_process(struct targets *targets, struct targe
     process->related = related;
     process->root = handle->pid == targets->launched;
     HASH_ADD_INT(targets->processes, pid, process);
+    return process;
+}
+
+struct target_process *targets_add_process(struct targets *targets, struct target *handle,
+                                           bool related)
+{
+    struct target_process *process = list_process(targets, handle, related);
     introduce_process(targets, process);
     return process;
 }
@@ -306,7 +314,26 @@ static void notice_exec(struct engine_sink *sink, pid_t pid)
         targets_reopen_process(targets, process);
 }
 
-static void notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status)
+static void notice_program(struct engine_sink *sink, const struct process_record *record,
+                           struct target *handle, bool inherits_code)
+{
+    struct targets *targets = targets_of(sink);
+    struct target_process *process = targets_process(targets, record->pid);
+    if (process) {
+        ARRAY_FOR_EACH(thread, &process->threads)
+            targets_drop_thread(targets, *thread);
+        HASH_DEL(targets->processes, process);
+        destroy_process(process);
+    }
+    (inherits_code ? pipeline_post_fork : pipeline_post_process)(targets->pipeline, record, handle);
+    if (!handle)
+        return;
+    process = list_process(targets, target_share(handle), false);
+    process->in_pid_namespace = record->inner_pid != 0;
+    process->early_listings = EARLY_LISTINGS;
+}
+
+static void notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int status, int64_t time)
 {
     struct targets *targets = targets_of(sink);
     struct target_thread *thread = targets_thread(targets, tid);
@@ -314,8 +341,12 @@ static void notice_exit(struct engine_sink *sink, pid_t pid, pid_t tid, int stat
         stop_counting(targets, thread);
         unlist_thread(targets, thread);
     }
-    post_exit(targets,
-              (struct exit_record){.pid = pid, .tid = tid, .has_status = true, .status = status});
+    bool has_status = status != NO_EXIT_STATUS;
+    post_exit(targets, (struct exit_record){.time = time,
+                                            .pid = pid,
+                                            .tid = tid,
+                                            .has_status = has_status,
+                                            .status = has_status ? status : 0});
     /* A leader's exit is reported after all others. */
     struct target_process *process = targets_process(targets, pid);
     if (process && tid == pid)
@@ -341,6 +372,7 @@ const struct engine_sink_ops targets_sink_ops = {
     .notice_effect = targets_notice_effect,
     .notice_thread = notice_thread,
     .notice_exec = notice_exec,
+    .notice_program = notice_program,
     .notice_exit = notice_exit,
     .notice_reaped = notice_reaped,
 };

@@ -14,6 +14,13 @@ static char *program(void)
     return fixture_build(SOURCE, "gcc -O2 -g");
 }
 
+static const char *engine(void **state)
+{
+    if (strcmp(*state, "--no-stop") == 0)
+        test_needs_tracepoints();
+    return *state;
+}
+
 static char *events(void)
 {
     return traced_read("psample.smp").events;
@@ -33,7 +40,7 @@ static void stop_recording(struct child *psample)
 static void test_calls_are_decoded(void **state)
 {
     char *path = fixture_build(SOURCE, *state);
-    assert_int_equal(run_shell("psample --syscalls %s various", path).status, 5);
+    assert_int_equal(run_shell("psample --engine ptrace --syscalls %s various", path).status, 5);
     char *text = events();
     char *beginning =
         test_format("exec %s\nexecve(\"%s\", [\"%s\", \"various\"], 0x", path, path, path);
@@ -69,7 +76,8 @@ static void test_calls_are_decoded(void **state)
 
 static void test_buffers_are_recorded_on_request(UNUSED void **state)
 {
-    run_shell("psample --syscalls=write,pread64,writev --buffers 4 %s various", program());
+    run_shell("psample --engine ptrace --syscalls=write,pread64,writev --buffers 4 %s various",
+              program());
     char *text = events();
     assert_contains(text, ">, \"secr\"..., 7) = 7\n");
     assert_contains(text, ">, \"ecre\"..., 8, 1) = 6\n");
@@ -92,9 +100,9 @@ static void test_list_takes_classes(UNUSED void **state)
 }
 
 /* The high rate makes many samples meet a syscall's entry. */
-static void test_counts_equal_straces(UNUSED void **state)
+static void test_counts_equal_straces(void **state)
 {
-    run_ok("psample -F 2000 --syscalls %s threads 1000", program());
+    run_ok("psample %s -F 2000 --syscalls %s threads 1000", engine(state), program());
     char *text = test_format("\n%s", events());
     char *table =
         run_ok("strace -f -c -U calls,name -o table %s threads 1000; tail -n +3 table", program());
@@ -120,10 +128,10 @@ static struct child *start_fragile(void)
     return target;
 }
 
-static void test_attach_and_detach_are_unseen(UNUSED void **state)
+static void test_attach_and_detach_are_unseen(void **state)
 {
     struct child *target = start_fragile();
-    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    struct child *psample = psample_start("%s --syscalls -p %d", engine(state), target->pid);
     WAIT_UNTIL(all_threads_asleep(target->pid, 5));
     uint64_t runs = times_run(target->pid);
     stop_recording(psample);
@@ -135,10 +143,10 @@ static void test_attach_and_detach_are_unseen(UNUSED void **state)
     assert_string_equal(child_expect(target, "results "), UNHARMED);
 }
 
-static void test_calls_under_way_get_their_results(UNUSED void **state)
+static void test_calls_under_way_get_their_results(void **state)
 {
     struct child *target = start_fragile();
-    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    struct child *psample = psample_start("%s --syscalls -p %d", engine(state), target->pid);
     child_send(target, "x");
     assert_string_equal(child_expect(target, "results "), UNHARMED);
     assert_int_equal(child_wait(psample).status, 0);
@@ -160,15 +168,15 @@ static void test_samples_name_a_call_that_the_attach_restarted(void **state UNUS
     WAIT_UNTIL(
         !run_shell("grep -q '^%d ' /proc/%d/syscall", SYS_clock_nanosleep, target->pid).status);
     const char *summary =
-        run_ok("psample -q --syscalls -s 20 -p %d && psample-report", target->pid);
+        run_ok("psample -q --engine ptrace --syscalls -s 20 -p %d && psample-report", target->pid);
     assert_contains(summary, "blocks in clock_nanosleep");
     assert_lacks(summary, "restart_syscall");
 }
 
-static void test_job_control_passes_through(UNUSED void **state)
+static void test_job_control_passes_through(void **state)
 {
     struct child *target = target_start(SOURCE, "echo");
-    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    struct child *psample = psample_start("%s --syscalls -p %d", engine(state), target->pid);
     kill(target->pid, SIGSTOP);
     WAIT_UNTIL(strstr(recording(), "name=SIGSTOP"));
     child_send(target, "a");
@@ -183,36 +191,37 @@ static void test_job_control_passes_through(UNUSED void **state)
     stop_recording(psample);
     WAIT_UNTIL(all_threads_untraced_in(target->pid, "T"));
 
-    stop_recording(psample_start("--syscalls -p %d", target->pid));
+    stop_recording(psample_start("%s --syscalls -p %d", engine(state), target->pid));
     WAIT_UNTIL(all_threads_untraced_in(target->pid, "T"));
     kill(target->pid, SIGCONT);
     child_send(target, "b");
     assert_string_equal(child_expect(target, "echo "), "b");
 }
 
-static void test_exec_from_a_thread(UNUSED void **state)
+static void test_exec_from_a_thread(void **state)
 {
-    assert_int_equal(run_shell("psample --syscalls %s thread-exec", program()).status, 9);
+    assert_int_equal(
+        run_shell("psample %s --syscalls %s thread-exec", engine(state), program()).status, 9);
     assert_matches(events(), "^exec /bin/sh from a thread\nexecve\\(\"/bin/sh\", .* = 0$");
     assert_contains(events(), "exit_group(9)");
 }
 
-static void test_zombie_leader(UNUSED void **state)
+static void test_zombie_leader(void **state)
 {
     struct child *target = target_start(SOURCE, "leaderless");
     WAIT_UNTIL(thread_state(target->pid) == 'Z');
-    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    struct child *psample = psample_start("%s --syscalls -p %d", engine(state), target->pid);
     child_send(target, "a");
     assert_int_equal(child_wait(target).status, 0);
     assert_int_equal(child_wait(psample).status, 0);
     assert_matches(events(), "^write\\(1<pipe.*, 7\\) = 7$");
 }
 
-static void test_uninterruptible_thread_is_released(UNUSED void **state)
+static void test_uninterruptible_thread_is_released(void **state)
 {
     struct child *target = target_start(SOURCE, "stuck");
     WAIT_UNTIL(thread_state(target->pid) == 'D' && thread_state(first_child(target)) == 'S');
-    stop_recording(psample_start("--syscalls -p %d", target->pid));
+    stop_recording(psample_start("%s --syscalls -p %d", engine(state), target->pid));
     assert_contains(events(), "vfork() = ? under-way unfinished");
     assert_matches(events(), "^read\\(0<pipe.* under-way unfinished$");
     child_send(target, "x");
@@ -220,22 +229,22 @@ static void test_uninterruptible_thread_is_released(UNUSED void **state)
     assert_left_alone(target->pid);
 }
 
-static void test_busy_target_survives_many_attachments(UNUSED void **state)
+static void test_busy_target_survives_many_attachments(void **state)
 {
     struct child *target = target_start(SOURCE, "busy");
     for (int i = 0; i < 8; i++) {
-        run_ok("psample -q -F 1000 -d 30ms --syscalls -p %d", target->pid);
+        run_ok("psample %s -q -F 1000 -d 30ms --syscalls -p %d", engine(state), target->pid);
         assert_left_alone(target->pid);
     }
     child_send(target, "x");
     assert_string_equal(child_expect(target, "faults "), "0");
 }
 
-static void test_target_outlives_a_killed_psample(UNUSED void **state)
+static void test_target_outlives_a_killed_psample(void **state)
 {
     struct child *target = target_start(SOURCE, "busy");
     for (int i = 0; i < 4; i++) {
-        struct child *psample = psample_start("--syscalls -p %d", target->pid);
+        struct child *psample = psample_start("%s --syscalls -p %d", engine(state), target->pid);
         kill(i % 2 ? first_child(psample) : psample->pid, SIGKILL);
         child_wait(psample);
         WAIT_UNTIL(all_threads_untraced_in(target->pid, "RSDZX"));
@@ -246,8 +255,9 @@ static void test_target_outlives_a_killed_psample(UNUSED void **state)
 static void test_second_tracer_is_named(UNUSED void **state)
 {
     struct child *target = target_start(SOURCE, "echo");
-    struct child *first = psample_start("--syscalls -p %d", target->pid);
-    struct run run = run_shell("psample -o second.smp --syscalls -p %d", target->pid);
+    struct child *first = psample_start("--engine ptrace --syscalls -p %d", target->pid);
+    struct run run =
+        run_shell("psample -o second.smp --engine ptrace --syscalls -p %d", target->pid);
     assert_int_equal(run.status, 1);
     assert_contains(run.err, "already traced by psample");
     stop_recording(first);
@@ -268,11 +278,16 @@ static void test_sampling_goes_on(void **state)
     assert_contains(run_ok("psample-report --format folded"), ";main;compute ");
 }
 
-static void test_each_call_gets_its_stack(UNUSED void **state)
+static void test_each_call_gets_its_stack(void **state)
 {
-    run_shell("psample --syscalls=chdir,bind --syscall-stacks %s various", program());
+    run_shell("psample %s --syscalls=chdir,bind --syscall-stacks %s various", engine(state),
+              program());
     assert_matches(events(), "^stack [4-9]\nchdir\\(.*\nstack [3-9]\nbind\\(.*\nstack [3-9]\nbind");
 }
+
+#define WITH_EACH_ENGINE(name)                        \
+    TEST_CASE(#name, test_##name, "--engine ptrace"), \
+        TEST_CASE(#name "_with_no_stop", test_##name, "--no-stop")
 
 int main(void)
 {
@@ -281,25 +296,29 @@ int main(void)
         TEST_CASE("i386_calls_are_decoded", test_calls_are_decoded, "gcc -m32 -O2 -g"),
         TEST(test_buffers_are_recorded_on_request),
         TEST(test_list_takes_classes),
-        TEST(test_counts_equal_straces),
-        TEST(test_attach_and_detach_are_unseen),
-        TEST(test_calls_under_way_get_their_results),
-        TEST_CASE("signals_under_syscalls", test_only_handled_signals_end_a_wait, "--syscalls"),
+        WITH_EACH_ENGINE(counts_equal_straces),
+        WITH_EACH_ENGINE(attach_and_detach_are_unseen),
+        WITH_EACH_ENGINE(calls_under_way_get_their_results),
+        TEST_CASE("signals_under_syscalls", test_only_handled_signals_end_a_wait,
+                  "--engine ptrace --syscalls"),
         TEST_CASE("signals_under_func", test_only_handled_signals_end_a_wait,
                   "--func 'wait_under*'"),
         TEST(test_samples_name_a_call_that_the_attach_restarted),
-        TEST(test_job_control_passes_through),
-        TEST(test_exec_from_a_thread),
-        TEST(test_zombie_leader),
-        TEST(test_uninterruptible_thread_is_released),
-        TEST(test_busy_target_survives_many_attachments),
-        TEST(test_target_outlives_a_killed_psample),
+        WITH_EACH_ENGINE(job_control_passes_through),
+        WITH_EACH_ENGINE(exec_from_a_thread),
+        WITH_EACH_ENGINE(zombie_leader),
+        WITH_EACH_ENGINE(uninterruptible_thread_is_released),
+        TEST_CASE("busy_target_survives_many_attachments",
+                  test_busy_target_survives_many_attachments, "--engine ptrace"),
+        WITH_EACH_ENGINE(target_outlives_a_killed_psample),
         TEST(test_second_tracer_is_named),
         TEST_CASE("sampling_beside_syscalls", test_sampling_goes_on, "--syscalls"),
         TEST_CASE("sampling_beside_func", test_sampling_goes_on, "--func various"),
+        TEST_CASE("sampling_beside_stops", test_sampling_goes_on, "--syscalls --syscall-stacks"),
+        TEST_CASE("event_beside_syscalls", test_sampling_goes_on, "--syscalls -e cpu-clock"),
         TEST_CASE("perf_beside_syscalls", test_sampling_goes_on, "--syscalls --engine perf"),
         TEST_CASE("event_beside_func", test_sampling_goes_on, "--func various -e cpu-clock"),
-        TEST(test_each_call_gets_its_stack),
+        WITH_EACH_ENGINE(each_call_gets_its_stack),
     };
     return RUN_TESTS(tests);
 }

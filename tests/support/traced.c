@@ -1,6 +1,7 @@
 #include "tests/support/traced.h"
 
 #include "format/reader.h"
+#include "sampler/engine/trace/tracepoints/program.h"
 #include "sampler/target/live/thread.h"
 #include "sampler/target/space/listing.h"
 
@@ -61,6 +62,15 @@ struct traced traced_read(const char *path)
     if (error)
         test_fail("%s", error->message);
     return reading.traced;
+}
+
+void test_needs_tracepoints(void)
+{
+    struct error *refusal = trace_program_check_host();
+    const char *why = refusal ? test_format("%s", refusal->message) : NULL;
+    error_destroy(refusal);
+    if (why)
+        test_skip(why);
 }
 
 static bool mapping_is_pristine(const struct target *process, const struct mapping *mapping)

@@ -16,6 +16,9 @@ struct traced {
 
 struct traced traced_read(const char *path);
 
+/* Skips the test where psample cannot have them. A program that the kernel refuses is a failure. */
+void test_needs_tracepoints(void);
+
 /* Whether each executable mapping of a file has that file's bytes. */
 bool code_is_pristine(pid_t pid);
 /* Of psample, that is the worker, which does the tracing. */

@@ -1,3 +1,4 @@
+#include "report/analysis/shortfalls.h"
 #include "report/analysis/syscall_stats.h"
 #include "report/view/trace_print.h"
 
@@ -70,11 +71,62 @@ static void print_errors(const struct view_context *context, const struct syscal
     }
 }
 
+static bool makes_counts_low(const struct shortfall *shortfall)
+{
+    static const char *const topics[] = {NOTE_FILTERED, NOTE_LOST_CALLS, NOTE_LOST_RECORDS,
+                                         NOTE_SKIPPED_EVENTS};
+    for (size_t i = 0; i < COUNT_OF(topics); i++) {
+        if (strcmp(shortfall->topic, topics[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The table is often kept, and stderr seldom. Returns whether there are any. */
+static bool print_omissions(const struct view_context *context)
+{
+    bool has_any = false;
+    CLEANUP(shortfalls_deinit) shortfall_list shortfalls = {0};
+    shortfalls_find(&shortfalls, context->profile);
+    ARRAY_FOR_EACH(shortfall, &shortfalls) {
+        if (!makes_counts_low(shortfall))
+            continue;
+        print_text(context->out, shortfall->text);
+        fputc('\n', context->out);
+        has_any = true;
+    }
+    return has_any;
+}
+
+static void json_omissions(struct json *json, const struct profile *profile)
+{
+    CLEANUP(shortfalls_deinit) shortfall_list shortfalls = {0};
+    shortfalls_find(&shortfalls, profile);
+    bool has_any = false;
+    ARRAY_FOR_EACH(shortfall, &shortfalls) {
+        if (!makes_counts_low(shortfall))
+            continue;
+        if (!has_any)
+            json_begin_array(json, "omissions");
+        has_any = true;
+        json_begin_object(json, NULL);
+        json_string(json, "topic", shortfall->topic);
+        json_unsigned(json, "count", shortfall->count);
+        json_string(json, "text", shortfall->text);
+        json_end_object(json);
+    }
+    if (has_any)
+        json_end_array(json);
+}
+
 static void print_overall(const struct view_context *context, const struct syscall_stats *stats)
 {
     FILE *out = context->out;
+    bool is_partial = print_omissions(context);
     if (!stats->count) {
-        fputs("No syscalls. Record them with psample --syscalls, strace or LTTng.\n", out);
+        fputs(is_partial ? "No syscall was kept.\n"
+                         : "No syscalls. Record them with psample --syscalls, strace or LTTng.\n",
+              out);
         return;
     }
     fprintf(out, "%s%s syscall%s in all threads%s\n", view_style(context, STYLE_BOLD),
@@ -137,6 +189,7 @@ static void json_overall(struct json *json, const struct profile *profile,
     json_end_array(json);
     json_newline(json);
     json_unsigned(json, "count", stats->count);
+    json_omissions(json, profile);
     json_unsigned(json, "untimed", stats->untimed);
     json_unsigned(json, "lone_returns", stats->lone_returns);
     json_rows(json, stats->overall.items, stats->overall.count);

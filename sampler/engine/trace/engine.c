@@ -1,10 +1,9 @@
 /* The tracer as the session's engine. */
+#include "sampler/engine/trace/tracepoints/engine.h"
 #include "base/text.h"
 #include "sampler/engine/trace/sample_probe.h"
 #include "sampler/engine/trace/syscall_probe.h"
 #include "sampler/engine/trace/trace.h"
-
-#include <inttypes.h>
 
 /* How often the ring buffers of uprobes, and of a sampler beside us, are emptied. */
 static const int64_t ring_interval = 5 * NS_PER_MS;
@@ -83,13 +82,7 @@ static void destroy(struct engine *engine)
     tracer_detach(tracer);
     if (tracer->functions)
         function_tracer_destroy(tracer->functions);
-    if (tracer->dropped)
-        pipeline_post_note(tracer->host.pipeline, "lost-records", 0, tracer->dropped, true,
-                           "%" PRIu64 " traced events were dropped, because the output fell behind",
-                           tracer->dropped);
-    syscall_table_cleanup(&tracer->syscalls);
-    descriptor_cache_deinit(&tracer->descriptors);
-    buffer_deinit(&tracer->scratch);
+    trace_writer_deinit(&tracer->writer);
     stop_queue_deinit(&tracer->queue);
     ARRAY_DEINIT(&tracer->early_stops);
     error_destroy(tracer->failure);
@@ -107,16 +100,17 @@ static const struct engine_ops without_rounds = {
 
 static struct error *accept_record(void *context, const struct record *record)
 {
-    tracer_post(context, record);
+    trace_writer_post(context, record);
     return NULL;
 }
 
 static struct error *start(struct tracer *tracer, engine_constructor *create_sampler)
 {
     const struct settings *settings = tracer->host.settings;
-    TRY(syscall_table_create(settings->trace.syscall_list, &tracer->syscalls));
+    TRY(trace_writer_init(&tracer->writer, &tracer->host));
     if (settings->trace.functions.count)
-        TRY(function_tracer_create(&tracer->host, (struct record_sink){accept_record, tracer},
+        TRY(function_tracer_create(&tracer->host,
+                                   (struct record_sink){accept_record, &tracer->writer},
                                    &tracer->functions));
     DESTROY(error)
     struct error *refusal = create_sampler ? create_sampler(&tracer->host, &tracer->sampler) : NULL;
@@ -131,6 +125,8 @@ static struct error *start(struct tracer *tracer, engine_constructor *create_sam
 struct error *trace_engine_create_beside(const struct engine_host *host,
                                          engine_constructor *create_sampler, struct engine **engine)
 {
+    if (host->trace_program)
+        return tracepoint_engine_create(host, engine);
     struct tracer *tracer = mem_zalloc(1, sizeof *tracer);
     tracer->engine.ops = &with_rounds;
     tracer->host = *host;

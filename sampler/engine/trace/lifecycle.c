@@ -59,9 +59,10 @@ static struct tracee *add_child(struct tracer *tracer, struct tracee *parent, pi
     child->trap_follows = true;
 
     if (parent && process->is_target)
-        tracer_post(tracer, &(struct record){RECORD_SPAWN,
-                                             .spawn = {clock_to_unix(time), parent->process->pid,
-                                                       parent->tid, process->pid, tid}});
+        trace_writer_post(
+            &tracer->writer,
+            &(struct record){RECORD_SPAWN, .spawn = {clock_to_unix(time), parent->process->pid,
+                                                     parent->tid, process->pid, tid}});
     if (is_announced_by_us(tracer, process))
         SINK(tracer->host.sink, notice_thread, process->pid, tid);
     return child;
@@ -89,7 +90,7 @@ static void replace_leader(struct tracer *tracer, struct tracee *caller, const s
     pid_t former = caller->tid;
     tracer_rename(tracer, caller, stop->tid);
     if (is_announced_by_us(tracer, caller->process))
-        SINK(tracer->host.sink, notice_exit, stop->tid, former, 0);
+        SINK(tracer->host.sink, notice_exit, stop->tid, former, 0, clock_unix());
 }
 
 static void post_exec(struct tracer *tracer, const struct tracee *tracee, pid_t former,
@@ -100,8 +101,9 @@ static void post_exec(struct tracer *tracer, const struct tracee *tracee, pid_t 
     struct argument memory = {.process = process->proc};
     if (process->proc && !argument_read_string(&memory, auxv_read(process->proc, AT_EXECFN), &path))
         proc_read_link(process->proc, "exe", &path);
-    tracer_post(tracer, &(struct record){RECORD_EXEC, .exec = {clock_to_unix(time), process->pid,
-                                                               former, buffer_string(&path)}});
+    trace_writer_post(&tracer->writer,
+                      &(struct record){RECORD_EXEC, .exec = {clock_to_unix(time), process->pid,
+                                                             former, buffer_string(&path)}});
 }
 
 struct tracee *lifecycle_exec(struct tracer *tracer, const struct stop *stop)
@@ -115,6 +117,7 @@ struct tracee *lifecycle_exec(struct tracer *tracer, const struct stop *stop)
         return NULL;
     if (tracee->probes)
         probed_thread_destroy(TAKE(tracee->probes), CALL_UNWOUND);
+    syscall_record_leave_program(&tracer->writer, &tracee->call, stop->time);
     if (tracee->tid != stop->tid)
         replace_leader(tracer, tracee, stop);
 
@@ -167,9 +170,9 @@ void lifecycle_gone(struct tracer *tracer, struct tracee *tracee, int status)
     bool ends_process = tid != pid && tracee->process->thread_count == 1;
     tracer_remove(tracer, tracee);
     if (announce)
-        SINK(tracer->host.sink, notice_exit, pid, tid, status);
+        SINK(tracer->host.sink, notice_exit, pid, tid, status, clock_unix());
     if (announce && ends_process)
-        SINK(tracer->host.sink, notice_exit, pid, pid, status);
+        SINK(tracer->host.sink, notice_exit, pid, pid, status, clock_unix());
     if (tid == pid)
         SINK(tracer->host.sink, notice_reaped, pid, status);
 }

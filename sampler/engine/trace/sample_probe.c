@@ -108,17 +108,12 @@ void sample_probe_attend(struct tracer *tracer, struct tracee *tracee, int64_t n
     }
 }
 
-void sample_probe_take_syscall_stack(struct tracer *tracer, struct tracee *tracee)
+struct snapshot *sample_probe_copy_syscall_stack(struct tracer *tracer, struct tracee *tracee)
 {
     struct stopped_registers stopped;
-    if (tracee->process->before_exec ||
-        pipeline_backlog(tracer->host.pipeline) > PIPELINE_BACKLOG_LIMIT / 2)
-        return;
     if (!arch_read_registers(tracee->tid, &stopped))
         stopped = registers_at_entry(&tracee->call);
-    struct snapshot *snapshot = copy_thread(tracer, tracee, &stopped);
-    snapshot->time = clock_to_unix(tracee->call.entered);
-    pipeline_post_syscall_stack(tracer->host.pipeline, snapshot);
+    return copy_thread(tracer, tracee, &stopped);
 }
 
 void sample_probe_check_transfer(struct tracer *tracer, struct tracee *tracee,

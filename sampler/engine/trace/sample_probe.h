@@ -12,7 +12,7 @@ void sample_probe_take(struct tracer *tracer, struct tracee *tracee, const struc
 void sample_probe_give_up(struct tracer *tracer, struct tracee *tracee);
 
 /* For a thread that is entering tracee->call, or is blocked in it. */
-void sample_probe_take_syscall_stack(struct tracer *tracer, struct tracee *tracee);
+struct snapshot *sample_probe_copy_syscall_stack(struct tracer *tracer, struct tracee *tracee);
 
 /* For a stopped thread that leaves a call after our interrupt. If that cut a transfer short, says
  * so, and interrupts the thread for no more samples. `stopped` may be NULL. */

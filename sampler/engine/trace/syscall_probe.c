@@ -5,7 +5,6 @@
 #include "sampler/engine/interruption.h"
 #include "sampler/engine/trace/sample_probe.h"
 #include "sampler/engine/trace/syscall/text.h"
-#include "sampler/engine/trace/syscall_record.h"
 
 #include <sys/ptrace.h>
 
@@ -15,33 +14,31 @@ bool syscall_probe_wants_stops(const struct tracer *tracer, const struct tracee 
            tracee->call.phase != PHASE_OUTSIDE;
 }
 
+static struct caller caller_of(const struct tracer *tracer, const struct tracee *tracee)
+{
+    const struct traced_process *process = tracee->process;
+    return (struct caller){.pid = process->pid,
+                           .tid = tracee->tid,
+                           .process = process->proc,
+                           .is_recorded = tracer_traces_syscalls(tracer) && process->is_target,
+                           .is_before_exec = process->before_exec};
+}
+
 static void begin(struct tracer *tracer, struct tracee *tracee, enum machine machine,
                   const struct thread_position *position, int64_t time)
 {
     struct traced_syscall *call = &tracee->call;
-    *call = (struct traced_syscall){
-        .phase = PHASE_INSIDE,
-        .machine = machine,
-        .number = position->syscall,
-        .kind = syscall_table_find(tracer->syscalls, machine, position->syscall),
-        .pc = position->pc,
-        .sp = position->sp,
-        .entered = time,
-        .began = time,
-        .under_way = !tracee->has_stopped,
-        .text = call->text,
-    };
-    uint64_t mask = machine_info(machine)->word_size == 4 ? UINT32_MAX : UINT64_MAX;
-    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
-        call->arguments[i] = position->arguments[i] & mask;
-    syscall_record_begin(tracer, tracee);
-    if (call->unwritten && tracer->host.settings->trace.syscall_stacks)
-        sample_probe_take_syscall_stack(tracer, tracee);
+    syscall_record_begin(&tracer->writer, caller_of(tracer, tracee), call, machine, position, time);
+    call->under_way = !tracee->has_stopped;
+    if (call->unwritten && tracer->host.settings->trace.syscall_stacks &&
+        !tracee->process->before_exec)
+        syscall_record_add_stack(&tracer->writer, call,
+                                 sample_probe_copy_syscall_stack(tracer, tracee));
 }
 
 static void finish(struct tracer *tracer, struct tracee *tracee, bool returned)
 {
-    syscall_record_write(tracer, tracee, returned);
+    syscall_record_write(&tracer->writer, caller_of(tracer, tracee), &tracee->call, returned);
     tracee->call.phase = PHASE_OUTSIDE;
     tracee->call.timeout_at = 0;
 }
@@ -69,8 +66,9 @@ static bool is_restart(const struct tracer *tracer, const struct traced_syscall 
     return call->phase == PHASE_BROKEN_OFF && syscall_will_restart(call->result) &&
            position->pc == call->pc &&
            (position->syscall == call->number ||
-            syscall_kind_is(syscall_table_find(tracer->syscalls, call->machine, position->syscall),
-                            "restart_syscall"));
+            syscall_kind_is(
+                syscall_table_find(tracer->writer.table, call->machine, position->syscall),
+                "restart_syscall"));
 }
 
 /* A call that only we broke off is one record. After a signal, the restart is a new one. */
@@ -141,7 +139,9 @@ static void keep_timeout(struct tracer *tracer, struct tracee *tracee, int64_t t
     struct traced_syscall *call = &tracee->call;
     int64_t timeout, result = -call->kind->row->timeout_errno;
     call->result = -ERESTARTNOHAND;
-    if (!read_timeout(call->kind->row, syscall_record_arguments(tracer, tracee), &timeout))
+    if (!read_timeout(call->kind->row,
+                      syscall_record_arguments(&tracer->writer, caller_of(tracer, tracee), call),
+                      &timeout))
         return;
     call->timeout_at = call->began + timeout;
     if (time < call->timeout_at)
@@ -308,8 +308,8 @@ void syscall_probe_signal(struct tracer *tracer, struct tracee *tracee, const si
         }
     }
     if (call->phase == PHASE_BROKEN_OFF)
-        syscall_record_write(tracer, tracee, true);
-    signal_record_write(tracer, tracee, info, time);
+        syscall_record_write(&tracer->writer, caller_of(tracer, tracee), &tracee->call, true);
+    signal_record_write(&tracer->writer, caller_of(tracer, tracee), info, time);
 }
 
 void syscall_probe_attend(struct tracer *tracer, struct tracee *tracee, int64_t now)

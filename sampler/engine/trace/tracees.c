@@ -100,7 +100,7 @@ void tracer_remove(struct tracer *tracer, struct tracee *tracee)
     HASH_DEL(tracer->tracees, tracee);
     if (--tracee->process->thread_count == 0)
         remove_process(tracer, tracee->process);
-    buffer_deinit(&tracee->call.text);
+    traced_syscall_deinit(&tracee->call);
     free(tracee);
 }
 
@@ -109,14 +109,6 @@ void tracee_interrupt(struct tracee *tracee)
     tracee->spared = false;
     if (ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) == 0)
         tracee->disturbed = true;
-}
-
-void tracer_post(struct tracer *tracer, const struct record *record)
-{
-    if (pipeline_backlog(tracer->host.pipeline) > PIPELINE_BACKLOG_LIMIT)
-        tracer->dropped++;
-    else
-        pipeline_post_record(tracer->host.pipeline, record);
 }
 
 void tracer_fail(struct tracer *tracer, struct error *error)

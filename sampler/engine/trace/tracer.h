@@ -10,7 +10,7 @@
 #include "sampler/engine/host/registers.h"
 #include "sampler/engine/trace/function/functions.h"
 #include "sampler/engine/trace/stop_queue.h"
-#include "sampler/engine/trace/syscall/table.h"
+#include "sampler/engine/trace/syscall_record.h"
 #include "sampler/target/live/thread.h"
 
 struct traced_process {
@@ -21,30 +21,6 @@ struct traced_process {
     struct probed_space *space; /* NULL without function probes */
     size_t thread_count;
     UT_hash_handle hh;
-};
-
-enum syscall_phase {
-    PHASE_OUTSIDE,
-    PHASE_INSIDE,
-    PHASE_BROKEN_OFF, /* by a signal or an interrupt; the next stops tell whether it restarts */
-};
-
-struct traced_syscall {
-    enum syscall_phase phase;
-    enum machine machine;
-    int32_t number;
-    const struct syscall_kind *kind;
-    uint64_t arguments[SYSCALL_ARGUMENT_COUNT], pc, sp;
-    int64_t entered, left;
-    int64_t result;
-    bool under_way;
-    bool unwritten; /* a record is due */
-    struct buffer text;
-
-    bool eintr_hidden;
-    bool eintr_is_real; /* the program would have seen it without us */
-    int64_t began;      /* the first entry, across restarts */
-    int64_t timeout_at; /* when a restarted call is due to time out; 0 for never */
 };
 
 struct tracee {
@@ -82,14 +58,11 @@ struct tracer {
     struct tracee *tracees;
     struct traced_process *processes;
     ARRAY(struct stop) early_stops; /* of children whose parents have yet to report them */
-    struct syscall_table *syscalls;
-    struct descriptor_cache descriptors;
-    struct buffer scratch;
+    struct trace_writer writer;
     struct function_tracer *functions; /* NULL without --func */
     bool probing;                      /* attaching is over, and probes may be placed */
     bool leaving, warned_spared_sleep;
     int64_t next_due;
-    uint64_t dropped;
     struct error *failure;
 };
 
@@ -122,8 +95,6 @@ void tracer_finish_thread(struct tracer *tracer, struct tracee *tracee, enum cal
 /* Also removes the process with its last thread. */
 void tracer_remove(struct tracer *tracer, struct tracee *tracee);
 void tracee_interrupt(struct tracee *tracee);
-/* Drops and counts the record when the recording has fallen far behind. */
-void tracer_post(struct tracer *tracer, const struct record *record);
 /* Keeps the first error, which ends the recording. Accepts NULL. */
 void tracer_fail(struct tracer *tracer, struct error *error);
 

@@ -8,12 +8,19 @@
 #include <inttypes.h>
 #include <limits.h>
 
-enum { WORD_READ_LIMIT = 8, STRING_CHUNK = 256, EXEC_ARGUMENT_LIMIT = 256 };
+enum { WORD_READ_LIMIT = 8, STRING_CHUNK = 256 };
+
+static size_t read_some(const struct argument *argument, uint64_t address, void *out, size_t size)
+{
+    if (argument->copies)
+        return copies_read(argument->copies, address, out, size);
+    return argument->process ? target_read_memory(argument->process, address, out, size) : 0;
+}
 
 bool argument_read(const struct argument *argument, uint64_t address, void *out, size_t size)
 {
-    return address && argument->process &&
-           target_read_memory(argument->process, address, out, size) == size;
+    return address && (argument->process || argument->copies) &&
+           read_some(argument, address, out, size) == size;
 }
 
 bool argument_read_words(const struct argument *argument, uint64_t address, uint64_t *words,
@@ -89,10 +96,9 @@ void argument_append_quoted(const char *bytes, size_t size, struct buffer *out)
 bool argument_read_string(const struct argument *argument, uint64_t address, struct buffer *out)
 {
     out->length = 0;
-    while (address && argument->process && out->length < PATH_MAX) {
+    while (address && out->length < PATH_MAX) {
         char *chunk = buffer_reserve(out, STRING_CHUNK);
-        size_t got =
-            target_read_memory(argument->process, address + out->length, chunk, STRING_CHUNK);
+        size_t got = read_some(argument, address + out->length, chunk, STRING_CHUNK);
         size_t length = strnlen(chunk, got);
         out->length += length;
         if (length < STRING_CHUNK)
@@ -210,8 +216,12 @@ static void format_vectors(const struct argument *argument)
 void argument_append_descriptor(const struct argument *argument, int fd)
 {
     buffer_append_decimal(argument->out, fd);
-    const char *path =
-        fd < 0 ? NULL : descriptor_cache_path(argument->descriptors, argument->tid, fd);
+    if (fd < 0)
+        return;
+    char copied[COPIED_PATH_SIZE];
+    const char *path = argument->copies
+                           ? copies_path(argument->copies, PIECE_DESCRIPTOR, (uint64_t)fd, copied)
+                           : descriptor_cache_path(argument->descriptors, argument->tid, fd);
     if (path) {
         buffer_append_char(argument->out, '<');
         append_escaped(path, strlen(path), "\\<>", argument->out);
@@ -294,26 +304,26 @@ static void format_signal(const struct argument *argument)
 }
 
 static const struct argument_type basic_argument_types[] = {
-    {"hex", format_hex, false},
-    {"int", format_int, false},
-    {"unsigned", format_unsigned, false},
-    {"long", format_long, false},
-    {"size", format_size, false},
-    {"split_offset", format_split_offset, false},
-    {"pointer", argument_format_pointer, false},
-    {"mode", format_mode, false},
-    {"creation_mode", format_creation_mode, false},
-    {"signal", format_signal, false},
-    {"fd", format_descriptor, false},
-    {"directory", format_directory, false},
-    {"path", format_path, false},
-    {"path_out", format_path_out, true},
-    {"strings", format_strings, false},
-    {"data", format_data, false},
-    {"data_out", format_data_out, true},
-    {"vectors", format_vectors, false},
-    {"vectors_out", format_vectors, true},
-    {NULL, NULL, false},
+    {"hex", format_hex, .form = COPY_NOTHING},
+    {"int", format_int, .form = COPY_NOTHING},
+    {"unsigned", format_unsigned, .form = COPY_NOTHING},
+    {"long", format_long, .form = COPY_NOTHING},
+    {"size", format_size, .form = COPY_NOTHING},
+    {"split_offset", format_split_offset, .form = COPY_NOTHING},
+    {"pointer", argument_format_pointer, .form = COPY_NOTHING},
+    {"mode", format_mode, .form = COPY_NOTHING},
+    {"creation_mode", format_creation_mode, .form = COPY_NOTHING},
+    {"signal", format_signal, .form = COPY_NOTHING},
+    {"fd", format_descriptor, .form = COPY_DESCRIPTOR},
+    {"directory", format_directory, .form = COPY_DESCRIPTOR},
+    {"path", format_path, .form = COPY_STRING},
+    {"path_out", format_path_out, .is_output = true, .form = COPY_RETURNED_STRING},
+    {"strings", format_strings, .form = COPY_STRINGS},
+    {"data", format_data, .form = COPY_DATA},
+    {"data_out", format_data_out, .is_output = true, .form = COPY_DATA},
+    {"vectors", format_vectors, .form = COPY_VECTORS},
+    {"vectors_out", format_vectors, .is_output = true, .form = COPY_VECTORS},
+    {0},
 };
 
 const struct argument_type *argument_type_find(const char *name)

@@ -3,6 +3,7 @@
 
 #include "format/machine.h"
 #include "sampler/engine/trace/syscall/constants.h"
+#include "sampler/engine/trace/syscall/copies.h"
 #include "sampler/engine/trace/syscall/descriptors.h"
 #include "sampler/target/live/process.h"
 
@@ -11,6 +12,7 @@
 /* One argument of one call, and where its text goes. */
 struct argument {
     const struct target *process; /* NULL when its memory cannot be read */
+    const struct copies *copies;  /* if set, memory and descriptors are read from these alone */
     pid_t tid;
     unsigned word_size;
     struct descriptor_cache *descriptors;
@@ -27,6 +29,10 @@ struct argument_type {
     /* Appends nothing for an argument that the call does not use. */
     void (*format)(const struct argument *argument);
     bool is_output; /* to be read when the call has returned */
+    /* What `format` reads, for the kernel program to copy. */
+    enum copy_form form;
+    uint8_t size;
+    bool may_be_overwritten; /* an input, by the call itself */
 };
 
 /* NULL for an unknown name. */
@@ -51,6 +57,3 @@ void argument_append_vectors(const struct argument *argument, uint64_t address, 
                              uint64_t filled);
 /* A string in the target, up to PATH_MAX. False if it cannot be read. */
 bool argument_read_string(const struct argument *argument, uint64_t address, struct buffer *out);
-
-/* The most elements of an array that are shown. */
-enum { ARGUMENT_ELEMENT_LIMIT = 32 };

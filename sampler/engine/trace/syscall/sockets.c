@@ -96,7 +96,10 @@ static void format_option(const struct argument *argument)
 }
 
 const struct argument_type socket_argument_types[] = {
-    {"address", format_address, false}, {"address_out", format_address_out, true},
-    {"message", format_message, false}, {"message_out", format_message, true},
-    {"option", format_option, false},   {NULL, NULL, false},
+    {"address", format_address, .form = COPY_ADDRESS},
+    {"address_out", format_address_out, .is_output = true, .form = COPY_WRITTEN_ADDRESS},
+    {"message", format_message, .form = COPY_MESSAGE},
+    {"message_out", format_message, .is_output = true, .form = COPY_MESSAGE},
+    {"option", format_option, .form = COPY_NOTHING},
+    {0},
 };
