@@ -7,6 +7,7 @@
 #include "sampler/inspect/contention/contention.h"
 #include "sampler/inspect/runtime/names.h"
 #include "sampler/inspect/wait/observer.h"
+#include "sampler/record/host_records.h"
 #include "sampler/record/kernel_names.h"
 #include "sampler/record/pipeline_queue.h"
 
@@ -112,6 +113,8 @@ static void write_header(struct recorder *recorder)
     };
     record_write(&(struct record){RECORD_HEADER, .header = header}, &recorder->text);
     write_filter_note(recorder);
+    if (is_of_this_host)
+        host_records_write_origin(recorder->settings, &recorder->text);
 }
 
 static void poll_spaces(struct recorder *recorder)
@@ -154,6 +157,7 @@ static void end_segment(struct recorder *recorder)
         .pause_longest = pauses.longest,
     };
     *before = *all;
+    host_records_write_channels(recorder->settings, &recorder->roster, &recorder->text);
     record_write(&(struct record){RECORD_TOTALS, .totals = segment}, &recorder->text);
     flush(recorder);
 }
@@ -185,9 +189,12 @@ static void add_process(struct recorder *recorder, const struct queue_item *item
                         char *introduction)
 {
     pid_t pid = item->process.pid;
+    bool has_rank = !recorder->settings->targets.machine_wide &&
+                    host_records_add_launch(item->process.handle, &introduction);
     struct roster_process entry = {
         .pid = pid,
         .related = item->process.related,
+        .has_rank = has_rank,
         .handle = target_share(item->process.handle),
         .space = space_create(recorder->modules, pid, item->process.machine, item->process.handle),
         .introduction = introduction,
