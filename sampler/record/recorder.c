@@ -214,6 +214,10 @@ static void add_process(struct recorder *recorder, const struct queue_item *item
     if (parent && item->process.forked_from)
         space_inherit(entry.space, parent->space);
     roster_add_process(&recorder->roster, &entry);
+    /* The viewer reads the C library's debug file while the threads are still being listed. */
+    if (recorder->settings->hang.dump && !recorder->settings->targets.command && entry.handle &&
+        !entry.related)
+        space_introduce(entry.space);
 }
 
 static void add_mapping(struct recorder *recorder, const struct mapping_record *mapping)
