@@ -33,7 +33,8 @@ static void a_minute_of_redis(void **state UNUSED)
     struct child *recorders[] = {
         child_start("psample -q -p %d -d %ld -o all.smp.zst", server, length),
         child_start("psample -q -p %d -d %ld --no-registers -o bare.smp.zst", server, length),
-        child_start("perf record -q -N -e cpu-clock -F 99 --call-graph dwarf -p %d -- sleep %ld",
+        child_start("perf record -q -N -e cpu-clock -F 99 --call-graph dwarf -o perf.data -p %d -- "
+                    "sleep %ld",
                     server, length)};
     for (size_t i = 0; i < sizeof recorders / sizeof *recorders; i++)
         assert_int_equal(child_wait(recorders[i]).status, 0);

@@ -70,7 +70,7 @@ static void compare(const char *path, size_t count, double speed_goal)
 static void many_addresses(void **state)
 {
     enum { COUNT = 100000 };
-    compare(*state, COUNT, 3);
+    compare(*state, COUNT, 6);
     check_agreement(COUNT);
 }
 

@@ -33,6 +33,18 @@ static void every_mix_of_flags_prints_what_addr2line_prints(void **state UNUSED)
     check_same("-f <addresses");
 }
 
+/* It looks addresses up in batches, and in another order. */
+static void answers_keep_the_order_of_a_long_list(void **state UNUSED)
+{
+    call_sites_build("build 'gcc -O2 -gdwarf-4'");
+    list_addresses("program", "main outer second_unit");
+    run_ok("echo 0 >>addresses; awk '{a[NR] = $0} END {for (i = 0; i < 150000; i++) "
+           "print a[1 + int(rand() * NR)]}' addresses >many");
+    run_ok("addr2line -afi -e program <many >expected;"
+           "psample-resolve -afi -e program <many | cmp - expected &&"
+           "cat many | psample-resolve -afi -e program | cmp - expected");
+}
+
 static void cxx_names_are_those_of_addr2line(void **state UNUSED)
 {
     call_sites_build("g++ -O0 -gdwarf-4 $S/call_sites.cc -o program");
@@ -182,6 +194,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_mix_of_flags_prints_what_addr2line_prints),
+        TEST(answers_keep_the_order_of_a_long_list),
         TEST(cxx_names_are_those_of_addr2line),
         TEST(object_files_and_bare_symbols_read_as_with_addr2line),
         TEST(call_site_moves_to_the_call),

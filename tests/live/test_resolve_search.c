@@ -63,6 +63,33 @@ static void a_stale_debug_file_is_refused(void **state UNUSED)
                     "program.debug is from another build");
 }
 
+/* The sampler may announce a file before it has saved it. */
+static void reading_ahead_gives_up_on_no_file(void **state UNUSED)
+{
+    char *printed = call_sites_build(BUILD);
+    struct resolved_module *module = call_sites_module(NULL, identify());
+    run_ok("mv program aside");
+    module_read_ahead(module);
+    run_ok("mv aside program");
+    call_sites_check(module, printed, EXPECT_FRAMES);
+    assert_null(module_status(module)->problem);
+}
+
+static void reading_ahead_opens_an_installed_library(void **state UNUSED)
+{
+    run_ok("cp $(gcc -print-file-name=libc.so.6) program");
+    struct module_identity identity = identify();
+    if (run_shell("test -f /usr/lib/debug/.build-id/%.2s/%s.debug", identity.build_id,
+                  identity.build_id + 2)
+            .status)
+        test_skip("libc has no debug file");
+    struct resolved_module *module = call_sites_module(NULL, identity);
+    module_read_ahead(module);
+    run_ok("rm program");
+    require(module_status(module)->binary_path);
+    assert_int_equal(module_status(module)->detail, DETAIL_LINES);
+}
+
 static void a_replaced_binary_gives_no_names_until_the_store_has_it(void **state UNUSED)
 {
     char *printed = call_sites_build(BUILD "cp program old");
@@ -202,6 +229,8 @@ int main(void)
                   ".cache/psample/store/$id/debuginfo"),
         TEST(without_a_build_id_the_crc_decides),
         TEST(a_stale_debug_file_is_refused),
+        TEST(reading_ahead_gives_up_on_no_file),
+        TEST(reading_ahead_opens_an_installed_library),
         TEST(a_replaced_binary_gives_no_names_until_the_store_has_it),
         TEST(without_a_build_id_size_and_time_decide),
         TEST(a_debug_file_is_enough),
