@@ -1,5 +1,5 @@
-/* Arbitrary bytes as a table of call sites, as instructions, and as the frames of a thread in the
- * real code of this process.
+/* Arbitrary bytes as a table of call sites, as instructions of each machine, and as the frames of a
+ * thread in the real code of this process.
  *
  * For the last, each word is a register or a slot of the stack. So that they often mean something,
  * a word's top byte can make it the lock's address, or one in the stack or in code. */
@@ -38,9 +38,8 @@ static void world_init(struct world *world)
 {
     if (live_target_open(getpid(), &world->self) ||
         listing_read(world->self, &world->code) != LISTING_DONE ||
-        cs_open(x86_64_emulator.architecture, x86_64_emulator.mode, &world->decoder) != CS_ERR_OK)
+        !x86_64_emulator.open_decoder(&world->decoder))
         abort();
-    cs_option(world->decoder, CS_OPT_DETAIL, CS_OPT_ON);
     world->cache =
         module_cache_create(&(struct output_settings){0}, (struct record_sink){discard, NULL});
     world->space = space_create(world->cache, getpid(), world->self->machine, world->self);
@@ -69,23 +68,40 @@ static void store(void *overlay, const struct memory_write *write)
     overlay_store(overlay, write->address.number, write->size, write->operand);
 }
 
-static void run_instructions(const struct world *world, const uint8_t *data, size_t size)
+static const uint8_t *code_at(void *context, uint64_t address, size_t *size)
 {
+    const struct cursor *code = context;
+    *size = address < code->left ? code->left - address : 0;
+    return *size ? code->next + address : NULL;
+}
+
+static struct datum update(void *overlay, const struct memory_write *write)
+{
+    check_datum(write->expected);
+    struct datum old = load(overlay, write->address, write->size, false);
+    store(overlay, write);
+    return old;
+}
+
+static void run_instructions(const struct world *world, const struct emulator *emulator,
+                             struct cursor code)
+{
+    enum { STEP_LIMIT = 64 };
     CLEANUP(overlay_deinit) struct overlay memory = {0};
+    const struct memory_bus bus = {load, store, code.left % 2 ? update : NULL, &memory};
+    const struct code_source source = {code_at, &code, world->decoder};
     struct cpu cpu = {0};
-    for (unsigned i = 0; i < GENERAL_REGISTERS; i++)
+    for (unsigned i = 0; i < emulator->register_count; i++)
         cpu.general[i] = i % 2 ? datum_of(i) : (struct datum){.symbol = i};
-    cs_insn *instructions;
-    size_t count = cs_disasm(world->decoder, data, size, 0, 64, &instructions);
-    for (size_t i = 0; i < count; i++) {
-        CLEANUP_FREE struct operation *operation =
-            x86_64_emulator.prepare(world->decoder, &instructions[i]);
-        x86_64_emulator.execute(operation, &cpu, &(struct memory_bus){load, store, NULL, &memory});
+    for (unsigned steps = 0; steps < STEP_LIMIT; steps++) {
+        CLEANUP_FREE void *operation = emulator->prepare(&source, cpu.pc);
+        if (!operation)
+            break;
+        struct switch_table table = emulator->execute(operation, &cpu, &bus).table;
+        assert(!table.count || (table.entry_size >= 1 && table.entry_size <= 4));
         for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
             check_datum(cpu.general[number]);
     }
-    if (count)
-        cs_free(instructions, count);
 }
 
 static uint64_t interpret(const struct world *world, const uint8_t *bytes, bool is_code)
@@ -114,7 +130,7 @@ static void run_thread(const struct world *world, const uint8_t *data, size_t wo
         const uint8_t *own = data + level * FRAME_WORDS * 8;
         struct view_frame frame = {.is_return = level > 0};
         for (size_t i = 1; i < FRAME_WORDS; i++)
-            registers_set(&frame.registers, own[8 * i + 5] % GENERAL_REGISTERS,
+            registers_set(&frame.registers, own[8 * i + 5] % x86_64_emulator.register_count,
                           interpret(world, own + 8 * i, false));
         registers_set(&frame.registers, machine->pc, interpret(world, own, true));
         registers_set(&frame.registers, machine->sp, STACK_ADDRESS + 64 * level);
@@ -137,7 +153,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         world_init(&world);
     call_sites_landing_pad((struct cursor){data, size, false}, STACK_ADDRESS, 8, 0x1000,
                            0x1000 + size);
-    run_instructions(&world, data, size);
+    run_instructions(&world, &x86_64_emulator, (struct cursor){data, size, false});
+    run_instructions(&world, &aarch64_emulator, (struct cursor){data, size, false});
     /* A thread takes a thousand times as long. */
     if (world.program && size % 64 == 0 && size / 8 >= (size_t)FRAMES * FRAME_WORDS)
         run_thread(&world, data, size / 8);

@@ -11,10 +11,10 @@
 
 #ifdef __x86_64__
 
-enum { RBX = 3, MEMORY_SIZE = 64, TESTED_VECTORS = 4, TESTED_FLAGS = 0x8c1 };
+enum { X86_REGISTERS = 16, RBX = 3, MEMORY_SIZE = 64, TESTED_VECTORS = 4, TESTED_FLAGS = 0x8c1 };
 
 struct real_state {
-    uint64_t general[GENERAL_REGISTERS], flags; /* by DWARF number */
+    uint64_t general[X86_REGISTERS], flags; /* by DWARF number */
     uint64_t vectors[TESTED_VECTORS][2];
     uint8_t memory[MEMORY_SIZE];
 };
@@ -231,7 +231,7 @@ static void compare(const cs_insn *instruction, const char *what, struct datum e
 static void set_up_state(uint64_t *seed, bool blurs, struct real_state *real, struct cpu *cpu,
                          struct overlay *memory)
 {
-    for (unsigned i = 0; i < GENERAL_REGISTERS; i++) {
+    for (unsigned i = 0; i < X86_REGISTERS; i++) {
         real->general[i] =
             i == RBX ? ((uintptr_t)real->memory + 15) & ~(uintptr_t)15 : random_value(seed);
         cpu->general[i] = blur(seed, real->general[i], blurs && i != RBX);
@@ -248,6 +248,13 @@ static void set_up_state(uint64_t *seed, bool blurs, struct real_state *real, st
     cpu->known_flags = blurs ? random_next(seed) & TESTED_FLAGS : TESTED_FLAGS;
 }
 
+static const uint8_t *code_at(void *context, UNUSED uint64_t address, size_t *size)
+{
+    const cs_insn *instruction = context;
+    *size = instruction->size;
+    return instruction->bytes;
+}
+
 static void check_one_instruction(uint64_t *seed, csh decoder, uint8_t *code)
 {
     const struct form *form = &forms[random_below(seed, COUNT_OF(forms))];
@@ -261,12 +268,13 @@ static void check_one_instruction(uint64_t *seed, csh decoder, uint8_t *code)
     CLEANUP(overlay_deinit) struct overlay memory = {0};
     set_up_state(seed, blurs, &real, &cpu, &memory);
 
-    CLEANUP_FREE struct operation *operation = x86_64_emulator.prepare(decoder, instruction);
+    CLEANUP_FREE void *operation = x86_64_emulator.prepare(
+        &(struct code_source){code_at, instruction, decoder}, (uintptr_t)code);
     x86_64_emulator.execute(operation, &cpu, &(struct memory_bus){load, store, NULL, &memory});
     run_on_processor(&real, code);
 
     bool is_exact = !blurs && !needs_parity && !(form->flags & INEXACT);
-    for (unsigned i = 0; i < GENERAL_REGISTERS; i++)
+    for (unsigned i = 0; i < X86_REGISTERS; i++)
         compare(instruction, machine_info(MACHINE_X86_64)->register_names[i], cpu.general[i],
                 real.general[i], is_exact);
     for (unsigned i = 0; i < 2 * TESTED_VECTORS; i++)
@@ -286,8 +294,7 @@ static void all_that_is_known_is_as_on_the_processor(UNUSED void **state)
     uint8_t *code = mmap(NULL, SMALLEST_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     csh decoder;
-    require(code != MAP_FAILED && cs_open(CS_ARCH_X86, CS_MODE_64, &decoder) == CS_ERR_OK);
-    cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
+    require(code != MAP_FAILED && x86_64_emulator.open_decoder(&decoder));
     uint64_t seed = 1;
     for (int i = 0; i < 100000; i++)
         check_one_instruction(&seed, decoder, code);

@@ -42,11 +42,12 @@ bool waiter_confirms(struct program *program, const struct thread_view *waiter,
     return use.attempts;
 }
 
-/* Some path releases it, none takes it first, and none gets further without releasing it. */
+/* Some path releases it, none takes it first, and none gets further without releasing it, or may.
+ */
 static bool must_release(const struct lock_use *found)
 {
     return found->released_at != NO_LEVEL && found->acquired_at == NO_LEVEL &&
-           found->watcher.reached <= found->released_at;
+           !found->watcher.met_unknown && found->watcher.reached <= found->released_at;
 }
 
 static struct lock_use run_on(struct program *program, const struct thread_view *thread,
@@ -106,6 +107,7 @@ static bool may_be_in_condition_wait(struct program *program, const struct threa
         return !goes_on_to_release(program, thread, lock, wait, STEPS_OF_CONTINUATION);
     struct lock_use found = run_on(program, thread, lock, wait, guard_level, STEPS_OF_CLEANUP);
     return found.acquired_at != NO_LEVEL || found.lost_at != NO_LEVEL ||
+           found.watcher.met_unknown ||
            (found.watcher.is_cut_short && found.watcher.reached < guard_level &&
             !thread->is_in_syscall);
 }

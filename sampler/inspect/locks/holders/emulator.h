@@ -15,7 +15,7 @@ struct datum {
 };
 
 /* Symbols from here up are an emulator's own. */
-#define FIRST_RESERVED_SYMBOL (UINT64_MAX - UINT16_MAX)
+#define FIRST_RESERVED_SYMBOL (UINT64_C(1) << 63)
 
 static inline struct datum datum_of(uint64_t number)
 {
@@ -58,7 +58,8 @@ static inline struct datum datum_sum(struct datum left, struct datum right)
                                   : (struct datum){0};
 }
 
-enum { GENERAL_REGISTERS = 16, VECTOR_REGISTERS = 16 };
+/* The most that any machine has. */
+enum { GENERAL_REGISTERS = 32, VECTOR_REGISTERS = 32 };
 
 /* A zeroed one knows nothing. */
 struct cpu {
@@ -66,6 +67,7 @@ struct cpu {
     struct datum general[GENERAL_REGISTERS];   /* by DWARF number */
     struct datum vectors[VECTOR_REGISTERS][2]; /* the low 16 bytes: compilers copy through them */
     uint32_t flags, known_flags;
+    uint64_t settled_store; /* the pc after a store-exclusive whose write has been made already */
 };
 
 enum write_kind { WRITE_STORE, WRITE_EXCHANGE, WRITE_ADD, WRITE_COMPARE_EXCHANGE, WRITE_OTHER };
@@ -104,6 +106,15 @@ enum step_kind {
     STEP_RETURN, /* and here it has been taken back */
     STEP_SYSCALL,
     STEP_TRAP,
+    STEP_UNKNOWN, /* nothing can be said of what it did, or of what comes next */
+};
+
+/* Each entry is the distance of one target from the base. */
+struct switch_table {
+    uint64_t entries, base;
+    uint64_t count; /* as far as the index is known to be bounded; 0 for no table */
+    unsigned entry_size, unit;
+    bool is_signed;
 };
 
 /* What an instruction did. The pc is then that of the one after it, whatever its kind. */
@@ -111,31 +122,39 @@ struct step {
     enum step_kind kind;
     enum answer is_taken;
     struct datum target;
-    uint64_t slot; /* the fixed address that the target was read from, or 0 */
-    /* A jump to an unknown target may be a switch, through this table of 32-bit offsets from its
-     * own start. The size is as far as the index is known to be bounded. */
-    uint64_t table, table_size;
+    uint64_t slot;             /* the fixed address that the target was read from, or 0 */
+    struct switch_table table; /* a jump to an unknown target may be a switch */
+};
+
+struct code_source {
+    /* From an address to the end of its piece of code. NULL if there is none. */
+    const uint8_t *(*bytes_at)(void *context, uint64_t address, size_t *size);
+    void *context;
+    csh decoder; /* from open_decoder */
 };
 
 struct emulator {
-    cs_arch architecture;
-    cs_mode mode;
+    unsigned register_count;
     unsigned first_arguments[3], result, exception,
-        selector;              /* registers; the last two, at a pad */
-    uint64_t syscall_clobbers; /* a bit for each register */
+        selector; /* registers; the last two, at a pad */
+    /* A bit for each register that a syscall changes, and that a call does before it arrives. */
+    uint64_t syscall_clobbers, call_clobbers;
 
-    /* From what capstone decoded with details, to what `execute` takes. It is from malloc. */
-    struct operation *(*prepare)(csh handle, const cs_insn *instruction);
-    struct step (*execute)(const struct operation *operation, struct cpu *cpu,
-                           const struct memory_bus *bus);
+    /* NULL for one that needs no capstone. */
+    bool (*open_decoder)(csh *decoder);
+    /* Decodes an instruction into what `execute` takes, from malloc. NULL if there is none. */
+    void *(*prepare)(const struct code_source *code, uint64_t pc);
+    struct step (*execute)(const void *operation, struct cpu *cpu, const struct memory_bus *bus);
     /* At a function's first instruction: returns from it, and forgets what it may have changed. */
     void (*skip_function)(struct cpu *cpu);
 };
 
-extern const struct emulator x86_64_emulator;
+extern const struct emulator x86_64_emulator, aarch64_emulator;
 
 /* NULL for a machine that has none. */
 static inline const struct emulator *emulator_of(enum machine machine)
 {
-    return machine == MACHINE_X86_64 ? &x86_64_emulator : NULL;
+    return machine == MACHINE_X86_64    ? &x86_64_emulator
+           : machine == MACHINE_AARCH64 ? &aarch64_emulator
+                                        : NULL;
 }

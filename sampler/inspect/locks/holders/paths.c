@@ -76,6 +76,26 @@ struct datum path_load(const struct path *path, struct datum address, unsigned s
     return load(path->explorer, address, size, false);
 }
 
+/* A pad that has put the exception away may call a function that takes no argument, with the
+ * exception still in the register of the first. */
+static void note_exception_is_kept(const struct explorer *explorer)
+{
+    struct path *path = explorer->path;
+    struct datum *argument = &path->cpu.general[explorer->emulator->exception];
+    if (path->has_exception_as_argument && argument->symbol == SYMBOL_EXCEPTION)
+        argument->symbol = SYMBOL_LEFT_OVER;
+    path->has_exception_as_argument = false;
+}
+
+static void look_for_kept_exception(const struct explorer *explorer)
+{
+    for (unsigned number = 0; number < explorer->emulator->register_count; number++) {
+        if (number != explorer->emulator->exception &&
+            explorer->path->cpu.general[number].symbol == SYMBOL_EXCEPTION)
+            note_exception_is_kept(explorer);
+    }
+}
+
 /* Other threads may change what is atomic at any time, so its old value is unknown. */
 static struct datum update(void *context, const struct memory_write *write)
 {
@@ -83,6 +103,8 @@ static struct datum update(void *context, const struct memory_write *write)
     struct path_watcher *watcher = explorer->watcher;
     struct path *path = explorer->path;
     struct datum old = datum_cut(unknown, write->size);
+    if (write->operand.symbol == SYMBOL_EXCEPTION)
+        note_exception_is_kept(explorer);
     if ((watcher->write && watcher->write(watcher, path, write, &old)) ||
         !datum_is_known(write->address))
         return old;
@@ -113,7 +135,7 @@ static bool is_in_c_library(const struct explorer *explorer, unsigned level)
 static void enter_frame(struct explorer *explorer, struct path *path, unsigned level)
 {
     const struct registers *registers = &explorer->thread->frames.items[level].registers;
-    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+    for (unsigned number = 0; number < explorer->emulator->register_count; number++) {
         if (registers_has(registers, number))
             path->cpu.general[number] = datum_of(registers->value[number]);
     }
@@ -187,6 +209,24 @@ static void call_function(struct explorer *explorer, uint64_t from, struct step 
         return_from_call(explorer);
 }
 
+/* A landing pad ends by passing the exception on, or by catching it. A call that may or may not do
+ * so counts as both. */
+static void make_call(struct explorer *explorer, uint64_t from, struct step *step)
+{
+    struct path *path = explorer->path;
+    uint64_t argument = path->depth ? 0 : path_argument(path, 0).symbol;
+    if (argument == SYMBOL_LEFT_OVER)
+        explorer->watcher->reached = MAX(explorer->watcher->reached, path->level + 1);
+    if (argument == SYMBOL_EXCEPTION) {
+        leave_frame(explorer);
+    } else if (path->depth == PATH_DEPTH_LIMIT) {
+        path->has_ended = true;
+    } else {
+        path->returns[path->depth++] = path->cpu.pc;
+        call_function(explorer, from, step);
+    }
+}
+
 static void path_destroy(struct path *path)
 {
     overlay_deinit(&path->overlay);
@@ -231,7 +271,7 @@ static void fork_path(struct explorer *explorer, uint64_t target)
 static void fork_at_switch(struct explorer *explorer, uint64_t from, const struct step *step)
 {
     explorer->path->steps = 0;
-    bool is_followed = (step->table_size <= SWITCH_LIMIT || explorer->watcher->risks_overrun) &&
+    bool is_followed = (step->table.count <= SWITCH_LIMIT || explorer->watcher->risks_overrun) &&
                        fork_is_new(explorer);
     for (uint64_t i = 0, target; is_followed && i < SWITCH_LIMIT &&
                                  (target = program_switch_target(explorer->program, from, step, i));
@@ -256,6 +296,8 @@ static bool take_step(struct explorer *explorer)
     struct step step = program_step(explorer->program, &path->cpu, &bus);
     if (path->has_ended)
         return false;
+    if (path->has_exception_as_argument)
+        look_for_kept_exception(explorer);
     switch (step.kind) {
     case STEP_BRANCH:
         if (step.is_taken == ANSWER_UNKNOWN)
@@ -264,18 +306,10 @@ static bool take_step(struct explorer *explorer)
             path->cpu.pc = step.target.number;
         return step.is_taken == ANSWER_UNKNOWN;
     case STEP_CALL:
-        /* A landing pad ends by passing the exception on, or by catching it. */
-        if (!path->depth && path_argument(explorer->path, 0).symbol == SYMBOL_EXCEPTION) {
-            leave_frame(explorer);
-        } else if (path->depth == PATH_DEPTH_LIMIT) {
-            path->has_ended = true;
-        } else {
-            path->returns[path->depth++] = path->cpu.pc;
-            call_function(explorer, from, &step);
-        }
+        make_call(explorer, from, &step);
         break;
     case STEP_JUMP:
-        if (step.table_size) {
+        if (step.table.count) {
             fork_at_switch(explorer, from, &step);
             return true;
         }
@@ -286,6 +320,11 @@ static bool take_step(struct explorer *explorer)
         break;
     case STEP_SYSCALL:
         end_syscall(explorer, path, CALLEE_SYSCALL);
+        break;
+    case STEP_UNKNOWN:
+        /* The C library takes none of the program's locks on its own. */
+        explorer->watcher->met_unknown |= !is_in_c_library(explorer, path->level);
+        path->has_ended = true;
         break;
     case STEP_TRAP:
         path->has_ended = true;
@@ -317,12 +356,15 @@ static void run_to_fork(struct explorer *explorer, unsigned *steps_left)
 }
 
 /* The one that is nearest to the thread's outermost frame, and of those the latest. So calls that
- * go deep, as a panic does, come last. */
+ * go deep, as a panic does, come last. Paths in a loop of waiting take turns instead, or the one
+ * that stays in it would use up the visits of the fork that the others need to leave it. */
 static struct path *take_next_path(struct explorer *explorer)
 {
     struct path **paths = explorer->waiting_paths.items, **best = paths;
     ARRAY_FOR_EACH(path, &explorer->waiting_paths) {
-        if ((*path)->depth + (*best)->level <= (*best)->depth + (*path)->level)
+        unsigned distance = (*path)->depth + (*best)->level,
+                 least = (*best)->depth + (*path)->level;
+        if (distance < least || (distance == least && !(*path)->has_looped))
             best = path;
     }
     struct path *next = *best;
@@ -399,5 +441,7 @@ void explore_landing_pad(struct program *program, const struct thread_view *thre
     path->cpu.pc = pad;
     path->cpu.general[explorer.emulator->exception] = (struct datum){.symbol = SYMBOL_EXCEPTION};
     path->cpu.general[explorer.emulator->selector] = datum_of(0); /* no catch clause matches */
+    path->has_exception_as_argument =
+        explorer.emulator->exception == explorer.emulator->first_arguments[0];
     explore(&explorer, path);
 }

@@ -8,8 +8,9 @@
 
 enum { PATH_DEPTH_LIMIT = 32 };
 
-/* What a register holds that was lost in the sample, and what a landing pad is handed. */
-enum { SYMBOL_LOST = 1, SYMBOL_EXCEPTION };
+/* What a register holds that was lost in the sample; what a landing pad is handed; and that, where
+ * it came, once the pad has put it away. */
+enum { SYMBOL_LOST = 1, SYMBOL_EXCEPTION, SYMBOL_LEFT_OVER };
 
 struct path {
     unsigned level, depth;
@@ -21,8 +22,9 @@ struct path {
     struct explorer *explorer;
     struct cpu cpu;
     struct overlay overlay;
-    unsigned steps;  /* since it last forked or changed its level */
-    bool has_looped; /* so it waits for another thread to change something */
+    unsigned steps;                 /* since it last forked or changed its level */
+    bool has_looped;                /* so it waits for another thread to change something */
+    bool has_exception_as_argument; /* as a pad gets it on some machines, and nowhere else yet */
 };
 
 /* A watcher starts with this. Each function may be NULL. */
@@ -45,6 +47,8 @@ struct path_watcher {
     /* What the search found. */
     unsigned reached; /* the outermost level that a path got to */
     bool is_cut_short;
+    bool met_unknown; /* an instruction of which nothing is known ended a path, outside the C
+                         library */
 };
 
 /* As if the call that the thread is in returned. */

@@ -3,6 +3,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "resolve/image/imports.h"
+#include "sampler/inspect/locks/holders/arithmetic.h"
 #include "sampler/target/space/code.h"
 
 enum { SEGMENT_LIMIT = 64, PAGE_LIMIT = 2048, OPERATION_LIMIT = 1 << 18 };
@@ -26,7 +27,7 @@ struct program {
 
     struct interner regions_met, operation_ids, binding_ids, page_ids, call_ids;
     ARRAY(struct call_notes) calls;
-    ARRAY(struct operation *) operations; /* NULL for what cannot be run */
+    ARRAY(void *) operations; /* NULL for what cannot be run */
     ARRAY(struct binding) bindings;
     ARRAY(uint8_t *) pages; /* NULL for what cannot be read */
     ARRAY(struct constant_segment) constants;
@@ -107,10 +108,9 @@ static bool is_system_library(const struct region *region)
 struct program *program_create(const struct target *target, struct space *space)
 {
     const struct emulator *emulator = emulator_of(target->machine);
-    csh decoder;
-    if (!emulator || cs_open(emulator->architecture, emulator->mode, &decoder) != CS_ERR_OK)
+    csh decoder = 0;
+    if (!emulator || (emulator->open_decoder && !emulator->open_decoder(&decoder)))
         return NULL;
-    cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
     struct program *program = mem_alloc(sizeof *program);
     *program = (struct program){target, space, emulator, .decoder = decoder};
     return program;
@@ -141,7 +141,8 @@ void program_destroy(struct program *program)
     interner_deinit(&program->regions_met);
     interner_deinit(&program->operation_ids);
     interner_deinit(&program->binding_ids);
-    cs_close(&program->decoder);
+    if (program->decoder)
+        cs_close(&program->decoder);
     free(program);
 }
 
@@ -264,26 +265,21 @@ static void meet_region(struct program *program, const struct region *region)
 }
 
 /* From the file, which has none of a tracer's breakpoints. */
-static struct operation *decode(struct program *program, uint64_t pc)
+static const uint8_t *code_at(void *program, uint64_t address, size_t *size)
 {
-    const struct region *region = region_at(program, pc);
-    size_t size;
-    const uint8_t *code =
-        region ? image_bytes_at(region->module->image, pc - region->bias, &size) : NULL;
-    cs_insn *instruction;
-    if (!code || !cs_disasm(program->decoder, code, size, pc, 1, &instruction))
+    const struct region *region = region_at(program, address);
+    if (!region)
         return NULL;
     meet_region(program, region);
-    struct operation *operation = program->emulator->prepare(program->decoder, instruction);
-    cs_free(instruction, 1);
-    return operation;
+    return image_bytes_at(region->module->image, address - region->bias, size);
 }
 
 struct step program_step(struct program *program, struct cpu *cpu, const struct memory_bus *bus)
 {
     uint32_t id = intern_find(&program->operation_ids, &cpu->pc, sizeof cpu->pc);
     if (id == INTERN_NONE && program->operations.count < OPERATION_LIMIT) {
-        struct operation *decoded = decode(program, cpu->pc);
+        void *decoded = program->emulator->prepare(
+            &(struct code_source){code_at, program, program->decoder}, cpu->pc);
         id = intern(&program->operation_ids, &cpu->pc, sizeof cpu->pc, NULL);
         ARRAY_PUSH(&program->operations, decoded);
     }
@@ -334,12 +330,15 @@ bool program_function(struct program *program, uint64_t address, uint64_t *start
 uint64_t program_switch_target(struct program *program, uint64_t from, const struct step *step,
                                uint64_t index)
 {
-    uint64_t start, end, entry = step->table + index * sizeof(int32_t);
-    if (index >= step->table_size || !is_in_constant_segment(program, entry) ||
+    const struct switch_table *table = &step->table;
+    uint64_t start, end, entry = table->entries + index * table->entry_size;
+    if (index >= table->count || !is_in_constant_segment(program, entry) ||
         !program_function(program, from, &start, &end))
         return 0;
-    struct datum offset = program_load(program, entry, sizeof(int32_t));
-    uint64_t target = step->table + (uint64_t)(int32_t)offset.number;
+    struct datum offset = program_load(program, entry, table->entry_size);
+    if (table->is_signed)
+        offset = datum_sign_extended(offset, table->entry_size);
+    uint64_t target = table->base + offset.number * table->unit;
     return datum_is_known(offset) && target >= start && target < end ? target : 0;
 }
 

@@ -61,7 +61,7 @@ static void arrive(struct flow *flow, uint64_t from, uint64_t pc, const struct d
         ARRAY_PUSH(&flow->places, (struct place){pc, .predecessor = from});
     struct place *place = &flow->places.items[id];
     place->is_join |= place->predecessor != from;
-    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+    for (unsigned number = 0; number < flow->emulator->register_count; number++) {
         struct datum *kept = &place->general[number], value = general[number];
         if (place->is_join && memcmp(kept, &value, sizeof value) != 0)
             value = symbol_for(ORIGIN_JOIN, pc, number);
@@ -104,7 +104,7 @@ static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struc
     }
     if (step.kind == STEP_CALL)
         flow->emulator->skip_function(&cpu);
-    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+    for (unsigned number = 0; number < flow->emulator->register_count; number++) {
         if (!datum_is_known(cpu.general[number]) && !cpu.general[number].symbol)
             cpu.general[number] = symbol_for(ORIGIN_INSTRUCTION, pc, number);
     }
@@ -121,6 +121,8 @@ static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struc
     /* A jump out of the function may be to its cold part, which comes back. */
     if (jumps && !step.slot)
         arrive(flow, pc, step.target.number, cpu.general);
+    if (step.kind == STEP_UNKNOWN)
+        return !is_inside;
     if (step.kind == STEP_TRAP)
         return cpu.pc != pc || !is_inside;
     if (step.kind != STEP_JUMP && step.kind != STEP_RETURN && cpu.pc != flow->end)
@@ -189,15 +191,15 @@ static void equate(struct solution *solution, struct datum value, struct datum a
 
 /* A function starts with the registers that its caller had, unless a tail call came between. */
 static void link_frames(struct solution *callee, struct solution *caller,
-                        const struct machine_info *machine)
+                        const struct emulator *emulator)
 {
     if (!callee->summary.is_valid || !caller->summary.is_valid ||
         !datum_is(solve(caller, caller->summary.callee), callee->summary.start))
         return;
-    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+    for (unsigned number = 0; number < emulator->register_count; number++) {
         struct datum inner = symbol_for(ORIGIN_ENTRY, 0, number),
                      outer = caller->summary.general[number];
-        if (number == machine->sp)
+        if (emulator->call_clobbers >> number & 1)
             continue;
         equate(callee, inner, solve(caller, outer));
         equate(caller, outer, solve(callee, inner));
@@ -208,7 +210,7 @@ void thread_view_recover_registers(struct thread_view *view, struct program *pro
 {
     const struct machine_info *machine = machine_info(program_machine(program));
     const uint64_t saved = arch_of(program_machine(program))->callee_saved;
-    const uint64_t clobbered = emulator_of(program_machine(program))->syscall_clobbers;
+    const struct emulator *emulator = emulator_of(program_machine(program));
     struct view_frame *frames = view->frames.items;
     if (!view->is_in_syscall || !view->frames.count || (frames[0].registers.known & saved) == saved)
         return;
@@ -219,18 +221,24 @@ void thread_view_recover_registers(struct thread_view *view, struct program *pro
         const struct registers *registers = &frames[count].registers;
         struct solution *solution = &solutions[count];
         solution->summary = summary_at(program, registers->value[machine->pc]);
-        uint64_t unchanged = count ? saved | UINT64_C(1) << machine->sp : ~clobbered;
-        for (unsigned number = 0; solution->summary.is_valid && number < GENERAL_REGISTERS;
+        uint64_t unchanged =
+            count ? saved | UINT64_C(1) << machine->sp : ~emulator->syscall_clobbers;
+        for (unsigned number = 0; solution->summary.is_valid && number < emulator->register_count;
              number++) {
             if ((registers->known & unchanged) >> number & 1)
                 equate(solution, solution->summary.general[number],
                        datum_of(registers->value[number]));
         }
+        /* The first argument is kept apart where the result takes its register. */
+        if (!count && solution->summary.is_valid &&
+            registers_has(registers, machine->syscall_arguments[0]))
+            equate(solution, solution->summary.general[emulator->first_arguments[0]],
+                   datum_of(registers->value[machine->syscall_arguments[0]]));
     }
     for (size_t i = 0; i + 1 < count; i++)
-        link_frames(&solutions[i], &solutions[i + 1], machine);
+        link_frames(&solutions[i], &solutions[i + 1], emulator);
     for (size_t i = count - 1; i > 0; i--)
-        link_frames(&solutions[i - 1], &solutions[i], machine);
+        link_frames(&solutions[i - 1], &solutions[i], emulator);
     for (size_t i = 0; i < count; i++) {
         for (unsigned number = 0; solutions[i].summary.is_valid && number < GENERAL_REGISTERS;
              number++) {

@@ -186,7 +186,7 @@ enum retry_finding find_retry(struct program *program, const struct thread_view 
     *tried = failure.tried;
     bool is_left = !success.watcher.is_cut_short || success.watcher.reached > failure.loop_level;
     return success.has_try && lock_try_is_same(&success.tried, tried) && !success.sleeps_again &&
-                   is_left
+                   !success.watcher.met_unknown && is_left
                ? RETRY_FOUND
                : RETRY_NOT_NOW;
 }

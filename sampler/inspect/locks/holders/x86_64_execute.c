@@ -1,6 +1,6 @@
 /* The x86-64 instructions that move data and decide branches. Of any other, it is enough to forget
  * what it writes. */
-#include "sampler/inspect/locks/holders/x86_64_arithmetic.h"
+#include "sampler/inspect/locks/holders/x86_64_operation.h"
 
 enum { WORD = 8 };
 
@@ -125,7 +125,7 @@ static struct datum get_signed(const struct execution *run, const struct operand
             return (struct datum){.symbol = FIRST_RESERVED_SYMBOL +
                                             (largest < UINT16_MAX ? largest : UINT16_MAX)};
     }
-    return x86_sign_extended(get(run, operand), operand->size);
+    return datum_sign_extended(get(run, operand), operand->size);
 }
 
 static bool are_one_register(const struct operand *left, const struct operand *right)
@@ -133,6 +133,22 @@ static bool are_one_register(const struct operand *left, const struct operand *r
     return (left->kind == OPERAND_GENERAL || left->kind == OPERAND_VECTOR) &&
            left->kind == right->kind && left->base == right->base &&
            left->is_high_byte == right->is_high_byte;
+}
+
+static struct datum shift(struct cpu *cpu, enum opcode opcode, struct datum value,
+                          struct datum count, unsigned size)
+{
+    unsigned bits = (unsigned)count.number & (size == WORD ? 63 : 31);
+    if (!datum_is_known(count))
+        return cpu_note_result(cpu, unknown, size);
+    if (!bits)
+        return value;
+    /* A narrow value can be shifted by more bits than it has. */
+    value = opcode == OP_SHIFT_SIGNED ? datum_sign_extended(value, size) : value;
+    enum shift kind = opcode == OP_SHIFT_LEFT    ? SHIFT_LEFT
+                      : opcode == OP_SHIFT_RIGHT ? SHIFT_RIGHT
+                                                 : SHIFT_SIGNED;
+    return cpu_note_result(cpu, datum_shifted(kind, value, bits, WORD), size);
 }
 
 /* The destination's new value, from its old one and the source. It sets the flags. */
@@ -146,39 +162,38 @@ static struct datum calculate(const struct execution *run, struct datum old, str
     switch (opcode) {
     case OP_ADD:
     case OP_EXCHANGE_ADD:
-        return x86_add(cpu, old, source, size, false);
+        return cpu_add(cpu, old, source, size, false);
     case OP_SUBTRACT:
     case OP_COMPARE:
-        return x86_add(cpu, old, source, size, true);
+        return cpu_add(cpu, old, source, size, true);
     case OP_INCREMENT:
     case OP_DECREMENT:
-        old = x86_add(cpu, old, datum_of(1), size, opcode == OP_DECREMENT);
+        old = cpu_add(cpu, old, datum_of(1), size, opcode == OP_DECREMENT);
         cpu->known_flags &= ~(uint32_t)CARRY;
         if (known_flags & CARRY)
-            x86_set_flag(cpu, CARRY, flags & CARRY);
+            cpu_set_flag(cpu, CARRY, flags & CARRY);
         return old;
     case OP_NEGATE:
-        return x86_add(cpu, datum_of(0), old, size, true);
+        return cpu_add(cpu, datum_of(0), old, size, true);
     case OP_NOT:
-        return (struct datum){~old.number & old.known, old.known, 0};
+        return datum_not(old);
     case OP_XOR:
         if (are_one_register(&operands[0], &operands[1]))
             old = source = datum_of(0);
-        return x86_logic(cpu, opcode, old, source, size);
+        return cpu_logic(cpu, LOGIC_XOR, old, source, size);
     case OP_AND:
     case OP_OR:
     case OP_TEST:
-        return x86_logic(cpu, opcode, old, source, size);
+        return cpu_logic(cpu, opcode == OP_OR ? LOGIC_OR : LOGIC_AND, old, source, size);
     case OP_MULTIPLY:
         old = run->operation->operand_count == 3 ? get(run, &operands[2]) : old;
         cpu->known_flags = 0;
-        return datum_is_known(old) && datum_is_known(source) ? datum_of(old.number * source.number)
-                                                             : unknown;
+        return datum_product(old, source);
     case OP_SHIFT_LEFT:
     case OP_SHIFT_RIGHT:
     case OP_SHIFT_SIGNED:
-        return x86_shift(cpu, opcode, old,
-                         run->operation->operand_count == 1 ? datum_of(1) : source, size);
+        return shift(cpu, opcode, old, run->operation->operand_count == 1 ? datum_of(1) : source,
+                     size);
     default:
         return source;
     }
@@ -222,9 +237,9 @@ static void compare_exchange(const struct execution *run, struct datum old, stru
     const struct operand accumulator = {OPERAND_GENERAL, destination->size, .base = RAX};
     struct cpu *cpu = run->cpu;
     struct datum expected = get(run, &accumulator);
-    x86_add(cpu, expected, old, destination->size, true);
+    cpu_add(cpu, expected, old, destination->size, true);
     if (is_written && (!(cpu->known_flags & ZERO) || cpu->flags & ZERO)) {
-        x86_set_flag(cpu, ZERO, true);
+        cpu_set_flag(cpu, ZERO, true);
     } else if (!(cpu->known_flags & ZERO) || destination->kind != OPERAND_MEMORY) {
         set(run, destination, unknown);
         cpu->general[destination->kind == OPERAND_GENERAL ? destination->base : RAX] = unknown;
@@ -275,15 +290,23 @@ static struct datum pop(const struct execution *run)
     return load(run, top, WORD);
 }
 
-static void forget(struct cpu *cpu, uint64_t general, uint32_t vectors)
+static void forget(struct cpu *cpu, uint32_t general, uint32_t vectors)
 {
-    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
-        if (general >> number & 1)
-            cpu->general[number] = unknown;
-        if (vectors >> number & 1)
-            cpu->vectors[number][0] = cpu->vectors[number][1] = unknown;
-    }
+    cpu_forget(cpu, general, vectors);
     cpu->known_flags = 0;
+}
+
+static enum answer test_condition(const struct cpu *cpu, unsigned condition)
+{
+    enum { PARITY = 1 << 2 }; /* never known */
+    static const uint32_t tested[] = {
+        OVERFLOW, CARRY, ZERO, CARRY | ZERO, SIGN, PARITY, SIGN | OVERFLOW, SIGN | OVERFLOW | ZERO};
+    uint32_t wanted = tested[condition / 2], flags = cpu->flags & wanted;
+    if ((cpu->known_flags & wanted) != wanted)
+        return ANSWER_UNKNOWN;
+    bool is_signed = (wanted & SIGN) && (wanted & OVERFLOW);
+    bool holds = is_signed ? (flags & ZERO) || !(flags & SIGN) != !(flags & OVERFLOW) : flags != 0;
+    return holds != (condition & 1) ? ANSWER_YES : ANSWER_NO;
 }
 
 static void execute_unknown(const struct execution *run)
@@ -299,15 +322,20 @@ static struct step transfer(const struct execution *run, enum step_kind kind)
 {
     const struct operand *operand = &run->operation->operands[0];
     struct step step = {kind, ANSWER_YES, .target = get(run, operand)};
-    if (step.target.symbol >= FIRST_RESERVED_SYMBOL) {
-        step.table = step.target.number;
-        step.table_size = step.target.symbol - FIRST_RESERVED_SYMBOL + 1;
-    }
+    if (step.target.symbol >= FIRST_RESERVED_SYMBOL)
+        step.table = (struct switch_table){
+            .entries = step.target.number,
+            .base = step.target.number,
+            .count = step.target.symbol - FIRST_RESERVED_SYMBOL + 1,
+            .entry_size = sizeof(int32_t),
+            .unit = 1,
+            .is_signed = true,
+        };
     if (operand->kind == OPERAND_MEMORY && operand->base == NO_REGISTER &&
         operand->index == NO_REGISTER)
         step.slot = operand->number;
     if (kind == STEP_BRANCH)
-        step.is_taken = x86_test_condition(run->cpu, run->operation->condition);
+        step.is_taken = test_condition(run->cpu, run->operation->condition);
     if (kind == STEP_CALL)
         push(run, datum_of(run->operation->next));
     return step;
@@ -316,7 +344,7 @@ static struct step transfer(const struct execution *run, enum step_kind kind)
 static void execute_conditional(const struct execution *run)
 {
     const struct operand *operands = run->operation->operands;
-    enum answer holds = x86_test_condition(run->cpu, run->operation->condition);
+    enum answer holds = test_condition(run->cpu, run->operation->condition);
     if (run->operation->opcode == OP_SET_IF)
         set(run, &operands[0],
             holds == ANSWER_UNKNOWN ? (struct datum){0, ~UINT64_C(1), 0}
@@ -328,9 +356,9 @@ static void execute_conditional(const struct execution *run)
 
 enum { SYSCALL_CLOBBERS = 1 << RAX | 1 << RCX | 1 << R11 };
 
-static struct step execute(const struct operation *operation, struct cpu *cpu,
-                           const struct memory_bus *bus)
+static struct step execute(const void *prepared, struct cpu *cpu, const struct memory_bus *bus)
 {
+    const struct operation *operation = prepared;
     const struct execution execution = {operation, cpu, bus}, *run = &execution;
     const struct operand *destination = &operation->operands[0], *source = &operation->operands[1];
     cpu->pc = operation->next;
@@ -402,18 +430,19 @@ static struct step execute(const struct operation *operation, struct cpu *cpu,
 static void skip_function(struct cpu *cpu)
 {
     enum { CALLER_SAVED = 1 << RAX | 1 << RDX | 1 << RCX | 1 << RSI | 1 << RDI | 0xf << 8 };
-    forget(cpu, CALLER_SAVED, UINT32_MAX);
+    forget(cpu, CALLER_SAVED, (1 << X86_REGISTERS) - 1);
     cpu->general[RSP] = datum_plus(cpu->general[RSP], WORD);
 }
 
 const struct emulator x86_64_emulator = {
-    .architecture = CS_ARCH_X86,
-    .mode = CS_MODE_64,
+    .register_count = X86_REGISTERS,
     .first_arguments = {RDI, RSI, RDX},
     .result = RAX,
     .exception = RAX,
     .selector = RDX,
     .syscall_clobbers = SYSCALL_CLOBBERS,
+    .call_clobbers = 1 << RSP,
+    .open_decoder = x86_64_open_decoder,
     .prepare = x86_64_prepare,
     .execute = execute,
     .skip_function = skip_function,

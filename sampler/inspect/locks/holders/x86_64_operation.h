@@ -1,10 +1,22 @@
 /* An x86-64 instruction, as it passes from x86_64_prepare.c to x86_64_execute.c. */
 #pragma once
 
-#include "sampler/inspect/locks/holders/emulator.h"
+#include "sampler/inspect/locks/holders/arithmetic.h"
 
 /* DWARF's numbers. */
-enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R11 = 11, NO_REGISTER = UINT8_MAX };
+enum {
+    RAX,
+    RDX,
+    RCX,
+    RBX,
+    RSI,
+    RDI,
+    RBP,
+    RSP,
+    R11 = 11,
+    X86_REGISTERS = 16,
+    NO_REGISTER = UINT8_MAX
+};
 
 enum opcode {
     OP_UNKNOWN, /* all that it may write becomes unknown */
@@ -74,4 +86,5 @@ struct operation {
     uint32_t clobbered, clobbered_vectors; /* for OP_UNKNOWN: a bit for each register */
 };
 
-struct operation *x86_64_prepare(csh handle, const cs_insn *instruction);
+bool x86_64_open_decoder(csh *decoder);
+void *x86_64_prepare(const struct code_source *code, uint64_t pc);

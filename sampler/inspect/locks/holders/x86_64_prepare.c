@@ -7,7 +7,7 @@
     }
 
 enum { HIGH_BYTE = 4 };
-static const x86_reg general_names[GENERAL_REGISTERS][HIGH_BYTE + 1] = {
+static const x86_reg general_names[X86_REGISTERS][HIGH_BYTE + 1] = {
     {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH},
     {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH},
     {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH},
@@ -110,7 +110,7 @@ static const uint8_t opcodes[X86_INS_ENDING] = {
 static struct operand register_operand(unsigned name, uint8_t size)
 {
     enum { VECTOR_SIZE = 16 };
-    for (unsigned number = 0; name != X86_REG_INVALID && number < GENERAL_REGISTERS; number++) {
+    for (unsigned number = 0; name != X86_REG_INVALID && number < X86_REGISTERS; number++) {
         for (unsigned part = 0; part <= HIGH_BYTE; part++) {
             if (general_names[number][part] == name)
                 return (struct operand){OPERAND_GENERAL,
@@ -120,7 +120,7 @@ static struct operand register_operand(unsigned name, uint8_t size)
     }
     const unsigned first_vectors[] = {X86_REG_XMM0, X86_REG_YMM0, X86_REG_ZMM0};
     for (unsigned width = 0; width < COUNT_OF(first_vectors); width++) {
-        if (name - first_vectors[width] < VECTOR_REGISTERS)
+        if (name - first_vectors[width] < X86_REGISTERS)
             return (struct operand){OPERAND_VECTOR, (uint8_t)(VECTOR_SIZE << width),
                                     .base = (uint8_t)(name - first_vectors[width])};
     }
@@ -180,7 +180,7 @@ static void find_clobbered(csh handle, const cs_insn *instruction, struct operat
     }
 }
 
-struct operation *x86_64_prepare(csh handle, const cs_insn *instruction)
+static struct operation *operation_of(csh handle, const cs_insn *instruction)
 {
     const cs_x86 *detail = &instruction->detail->x86;
     struct operation *operation = mem_zalloc(1, sizeof *operation);
@@ -208,5 +208,23 @@ struct operation *x86_64_prepare(csh handle, const cs_insn *instruction)
         find_conditional(instruction->id, operation);
     if (operation->opcode == OP_UNKNOWN)
         find_clobbered(handle, instruction, operation);
+    return operation;
+}
+
+bool x86_64_open_decoder(csh *decoder)
+{
+    return cs_open(CS_ARCH_X86, CS_MODE_64, decoder) == CS_ERR_OK &&
+           cs_option(*decoder, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK;
+}
+
+void *x86_64_prepare(const struct code_source *code, uint64_t pc)
+{
+    size_t size;
+    const uint8_t *bytes = code->bytes_at(code->context, pc, &size);
+    cs_insn *instruction;
+    if (!bytes || !cs_disasm(code->decoder, bytes, size, pc, 1, &instruction))
+        return NULL;
+    struct operation *operation = operation_of(code->decoder, instruction);
+    cs_free(instruction, 1);
     return operation;
 }
