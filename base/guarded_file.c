@@ -4,6 +4,7 @@
 #include "base/child_job.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path_walk.h"
 
 #include <pthread.h>
@@ -92,12 +93,26 @@ static void judge_type(const struct child_job *job, _Atomic unsigned *progress, 
     *(enum verdict *)result = is_remote ? REMOTE : LOCAL;
 }
 
+/* A number that no device has, for the file's mount. */
+static dev_t mount_of(int directory, const char *path)
+{
+    enum { PAST_ALL_MINORS = 1 << 20 };
+    CLEANUP_FD int opened = *path ? openat(directory, path, O_PATH | O_CLOEXEC) : -1;
+    char name[48], text[256] = "";
+    snprintf(name, sizeof name, "/proc/thread-self/fdinfo/%d", *path ? opened : directory);
+    CLEANUP_FD int info = open(name, O_RDONLY | O_CLOEXEC);
+    const char *key = read(info, text, sizeof text - 1) > 0 ? strstr(text, "mnt_id:\t") : NULL;
+    const char *cursor = key ? key + strlen("mnt_id:\t") : "";
+    uint64_t id;
+    return scan_unsigned(&cursor, &id) ? makedev(0, PAST_ALL_MINORS + (unsigned)id) : 0;
+}
+
 /* Asks the file system nothing. 0 if the kernel will not say. */
 static dev_t device_of(int directory, const char *path)
 {
     struct statx status;
     if (statx(directory, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
-        return 0;
+        return mount_of(directory, path);
     return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
@@ -230,6 +245,18 @@ bool guarded_answers(struct file_place place)
 {
     CLEANUP_FD int fd = guarded_open(place, COPY_NOTHING, NULL);
     return fd >= 0 || errno != ETIMEDOUT;
+}
+
+bool guarded_identify(int located, struct stat *status)
+{
+    struct statx found;
+    if (statx(located, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &found) < 0)
+        return judge(located, mount_of(located, "")) == LOCAL && fstat(located, status) == 0;
+    *status = (struct stat){.st_mode = found.stx_mode,
+                            .st_ino = found.stx_ino,
+                            .st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
+                            .st_rdev = makedev(found.stx_rdev_major, found.stx_rdev_minor)};
+    return true;
 }
 
 const char *guarded_error_text(int errno_value)

@@ -43,5 +43,9 @@ int guarded_open(struct file_place place, uint64_t copy_from, struct file_facts 
 /* For callers that need the file itself: false, with ETIMEDOUT, if asking for it would hang. */
 bool guarded_answers(struct file_place place);
 
+/* The type, device and inode of a file, with no question to a server. Before Linux 4.11 only a
+ * local file has them. `located` may be O_PATH. */
+bool guarded_identify(int located, struct stat *status);
+
 /* strerror, for the errors of guarded_open. */
 const char *guarded_error_text(int errno_value);

@@ -1,9 +1,12 @@
 #include "report/analysis/hang.h"
 
+#include "format/missing.h"
 #include "report/analysis/hang_groups.h"
 #include "report/analysis/hang_runtime.h"
 #include "report/analysis/hang_stack.h"
 #include "report/analysis/hang_threads.h"
+
+#include <sys/param.h>
 
 static uint32_t renumber(const uint32_t *numbers, uint32_t index)
 {
@@ -112,14 +115,48 @@ static void find_roots(struct hang *hang, const struct profile *profile)
                 hang->threads.items);
 }
 
+static bool has_note(const struct profile *profile, const char *topic)
+{
+    ARRAY_FOR_EACH(note, &profile->notes) {
+        if (strcmp(note->topic, topic) == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum doubt find_missing_evidence(const struct profile *profile,
+                                        const struct hang_thread *thread)
+{
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
+    enum stack_end end = profile->stacks.items[sampled->last.activity.stack].end;
+    if (end == STACK_END_DENIED)
+        return DOUBT_DENIED;
+    if (!thread->waits || verdict_is_hang(thread->verdict) || sampled->internal)
+        return DOUBT_NONE;
+    /* A stop that is refused is tried again and again, so such a thread is never seen to stay. */
+    bool is_stuck =
+        end == STACK_END_MISSED ||
+        wait_may_get_stuck(thread->still, MIN(profile->end - profile->begin, STUCK_AFTER));
+    if (is_stuck && !sampled->last.activity.syscall &&
+        (end == STACK_END_NOT_STOPPED || end == STACK_END_OTHER_TRACER ||
+         end == STACK_END_MISSED) &&
+        has_note(profile, NOTE_MISSING_SYSCALL))
+        return DOUBT_UNSEEN;
+    return is_stuck && thread->wait.kind == WAIT_CHILD && thread->wait.unseen &&
+                   thread->wait.unseen != UNSEEN_HOST
+               ? DOUBT_UNREAD_CHILD
+               : DOUBT_NONE;
+}
+
 static enum doubt find_doubt(const struct profile *profile, struct hang_thread *thread)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     const struct profile_process *process = profile_process_of(profile, thread->thread);
     const struct wait_record *wait = &thread->wait;
     uint32_t stack = sampled->last.activity.stack;
-    if (profile->stacks.items[stack].end == STACK_END_DENIED)
-        return DOUBT_DENIED;
+    enum doubt missing = find_missing_evidence(profile, thread);
+    if (missing)
+        return missing;
     if (thread->verdict != VERDICT_IDLE || !thread->waits || sampled->internal ||
         wait->purpose == PURPOSE_WORK || hang_runtime_schedules_tasks(process))
         return DOUBT_NONE;
@@ -204,6 +241,17 @@ static void weigh_doubts(struct hang *hang)
             : CERTAINTY_INFERRED;
 }
 
+/* A proof needs to know that no thread ran, and where each waits. */
+static void weigh_missing_evidence(struct hang *hang, const struct profile *profile)
+{
+    if (hang->certainty == CERTAINTY_PROVED && hang->verdict != VERDICT_STOPPED &&
+        (has_note(profile, NOTE_MISSING_SCHEDSTAT) || has_note(profile, NOTE_MISSING_SYSCALL)))
+        hang->certainty = CERTAINTY_INFERRED;
+    hang->is_unknown =
+        !verdict_is_hang(hang->verdict) && !hang->ended && hang->doubted &&
+        (hang->doubted->doubt <= DOUBT_UNREAD_CHILD || has_note(profile, NOTE_MISSING_IDS));
+}
+
 bool hang_never_paused(const struct profile *profile, const struct hang_thread *thread)
 {
     enum { FEWEST_SAMPLES = 10 };
@@ -224,6 +272,7 @@ void hang_init(struct hang *hang, const struct profile *profile)
     judge_all(hang, profile);
     weigh_tasks(hang);
     weigh_doubts(hang);
+    weigh_missing_evidence(hang, profile);
     ARRAY_FOR_EACH(thread, &hang->threads) {
         if (hang->core && hang->core->crashed &&
             profile->threads.items[thread->thread].tid == hang->core->tid)

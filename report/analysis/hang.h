@@ -10,12 +10,19 @@
 enum doubt {
     DOUBT_NONE,
     DOUBT_DENIED,       /* psample may not read it */
+    DOUBT_UNSEEN,       /* only a stop could have shown where it is stuck */
+    DOUBT_UNREAD_CHILD, /* it is stuck behind a child that psample may not read */
     DOUBT_OWN_LOCK,     /* see hang_own_lock_function */
     DOUBT_UNANSWERED,   /* it has sent something, and the peer may still be about to answer */
     DOUBT_RESULT,       /* it waits for a result, and which thread owes it is not known */
     DOUBT_AWAITED,      /* a thread waits for it, and it waits to be woken by some other */
     DOUBT_UNKNOWN_WAIT, /* in a call that psample does not know */
 };
+
+static inline bool doubt_hides_thread(enum doubt doubt)
+{
+    return doubt == DOUBT_DENIED || doubt == DOUBT_UNSEEN;
+}
 
 /* A runtime whose frames and locks psample cannot see. */
 struct unseen_runtime {
@@ -73,6 +80,8 @@ struct hang {
     const struct hang_thread *crashed; /* NULL for none */
     const struct hang_thread *doubted; /* the one with the weightiest doubt; NULL for none */
     struct unseen_runtime unseen_runtime;
+    /* No hang was found, but for want of evidence. There is then no verdict to give. */
+    bool is_unknown;
     bool has_evidence; /* the recording has wait records */
     bool ended;        /* the targets have ended, and this is how they were last seen */
     struct hang_tasks tasks;

@@ -1,5 +1,6 @@
 #include "report/analysis/shortfalls.h"
 
+#include "format/missing.h"
 #include "report/analysis/modules.h"
 
 #include <inttypes.h>
@@ -30,10 +31,10 @@ static const struct {
 };
 
 /* Rounds at a lower rate count for more, and children are not what was asked for, so with either
- * the shares stay true. */
+ * the shares stay true. So they do with what stands in for missing evidence. */
 static bool note_misleads(const struct profile_note *note)
 {
-    return strcmp(note->topic, NOTE_RATE_LOWERED) != 0 &&
+    return strcmp(note->topic, NOTE_RATE_LOWERED) != 0 && !missing_evidence_of(note->topic) &&
            strcmp(note->topic, NOTE_CHILDREN_LEFT_OUT) != 0;
 }
 
@@ -67,8 +68,8 @@ static void find_notes(shortfall_list *shortfalls, const struct profile *profile
     ARRAY_FOR_EACH(note, &profile->notes) {
         const char *text = note->text ? note->text : note->topic;
         CLEANUP_FREE char *count = mem_format("%" PRIu64, note->count);
-        bool says_count =
-            note->count <= 1 || strstr(text, count) || strcmp(note->topic, NOTE_RATE_LOWERED) == 0;
+        bool says_count = note->count <= 1 || missing_evidence_of(note->topic) ||
+                          strstr(text, count) || strcmp(note->topic, NOTE_RATE_LOWERED) == 0;
         ARRAY_PUSH(shortfalls, (struct shortfall){
                                    .topic = note->topic,
                                    .count = note->count,

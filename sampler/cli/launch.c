@@ -1,5 +1,9 @@
 #include "sampler/cli/launch.h"
 
+#include "sampler/engine/trace/trace.h"
+#include "sampler/target/live/attach.h"
+
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -29,6 +33,7 @@ struct error *launch_prepare(struct launch *launch, const struct settings *setti
         return error_from_errno(errno, "cannot create a socket pair");
     CLEANUP_FD int ours = sockets[0];
     CLEANUP_FD int theirs = sockets[1];
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = fork();
     if (pid < 0)
         return error_from_errno(errno, "cannot fork");
@@ -37,7 +42,8 @@ struct error *launch_prepare(struct launch *launch, const struct settings *setti
         run_when_released(theirs, settings, signal_mask);
     }
     *launch = (struct launch){pid, take_fd(&ours), settings->targets.command[0]};
-    return NULL;
+    bool needs_ptrace = !settings->sampling.event || trace_is_wanted(&settings->trace);
+    return needs_ptrace ? attach_check_child(pid, launch->name) : NULL;
 }
 
 void launch_release(const struct launch *launch)

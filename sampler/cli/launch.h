@@ -12,7 +12,8 @@ struct launch {
     const char *name;
 };
 
-/* Forks a child that waits for launch_release. If we die first, it exits. */
+/* Forks a child that waits for launch_release. If we die first, it exits. From then on its orphans
+ * are our children, since Yama lets us read only our descendants. */
 MUST_CHECK struct error *launch_prepare(struct launch *launch, const struct settings *settings,
                                         const sigset_t *signal_mask);
 void launch_release(const struct launch *launch);

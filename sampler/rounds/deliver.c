@@ -3,7 +3,9 @@
 
 #include "base/clock.h"
 #include "sampler/record/pipeline_queue.h"
+#include "sampler/rounds/missing.h"
 #include "sampler/target/live/attach.h"
+#include "sampler/target/live/stand_ins.h"
 
 /* A new process may be gone, or a library unloaded, before the recording thread gets to look, so
  * its code is listed here. The thread may be held: a slow listing is not repeated. */
@@ -27,7 +29,8 @@ static void set_time_and_list_code(struct targets *targets, struct target_proces
 static void check_for_denial(struct targets *targets, struct target_process *process,
                              struct snapshot *snapshot)
 {
-    if (!proc_thread_denies_access(process->handle, snapshot->tid))
+    if (!proc_thread_denies_access(process->handle, snapshot->tid) &&
+        !attach_is_hidden(process->pid, snapshot->tid))
         return;
     snapshot->why_empty = STACK_END_DENIED;
     if (process->denial_noted)
@@ -91,6 +94,7 @@ void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot)
         snapshot->locks = thread->locks;
     if (!snapshot->time)
         set_time_and_list_code(targets, thread->process, snapshot);
+    snapshot->clock_offset = thread->process->handle->clock_offset;
     snapshot->count = (uint32_t)(targets->total - thread->counted_to);
     if (!snapshot->state)
         snapshot->state = 'R';
@@ -107,6 +111,9 @@ void targets_deliver(struct engine_sink *sink, struct snapshot *snapshot)
     thread->held_mark = snapshot->mark;
     thread->held_state = snapshot->state;
     thread->held_is_blocked_at = snapshot->blocked && snapshot->state != 'R';
+    thread->returns_to_call &= !snapshot->blocked || !snapshot->mark.run_count;
+    thread->unseen_state = 0;
+    missing_note(targets, thread, snapshot);
     pipeline_post_sample(targets->pipeline, snapshot);
 }
 
@@ -123,6 +130,11 @@ void targets_deliver_nothing(struct engine_sink *sink, pid_t tid, enum stack_end
         return;
     struct snapshot *snapshot = create_snapshot(thread);
     snapshot->why_empty = why;
+    if (thread->unseen_state) {
+        snapshot->blocked = true;
+        snapshot->state = thread->unseen_state;
+        snapshot->mark = why == STACK_END_MISSED ? snapshot->mark : thread->mark;
+    }
     if (why == STACK_END_NOT_STOPPED || why == STACK_END_OTHER_TRACER) {
         struct heap_plan heap_plan = targets_heap_plan(thread);
         heap_plan_copy_running(&heap_plan, thread->process->handle, &snapshot->heap);
@@ -154,11 +166,55 @@ void targets_copy_stack(struct engine_sink *sink, struct snapshot *snapshot)
         snapshot->mark = (struct run_mark){0};
 }
 
+static struct thread_position position_of(const struct stopped_registers *stopped)
+{
+    const struct machine_info *machine = machine_info(stopped->machine);
+    const uint64_t *values = stopped->registers.value;
+    struct thread_position position = {
+        .syscall = stopped->syscall, .sp = values[machine->sp], .pc = values[machine->pc]};
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        position.arguments[i] = values[machine->syscall_arguments[i]];
+    return position;
+}
+
+/* The kernel restarts it, or interruption_hide has. */
+static bool goes_back_to_call(const struct stopped_registers *stopped)
+{
+    if (stopped->forgotten != CALL_WAS_NONE)
+        return stopped->forgotten == CALL_IS_REWOUND;
+    return stopped->syscall != NO_SYSCALL &&
+           (stopped->result == -EINTR ||
+            (stopped->result <= -ERESTARTSYS && stopped->result >= -ERESTART_RESTARTBLOCK));
+}
+
+/* With no syscall file, this stop must serve for as long as the thread stays in its call. */
+static void keep_call(struct target_thread *thread, const struct stopped_registers *stopped,
+                      struct snapshot *snapshot)
+{
+    const struct target *process = thread->process->handle;
+    struct thread_position position = position_of(stopped);
+    proc_recall_restarted(process, thread->tid, &position);
+    bool goes_back = goes_back_to_call(stopped) || thread->unseen_state == 'T';
+    if (goes_back)
+        proc_keep_call(process, thread->tid, &position, &stopped->registers,
+                       interruption_is_unseen(process, thread->tid, &position));
+    thread->returns_to_call = goes_back;
+    snapshot->syscall = position.syscall;
+    /* An engine that has seen it enter the call answers with no stop. */
+    bool has_run = !run_mark_unchanged(&thread->mark, &snapshot->mark);
+    if (!thread->unseen_state || (has_run && !goes_back))
+        return;
+    snapshot->blocked = true;
+    snapshot->state = thread->unseen_state;
+    if (has_run)
+        snapshot->mark = (struct run_mark){0};
+}
+
 struct snapshot *targets_snapshot_stopped(struct engine_sink *sink, pid_t tid,
                                           const struct stopped_registers *stopped)
 {
     struct targets *targets = targets_of(sink);
-    const struct target_thread *thread = targets_thread(targets, tid);
+    struct target_thread *thread = targets_thread(targets, tid);
     if (!thread)
         return NULL;
     struct snapshot *snapshot = create_snapshot(thread);
@@ -168,5 +224,7 @@ struct snapshot *targets_snapshot_stopped(struct engine_sink *sink, pid_t tid,
     snapshot->registers = stopped->registers;
     snapshot->thread_pointer = stopped->thread_pointer;
     targets_copy_stack(&targets->sink, snapshot);
+    if (thread->requested && proc_lacks_syscall_file(thread->process->handle))
+        keep_call(thread, stopped, snapshot);
     return snapshot;
 }

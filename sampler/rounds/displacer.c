@@ -29,7 +29,7 @@ static bool advance(struct displacer *displacer, enum phase from, enum phase to)
 
 static void take_cpu(struct displacer *displacer, const struct own_thread *self)
 {
-    struct timespec due = timespec_from_ns(displacer->due);
+    struct timespec due = clock_deadline(displacer->due);
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
     displacer->knows_switch = own_thread_charge_time(self, &displacer->switch_time);
     advance(displacer, AIMED, HOLDING);

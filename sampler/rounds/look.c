@@ -2,10 +2,13 @@
 
 #include "base/clock.h"
 #include "format/syscalls.h"
+#include "sampler/rounds/missing.h"
+#include "sampler/target/live/attach.h"
+#include "sampler/target/live/stand_ins.h"
 
 enum { BLOCKED_ATTEMPTS = 6, RENAME_CHECK_PERIOD = 32, MOST_ROUNDS_PUT_OFF = 4 };
 
-enum outcome { DONE, RUNNING, RAN_MEANWHILE, GONE };
+enum outcome { DONE, RUNNING, UNSEEN, RAN_MEANWHILE, GONE };
 
 /* The engine is NULL once the capture thread has ended. */
 static int32_t original_syscall(struct engine *engine, const struct target_thread *thread,
@@ -39,6 +42,7 @@ static struct snapshot *snapshot_blocked(struct engine *engine, const struct tar
             registers_set(&snapshot->registers, machine->syscall_arguments[i],
                           position->arguments[i] & word_mask);
     }
+    proc_recall_registers(process, thread->tid, &snapshot->registers);
     stack_plan_copy(&thread->plan, process, snapshot);
     struct heap_plan heap_plan = targets_heap_plan(thread);
     heap_plan_copy(&heap_plan, process, &snapshot->heap);
@@ -69,6 +73,9 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
     if (stat.state == 't' && targets_engine_follows(targets, thread->process))
         return RUNNING;
 
+    if (proc_lacks_syscall_file(thread->process->handle))
+        missing_note_syscall_file(targets);
+    snapshot->continues_last = thread->returns_to_call && thread->held_state != 'R';
     snapshot->mark = before;
     snapshot->state = stat.state;
     thread->blocked_at = *position;
@@ -79,6 +86,34 @@ static enum outcome read_blocked(struct targets *targets, struct target_thread *
         snapshot->why_empty = STACK_END_MISSED;
     targets_deliver(&targets->sink, TAKE(snapshot));
     return DONE;
+}
+
+/* Our own stop has woken it. Were that taken for work, it would be stopped again and again. */
+static bool read_returning(struct targets *targets, struct target_thread *thread)
+{
+    struct thread_position position;
+    if (!thread->returns_to_call ||
+        !proc_is_returning(thread->process->handle, thread->tid, &thread->mark, &position))
+        return false;
+    struct snapshot *snapshot = snapshot_blocked(targets->engine, thread, &position);
+    snapshot->state = 'S';
+    snapshot->continues_last = thread->held_state != 'R';
+    targets_deliver(&targets->sink, snapshot);
+    return true;
+}
+
+static enum outcome read_unseen(struct targets *targets, struct target_thread *thread)
+{
+    struct thread_stat stat;
+    if (!kept_files_stat(&thread->files, &stat) || thread_state_is_dead(stat.state))
+        return GONE;
+    targets_name_thread(targets, thread, stat.name);
+    if (stat.state == 'R' ||
+        (stat.state == 't' && targets_engine_follows(targets, thread->process)))
+        return RUNNING;
+    thread->unseen_state = stat.state;
+    missing_note_syscall_file(targets);
+    return UNSEEN;
 }
 
 static enum outcome try_without_stop(struct targets *targets, struct target_thread *thread,
@@ -92,11 +127,15 @@ static enum outcome try_without_stop(struct targets *targets, struct target_thre
             (has_fresh_mark && !attempt) || kept_files_run_mark(&thread->files, &thread->mark);
         if (!has_mark || !kept_files_position(&thread->files, &position))
             return GONE;
+        if (position.running && read_returning(targets, thread))
+            return DONE;
         /* The first look decides, or threads that block briefly would seem to run more. */
         if (position.running && !seen_blocked)
             return RUNNING;
         if (position.running)
             continue;
+        if (position.is_unseen)
+            return read_unseen(targets, thread);
         seen_blocked = true;
         outcome = read_blocked(targets, thread, &position);
         if (outcome != GONE)
@@ -143,11 +182,26 @@ static void request_running(struct targets *targets, struct target_thread *threa
         check_name(targets, thread);
 }
 
+static void request_unseen(struct targets *targets, struct target_thread *thread, int64_t now)
+{
+    if (!stop_policy_stops_unseen(targets, thread, thread->unseen_state, now)) {
+        targets_deliver_nothing(&targets->sink, thread->tid, STACK_END_NOT_STOPPED);
+        return;
+    }
+    targets->engine->ops->request(targets->engine,
+                                  &(struct capture_request){.process = thread->process->handle,
+                                                            .tid = thread->tid,
+                                                            .may_interrupt = true});
+    if (thread->requested)
+        targets_end_hold(targets, thread);
+}
+
 static void handle_unreadable(struct targets *targets, struct target_thread *thread)
 {
-    struct thread_stat stat;
+    struct thread_stat stat = {.state = 'S'};
     thread->requested = false;
-    if (!kept_files_stat(&thread->files, &stat)) {
+    if (!kept_files_stat(&thread->files, &stat) &&
+        !attach_is_hidden(thread->process->pid, thread->tid)) {
         targets_drop_thread(targets, thread);
     } else if (thread_state_is_dead(stat.state)) {
         targets_retire_thread(targets, thread);
@@ -174,6 +228,7 @@ static void begin_look(const struct targets *targets, struct target_thread *thre
     if (!thread->requested)
         thread->counted_to = targets->total - targets->round_count;
     thread->requested = true;
+    thread->unseen_state = 0;
     thread->locks.count = 0;
     thread->awaits_visit = thread->may_be_biased = false;
     thread->evidence = evidence;
@@ -198,6 +253,8 @@ void look_at_thread(struct targets *targets, struct target_thread *thread, int64
         thread->awaits_visit = true;
     else if (outcome == RUNNING)
         request_running(targets, thread, now, false);
+    else if (outcome == UNSEEN)
+        request_unseen(targets, thread, now);
     else if (outcome == GONE)
         handle_unreadable(targets, thread);
 }
@@ -215,6 +272,8 @@ void look_on_visit(struct targets *targets, struct target_thread *thread, bool s
         put_off(targets, thread);
     else if (outcome == RUNNING)
         request_running(targets, thread, now, shares_cpu);
+    else if (outcome == UNSEEN)
+        request_unseen(targets, thread, now);
     else if (outcome == GONE)
         handle_unreadable(targets, thread);
 }

@@ -102,6 +102,7 @@ void shortfalls_end_segment(struct rate_shortfalls *shortfalls, struct targets *
         pipeline_post_note(targets->pipeline, "lost-rounds", 0, shortfalls->lost, false,
                            "rounds were left out while psample was suspended or could not write");
     targets->cpu = (struct cpu_totals){0};
+    targets->missing = (struct missing_notes){0};
     shortfalls->intervals = shortfalls->lowered = shortfalls->lost = 0;
     shortfalls->own_run = shortfalls->own_wait = 0;
 }

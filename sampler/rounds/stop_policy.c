@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "format/syscalls.h"
 #include "sampler/common/syscall_row.h"
-#include "sampler/rounds/targets.h"
+#include "sampler/rounds/missing.h"
+#include "sampler/target/live/full_pipes.h"
 
 #include <sys/param.h>
 
@@ -23,10 +24,39 @@ enum {
 /* In ticks of 10 ms. */
 enum { SHORTEST_COUNT = 3, LONGEST_COUNT = 50, TICKS_PER_SYSTEM_TICK = 16, TICKS_PER_CALL = 4 };
 
-static bool may_ever_stop(const struct targets *targets, const struct target_thread *thread)
+bool stop_policy_allows_stops(const struct targets *targets)
 {
     const struct sampling_settings *sampling = &targets->settings->sampling;
-    return !sampling->no_stop && sampling->engine != ENGINE_PERF && !thread->process->related;
+    return !sampling->no_stop && sampling->engine != ENGINE_PERF;
+}
+
+static bool may_ever_stop(const struct targets *targets, const struct target_thread *thread)
+{
+    return stop_policy_allows_stops(targets) && !thread->process->related;
+}
+
+static bool may_be_in_large_write(struct targets *targets, struct target_process *process,
+                                  int64_t now)
+{
+    if (targets->settings->sampling.engine == ENGINE_PTRACE || now < process->next_pipe_check)
+        return process->has_full_pipe;
+    int32_t fd = proc_find_full_pipe(process->handle);
+    if (fd >= 0)
+        missing_note_full_pipe(targets, process->pid, fd);
+    process->next_pipe_check = clock_monotonic() + CONFIRM_INTERVAL;
+    return process->has_full_pipe = fd >= 0;
+}
+
+/* In state D it would not stop, and in state t it has another tracer. */
+bool stop_policy_stops_unseen(struct targets *targets, struct target_thread *thread, char state,
+                              int64_t now)
+{
+    bool stops = may_ever_stop(targets, thread) && (state == 'S' || state == 'T') &&
+                 thread->process->handle->machine != MACHINE_UNKNOWN && !thread->process->was_cut &&
+                 now >= thread->policy.spared_until &&
+                 !may_be_in_large_write(targets, thread->process, now);
+    thread->policy.stops += stops;
+    return stops;
 }
 
 static bool is_read_by_perf(const struct targets *targets, const struct target_thread *thread)

@@ -41,6 +41,11 @@ struct stop_policy {
     struct activity_counts counted;
 };
 
+bool stop_policy_allows_stops(const struct targets *targets);
+/* For a thread that is blocked where /proc does not say. Counts the stop if there may be one. */
+bool stop_policy_stops_unseen(struct targets *targets, struct target_thread *thread, char state,
+                              int64_t now);
+
 /* Whether it is worth going to the thread's CPU, in the hope of a stop. Times are monotonic. */
 bool stop_policy_wants_visit(const struct targets *targets, struct target_thread *thread,
                              int64_t now);

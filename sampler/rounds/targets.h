@@ -42,6 +42,8 @@ struct target_thread {
     enum cpu_evidence evidence; /* from the look that made the request */
     uint32_t evidence_count;    /* the intervals that that look stands for */
     bool cold;                  /* not looked at unless the process's CPU clock says so */
+    char unseen_state;          /* the request is for it as a blocked thread, in this state; or 0 */
+    bool returns_to_call;       /* from a stop, and has not been seen back in it */
     bool zombie, gone;
     uint64_t added_in; /* targets.total when it was first seen */
 
@@ -60,6 +62,8 @@ struct target_process {
     bool denial_noted;
     bool was_cut; /* a stop may have changed the result of a call */
     uint64_t stops;
+    bool has_full_pipe;
+    int64_t next_pipe_check;
     pid_t last_stopped;
     uint64_t last_stopped_in; /* targets.total then */
     int64_t crowded_until;    /* its threads have been waiting for CPUs */
@@ -85,6 +89,11 @@ struct cpu_totals {
     uint64_t biased;              /* stops at a syscall's exit, of those that may be biased */
 };
 
+/* Which have been made in this segment. */
+struct missing_notes {
+    bool schedstat, syscall, stops, ids;
+};
+
 struct targets {
     struct engine_sink sink;
     const struct settings *settings;
@@ -101,10 +110,13 @@ struct targets {
     uint64_t short_counts, random;
     struct own_thread self;      /* the capture thread */
     struct displacer *displacer; /* NULL until it is needed */
+    struct missing_notes missing;
+    bool warned_of_syscall_file;
     bool sees_kernel_stacks, ticks_may_end;
     struct interner unreadable; /* pids that were refused, so that each is reported once */
 
     pid_t launched;
+    int64_t next_orphan_search;
     bool launched_reaped;
     int launched_status;
 };

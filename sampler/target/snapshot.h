@@ -8,15 +8,17 @@
 #include "sampler/target/lock_copies.h"
 
 struct snapshot {
-    int64_t time;    /* Unix */
-    int64_t age;     /* how long before that the registers and stack were as shown */
-    bool is_undated; /* from a core: the time is only when that was read */
+    int64_t time;         /* Unix */
+    int64_t age;          /* how long before that the registers and stack were as shown */
+    bool is_undated;      /* from a core: the time is only when that was read */
+    int64_t clock_offset; /* its process's */
     pid_t pid, tid;
     enum machine machine;
     char state;                 /* as in /proc; R for a thread that was running or runnable */
     int32_t syscall;            /* NO_SYSCALL outside one */
     uint32_t count, waiting;    /* see struct sample_record */
     bool blocked;               /* read with no stop */
+    bool continues_last;        /* it has only run to get back from the stop of its last sample */
     struct run_mark mark;       /* the thread is as shown for as long as this is unchanged */
     struct registers registers; /* for a blocked thread: pc, sp and the syscall's arguments */
     uint64_t thread_pointer;    /* 0 when unknown */

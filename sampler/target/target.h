@@ -34,6 +34,8 @@ struct target {
     bool is_one_instant; /* a core: nothing in it moves, and it has no clock */
     /* Those of a signed return address that are no part of it; 0 if they are as on this host. */
     uint64_t signature_bits;
+    /* How far its time namespace has its monotonic clock ahead of clock_monotonic. */
+    int64_t clock_offset; /* or CLOCK_OFFSET_UNKNOWN */
     _Atomic unsigned references;
 };
 

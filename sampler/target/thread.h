@@ -6,10 +6,19 @@
 
 #include <sys/types.h>
 
+/* The first proves that a thread has not run. The others stand in for it, and suggest that. */
+enum __attribute__((packed)) run_mark_source {
+    RUN_MARK_SCHEDSTAT,
+    RUN_MARK_SWITCHES,
+    RUN_MARK_SIGNS, /* its run_count counts nothing, and only changes */
+};
+
 /* /proc/PID/task/TID/schedstat. Two equal readings around a look that found the thread blocked
  * prove that it did not run between them. All zero proves nothing. */
 struct run_mark {
     uint64_t run_time, wait_time, run_count;
+    enum run_mark_source source;
+    char state; /* for a stand-in, which need not change while the thread runs; otherwise 0 */
 };
 
 enum { THREAD_NAME_SIZE = 64 };
@@ -17,6 +26,7 @@ enum { THREAD_NAME_SIZE = 64 };
 /* /proc/PID/task/TID/syscall */
 struct thread_position {
     bool running;    /* then nothing else is known */
+    bool is_unseen;  /* it is blocked, and only a stop could tell where */
     int32_t syscall; /* NO_SYSCALL outside one */
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
     uint64_t sp, pc;
@@ -38,13 +48,16 @@ struct thread_stat {
     bool is_in_background; /* of its terminal */
 };
 
+enum { INNER_ID_UNKNOWN = -1 };
+
 /* /proc/PID/task/TID/status */
 struct thread_status {
     pid_t pid, tracer;
-    pid_t inner_pid, inner_tid; /* in the innermost pid namespace */
+    pid_t inner_pid, inner_tid; /* in the innermost pid namespace; or INNER_ID_UNKNOWN */
+    bool lacks_inner_ids;       /* the kernel does not give those, and they were searched for */
     uid_t uid;
     uint64_t capabilities; /* the effective ones */
-    uint64_t voluntary_switches;
+    uint64_t voluntary_switches, switches;
     bool filters_syscalls; /* by seccomp */
 };
 
@@ -57,7 +70,8 @@ static inline bool thread_state_is_dead(char state)
 static inline bool run_mark_unchanged(const struct run_mark *before, const struct run_mark *after)
 {
     return before->run_count && before->run_count == after->run_count &&
-           before->run_time == after->run_time;
+           before->run_time == after->run_time && before->state == after->state &&
+           before->state != 'R';
 }
 
 struct id_array {

@@ -195,6 +195,12 @@ void made_up_reset(void)
     made_up.runs_at_next_read = NULL;
 }
 
+static struct target *open_process(pid_t pid)
+{
+    const struct made_up_thread *leader = find_thread(NULL, pid);
+    return leader ? target_share(&leader->process->target) : NULL;
+}
+
 struct made_up_process *made_up_process(pid_t pid, enum machine machine, bool has_host)
 {
     /* Only the operations that the tests' waits need. */
@@ -211,6 +217,7 @@ struct made_up_process *made_up_process(pid_t pid, enum machine machine, bool ha
         .read_stat_of = read_stat_of,
         .read_status_of = read_status_of,
         .read_maps_of = read_maps_of,
+        .open_process = open_process,
     };
     static struct target_ops ops[2];
     ops[has_host] = (struct target_ops){
@@ -225,8 +232,8 @@ struct made_up_process *made_up_process(pid_t pid, enum machine machine, bool ha
     };
     require(made_up.processes.count < MADE_UP_LIMIT);
     struct made_up_process *process = &made_up.processes.items[made_up.processes.count++];
-    *process =
-        (struct made_up_process){.target = {.ops = &ops[has_host], .pid = pid, .machine = machine}};
+    *process = (struct made_up_process){
+        .target = {.ops = &ops[has_host], .pid = pid, .machine = machine, .references = 1}};
     return process;
 }
 

@@ -96,6 +96,44 @@ static char *explain_refusal(int errno_value, pid_t tid)
                       "otherwise a security module forbids it");
 }
 
+/* The kernel checks the attributes and our rights before it looks for the event. Opening a real one
+ * would stall while it patches its scheduler. */
+static bool is_accepted(struct perf_event_attr attributes)
+{
+    attributes.type = PERF_TYPE_SOFTWARE;
+    attributes.size = PERF_ATTR_SIZE_VER5;
+    attributes.config = UINT32_MAX;
+    CLEANUP_FD int fd = perf_open(&attributes, 0, -1);
+    return fd >= 0 || errno == ENOENT;
+}
+
+/* A kernel says no more than EINVAL of what it does not know. NULL if it has all that we need. */
+static const char *find_missing_feature(void)
+{
+    static const struct {
+        const char *cause;
+        struct perf_event_attr attributes;
+    } features[] = {
+#define FEATURE(name, version, ...)                                             \
+    {                                                                           \
+        "this kernel's perf events lack " name ", which came in Linux " version \
+        "; --engine ptrace needs none",                                         \
+        {                                                                       \
+            .exclude_kernel = 1, __VA_ARGS__                                    \
+        }                                                                       \
+    }
+        FEATURE("PERF_FLAG_FD_CLOEXEC", "3.14", .disabled = 1),
+        FEATURE("mmap2 and comm_exec", "3.16", .mmap2 = 1, .comm_exec = 1),
+        FEATURE("use_clockid", "4.1", .use_clockid = 1, .clockid = CLOCK_MONOTONIC),
+#undef FEATURE
+    };
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        if (!is_accepted(features[i].attributes) && (errno == EINVAL || errno == E2BIG))
+            return features[i].cause;
+    }
+    return NULL;
+}
+
 struct error *perf_explain_failure(int errno_value, const char *what, pid_t tid)
 {
     CLEANUP_FREE char *refusal =
@@ -108,6 +146,8 @@ struct error *perf_explain_failure(int errno_value, const char *what, pid_t tid)
             what);
     if (errno_value == ENOSYS)
         cause = "this kernel has no perf events (CONFIG_PERF_EVENTS)";
+    else if (errno_value == EINVAL || errno_value == E2BIG)
+        cause = find_missing_feature() ?: cause;
     else if (errno_value == ENOMEM)
         cause = "out of locked memory: raise ulimit -l or the kernel.perf_event_mlock_kb setting";
     else if (errno_value == EMFILE)
@@ -120,14 +160,11 @@ struct error *perf_explain_failure(int errno_value, const char *what, pid_t tid)
     return error;
 }
 
-/* The kernel checks our rights before it looks for the event. Opening a real one would stall while
- * it patches its scheduler. */
 static bool is_allowed(bool with_kernel)
 {
     struct perf_event_attr attributes = perf_attributes(PERF_TYPE_SOFTWARE, UINT32_MAX);
     attributes.exclude_kernel = !with_kernel;
-    CLEANUP_FD int fd = perf_open(&attributes, 0, -1);
-    return fd >= 0 || errno == ENOENT;
+    return is_accepted(attributes);
 }
 
 struct error *perf_check_access(bool *kernel_allowed)

@@ -56,6 +56,10 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     clock->sample_type = attributes.sample_type;
     clock->counter_at_tick = 0;
     clock->fd = perf_open(&attributes, clock->tid, -1);
+    if (clock->fd < 0 && errno == EINVAL) {
+        attributes.write_backward = 0; /* before Linux 4.7 */
+        clock->fd = perf_open(&attributes, clock->tid, -1);
+    }
     if (clock->fd < 0 || !perf_ring_map(&clock->ring, clock->fd, ring_size, true))
         return false;
     if (clock->heap_plan.copy)

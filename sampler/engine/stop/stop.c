@@ -19,6 +19,19 @@ bool stop_begin(pid_t tid)
     return true;
 }
 
+void stop_mend_report(siginfo_t *info)
+{
+    enum { STOPPED = 0x7f, SYSCALL_TRAP = SIGTRAP | 0x80 };
+    siginfo_t cause = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_STOP << 8};
+    if (!info->si_pid || info->si_code != CLD_KILLED || info->si_status != STOPPED)
+        return;
+    ptrace(PTRACE_GETSIGINFO, info->si_pid, NULL, &cause);
+    bool is_event =
+        cause.si_code > UINT8_MAX || (cause.si_signo == SIGTRAP && cause.si_code == SYSCALL_TRAP);
+    info->si_code = CLD_TRAPPED;
+    info->si_status = is_event ? cause.si_code : cause.si_signo;
+}
+
 /* WNOWAIT leaves a signal with the thread, which then gets it even if we are killed. */
 static struct brief_stop peek(void)
 {
@@ -27,6 +40,7 @@ static struct brief_stop peek(void)
         return (struct brief_stop){.kind = errno == ECHILD ? STOP_NO_TRACEES : STOP_NOT_YET};
     if (!info.si_pid)
         return (struct brief_stop){.kind = STOP_NOT_YET};
+    stop_mend_report(&info);
     if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
         return (struct brief_stop){.kind = STOP_EXITED, .tid = info.si_pid};
     int signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
@@ -118,6 +132,7 @@ void stop_reap_for_tracer(pid_t spared)
         /* __WCLONE leaves out our own children, unless they are traced. */
         siginfo_t info = {0};
         waitid(P_ALL, 0, &info, (int)(WEXITED | WNOHANG | WNOWAIT | __WCLONE));
+        stop_mend_report(&info);
         if (!info.si_pid || info.si_pid == spared || info.si_code == CLD_TRAPPED)
             return;
         waitpid(info.si_pid, NULL, WNOHANG | __WALL);

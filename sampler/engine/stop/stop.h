@@ -4,6 +4,8 @@
 #include "sampler/engine/host/registers.h"
 #include "sampler/record/pipeline.h"
 
+#include <signal.h>
+
 enum brief_stop_kind { STOP_NOT_YET, STOP_HELD, STOP_EXITED, STOP_NO_TRACEES };
 
 struct brief_stop {
@@ -12,6 +14,9 @@ struct brief_stop {
     int signal; /* STOP_HELD: the signal that the thread was about to take, or 0 */
     int status; /* STOP_EXITED: as from wait */
 };
+
+/* For what waitid has given. gVisor reports each stop as death by signal 127. */
+void stop_mend_report(siginfo_t *info);
 
 /* Seizes and interrupts. False with errno set. From here on, only a stop, the thread's exit or the
  * end of the calling thread lets go of it. */

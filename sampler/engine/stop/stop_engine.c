@@ -166,7 +166,7 @@ static void spare(struct stop_engine *self, const struct capture_request *reques
 static void handle_refusal(struct stop_engine *self, const struct capture_request *request)
 {
     struct thread_status status = {0};
-    struct thread_position position;
+    struct thread_position position = {0};
     /* A thread that is exiting is refused in the same way. */
     bool refused = errno != ESRCH && target_read_status(request->process, request->tid, &status) &&
                    target_read_position(request->process, request->tid, &position) &&
@@ -177,12 +177,13 @@ static void handle_refusal(struct stop_engine *self, const struct capture_reques
         return;
     }
 
-    bool has_stacks = ask_perf(self, request);
+    bool has_stacks = !position.is_unseen && ask_perf(self, request);
     if (!has_stacks)
         SINK(self->host.sink, deliver_nothing, request->tid,
              status.tracer ? STACK_END_OTHER_TRACER : STACK_END_MISSED);
-    const char *effect = has_stacks ? "running threads are read through perf events"
-                                    : "only blocked threads have stacks";
+    const char *effect = has_stacks           ? "running threads are read through perf events"
+                         : position.is_unseen ? "blocked threads have no stacks"
+                                              : "only blocked threads have stacks";
     name_tracer(self, request->tid, status.tracer, effect);
     /* Another tracer may have let go between the refusal and our look. */
     if (!status.tracer && ++self->unexplained_refusals == 10)

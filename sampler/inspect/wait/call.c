@@ -75,8 +75,8 @@ void wait_call_read_timeout(struct wait_call *call, struct memory_source memory)
     int64_t start = 0;
     if (clock == CLOCK_REALTIME)
         start = call->time;
-    else if (clock == CLOCK_MONOTONIC)
-        start = call->time - clock_to_unix(0);
+    else if (clock == CLOCK_MONOTONIC && call->clock_offset != CLOCK_OFFSET_UNKNOWN)
+        start = call->time - clock_to_unix(0) + call->clock_offset;
     else if (clock != -1)
         return;
     call->timeout = start >= 0 && time > start ? time - start : 0;
@@ -122,6 +122,7 @@ void wait_call_init(struct wait_call *call, const struct snapshot *snapshot)
         .sp = registers->value[machine->sp],
         .pc = registers->value[machine->pc],
         .time = snapshot->is_undated ? 0 : snapshot->time,
+        .clock_offset = snapshot->clock_offset,
     };
     bool known = snapshot->syscall != NO_SYSCALL;
     for (unsigned i = 0; known && i < SYSCALL_ARGUMENT_COUNT; i++) {

@@ -18,9 +18,10 @@ struct wait_call {
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
     uint64_t subject; /* the argument that is the descriptor, the path or the futex */
     uint64_t sp, pc;
-    int64_t time;       /* of the sample */
-    uint32_t landmarks; /* a bit for each that is on its stack */
-    bool in_handler;    /* of a signal; set by whoever has its stack */
+    int64_t time;         /* of the sample */
+    int64_t clock_offset; /* as in struct target */
+    uint32_t landmarks;   /* a bit for each that is on its stack */
+    bool in_handler;      /* of a signal; set by whoever has its stack */
     bool timed;
     int64_t timeout; /* 0 when unknown */
     bool searched;   /* for refused_mutex, which is too costly to do twice */

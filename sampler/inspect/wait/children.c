@@ -25,10 +25,27 @@ static void add_from_children(const struct inquiry *inquiry, pid_t inner)
     inquiry->finding->only_holders = inner != ANY_CHILD || tids.count == 1;
     ARRAY_FOR_EACH(child, &children) {
         struct thread_status status;
-        if (inner == ANY_CHILD ||
-            (inquiry->host->read_status_of(*child, &status) && status.inner_pid == inner))
+        bool is_read = inner != ANY_CHILD && inquiry->host->read_status_of(*child, &status);
+        bool may_be_it = is_read && status.inner_pid == INNER_ID_UNKNOWN;
+        inquiry->finding->only_holders &= !may_be_it;
+        if (inner == ANY_CHILD || may_be_it || (is_read && status.inner_pid == inner))
             inquiry_add_process(inquiry, *child);
     }
+}
+
+/* Whether the wait is a hang depends on its one child, which Yama or hidepid may keep from us. */
+static void note_unread_child(const struct inquiry *inquiry)
+{
+    struct finding *finding = inquiry->finding;
+    struct thread_stat stat;
+    if (!finding->holders.count && inquiry->host->unlisted_processes() == UNSEEN_HIDDEN)
+        finding_note_unseen(finding, UNSEEN_HIDDEN);
+    if (finding->holders.count != 1)
+        return;
+    DESTROY(target) struct target *child = inquiry->host->open_process(finding->holders.items[0]);
+    if (!child && inquiry->host->read_stat_of(finding->holders.items[0], &stat) &&
+        !thread_state_is_dead(stat.state))
+        finding_note_unseen(finding, UNSEEN_UNREADABLE);
 }
 
 void inquire_child(const struct inquiry *inquiry)
@@ -48,6 +65,7 @@ void inquire_child(const struct inquiry *inquiry)
         add_from_children(inquiry, inner);
     else
         inquiry_add_process(inquiry, child);
+    note_unread_child(inquiry);
 }
 
 /* A clone that sleeps while a child of that very thread shares its memory is a vfork. */

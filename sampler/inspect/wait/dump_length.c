@@ -33,6 +33,9 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
     const struct observed_thread *seen = observed(thread);
     if (seen->internal)
         return false;
+    /* With no syscall file, a stop shows its wait, and only a later look that it stays there. */
+    if (thread->blocked && !thread->mark.run_count && thread->call.pc)
+        return true;
     if (seen->samples > 1 && look < MOVEMENT_SHOWS_IN)
         return true;
     /* A thread that was stopped for its registers needs a processor to get back into its wait. */

@@ -110,9 +110,14 @@ void inquire_file_lock(const struct inquiry *inquiry)
 
     struct file_identity file;
     if (!inquiry_sees_host(inquiry) ||
-        !inquiry->host->read_descriptor_name(inquiry->target, finding->wait.fd, &finding->object) ||
-        !inquiry->host->identify_file(inquiry->tid, finding->wait.fd, &file))
+        !inquiry->host->read_descriptor_name(inquiry->target, finding->wait.fd, &finding->object))
         return;
+    if (!inquiry->host->identify_file(inquiry->tid, finding->wait.fd, &file)) {
+        buffer_append_string(&finding->detail,
+                             "its holder is not known: with no statx (Linux 4.11), psample asks "
+                             "nothing of a file system that could hang");
+        return;
+    }
     host_cache_read_locks(inquiry->host_cache, inquiry->host);
     finding->only_holders = true;
     /* The table hides no user's locks, but omits those of other pid namespaces. */
@@ -133,6 +138,9 @@ void inquire_file_lock(const struct inquiry *inquiry)
     }
     if (!previous && class == LOCK_CLASS_FLOCK)
         add_unlisted_holders(inquiry, &file);
+    if (!previous && !finding->holders.count)
+        buffer_append_string(&finding->detail,
+                             "its holder is not known: /proc/locks is missing, or omits this lock");
 }
 
 /* Completes the request for the file of one descriptor, and returns whether a lock is in its way.

@@ -89,7 +89,8 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
                             const struct snapshot *snapshot, bool wants_lock)
 {
     /* A new segment brings the same sample again. */
-    bool has_run = !snapshot->blocked || !run_mark_unchanged(&thread->mark, &snapshot->mark);
+    bool has_run = !snapshot->blocked || !(snapshot->continues_last ||
+                                           run_mark_unchanged(&thread->mark, &snapshot->mark));
     if (has_run && thread->blocked && !thread->call.timed &&
         (thread->may_want_lock || thread->inference.lock))
         *exit_slot(graph, thread) =

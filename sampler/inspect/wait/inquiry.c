@@ -166,6 +166,34 @@ static void inquire_by_shape(const struct inquiry *inquiry)
     }
 }
 
+static bool has_thread_with_unknown_id(const struct target *process)
+{
+    CLEANUP_ARRAY struct id_array tids = {0};
+    target_list_threads(process, &tids);
+    ARRAY_FOR_EACH(tid, &tids) {
+        if (inner_tid_of(process, *tid) == INNER_ID_UNKNOWN)
+            return true;
+    }
+    return false;
+}
+
+/* An owner that was not found is gone only if every thread's own id is known. */
+static void doubt_gone_holder(const struct inquiry *inquiry)
+{
+    struct finding *finding = inquiry->finding;
+    struct thread_status status;
+    if (!finding->wait.gone_holder || !target_read_status(inquiry->target, inquiry->tid, &status) ||
+        !status.lacks_inner_ids ||
+        (!finding->wait.shared && !has_thread_with_unknown_id(inquiry->target)))
+        return;
+    finding->detail.length = 0;
+    buffer_printf(&finding->detail,
+                  "its owner is thread %d of its own pid namespace, and this kernel does not say "
+                  "which thread that is here",
+                  finding->wait.gone_holder);
+    finding->wait.gone_holder = 0;
+}
+
 static const char *text_or_null(struct buffer *text)
 {
     return text->length ? buffer_string(text) : NULL;
@@ -210,6 +238,7 @@ void inquire(const struct inquiry *inquiry)
     else
         inquire_by_shape(inquiry);
     runtime_explain_wait(inquiry->runtime, inquiry);
+    doubt_gone_holder(inquiry);
     inquire_circumstances(inquiry);
     if (inquiry->state == 'D' || finding->wait.kind == WAIT_OTHER ||
         finding->wait.access == ACCESS_OPEN)

@@ -6,9 +6,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <signal.h>
 
 enum { YAMA_DESCENDANTS = 1, YAMA_ADMIN_ONLY = 2, YAMA_NONE_ALLOWED = 3 };
-enum { CANDIDATES_SHOWN = 20, COMMAND_SHOWN = 60, COMM_LENGTH = 15 };
+enum { CANDIDATES_SHOWN = 20, COMMAND_SHOWN = 60, COMM_LENGTH = 15, MOUNTS_LIMIT = 16 << 20 };
 
 struct error *attach_explain(const struct refusal *refusal)
 {
@@ -42,24 +43,78 @@ struct error *attach_explain(const struct refusal *refusal)
                         pid);
 }
 
+static int yama_scope(void)
+{
+    CLEANUP(buffer_deinit) struct buffer scope = {0};
+    return file_read_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 16, &scope) && scope.length
+               ? scope.data[0] - '0'
+               : 0;
+}
+
+static bool proc_hides_processes(void)
+{
+    CLEANUP(buffer_deinit) struct buffer mounts = {0};
+    file_read_at(AT_FDCWD, "/proc/self/mounts", MOUNTS_LIMIT, &mounts);
+    bool hides = false;
+    for (char *rest = buffer_string(&mounts); rest;) {
+        const char *line = strsep(&rest, "\n");
+        if (strstr(line, " /proc proc "))
+            hides = strstr(line, "hidepid=");
+    }
+    return hides;
+}
+
+bool attach_is_hidden(pid_t pid, pid_t tid)
+{
+    struct thread_stat stat;
+    bool exists = (pid == tid ? kill(pid, 0) : tgkill(pid, tid, 0)) == 0 || errno == EPERM;
+    return exists && !proc_read_stat_of(pid, &stat) && proc_hides_processes();
+}
+
+struct error *attach_check_child(pid_t pid, const char *name)
+{
+    int scope = yama_scope();
+    if (scope < YAMA_ADMIN_ONLY)
+        return NULL;
+    DESTROY(target) struct target *process = NULL;
+    DESTROY(error) struct error *error = live_target_open(pid, &process);
+    if (!error)
+        return NULL;
+    return error_create(
+        "cannot sample %s, so it was not started: Yama %s "
+        "(kernel.yama.ptrace_scope is %d); %s'-e cpu-clock' profiles CPU time "
+        "without ptrace",
+        name,
+        scope == YAMA_ADMIN_ONLY ? "allows ptrace only with CAP_SYS_PTRACE"
+                                 : "forbids all ptrace until the next boot",
+        scope,
+        scope == YAMA_ADMIN_ONLY ? "use sudo, or run 'sysctl kernel.yama.ptrace_scope=1'; " : "");
+}
+
 static struct error *explain_refusal(const struct thread_status *target)
 {
     struct thread_status own = {0};
-    CLEANUP(buffer_deinit) struct buffer scope = {0};
     proc_read_status_of(getpid(), &own);
-    bool has_yama = file_read_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 16, &scope);
     return attach_explain(&(struct refusal){
         .pid = target->pid,
         .own_uid = geteuid(),
         .target_uid = target->uid,
         .has_capability = own.capabilities >> CAP_SYS_PTRACE & 1,
-        .yama_scope = has_yama ? buffer_string(&scope)[0] - '0' : 0,
+        .yama_scope = yama_scope(),
     });
 }
 
 char *attach_explain_loss(const struct target *process, pid_t tid)
 {
     struct thread_status status;
+    if (attach_is_hidden(process->pid, tid))
+        return mem_format("process %d has changed its user or is no longer dumpable, and /proc "
+                          "hides it now (hidepid); run psample with sudo",
+                          process->pid);
+    if (proc_thread_denies_only_ptrace(process, tid) && yama_scope() >= YAMA_DESCENDANTS)
+        return mem_format("Yama no longer lets psample read process %d (kernel.yama.ptrace_scope "
+                          "is %d); run psample with sudo",
+                          process->pid, yama_scope());
     if (target_read_status(process, tid, &status) && status.uid != geteuid())
         return mem_format("process %d now belongs to another user (uid %u), so its stacks cannot "
                           "be read; run psample with sudo",
@@ -77,7 +132,12 @@ struct error *attach_open(pid_t pid, struct target **process)
     if (access("/proc/self/task", F_OK) < 0)
         return error_create("cannot attach to %d: /proc is not mounted for this pid namespace",
                             pid);
-    if (!proc_read_status_of(pid, &status) || !proc_read_stat_of(pid, &stat))
+    bool is_listed = proc_read_status_of(pid, &status) && proc_read_stat_of(pid, &stat);
+    if (!is_listed && attach_is_hidden(pid, pid))
+        return error_create("cannot attach to %d: it exists, but /proc hides it (hidepid), as it "
+                            "does other users' processes; run psample as its user or with sudo",
+                            pid);
+    if (!is_listed)
         return error_create("cannot attach to %d: no such process (a process in a container has "
                             "another pid outside it)",
                             pid);
@@ -168,7 +228,10 @@ struct error *attach_find_by_name(const char *name, bool family, pid_t *pid)
             ARRAY_PUSH(&found, candidate);
     }
     if (!found.count)
-        return error_create("no process is named '%s'", name);
+        return error_create("no process is named '%s'%s", name,
+                            geteuid() && proc_hides_processes()
+                                ? ", but /proc hides those of other users (hidepid); try sudo"
+                                : "");
     *pid = find_ancestor(found.items, found.count);
     if (*pid && (found.count == 1 || family))
         return NULL;

@@ -12,6 +12,12 @@ MUST_CHECK struct error *attach_find_by_name(const char *name, bool family, pid_
 /* Appends every process with this name. */
 void attach_list_by_name(const char *name, struct id_array *pids);
 
+/* Fails if Yama will not let us read even a child of ours. */
+MUST_CHECK struct error *attach_check_child(pid_t pid, const char *name);
+
+/* Whether the thread exists, but hidepid keeps it out of /proc. */
+bool attach_is_hidden(pid_t pid, pid_t tid);
+
 /* A new string: why a process that could be read can be no longer. */
 char *attach_explain_loss(const struct target *process, pid_t tid);
 

@@ -1,6 +1,7 @@
 #include "sampler/target/live/host_view.h"
 
 #include "base/file.h"
+#include "base/guarded_file.h"
 #include "base/hash.h"
 #include "base/number.h"
 #include "sampler/target/live/kernel_tables.h"
@@ -13,6 +14,7 @@
 #include <sys/sem.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 enum { TABLE_SIZE_LIMIT = 256 << 20 };
 
@@ -160,30 +162,36 @@ static pid_t process_of_pidfd(const struct target *process, int32_t fd)
     return value && scan_unsigned(&value, &pid) ? (pid_t)pid : 0;
 }
 
-static bool stat_descriptor(pid_t tid, int32_t fd, int flags, struct statx *out)
-{
-    CLEANUP_FREE char *path = mem_format("/proc/%d/fd/%d", tid, fd);
-    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MODE | STATX_INO,
-                 out) == 0;
-}
-
 static bool identify_file(pid_t tid, int32_t fd, struct file_identity *file)
 {
-    struct statx found;
-    if (!stat_descriptor(tid, fd, 0, &found))
+    CLEANUP_FREE char *path = mem_format("/proc/%d/fd/%d", tid, fd);
+    CLEANUP_FD int located = open(path, O_PATH | O_CLOEXEC);
+    struct stat found;
+    if (!guarded_identify(located, &found))
         return false;
-    *file = (struct file_identity){(uint64_t)found.stx_dev_major << 32 | found.stx_dev_minor,
-                                   found.stx_ino, S_ISFIFO(found.stx_mode)};
+    *file = (struct file_identity){(uint64_t)major(found.st_dev) << 32 | minor(found.st_dev),
+                                   found.st_ino, S_ISFIFO(found.st_mode)};
     return true;
 }
 
-/* The permissions of the link itself tell how the descriptor was opened. */
+/* The permissions of the link itself tell how the descriptor was opened. gVisor gives it all. */
 static enum answer is_open_for(pid_t tid, int32_t fd, enum wait_access access)
 {
-    struct statx link;
-    if (!stat_descriptor(tid, fd, AT_SYMLINK_NOFOLLOW, &link))
+    CLEANUP_FREE char *path = mem_format("/proc/%d/fd/%d", tid, fd);
+    struct stat link;
+    if (lstat(path, &link) < 0)
         return ANSWER_UNKNOWN;
-    return link.stx_mode & (access == ACCESS_READ ? S_IRUSR : S_IWUSR) ? ANSWER_YES : ANSWER_NO;
+    if (!(link.st_mode & S_IRWXO))
+        return link.st_mode & (access == ACCESS_READ ? S_IRUSR : S_IWUSR) ? ANSWER_YES : ANSWER_NO;
+    CLEANUP_FREE char *info = mem_format("/proc/%d/fdinfo/%d", tid, fd);
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    const char *flags = file_read_at(AT_FDCWD, info, TABLE_SIZE_LIMIT, &text)
+                            ? table_value(buffer_string(&text), "flags:")
+                            : NULL;
+    if (!flags)
+        return ANSWER_UNKNOWN;
+    unsigned long other_end = access == ACCESS_READ ? O_WRONLY : O_RDONLY;
+    return (strtoul(flags, NULL, 8) & O_ACCMODE) == other_end ? ANSWER_NO : ANSWER_YES;
 }
 
 /* From the lines of the file that start with `key`. */

@@ -1,5 +1,7 @@
 #include "sampler/target/live/kept_files.h"
 
+#include "sampler/target/live/stand_ins.h"
+
 #include <fcntl.h>
 #include <sys/resource.h>
 
@@ -25,6 +27,7 @@ static void close_from(struct kept_files *files, enum kept_file first)
 void kept_files_close(struct kept_files *files)
 {
     close_from(files, KEPT_SCHEDSTAT);
+    proc_forget_call(files->process, files->tid);
 }
 
 void kept_files_keep_all(struct kept_files *files, bool keep_all)
@@ -58,7 +61,15 @@ static bool read_text(struct kept_files *files, enum kept_file file, char text[T
 bool kept_files_position(struct kept_files *files, struct thread_position *position)
 {
     char text[TEXT_SIZE];
-    return read_text(files, KEPT_SYSCALL, text) && thread_position_parse(text, position);
+    bool is_read = read_text(files, KEPT_SYSCALL, text);
+    if (is_read && text[0])
+        return thread_position_parse(text, position);
+    /* A sandbox leaves the file out, or puts an empty one over it. */
+    struct thread_stat stat;
+    if ((!is_read && errno != ENOENT && errno != ENOSYS) || !kept_files_stat(files, &stat))
+        return false;
+    stand_in_position(files->process, files->tid, &stat, position);
+    return true;
 }
 
 bool kept_files_stat(struct kept_files *files, struct thread_stat *stat)
@@ -80,13 +91,23 @@ void kept_files_children(struct kept_files *files, struct id_array *pids)
         proc_list_children(files->process, files->tid, pids);
 }
 
-bool kept_files_run_mark(struct kept_files *files, struct run_mark *mark)
+static bool read_schedstat(struct kept_files *files, struct run_mark *mark)
 {
     char text[TEXT_SIZE];
-    if (read_text(files, KEPT_SCHEDSTAT, text))
-        return run_mark_parse(text, mark);
-    *mark = (struct run_mark){0};
-    return errno == ENOENT && read_text(files, KEPT_STAT, text);
+    return read_text(files, KEPT_SCHEDSTAT, text) && run_mark_parse(text, mark) && mark->run_count;
+}
+
+bool kept_files_run_mark(struct kept_files *files, struct run_mark *mark)
+{
+    if (read_schedstat(files, mark))
+        return true;
+    bool is_zero = errno == EINVAL;
+    struct thread_stat stat;
+    if (errno == ESRCH || !kept_files_stat(files, &stat))
+        return false;
+    /* A new thread may have had its first run since. */
+    return (is_zero && read_schedstat(files, mark)) ||
+           stand_in_run_mark(files->process, files->tid, &stat, mark);
 }
 
 size_t kept_files_prepare(size_t expected_threads)

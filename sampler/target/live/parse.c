@@ -120,11 +120,14 @@ bool thread_status_parse(const char *text, struct thread_status *status)
         .tracer = (pid_t)first_number(status_value(text, "\nTracerPid:\t")),
         .inner_pid = (pid_t)last_number(status_value(text, "\nNStgid:\t"), pid),
         .inner_tid = (pid_t)last_number(status_value(text, "\nNSpid:\t"), tid),
+        .lacks_inner_ids = !*status_value(text, "\nNSpid:\t"),
         .uid = (uid_t)first_number(status_value(text, "\nUid:\t")),
         .voluntary_switches = first_number(status_value(text, "\nvoluntary_ctxt_switches:\t")),
         .filters_syscalls =
             first_number(status_value(text, "\nSeccomp:\t")) != SECCOMP_MODE_DISABLED,
     };
+    status->switches = status->voluntary_switches +
+                       first_number(status_value(text, "\nnonvoluntary_ctxt_switches:\t"));
     const char *capabilities = status_value(text, "\nCapEff:\t");
     scan_hex(&capabilities, &status->capabilities);
     return status->pid > 0;
@@ -132,6 +135,7 @@ bool thread_status_parse(const char *text, struct thread_status *status)
 
 bool run_mark_parse(const char *text, struct run_mark *mark)
 {
+    *mark = (struct run_mark){0};
     return scan_unsigned(&text, &mark->run_time) && skip(&text, ' ') &&
            scan_unsigned(&text, &mark->wait_time) && skip(&text, ' ') &&
            scan_unsigned(&text, &mark->run_count);

@@ -1,11 +1,12 @@
 #include "sampler/target/live/process.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/guarded_file.h"
 #include "sampler/arch/arch.h"
 #include "sampler/target/live/host_view.h"
 #include "sampler/target/live/mappings.h"
-#include "sampler/target/live/thread.h"
+#include "sampler/target/live/stand_ins.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@ struct live_target {
     int directory;
     int memory;       /* reads nothing once the process has ended or called exec */
     bool awaits_exec; /* when it was opened, it may still have had its parent's address space */
+    struct found_calls *found_calls;
 };
 
 static const struct live_target *live_of(const struct target *process)
@@ -30,6 +32,11 @@ static const struct live_target *live_of(const struct target *process)
 int proc_directory(const struct target *process)
 {
     return live_of(process)->directory;
+}
+
+struct found_calls *proc_found_calls(const struct target *process)
+{
+    return live_of(process)->found_calls;
 }
 
 static int open_in_thread(const struct target *process, pid_t tid, const char *name, int flags)
@@ -53,12 +60,20 @@ bool proc_thread_has_memory(const struct target *process, pid_t tid)
     return failure != ENOENT && failure != ESRCH;
 }
 
+bool proc_thread_denies_only_ptrace(const struct target *process, pid_t tid)
+{
+    struct thread_position position;
+    return !target_read_position(process, tid, &position) && errno == EPERM &&
+           !try_executable_link(process, tid);
+}
+
 bool proc_thread_denies_access(const struct target *process, pid_t tid)
 {
     /* A thread that has just ended is refused in the same way. */
     struct thread_stat stat;
-    return try_executable_link(process, tid) == EACCES && target_read_stat(process, tid, &stat) &&
-           !thread_state_is_dead(stat.state);
+    return (try_executable_link(process, tid) == EACCES ||
+            proc_thread_denies_only_ptrace(process, tid)) &&
+           target_read_stat(process, tid, &stat) && !thread_state_is_dead(stat.state);
 }
 
 pid_t proc_live_thread(const struct target *process)
@@ -205,6 +220,7 @@ static void destroy(struct target *process)
     struct live_target *live = (struct live_target *)process;
     cleanup_fd(&live->directory);
     cleanup_fd(&live->memory);
+    found_calls_destroy(live->found_calls);
     free(live);
 }
 
@@ -236,7 +252,8 @@ struct error *live_target_open(pid_t pid, struct target **out)
     struct live_target *live = mem_alloc(sizeof *live);
     *live = (struct live_target){.target = {.ops = &ops, .pid = pid, .references = 1},
                                  .directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                                 .memory = -1};
+                                 .memory = -1,
+                                 .found_calls = found_calls_create()};
     DESTROY(target) struct target *process = &live->target;
 
     struct thread_stat stat;
@@ -247,6 +264,8 @@ struct error *live_target_open(pid_t pid, struct target **out)
     if (live->memory < 0)
         return error_from_errno(errno == ENOENT ? ESRCH : errno, "cannot read process %d", pid);
     process->machine = find_machine(process);
+    CLEANUP_FD int folder = open_live_folder(process);
+    process->clock_offset = clock_offset_of(folder);
     *out = TAKE(process);
     return NULL;
 }

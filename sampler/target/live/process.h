@@ -36,6 +36,8 @@ int proc_call_in_namespace(const struct target *process, const char *name,
 bool proc_thread_has_memory(const struct target *process, pid_t tid);
 /* Whether a thread is alive, but may no longer be read by us. */
 bool proc_thread_denies_access(const struct target *process, pid_t tid);
+/* Whether it is the right to attach that we have lost, which is all that Yama takes. */
+bool proc_thread_denies_only_ptrace(const struct target *process, pid_t tid);
 /* The leader, or another thread if that has exited. 0 when there is none. */
 pid_t proc_live_thread(const struct target *process);
 /* The start of it, with spaces between the words. NULL when there is none. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/number.h"
+#include "sampler/target/live/inner_ids.h"
 #include "sampler/target/live/kept_files.h"
 
 #include <fcntl.h>
@@ -26,11 +27,23 @@ bool proc_read_run_mark(const struct target *process, pid_t tid, struct run_mark
     return kept_files_run_mark(&files, mark);
 }
 
-bool proc_read_status(const struct target *process, pid_t tid, struct thread_status *status)
+bool proc_read_bare_status(const struct target *process, pid_t tid, struct thread_status *status)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
     return proc_read_thread_file(process, tid, "status", &text) &&
            thread_status_parse(text.data, status);
+}
+
+static bool complete_status(pid_t tid, struct thread_status *status)
+{
+    if (status->lacks_inner_ids)
+        inner_ids_find(tid, status);
+    return true;
+}
+
+bool proc_read_status(const struct target *process, pid_t tid, struct thread_status *status)
+{
+    return proc_read_bare_status(process, tid, status) && complete_status(tid, status);
 }
 
 enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid,
@@ -71,10 +84,11 @@ bool proc_read_stat_of(pid_t pid, struct thread_stat *stat)
 bool proc_read_status_of(pid_t pid, struct thread_status *status)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
-    return read_file_of(pid, "status", &text) && thread_status_parse(buffer_string(&text), status);
+    return read_file_of(pid, "status", &text) &&
+           thread_status_parse(buffer_string(&text), status) && complete_status(pid, status);
 }
 
-static bool list_numbers(int parent, const char *path, struct id_array *ids)
+bool proc_list_numbers(int parent, const char *path, struct id_array *ids)
 {
     CLEANUP_FD int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     CLEANUP_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
@@ -92,12 +106,12 @@ static bool list_numbers(int parent, const char *path, struct id_array *ids)
 
 bool proc_list_threads(const struct target *process, struct id_array *tids)
 {
-    return list_numbers(proc_directory(process), "task", tids);
+    return proc_list_numbers(proc_directory(process), "task", tids);
 }
 
 bool proc_list_processes(struct id_array *pids)
 {
-    return list_numbers(AT_FDCWD, "/proc", pids);
+    return proc_list_numbers(AT_FDCWD, "/proc", pids);
 }
 
 /* For a kernel with no children files. It cannot tell threads apart, so the leader gets all. */
@@ -112,6 +126,12 @@ static void search_for_children(pid_t parent, struct id_array *pids)
     }
 }
 
+static void scan_ids(const char *cursor, struct id_array *pids)
+{
+    for (uint64_t pid; scan_unsigned(&cursor, &pid); cursor += *cursor == ' ')
+        ARRAY_PUSH(pids, (pid_t)pid);
+}
+
 bool proc_list_children(const struct target *process, pid_t tid, struct id_array *pids)
 {
     CLEANUP(buffer_deinit) struct buffer text = {0};
@@ -122,8 +142,15 @@ bool proc_list_children(const struct target *process, pid_t tid, struct id_array
             search_for_children(tid, pids);
         return true;
     }
-    uint64_t pid;
-    for (const char *cursor = text.data; scan_unsigned(&cursor, &pid); cursor += *cursor == ' ')
-        ARRAY_PUSH(pids, (pid_t)pid);
+    scan_ids(text.data, pids);
     return true;
+}
+
+void proc_list_own_children(struct id_array *pids)
+{
+    CLEANUP(buffer_deinit) struct buffer text = {0};
+    if (read_file_of(getpid(), "children", &text))
+        scan_ids(buffer_string(&text), pids);
+    else
+        search_for_children(getpid(), pids);
 }

@@ -29,6 +29,8 @@ bool proc_read_stat(const struct target *process, pid_t tid, struct thread_stat 
 bool proc_read_status(const struct target *process, pid_t tid, struct thread_status *status);
 bool proc_read_run_mark(const struct target *process, pid_t tid, struct run_mark *mark);
 bool proc_list_threads(const struct target *process, struct id_array *tids);
+/* With no search for inner ids that the kernel does not give. */
+bool proc_read_bare_status(const struct target *process, pid_t tid, struct thread_status *status);
 
 enum kernel_position proc_read_kernel_position(const struct target *process, pid_t tid,
                                                char call[CALL_NAME_SIZE]);
@@ -41,4 +43,8 @@ bool proc_read_status_of(pid_t pid, struct thread_status *status);
 
 /* Each appends to the array. False when the process is gone. */
 bool proc_list_children(const struct target *process, pid_t tid, struct id_array *pids);
+/* Those of our main thread. */
+void proc_list_own_children(struct id_array *pids);
 bool proc_list_processes(struct id_array *pids);
+/* The entries of a folder whose names are ids. */
+bool proc_list_numbers(int parent, const char *path, struct id_array *ids);
