@@ -59,9 +59,17 @@ static void identify_futex(const uint8_t *data, size_t size, enum machine machin
     static const struct target_ops ops = {.read_memory = read_input};
     static const struct lock_library *const libraries[] = {NULL, &glibc_locks, &musl_locks};
     struct snapshot_target target = {{.ops = &ops, .machine = machine}, snapshot};
-    struct libc_code libc = {true,
-                             libraries[input.caller % COUNT_OF(libraries)],
-                             {&(struct address_range){0, input.caller & 4}, 1, 1}};
+    static const uint32_t versions[] = {0, LIBC_VERSION(2, 17, 0), LIBC_VERSION(2, 36, 0),
+                                        LIBC_VERSION(2, 43, 0)};
+    const struct lock_library *library = libraries[input.caller % COUNT_OF(libraries)];
+    uint32_t version =
+        library == &glibc_locks ? versions[input.caller / 8 % COUNT_OF(versions)] : 0;
+    struct libc_code libc = {.known = true,
+                             .is_static = !library,
+                             .library = library,
+                             .oldest = version,
+                             .newest = version,
+                             .ranges = {&(struct address_range){0, input.caller & 4}, 1, 1}};
     struct futex_wait wait = {.target = &target.target,
                               .address = call.subject,
                               .expected = input.expected,

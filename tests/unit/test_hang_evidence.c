@@ -91,6 +91,8 @@ static void objects_are_told_apart_by_their_memory(UNUSED void **state)
         {WAIT_FUTEX, PLAIN, 0, {2, 0, 77, 1, 0x5000}},
         {WAIT_BARRIER, PLAIN, 1, {3, 2, 2, 0, 2}},
     };
+    const struct libc_code libc = {.oldest = LIBC_VERSION(2, 36, 0),
+                                   .newest = LIBC_VERSION(2, 36, 0)};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         uint32_t image[IMAGE_WORDS] = {0};
         memcpy(image + OBJECT_WORD, cases[i].words, sizeof cases[i].words);
@@ -103,7 +105,7 @@ static void objects_are_told_apart_by_their_memory(UNUSED void **state)
                                   .command = cases[i].operation,
                                   .private = true};
         struct futex_object object = {.kind = WAIT_FUTEX, .address = wait.address};
-        assert_int_equal(glibc_locks.identify(&wait, false, &object), cases[i].kind != WAIT_FUTEX);
+        assert_int_equal(glibc_locks.identify(&wait, &libc, &object), cases[i].kind != WAIT_FUTEX);
         assert_string_equal(wait_kind_name(object.kind), wait_kind_name(cases[i].kind));
         assert_int_equal(object.address, address);
         assert_int_equal(object.owner, cases[i].kind == WAIT_MUTEX ? 77 : 0);

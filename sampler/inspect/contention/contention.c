@@ -66,9 +66,8 @@ static pid_t library_owner(struct contention_process *process, const struct know
         copy};
     struct futex_wait call = lock->call;
     call.target = copy ? &copied.target : process->target;
-    struct futex_object object = {0};
-    if (process->cache.libc.known)
-        futex_identify(&call, &process->cache.libc, &object);
+    struct futex_object object;
+    futex_identify(&call, &process->cache.libc, &object);
     return object.address == lock->key.address ? object.owner : 0;
 }
 

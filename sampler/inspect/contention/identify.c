@@ -1,26 +1,13 @@
 #include "sampler/inspect/contention/identify.h"
 
+#include "sampler/inspect/locks/glibc.h"
+#include "sampler/inspect/wait/inferred.h"
+
 #include <fcntl.h>
-#include <linux/futex.h>
 
 #define UNKNOWN_FOR (50 * NS_PER_MS)
 enum { CALLERS_IN_KEY = 3, RUNTIME_FRAMES_IN_KEY = 16 };
 enum { AGREED_ENOUGH = 4, AGREED_AGAIN = 32, WAITS_PER_CHECK = 32 };
-
-static struct futex_wait futex_wait_of(const struct contention_thread *thread)
-{
-    const struct wait_call *call = &thread->call;
-    return (struct futex_wait){
-        .target = thread->process->target,
-        .address = call->subject,
-        .sp = call->sp,
-        .pc = call->pc,
-        .expected = (uint32_t)call->arguments[2],
-        .command = wait_call_futex_command(call),
-        .private = call->arguments[1] & FUTEX_PRIVATE_FLAG,
-        .timed = call->timed,
-    };
-}
 
 static bool is_wait_for_lock(const struct wait_record *wait, const struct wait_call *call)
 {
@@ -70,13 +57,16 @@ static void remember(struct known_wait *known, const struct known_lock *lock)
 static struct known_lock *identify_by_futex(struct contention *contention,
                                             const struct contention_thread *thread)
 {
-    const struct futex_wait call = futex_wait_of(thread);
+    const struct futex_wait call = futex_wait_of(thread->process->target, &thread->call);
     struct futex_object object;
     futex_identify(&call, &thread->process->cache.libc, &object);
+    CLEANUP(buffer_deinit) struct buffer type = {0};
+    if (object.kind != WAIT_FUTEX)
+        futex_append_type(&object, &type);
     const struct wait_record wait = {.pid = thread->process->pid,
                                      .kind = object.kind,
                                      .address = object.address,
-                                     .type = object.type};
+                                     .type = type.length ? buffer_string(&type) : NULL};
     if (!is_wait_for_lock(&wait, &thread->call))
         return NULL;
     struct known_lock *lock = queues_learn_lock(contention, &wait);
@@ -164,7 +154,13 @@ struct known_lock *identify_awaited_lock(struct contention *contention,
         if (sample->hints.wants_lock || (place->hash == hash && place->is_lock))
             return identify_in_runtime(contention, thread, find_wait(contention, hash));
     }
-    if (!call_may_be_lock(call))
+    if (call->shape != SHAPE_FUTEX)
+        return NULL;
+    struct libc_code *libc = &thread->process->cache.libc;
+    libc_find(libc, thread->process->target, thread->process->space);
+    /* The waiters of an old rwlock sleep on any value. */
+    if (!call_may_be_lock(call) &&
+        (libc->library != &glibc_locks || libc_may_be_from(libc, GLIBC_NEW_LOCKS)))
         return NULL;
     struct known_wait *known = find_wait(contention, hash_wait(sample, call->subject, woven));
     struct known_lock *lock;

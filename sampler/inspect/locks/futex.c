@@ -1,13 +1,9 @@
 #include "sampler/inspect/locks/futex.h"
 
-#include "base/text.h"
-#include "format/maps.h"
 #include "sampler/arch/arch.h"
+#include "sampler/inspect/locks/glibc.h"
 
 #include <linux/futex.h>
-
-/* The first that fits wins. */
-static const struct lock_library *const libraries[] = {&musl_locks, &glibc_locks};
 
 bool read_lock_object(const struct target *target, uint64_t address, void *out, size_t size)
 {
@@ -35,26 +31,14 @@ bool futex_may_be_lock(uint64_t operation, uint32_t expected)
            (expected > FUTEX_TID_MASK && expected != UINT32_MAX);
 }
 
-static void find_libc(const struct target *target, struct libc_code *libc)
+bool is_refused_mutex(const struct futex_wait *wait, struct futex_object *object)
 {
-    CLEANUP(buffer_deinit) struct buffer maps = {0};
-    libc->known = target_read_maps(target, &maps);
-    size_t first = COUNT_OF(libraries);
-    struct mapping mapping;
-    for (char *cursor = buffer_string(&maps);
-         libc->known && mapping_parse_next(&cursor, &mapping);) {
-        /* On i386, libc enters the kernel through the vdso. */
-        bool is_libc = strcmp(mapping.path, "[vdso]") == 0;
-        for (size_t i = 0; mapping.executable && i < COUNT_OF(libraries); i++) {
-            if (libraries[i]->has_file(text_base_name(mapping.path))) {
-                is_libc = true;
-                first = i < first ? i : first;
-                libc->library = libraries[first];
-            }
-        }
-        if (is_libc)
-            ARRAY_PUSH(&libc->ranges, (struct address_range){mapping.start, mapping.end});
-    }
+    /* musl has it at 212, and i386 has arguments and a second form of time in between. */
+    uint64_t near_sp = wait->target->machine == MACHINE_I386 ? 384 : 240;
+    if (wait->expected || wait->timed || wait->address - wait->sp >= near_sp)
+        return false;
+    object->inherits_priority = object->refused = true;
+    return found_object(object, WAIT_MUTEX, 0);
 }
 
 /* Rust, libstdc++ and most hand-made locks go through libc's syscall(). */
@@ -70,36 +54,17 @@ static bool called_through_wrapper(const struct futex_wait *wait)
            memcmp(code, wrapper->code, wrapper->size) == 0;
 }
 
-static bool is_called_by_libc(const struct futex_wait *wait, const struct libc_code *libc)
-{
-    bool is_caller = libc->known && !libc->library;
-    ARRAY_FOR_EACH(range, &libc->ranges)
-        is_caller |= wait->pc >= range->start && wait->pc < range->end;
-    return is_caller && !called_through_wrapper(wait);
-}
-
-static bool identify_in_libc(const struct futex_wait *wait, const struct libc_code *libc,
-                             struct futex_object *object)
-{
-    bool is_static = !libc->library;
-    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
-        if ((is_static || libraries[i] == libc->library) &&
-            libraries[i]->identify(wait, is_static, object))
-            return true;
-    }
-    return false;
-}
-
-void futex_identify(const struct futex_wait *wait, struct libc_code *libc,
+void futex_identify(const struct futex_wait *wait, const struct libc_code *libc,
                     struct futex_object *object)
 {
     *object = (struct futex_object){
         .kind = WAIT_FUTEX, .address = wait->address, .shared = !wait->private};
-    if (!libc->known)
-        find_libc(wait->target, libc);
-    bool is_libc = is_called_by_libc(wait, libc);
-    if (is_libc && identify_in_libc(wait, libc, object))
-        return;
+    bool is_libc = libc_has_code_at(libc, wait->pc) && !called_through_wrapper(wait);
+    const struct lock_library *library;
+    for (size_t i = 0; is_libc && (library = libc_candidate(libc, i)); i++) {
+        if (library->identify(wait, libc, object))
+            return;
+    }
     /* The kernel itself defines the word of a priority-inheriting lock, whoever uses it. */
     uint32_t word;
     if (futex_inherits_priority(wait->command) &&
@@ -109,18 +74,40 @@ void futex_identify(const struct futex_wait *wait, struct libc_code *libc,
         object->owner = as_tid(word & FUTEX_TID_MASK);
         return;
     }
+    object->unread = is_libc && libc_is_too_new(libc);
     /* The wrapper of musl is not told from the rest of it. */
-    if (!is_libc || libc->library != &glibc_locks) {
+    if (!is_libc || libc->is_static || libc->library != &glibc_locks) {
         guess_static_guard(wait, &object->guesses);
         guess_rust_lock(wait, &object->guesses);
         guess_parking_lot(wait, &object->guesses);
     }
-    if (is_libc)
+    if (is_libc && !object->unread)
         guess_glibc_once(wait, &object->guesses);
+}
+
+static void append_word(struct buffer *out, bool wanted, const char *word)
+{
+    if (wanted)
+        buffer_printf(out, "%s%s", out->length ? " " : "", word);
+}
+
+void futex_append_type(const struct futex_object *object, struct buffer *type)
+{
+    /* A robust mutex is marked as shared whether it is or not. */
+    append_word(type, object->shared && !object->robust, "process-shared");
+    append_word(type, object->robust, "robust");
+    append_word(type, object->inherits_priority, "priority-inheriting");
+    append_word(type, object->type, object->type);
 }
 
 bool lock_try_identify(const struct target *target, const struct lock_try *tried,
                        struct futex_object *object)
+{
+    return lock_try_identify_in(target, &(struct libc_code){0}, tried, object);
+}
+
+bool lock_try_identify_in(const struct target *target, const struct libc_code *libc,
+                          const struct lock_try *tried, struct futex_object *object)
 {
     uint32_t word;
     *object = (struct futex_object){.kind = WAIT_MUTEX, .address = tried->address};
@@ -130,11 +117,12 @@ bool lock_try_identify(const struct target *target, const struct lock_try *tried
         return tried->kind != TRY_WORD;
     }
     if (!target_is_resident(target, tried->address, sizeof word) ||
-        target_read_memory(target, tried->address, &word, sizeof word) != sizeof word || !word)
+        target_read_memory(target, tried->address, &word, sizeof word) != sizeof word)
         return false;
-    if (glibc_identify_try(target, tried, object))
+    if (libc->library != &musl_locks && !libc_is_too_new(libc) &&
+        glibc_identify_try(target, libc, tried, object))
         return true;
-    if (tried->kind != TRY_WORD || word > LOCKED_WITH_WAITERS)
+    if (tried->kind != TRY_WORD || !word || word > LOCKED_WITH_WAITERS)
         return false;
     add_rust_mutex(tried->address, &object->guesses);
     return true;

@@ -1,46 +1,44 @@
-/* The pthread objects of glibc. */
-#include "sampler/inspect/locks/futex.h"
-
-#include "base/text.h"
+/* The pthread objects of glibc, but for those that glibc_old.c has. */
+#include "sampler/inspect/locks/glibc.h"
 
 #include <linux/futex.h>
 
-/* What differs between machines. A field of an object is given as an index of 32-bit words. */
-struct glibc_layout {
-    unsigned mutex_users, mutex_kind;
-    unsigned rwlock_writer;
-    unsigned semaphore_waiters, semaphore_sharing;
-    uint32_t empty_semaphore; /* the value that its waiters sleep on */
-    unsigned thread_id;       /* in bytes, from the start of a thread's descriptor */
-    unsigned thread_link;     /* the same for its place in a list, if it lacks its own address */
-};
-
-static const struct glibc_layout layouts[MACHINE_COUNT] = {
+const struct glibc_layout glibc_layouts[MACHINE_COUNT] = {
     [MACHINE_X86_64] = {.mutex_users = 3,
                         .mutex_kind = 4,
                         .rwlock_writer = 6,
+                        .rwlock_sharing = 28,
                         .semaphore_waiters = 1,
                         .semaphore_sharing = 2,
                         .empty_semaphore = 0,
-                        .thread_id = 0x2d0},
+                        .thread_id = 0x2d0,
+                        .thread_join_state = 0x628,
+                        .expects_two = {"\xba\x02\x00\x00\x00", "\xff\xff\xff\xff\xff", 5},
+                        .tests_deadlock = {"\x83\xf8\xdd", "\xff\xf8\xff", 3}},
     [MACHINE_I386] = {.mutex_users = 4,
                       .mutex_kind = 3,
                       .rwlock_writer = 7,
+                      .rwlock_sharing = 25,
                       .semaphore_waiters = 3,
                       .semaphore_sharing = 1,
                       .empty_semaphore = 1,
-                      .thread_id = 0x68},
+                      .thread_id = 0x68,
+                      .thread_join_state = 0x220,
+                      .expects_two = {"\xba\x02\x00\x00\x00", "\xff\xff\xff\xff\xff", 5},
+                      .tests_deadlock = {"\x83\xf8\xdd", "\xff\xf8\xff", 3}},
     [MACHINE_AARCH64] = {.mutex_users = 3,
                          .mutex_kind = 4,
                          .rwlock_writer = 6,
+                         .rwlock_sharing = 28,
                          .semaphore_waiters = 1,
                          .semaphore_sharing = 2,
                          .empty_semaphore = 0,
                          .thread_id = 0xd0,
-                         .thread_link = 0xc0},
+                         .thread_link = 0xc0,
+                         .thread_join_state = 0x428,
+                         .expects_two = {"\x42\x00\x80\x52", "\xff\xff\xff\x7f", 4},
+                         .tests_deadlock = {"\x1f\x8c\x00\x31", "\x1f\xfc\xff\xff", 4}},
 };
-
-enum { WAITER_LIMIT = TID_LIMIT, GLIBC_SHARED = 128 };
 
 enum {
     MUTEX_TYPE = 3,
@@ -59,16 +57,9 @@ struct glibc_mutex {
     uint32_t lock, count, owner, users, kind;
 };
 
-static bool found(struct futex_object *object, enum wait_kind kind, uint64_t address)
-{
-    object->kind = kind;
-    object->address = address;
-    return true;
-}
-
 static bool read_mutex(const struct target *target, uint64_t address, struct glibc_mutex *mutex)
 {
-    const struct glibc_layout *layout = &layouts[target->machine];
+    const struct glibc_layout *layout = &glibc_layouts[target->machine];
     uint32_t words[5];
     if (!read_lock_object(target, address, words, sizeof words))
         return false;
@@ -93,7 +84,7 @@ static bool found_mutex(struct futex_object *object, uint64_t address,
         object->owner = as_tid(mutex->lock & FUTEX_TID_MASK);
     else if (mutex->lock && mutex->users)
         object->owner = as_tid(mutex->owner);
-    return found(object, WAIT_MUTEX, address);
+    return found_object(object, WAIT_MUTEX, address);
 }
 
 static bool is_mutex(const struct futex_wait *wait, struct futex_object *object)
@@ -120,20 +111,10 @@ static bool is_mutex(const struct futex_wait *wait, struct futex_object *object)
     return fits && found_mutex(object, wait->address, &mutex);
 }
 
-/* See wait/refused.c. */
-static bool is_refused_mutex(const struct futex_wait *wait, struct futex_object *object)
-{
-    enum { NEAR_SP = 160 };
-    if (wait->expected || wait->timed || wait->address - wait->sp >= NEAR_SP)
-        return false;
-    object->inherits_priority = object->refused = true;
-    return found(object, WAIT_MUTEX, 0);
-}
-
 /* A thread's descriptor starts with its own address, or else is known by its list's way back. */
 static bool is_descriptor(const struct target *target, uint64_t address)
 {
-    uint64_t link = address + layouts[target->machine].thread_link;
+    uint64_t link = address + glibc_layouts[target->machine].thread_link;
     uint64_t first = read_pointer(target, link);
     if (link == address)
         return first == address;
@@ -143,21 +124,30 @@ static bool is_descriptor(const struct target *target, uint64_t address)
 static bool read_thread_id(const struct target *target, uint64_t descriptor, uint32_t *tid)
 {
     return descriptor && is_descriptor(target, descriptor) &&
-           read_lock_object(target, descriptor + layouts[target->machine].thread_id, tid,
+           read_lock_object(target, descriptor + glibc_layouts[target->machine].thread_id, tid,
                             sizeof *tid);
 }
 
-static bool is_join(const struct futex_wait *wait, struct futex_object *object)
+/* A joiner sleeps on the thread's id, which the kernel clears, or since 2.43 on a state. */
+static bool is_join(const struct futex_wait *wait, const struct libc_code *libc,
+                    struct futex_object *object)
 {
+    enum { EXITING = 1, JOINABLE = 2 };
+    const struct target *target = wait->target;
+    const struct glibc_layout *layout = &glibc_layouts[target->machine];
     uint32_t tid;
-    if (wait->private || !as_tid(wait->expected) ||
-        !read_thread_id(wait->target, wait->address - layouts[wait->target->machine].thread_id,
-                        &tid))
+    if (wait->private || !as_tid(wait->expected))
         return false;
-    found(object, WAIT_JOIN, 0);
+    if (libc_may_be_before(libc, GLIBC_JOIN_STATE) &&
+        read_thread_id(target, wait->address - layout->thread_id, &tid))
+        tid = tid == wait->expected ? tid : 0;
+    else if (!libc_may_be_from(libc, GLIBC_JOIN_STATE) ||
+             (wait->expected != EXITING && wait->expected != JOINABLE) ||
+             !read_thread_id(target, wait->address - layout->thread_join_state, &tid))
+        return false;
     object->shared = false;
-    object->owner = as_tid(tid == wait->expected ? tid : 0);
-    return true;
+    object->owner = as_tid(tid);
+    return found_object(object, WAIT_JOIN, 0);
 }
 
 /* The lock of a FILE, which printf takes: {lock, depth, the owner's descriptor}. */
@@ -172,7 +162,7 @@ static bool is_stream_lock(const struct futex_wait *wait, struct futex_object *o
         return false;
     object->type = "stdio";
     object->owner = as_tid(tid);
-    return found(object, WAIT_MUTEX, wait->address);
+    return found_object(object, WAIT_MUTEX, wait->address);
 }
 
 enum { WRITE_PHASE = 1, WRITE_LOCKED = 2, READERS_WAIT = 4, READER_SHIFT = 3, FUTEX_USED = 2 };
@@ -188,7 +178,7 @@ static bool found_rwlock(struct futex_object *object, uint64_t address, enum wai
         add_guess(&object->guesses, (struct ownerless_lock){
                                         &read_rwlock, address, access, state / ONE_READER,
                                         ONE_READER, access == ACCESS_READ ? ONE_READER : 0, true});
-    return found(object, WAIT_RWLOCK, address);
+    return found_object(object, WAIT_RWLOCK, address);
 }
 
 static bool is_rwlock_at(const struct futex_wait *wait, struct futex_object *object, unsigned word)
@@ -198,7 +188,7 @@ static bool is_rwlock_at(const struct futex_wait *wait, struct futex_object *obj
     uint32_t lock[WORDS];
     if (!read_lock_object(wait->target, address, lock, sizeof lock))
         return false;
-    uint32_t writer = lock[layouts[wait->target->machine].rwlock_writer];
+    uint32_t writer = lock[glibc_layouts[wait->target->machine].rwlock_writer];
     bool expects = word == READERS ? wait->expected & READERS_WAIT
                    : word == PHASE_FUTEX
                        ? (wait->expected | WRITE_PHASE) == (FUTEX_USED | WRITE_PHASE)
@@ -219,49 +209,69 @@ static bool is_rwlock(const struct futex_wait *wait, struct futex_object *object
            is_rwlock_at(wait, object, 0);
 }
 
-/* Waiters sleep on one of two words, which end the structure. glibc 2.41, and older ones with its
- * fix, dropped two before them. */
+/* Waiters are in one of two groups, and sleep on that group's word after the flags. New ones join
+ * the open group, and signals go to the closed one. The first form also counted each group's
+ * sleepers. Its fix dropped the counts, but Red Hat's copy of the fix keeps their place. */
 static bool is_condvar_at(const struct futex_wait *wait, struct futex_object *object,
-                          unsigned group, bool has_group_references)
+                          unsigned group, unsigned flags_offset)
 {
-    unsigned signals = has_group_references ? 10 : 8;
+    enum { SLEEPERS = 4, ONE_ARRIVING = 1 };
+    unsigned flags = flags_offset / sizeof(uint32_t), signals = flags + 1, sizes = flags - 3;
     uint64_t address = wait->address - (signals + group) * sizeof(uint32_t);
     uint32_t words[12];
-    uint64_t sequence, group_start;
+    uint64_t sequence, start;
     if (!read_lock_object(wait->target, address, words, (signals + 2) * sizeof *words))
         return false;
     memcpy(&sequence, words, sizeof sequence);
-    memcpy(&group_start, words + 2, sizeof group_start);
-    uint32_t flags = words[signals - 1], waiters = flags >> 3;
-    if (!waiters || waiters > WAITER_LIMIT || wait->private == (flags & 1) ||
-        sequence >> 1 < waiters)
+    memcpy(&start, words + 2, sizeof start);
+    uint32_t waiters = words[flags] >> 3, closed_size = words[flags - 1] >> 2;
+    unsigned open = sequence & 1;
+    if (!waiters || waiters > WAITER_LIMIT || wait->private == (words[flags] & 1))
         return false;
-    uint64_t queued = (sequence >> 1) - (has_group_references ? group_start >> 1 : group_start);
-    if (queued > INT32_MAX || words[signals - 2] >> 2 > queued)
+    if (sizes > SLEEPERS && (words[SLEEPERS] || words[SLEEPERS + 1])) {
+        uint32_t sleepers = words[SLEEPERS + group] >> 1;
+        if (!sleepers || sleepers > waiters || wait->expected || (start & 1) != open)
+            return false;
+        start >>= 1;
+    } else if (words[signals + !open] - (uint32_t)start > closed_size) {
         return false;
-    bool fits = has_group_references
-                    ? words[4 + group] >> 1 && words[4 + group] >> 1 <= waiters
-                    : wait->expected <= sequence >> 1 && words[signals + !group] <= sequence >> 1 &&
-                          waiters <= queued;
-    return fits && found(object, WAIT_CONDVAR, address);
+    }
+    /* The open group's size only counts, down from 0, those that have given up. */
+    uint64_t queued = (sequence >> 1) - start;
+    uint32_t in_open = (uint32_t)queued - closed_size + words[sizes + open];
+    uint32_t in_closed = words[sizes + !open];
+    return queued && queued <= INT32_MAX && closed_size <= queued && in_closed <= closed_size &&
+           in_open <= queued && in_open + in_closed <= waiters + ONE_ARRIVING &&
+           found_object(object, WAIT_CONDVAR, address);
 }
 
-static bool is_condvar(const struct futex_wait *wait, struct futex_object *object)
+/* Where the library leaves both sizes open, the longer is tried first: the end of a long one can
+ * pass for a short one, but a short one with what precedes it hardly for a long one. */
+static bool is_condvar(const struct futex_wait *wait, const struct libc_code *libc,
+                       struct futex_object *object)
 {
-    return is_condvar_at(wait, object, 0, false) || is_condvar_at(wait, object, 1, false) ||
-           is_condvar_at(wait, object, 0, true) || is_condvar_at(wait, object, 1, true);
+    static const unsigned offsets[] = {LONG_CONDVAR_FLAGS, SHORT_CONDVAR_FLAGS};
+    unsigned known = libc->condvar_flags;
+    if (!known && !libc_may_be_before(libc, GLIBC_SHORT_CONDVAR))
+        known = SHORT_CONDVAR_FLAGS;
+    for (size_t i = 0; libc_may_be_from(libc, GLIBC_NEW_LOCKS) && i < COUNT_OF(offsets); i++) {
+        if ((!known || known == offsets[i]) && (is_condvar_at(wait, object, 0, offsets[i]) ||
+                                                is_condvar_at(wait, object, 1, offsets[i])))
+            return true;
+    }
+    return false;
 }
 
 static bool is_semaphore(const struct futex_wait *wait, struct futex_object *object)
 {
-    const struct glibc_layout *layout = &layouts[wait->target->machine];
+    const struct glibc_layout *layout = &glibc_layouts[wait->target->machine];
     uint32_t words[4];
     if (wait->expected != layout->empty_semaphore ||
         !read_lock_object(wait->target, wait->address, words, sizeof words))
         return false;
     uint32_t waiters = words[layout->semaphore_waiters], sharing = words[layout->semaphore_sharing];
     return waiters && waiters < WAITER_LIMIT && sharing == (wait->private ? 0 : GLIBC_SHARED) &&
-           found(object, WAIT_SEMAPHORE, wait->address);
+           found_object(object, WAIT_SEMAPHORE, wait->address);
 }
 
 static bool is_barrier(const struct futex_wait *wait, struct futex_object *object)
@@ -276,31 +286,75 @@ static bool is_barrier(const struct futex_wait *wait, struct futex_object *objec
            barrier.round % barrier.size == 0 && barrier.entered > barrier.round &&
            barrier.entered - barrier.round < barrier.size && barrier.left <= barrier.round &&
            barrier.sharing == (wait->private ? 0 : GLIBC_SHARED) &&
-           found(object, WAIT_BARRIER, address);
+           found_object(object, WAIT_BARRIER, address);
 }
 
-static bool has_file(const char *name)
+static bool identify_new(const struct futex_wait *wait, const struct libc_code *libc,
+                         struct futex_object *object)
 {
-    return text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2.") ||
-           text_starts_with(name, "libpthread");
-}
-
-static bool identify(const struct futex_wait *wait, bool is_static, struct futex_object *object)
-{
-    if (!layouts[wait->target->machine].thread_id)
-        return false; /* a machine with no row */
-    if (wait->command == FUTEX_WAIT_BITSET && (is_rwlock(wait, object) || is_condvar(wait, object)))
+    if (wait->command == FUTEX_WAIT_BITSET &&
+        ((libc_may_be_from(libc, GLIBC_NEW_LOCKS) && is_rwlock(wait, object)) ||
+         is_condvar(wait, libc, object)))
         return true;
-    bool fits = is_join(wait, object) || is_stream_lock(wait, object) || is_mutex(wait, object) ||
-                is_barrier(wait, object) || is_condvar(wait, object) ||
-                is_semaphore(wait, object) || is_refused_mutex(wait, object);
-    /* With nothing but the layout to go by, a mutex needs an owner to be believed. */
-    if (is_static && object->kind == WAIT_MUTEX && !object->owner && !object->refused)
+    return is_stream_lock(wait, object) || is_mutex(wait, object) ||
+           (libc_may_be_from(libc, GLIBC_NEW_BARRIER) && is_barrier(wait, object)) ||
+           is_condvar(wait, libc, object) || is_semaphore(wait, object);
+}
+
+/* The old objects sleep on counts, and at 2 one can be a held mutex word for word. */
+static bool identify_any(const struct futex_wait *wait, const struct libc_code *libc,
+                         struct futex_object *object)
+{
+    if (!libc_may_be_before(libc, GLIBC_NEW_LOCKS))
+        return identify_new(wait, libc, object);
+    struct futex_object old = *object, new = *object;
+    bool is_old = glibc_identify_old(wait, libc, &old), is_new = identify_new(wait, libc, &new);
+    if (wait->expected == LOCKED_WITH_WAITERS && is_new && new.kind == WAIT_MUTEX &&
+        (is_old || !libc_may_be_from(libc, GLIBC_NEW_LOCKS))) {
+        enum answer in_lock = glibc_waits_in_old_lock(wait);
+        is_new = in_lock == ANSWER_YES;
+        is_old &= in_lock == ANSWER_NO;
+    }
+    /* They are too weak a sign in a program that may be any code. */
+    is_old &= libc->newest || !libc->is_static;
+    if (is_old || is_new)
+        *object = is_old ? old : new;
+    return is_old || is_new;
+}
+
+static bool identify(const struct futex_wait *wait, const struct libc_code *libc,
+                     struct futex_object *object)
+{
+    if (!glibc_layouts[wait->target->machine].thread_id)
+        return false; /* a machine with no row */
+    bool fits = is_join(wait, libc, object) || identify_any(wait, libc, object) ||
+                (libc_may_be_from(libc, GLIBC_REFUSED_ON_FUTEX) && is_refused_mutex(wait, object));
+    /* In a static program the caller may be any code, so a mutex needs an owner to be believed. */
+    if (libc->is_static && object->kind == WAIT_MUTEX && !object->owner && !object->refused)
         object->kind = WAIT_FUTEX;
     return fits;
 }
 
-const struct lock_library glibc_locks = {has_file, identify};
+bool glibc_read_held_mutex(const struct target *target, uint64_t address,
+                           struct futex_object *object)
+{
+    struct glibc_mutex mutex;
+    return read_mutex(target, address, &mutex) && mutex.lock && as_tid(mutex.owner) &&
+           mutex.users && found_mutex(object, address, &mutex);
+}
+
+static bool read_inheriting_mutex(const struct target *target, uint64_t futex,
+                                  struct futex_object *object)
+{
+    struct glibc_mutex mutex;
+    return read_mutex(target, futex, &mutex) && (mutex.kind & MUTEX_INHERIT) &&
+           as_tid(mutex.owner) && (mutex.lock & ~(uint32_t)FUTEX_WAITERS) == mutex.owner &&
+           found_mutex(object, futex, &mutex);
+}
+
+const struct lock_library glibc_locks = {
+    "glibc", GLIBC_NEWEST, glibc_has_file, glibc_read_file, identify, read_inheriting_mutex,
+};
 
 void guess_glibc_once(const struct futex_wait *wait, struct lock_guesses *guesses)
 {
@@ -310,28 +364,20 @@ void guess_glibc_once(const struct futex_wait *wait, struct lock_guesses *guesse
         add_guess(guesses, (struct ownerless_lock){&once, .address = wait->address});
 }
 
-bool glibc_read_refused_mutex(const struct target *target, uint64_t address,
-                              struct futex_object *object)
+bool glibc_identify_try(const struct target *target, const struct libc_code *libc,
+                        const struct lock_try *tried, struct futex_object *object)
 {
-    struct glibc_mutex mutex;
-    return read_mutex(target, address, &mutex) && (mutex.kind & MUTEX_INHERIT) &&
-           as_tid(mutex.owner) && (mutex.lock & ~(uint32_t)FUTEX_WAITERS) == mutex.owner &&
-           found_mutex(object, address, &mutex);
-}
-
-bool glibc_identify_try(const struct target *target, const struct lock_try *tried,
-                        struct futex_object *object)
-{
-    struct glibc_mutex mutex;
     if (tried->kind != TRY_RWLOCK)
-        return read_mutex(target, tried->address, &mutex) && as_tid(mutex.owner) && mutex.users &&
-               found_mutex(object, tried->address, &mutex);
+        return glibc_read_held_mutex(target, tried->address, object);
+    if (libc_may_be_before(libc, GLIBC_NEW_LOCKS) && glibc_identify_old_try(target, tried, object))
+        return true;
     uint32_t lock[8];
-    if (!read_lock_object(target, tried->address, lock, sizeof lock))
+    if (!libc_may_be_from(libc, GLIBC_NEW_LOCKS) ||
+        !read_lock_object(target, tried->address, lock, sizeof lock))
         return false;
     bool is_held = lock[0] & WRITE_PHASE ? lock[0] & WRITE_LOCKED
                                          : tried->access == ACCESS_WRITE && lock[0] >> READER_SHIFT;
     return is_held && lock[0] >> READER_SHIFT <= WAITER_LIMIT &&
            found_rwlock(object, tried->address, tried->access, lock[0],
-                        lock[layouts[target->machine].rwlock_writer]);
+                        lock[glibc_layouts[target->machine].rwlock_writer]);
 }

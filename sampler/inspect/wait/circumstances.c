@@ -73,7 +73,11 @@ void inquire_circumstances(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
     struct wait_record *wait = &finding->wait;
-    if (!inquiry->host || finding->detail.length)
+    if (finding->detail.length)
+        return;
+    if (finding->is_unread && wait->kind == WAIT_FUTEX && wait->purpose == PURPOSE_UNKNOWN)
+        libc_explain_too_new(inquiry_libc(inquiry), &finding->detail);
+    if (!inquiry->host)
         return;
     bool is_plain_futex = wait->kind == WAIT_FUTEX || wait->kind == WAIT_MUTEX;
     if (is_plain_futex && inquiry->call->in_handler)

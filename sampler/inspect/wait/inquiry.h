@@ -25,6 +25,7 @@ struct finding {
     pid_t holder_process;  /* of a holder that is a thread of another process */
     bool only_holders;     /* nothing but a holder, or a timeout, can end the wait */
     bool outlasts_timeout; /* the call's timeout ends nothing: the thread looks, and waits again */
+    bool is_unread;        /* it is in a C library that is too new */
     bool may_change;       /* another look may find something else, though the thread stays put */
 };
 
@@ -52,6 +53,7 @@ bool call_wants_database_lock(const struct wait_call *call);
 
 /* The parts of an inquiry, one for each kind of call. */
 void inquire_futex(const struct inquiry *inquiry);
+void inquire_pause(const struct inquiry *inquiry);
 void inquire_descriptor(const struct inquiry *inquiry);
 void inquire_descriptor_set(const struct inquiry *inquiry);
 void inquire_file_lock(const struct inquiry *inquiry);
@@ -66,10 +68,12 @@ void inquire_child(const struct inquiry *inquiry);
 void inquire_vfork(const struct inquiry *inquiry);
 /* For any of them, once the rest is known. */
 void inquire_circumstances(const struct inquiry *inquiry);
-/* The priority-inheriting mutex that the kernel refused the thread; 0 unless one stands out. */
-uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry);
+/* Reads the priority-inheriting mutex that the kernel refused the thread, if one stands out. */
+void inquiry_find_refused_mutex(const struct inquiry *inquiry, struct futex_object *object);
+bool inquiry_pauses_for_refused_mutex(const struct inquiry *inquiry);
 
 /* What the parts share. */
+const struct libc_code *inquiry_libc(const struct inquiry *inquiry);
 bool inquiry_read(const struct inquiry *inquiry, uint64_t address, void *out, size_t size);
 /* As host_cache_open_files, and notes in the finding what the list could not see. */
 const struct open_file *inquiry_open_files(const struct inquiry *inquiry, const char *link,

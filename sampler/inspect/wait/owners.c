@@ -180,6 +180,12 @@ static bool may_be_held_across_fork(const struct inquiry *inquiry, pid_t owner)
     return inquiry->host->read_status_of(owner, &status) && status.pid == stat.parent;
 }
 
+const struct libc_code *inquiry_libc(const struct inquiry *inquiry)
+{
+    libc_find(&inquiry->process->libc, inquiry->target, inquiry->space);
+    return &inquiry->process->libc;
+}
+
 struct futex_wait futex_wait_of(const struct target *target, const struct wait_call *call)
 {
     return (struct futex_wait){
@@ -196,24 +202,25 @@ struct futex_wait futex_wait_of(const struct target *target, const struct wait_c
 
 static void identify(const struct inquiry *inquiry, struct futex_object *object)
 {
+    const struct libc_code *libc = inquiry_libc(inquiry);
     if (inquiry->tried) {
-        lock_try_identify(inquiry->target, inquiry->tried, object);
+        lock_try_identify_in(inquiry->target, libc, inquiry->tried, object);
         return;
     }
     struct wait_call *call = inquiry->call;
-    const struct futex_wait wait = futex_wait_of(inquiry->target, call);
-    futex_identify(&wait, &inquiry->process->libc, object);
+    if (call->shape == SHAPE_FUTEX) {
+        const struct futex_wait wait = futex_wait_of(inquiry->target, call);
+        futex_identify(&wait, libc, object);
+    } else {
+        *object = (struct futex_object){WAIT_MUTEX, .inherits_priority = true, .refused = true};
+    }
     if (!object->refused)
         return;
     /* A thread that has moved on leaves anything on its stack. */
-    if (!inquiry->stack_is_current) {
+    if (!inquiry->stack_is_current)
         *object = (struct futex_object){.kind = WAIT_FUTEX, .address = call->subject};
-        return;
-    }
-    if (!call->searched)
-        call->refused_mutex = inquiry_find_refused_mutex(inquiry);
-    call->searched = true;
-    glibc_read_refused_mutex(wait.target, call->refused_mutex, object);
+    else
+        inquiry_find_refused_mutex(inquiry, object);
 }
 
 static void find_owner(const struct inquiry *inquiry, const struct futex_object *object)
@@ -243,12 +250,6 @@ static void find_owner(const struct inquiry *inquiry, const struct futex_object 
     }
 }
 
-static void append_word(struct buffer *out, bool wanted, const char *word)
-{
-    if (wanted)
-        buffer_printf(out, "%s%s", out->length ? " " : "", word);
-}
-
 static void describe(const struct inquiry *inquiry, struct futex_object object)
 {
     struct finding *finding = inquiry->finding;
@@ -261,14 +262,12 @@ static void describe(const struct inquiry *inquiry, struct futex_object object)
     struct shared_memory memory;
     if (object.kind == WAIT_FUTEX && object.shared)
         object.shared = find_shared_memory(inquiry, object.address, &memory);
-    /* A robust mutex is marked as shared whether it is or not. */
     finding->wait.shared = object.shared && !object.robust;
     finding->wait.read_locked = object.read_locked;
-    append_word(&finding->type, finding->wait.shared, "process-shared");
-    append_word(&finding->type, object.robust, "robust");
-    append_word(&finding->type, object.inherits_priority, "priority-inheriting");
-    append_word(&finding->type, object.read_locked, "read-locked");
-    append_word(&finding->type, object.type, object.type);
+    finding->is_unread = object.unread;
+    futex_append_type(&object, &finding->type);
+    if (object.read_locked)
+        buffer_printf(&finding->type, "%sread-locked", finding->type.length ? " " : "");
     if (object.owner)
         find_owner(inquiry, &object);
 }
@@ -280,10 +279,23 @@ void inquire_futex(const struct inquiry *inquiry)
     describe(inquiry, object);
 }
 
+void inquire_pause(const struct inquiry *inquiry)
+{
+    inquiry->finding->wait.kind = WAIT_SIGNAL;
+    if (!inquiry_pauses_for_refused_mutex(inquiry))
+        return;
+    struct futex_object object;
+    identify(inquiry, &object);
+    /* In a static program the caller may be any code. */
+    if (object.kind == WAIT_MUTEX && (object.address || !inquiry_libc(inquiry)->is_static))
+        describe(inquiry, object);
+}
+
 bool inquire_tried_lock(const struct inquiry *inquiry)
 {
     struct futex_object object;
-    bool is_held = lock_try_identify(inquiry->target, inquiry->tried, &object);
+    bool is_held =
+        lock_try_identify_in(inquiry->target, inquiry_libc(inquiry), inquiry->tried, &object);
     if (is_held)
         describe(inquiry, object);
     if (is_held && !object.address)

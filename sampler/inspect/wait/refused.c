@@ -1,12 +1,15 @@
 /* When the kernel refuses a priority-inheriting lock, because that would deadlock or its owner is
- * gone, glibc sleeps for ever on a zero on its stack, and the mutex's address is lost. The kernel
- * has by then marked the mutex as contended, unless it is the thread's own, so it can be found
- * again in the process's memory. */
+ * gone, the C library sleeps for ever, on a zero on its stack or in pause, and the mutex's address
+ * is lost. The kernel has by then marked the mutex as contended, unless it is the thread's own, so
+ * it can be found again in the process's memory. A mutex goes by its futex's address here. */
 #include "sampler/inspect/wait/inquiry.h"
 
 #include "base/text.h"
 #include "format/maps.h"
 #include "format/syscalls.h"
+#include "sampler/inspect/locks/glibc.h"
+#include "sampler/target/space/code.h"
+#include "sampler/unwind/unwind.h"
 
 enum {
     PAGES_AT_ONCE = 4096,
@@ -48,6 +51,16 @@ static bool is_contended(uint32_t word)
     return word >> 23 == 0x100;
 }
 
+static bool read_mutex(const struct inquiry *inquiry, uint64_t futex, struct futex_object *object)
+{
+    const struct lock_library *library;
+    for (size_t i = 0; (library = libc_candidate(inquiry_libc(inquiry), i)); i++) {
+        if (library->read_inheriting_mutex(inquiry->target, futex, object))
+            return true;
+    }
+    return false;
+}
+
 static void scan_page(struct mutex_search *search, uint64_t page)
 {
     uint32_t *words = search->page;
@@ -58,7 +71,7 @@ static void scan_page(struct mutex_search *search, uint64_t page)
         uint64_t address = page + i * sizeof *words;
         struct futex_object object;
         if ((is_contended(words[i]) || words[i] == (uint32_t)search->self) &&
-            glibc_read_refused_mutex(search->inquiry->target, address, &object))
+            read_mutex(search->inquiry, address, &object))
             ARRAY_PUSH(&search->candidates, (struct candidate){address, object.owner});
     }
 }
@@ -155,7 +168,7 @@ static unsigned likelihood(const struct mutex_search *search, const struct candi
     return has_queue ? 2 : 3;
 }
 
-uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry)
+static uint64_t search_mutex(const struct inquiry *inquiry)
 {
     CLEANUP(mutex_search_deinit) struct mutex_search search = {.inquiry = inquiry};
     list_threads(&search);
@@ -170,4 +183,50 @@ uint64_t inquiry_find_refused_mutex(const struct inquiry *inquiry)
         best = score > best ? score : best;
     }
     return address;
+}
+
+void inquiry_find_refused_mutex(const struct inquiry *inquiry, struct futex_object *object)
+{
+    struct wait_call *call = inquiry->call;
+    if (!call->searched)
+        call->refused_mutex = search_mutex(inquiry);
+    call->searched = true;
+    if (call->refused_mutex)
+        read_mutex(inquiry, call->refused_mutex, object);
+}
+
+/* 0 when it is not known. */
+static uint64_t find_return_address(const struct inquiry *inquiry)
+{
+    enum { FRAME_LIMIT = 4 };
+    const struct target *target = inquiry->target;
+    const struct machine_info *machine = machine_info(target->machine);
+    DESTROY(snapshot)
+    struct snapshot *snapshot = snapshot_create(target->pid, inquiry->tid, target->machine);
+    snapshot->time = clock_unix();
+    snapshot->blocked = true;
+    registers_set(&snapshot->registers, machine->sp, inquiry->call->sp);
+    registers_set(&snapshot->registers, machine->pc, inquiry->call->pc);
+    DESTROY(unwinder) struct unwinder *unwinder = unwinder_create(UNWINDER_CFI, FRAME_LIMIT);
+    struct unwind_result result;
+    unwind(unwinder, inquiry->space, snapshot, true, &result);
+    /* On i386 the innermost frame is the vdso's. */
+    size_t depth = target->machine == MACHINE_I386 ? 2 : 1;
+    return result.stack.frame_count > depth ? result.stack.frames[depth].address : 0;
+}
+
+/* A program's own pause is the same call, so the function that made it has to tell. */
+bool inquiry_pauses_for_refused_mutex(const struct inquiry *inquiry)
+{
+    const struct libc_code *libc = inquiry_libc(inquiry);
+    if (libc->library != &glibc_locks || !libc_may_be_before(libc, GLIBC_REFUSED_ON_FUTEX) ||
+        inquiry->call->timed || !inquiry->space || !libc_has_code_at(libc, inquiry->call->pc))
+        return false;
+    uint64_t caller = find_return_address(inquiry);
+    if (!caller || !libc_has_code_at(libc, caller))
+        return false;
+    const struct region *region = space_find_code(inquiry->space, caller - 1, true).present;
+    return region && region->module &&
+           glibc_function_tests_deadlock(inquiry->target->machine, region->module->image,
+                                         caller - 1 - region->bias);
 }
