@@ -2,7 +2,7 @@
 
 #include "format/writer.h"
 
-enum { ON_OWN_STACK = 256 };
+enum { ON_OWN_STACK = 384 };
 
 static void graph_process_destroy(struct graph_process *process)
 {
@@ -170,7 +170,8 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
 
     /* Where the call does not show a lock, its earlier ends were not noted. */
     bool is_tracked = thread->may_want_lock || thread->call.timed ||
-                      !(thread->inference.lock || thread->inference.is_pending);
+                      !(thread->inference.lock || thread->inference.is_pending ||
+                        finding->wait.kind == WAIT_RWLOCK);
     int64_t since =
         later(is_tracked ? thread->trying_since : thread->still_since, thread->holder_since);
     const struct futex_exit *last_exit = exit_slot(graph, thread);

@@ -149,7 +149,7 @@ static void inquire_by_shape(const struct inquiry *inquiry)
         finding->wait.kind = WAIT_SLEEP;
         break;
     case SHAPE_SIGNAL:
-        finding->wait.kind = WAIT_SIGNAL;
+        inquire_pause(inquiry);
         break;
     case SHAPE_SYSV_SEMAPHORE:
         inquire_sysv_semaphore(inquiry);
@@ -246,7 +246,8 @@ void inquire(const struct inquiry *inquiry)
     if (inquiry->state == 'D' && inquiry->host)
         inquiry->host->read_kernel_stack(inquiry->target, inquiry->tid, &finding->kernel_stack);
 
-    bool interruptible = call->shape != SHAPE_FUTEX && finding->wait.kind != WAIT_VFORK;
+    bool interruptible = call->shape != SHAPE_FUTEX && call->shape != SHAPE_SIGNAL &&
+                         finding->wait.kind != WAIT_VFORK;
     if (!finding->holders.count || finding->wait.unseen ||
         (finding->only_holders && interruptible && inquiry->host && signal_may_end_wait(inquiry)))
         finding->only_holders = false;
