@@ -213,7 +213,7 @@ void pipeline_post_syscall_stack(struct pipeline *pipeline, struct snapshot *sna
 const struct batch *pipeline_receive(struct pipeline *pipeline, int64_t deadline)
 {
     empty_batch(pipeline, &pipeline->received);
-    struct timespec until = timespec_from_ns(deadline);
+    struct timespec until = clock_deadline(deadline);
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->urgent &&
            pthread_cond_timedwait(&pipeline->became_urgent, &pipeline->lock, &until) == 0) {

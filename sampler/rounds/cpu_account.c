@@ -42,11 +42,12 @@ struct run_mark cpu_account_update(struct cpu_account *account, const struct run
     const struct run_mark *seen = &account->seen;
     struct run_mark added = {0};
     if (mark->run_time >= seen->run_time && mark->wait_time >= seen->wait_time)
-        added =
-            (struct run_mark){mark->run_time - seen->run_time, mark->wait_time - seen->wait_time,
-                              mark->run_count - seen->run_count};
-    /* Without schedstat, all readings are zero. */
-    if (mark->run_time != seen->run_time || mark->run_count != seen->run_count || !mark->run_count)
+        added = (struct run_mark){.run_time = mark->run_time - seen->run_time,
+                                  .wait_time = mark->wait_time - seen->wait_time,
+                                  .run_count = mark->run_count - seen->run_count};
+    /* What stands in for schedstat can stay the same for a thread that has a CPU. */
+    if (mark->run_time != seen->run_time || mark->run_count != seen->run_count ||
+        mark->source != RUN_MARK_SCHEDSTAT)
         account->changed_at = now;
     account->read_at = now;
     account->seen = *mark;

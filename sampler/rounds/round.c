@@ -4,6 +4,7 @@
 #include "sampler/record/pipeline_queue.h"
 #include "sampler/rounds/look.h"
 #include "sampler/rounds/visit.h"
+#include "sampler/target/live/orphans.h"
 
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -22,6 +23,7 @@ enum { TIME_PER_CLOCK_COST = 500 };
  * threads are read for a while. */
 #define NOTABLE_CPU_WAIT (500 * NS_PER_US)
 #define CROWDED_FOR (3 * NS_PER_SECOND)
+#define ORPHAN_SEARCH_INTERVAL (50 * NS_PER_MS)
 #define LONGEST_LAST_WAIT (4 * NS_PER_MS)
 enum { SMALL_PROCESS = 32, LOOKS_BETWEEN_SERVING = 4, READS_BETWEEN_SERVING = 64 };
 
@@ -138,12 +140,15 @@ static bool is_dormant(const struct target_process *process, int64_t run_time)
            (run_time == CLOCK_NOT_DUE || run_time == process->scanned_run_time);
 }
 
-/* The marks are read after the clock, so this is at most the time of cold and unknown threads. */
+/* The marks are read after the clock, so this is at most the time of cold and unknown threads.
+ * The time in a stand-in for schedstat is too coarse to explain any. */
 static int64_t unexplained_time(const struct target_process *process, int64_t run_time)
 {
     uint64_t known = process->cold_run_time;
     ARRAY_FOR_EACH(thread, &process->warm)
-        known += (*thread)->gone ? 0 : (*thread)->mark.run_time;
+        known += (*thread)->gone || (*thread)->mark.source != RUN_MARK_SCHEDSTAT
+                     ? 0
+                     : (*thread)->mark.run_time;
     return run_time - (int64_t)known;
 }
 
@@ -312,10 +317,24 @@ static bool adopt_child(struct targets *targets, pid_t pid)
     return child != NULL;
 }
 
+/* A daemon's parent is gone before any round could list its children. */
+static void adopt_orphans(struct round *round)
+{
+    struct targets *targets = round->targets;
+    if (!targets->launched || round->now < targets->next_orphan_search ||
+        targets->engine->ops->stays_attached)
+        return;
+    targets->next_orphan_search = round->now + ORPHAN_SEARCH_INTERVAL;
+    orphans_list(targets->launched, &round->children);
+    ARRAY_FOR_EACH(orphan, &round->children)
+        adopt_child(targets, *orphan);
+}
+
 struct error *round_take(struct targets *targets, uint32_t count)
 {
     struct round round = {.targets = targets, .now = clock_monotonic()};
     round_take_empty(targets, count, round.now);
+    adopt_orphans(&round);
 
     /* By pid, since a visit can add and remove processes. Children join the same round. */
     CLEANUP_ARRAY struct id_array pids = {0};
