@@ -1,5 +1,5 @@
 TEST_PACKAGES += strace gcc-multilib util-linux
-BENCH_PACKAGES += strace ltrace
+BENCH_PACKAGES += strace ltrace linux-perf redis-server redis-tools iproute2
 
 # The kernel's side of --syscalls. One object serves every processor, and psample embeds it. libbpf
 # is linked in, so that a host needs nothing more to take a dump.

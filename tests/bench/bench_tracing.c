@@ -1,4 +1,5 @@
-/* --syscalls beside strace, and --func beside ltrace: each a whole run, written to a file. */
+/* --syscalls by ptrace beside strace, and --func beside ltrace: each a whole run, written to a
+ * file. */
 #include "base/array.h"
 #include "tests/support/bench.h"
 #include "tests/support/traced.h"
@@ -12,7 +13,7 @@ static void bench_syscalls(UNUSED void **state)
     char *command = test_format("%s repeat %d", fixture_build("traced_syscalls.c", "gcc -O2 -g"),
                                 SYSCALL_COUNT);
     const char *commands[] = {test_format("strace -f -T -ttt -o log %s", command),
-                              test_format("psample -q --syscalls %s", command)};
+                              test_format("psample -q --engine ptrace --syscalls %s", command)};
     struct run runs[2];
     bench_in_turn(REPEATS, 2, commands, runs);
     struct run peer = runs[0], ours = runs[1];
@@ -20,9 +21,9 @@ static void bench_syscalls(UNUSED void **state)
                      count_occurrences(read_text("log"), "getppid("));
 
     bench_figure("40,000 syscalls, strace -f -T -ttt", seconds(peer.elapsed), "s");
-    bench_figure("40,000 syscalls, psample --syscalls", seconds(ours.elapsed), "s");
-    bench_at_least("--syscalls against strace", seconds(peer.elapsed) / seconds(ours.elapsed), 1.5,
-                   "x");
+    bench_figure("40,000 syscalls, psample --engine ptrace --syscalls", seconds(ours.elapsed), "s");
+    bench_at_least("--syscalls by ptrace against strace",
+                   seconds(peer.elapsed) / seconds(ours.elapsed), 1.5, "x");
 }
 
 static int compare_times(const void *a, const void *b)

@@ -81,8 +81,9 @@ static void beside_syscalls(void **state)
 {
     need_two_cpus((int[2]){0});
     pid_t pid = target_start("alternating.c", "200")->pid;
-    record_cpu_samples(
-        test_format("%s psample --syscalls=openat --syscall-stacks -p %d", *state ? without_perf() : "", pid), 400);
+    record_cpu_samples(test_format("%s psample --syscalls=openat --syscall-stacks -p %d",
+                                   *state ? without_perf() : "", pid),
+                       400);
     assert_true_shares();
 }
 

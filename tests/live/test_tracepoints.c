@@ -2,10 +2,12 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "format/reader.h"
+#include "sampler/engine/trace/tracepoints/program.h"
 #include "tests/support/traced.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,6 +22,11 @@ static char *program(void)
 static char *events(void)
 {
     return traced_read("psample.smp").events;
+}
+
+static double seconds_now(void)
+{
+    return (double)clock_unix() / NS_PER_SECOND;
 }
 
 /* What one id did. Signals are apart, since a tracer changes the moment at which one is seen. */
@@ -164,7 +171,7 @@ static void test_only_those_asked_for_are_traced(UNUSED void **state)
     test_needs_tracepoints();
     struct child *target = target_start("traced_kinds.c", "numbered 10");
     struct child *bystander = target_start("traced_kinds.c", "numbered 20");
-    struct child *psample = psample_start("--syscalls -p %d", target->pid);
+    struct child *psample = psample_start("--engine perf --syscalls -p %d", target->pid);
     assert_left_alone(target->pid);
     child_send(bystander, "x");
     child_expect(bystander, "done");
@@ -247,6 +254,44 @@ static void test_lost_calls_are_counted_and_never_paired(UNUSED void **state)
                    test_format("syscalls were lost.*\\(%" PRIu64 " in all\\)", tally.lost));
 }
 
+/* Both threads outrun the reader, on its own processor, by more than the ring holds. */
+static void test_the_default_loses_nothing(UNUSED void **state)
+{
+    enum { BURST = 100000 };
+    test_needs_tracepoints();
+    DESTROY(error) struct error *doubt = trace_program_check_completeness();
+    if (doubt)
+        test_skip("ptrace is the default on this kernel");
+    struct run run = run_shell("printf x | taskset -c %d psample --syscalls=lseek %s numbered %d",
+                               sched_getcpu(), program(), BURST);
+    assert_lacks(run.err, "ptrace");
+    struct tally tally = {0};
+    assert_null(recording_read("psample.smp", (struct record_sink){count_seeks, &tally}));
+    assert_int_equal(tally.kept, 2 * BURST);
+    assert_int_equal(tally.lost + tally.mismatched, 0);
+}
+
+static void test_kernels_that_preempt_programs(UNUSED void **state)
+{
+    assert_false(kernel_preempts_programs("6.12.9-amd64", "#1 SMP PREEMPT_DYNAMIC", ""));
+    assert_false(kernel_preempts_programs("7.1", "#1 SMP", ""));
+    assert_false(kernel_preempts_programs("7.1", "#1 SMP PREEMPT_DYNAMIC", "ro preempt=none"));
+    assert_true(kernel_preempts_programs("7.0.1", "#1 SMP PREEMPT_DYNAMIC", "ro"));
+    assert_true(kernel_preempts_programs("10", "#1 SMP PREEMPT_RT", "preempt=none"));
+}
+
+static void test_times_are_those_of_our_time_namespace(UNUSED void **state)
+{
+    const char *shifted = "unshare --time --monotonic 100000 --fork";
+    test_needs_tracepoints();
+    if (run_shell("%s true", shifted).status)
+        test_skip("needs time namespaces");
+    double before = seconds_now();
+    run_ok("%s psample --no-stop --syscalls=chdir %s slow", shifted, program());
+    double time = atof(run_ok("sed -n 's/^#: syscall t=//p' psample.smp"));
+    assert_true(time > before - 1 && time < seconds_now() + 1);
+}
+
 static void test_filter_keeps_slow_or_failed_calls(void **state)
 {
     const char *engine = *state;
@@ -319,6 +364,9 @@ int main(void)
         TEST(test_only_those_asked_for_are_traced),
         TEST(test_ids_are_those_of_our_pid_namespace),
         TEST(test_lost_calls_are_counted_and_never_paired),
+        TEST(test_the_default_loses_nothing),
+        TEST(test_kernels_that_preempt_programs),
+        TEST(test_times_are_those_of_our_time_namespace),
         TEST_CASE("filter_in_the_kernel", test_filter_keeps_slow_or_failed_calls, "--no-stop"),
         TEST_CASE("filter_under_ptrace", test_filter_keeps_slow_or_failed_calls, "--engine ptrace"),
         TEST(test_filter_keeps_a_call_that_hangs),

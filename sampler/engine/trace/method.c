@@ -24,12 +24,12 @@ static struct error *load(const struct settings *settings, bool is_demanded,
     bool with_kernel;
     TRY(check_settings_allow_tracepoints(settings, is_demanded));
     /* Whoever names no engine may count on every call being there. */
-    TRY(trace_program_load(&settings->trace, !is_demanded && !trace_is_filtered(&settings->trace),
-                           program));
-    struct error *refusal = perf_check_access(&with_kernel);
-    if (refusal)
-        trace_program_destroy(TAKE(*program));
-    return refusal;
+    bool must_be_complete = !is_demanded && !trace_is_filtered(&settings->trace);
+    TRY(trace_program_check_host());
+    if (must_be_complete)
+        TRY(trace_program_check_completeness());
+    TRY(perf_check_access(&with_kernel));
+    return trace_program_load(&settings->trace, must_be_complete, program);
 }
 
 struct error *trace_choose_method(struct settings *settings, struct trace_program **program)

@@ -152,5 +152,6 @@ struct error *follower_attach(struct follower *follower)
         ARRAY_FOR_EACH(thread, &found)
             add_thread(&search, thread);
     } while (found.count);
+    follower->search_ended = clock_monotonic();
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "sampler/engine/perf/engines.h"
 #include "sampler/engine/trace/tracepoints/follower.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #define SAMPLER_INTERVAL (5 * NS_PER_MS)
@@ -189,6 +190,10 @@ static void destroy(struct engine *base)
         continue;
     write_unfinished_calls(engine, end);
     note_losses(engine);
+    if (engine->noted.calls) {
+        CLEANUP_FREE char *text = mem_format("syscalls lost in all: %" PRIu64, engine->noted.calls);
+        pipeline_post_warning(engine->follower.host.pipeline, text);
+    }
     struct engine *sampler = TAKE(engine->sampler);
     if (sampler)
         sampler->ops->destroy(sampler);

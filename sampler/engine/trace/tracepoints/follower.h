@@ -48,7 +48,7 @@ struct follower {
     struct trace_writer writer;
     bool announces;    /* processes, threads and exits; else the sampler does */
     bool doubts_lives; /* an exit may have been lost */
-    int64_t attached;
+    int64_t attached, search_ended;
     struct heard_process *processes;
     struct heard_thread *threads;
     ARRAY(struct ending_thread) endings;

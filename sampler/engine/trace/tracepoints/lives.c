@@ -188,8 +188,12 @@ void follower_spawn(struct follower *follower, struct heard_thread *parent,
 {
     pid_t pid = event->program.pid, tid = event->program.tid;
     struct heard_thread *former = follower_find(follower, tid);
-    if (former == parent)
+    struct spawn_record spawn = {clock_to_unix(event->time), event->pid, event->tid, pid, tid};
+    /* The search can find a thread in the instant before its parent tells of it. */
+    if (former && (former == parent || event->time < follower->search_ended)) {
+        trace_writer_post(&follower->writer, &(struct record){RECORD_SPAWN, .spawn = spawn});
         return;
+    }
     if (former)
         forget_thread(follower, former);
     struct heard_process *process = follower_find_process(follower, pid);
@@ -202,7 +206,6 @@ void follower_spawn(struct follower *follower, struct heard_thread *parent,
         process->command_line = copy_or_null(parent->process->command_line);
     }
     follower_add(follower, process, tid);
-    struct spawn_record spawn = {clock_to_unix(event->time), event->pid, event->tid, pid, tid};
     trace_writer_post(&follower->writer, &(struct record){RECORD_SPAWN, .spawn = spawn});
     if (!follower->announces)
         return;

@@ -7,6 +7,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -47,14 +48,39 @@ static int print_verbosely(enum libbpf_print_level level, const char *format, va
     return 0;
 }
 
+static bool release_is_before(const char *release, unsigned long major, unsigned long minor)
+{
+    char *rest;
+    unsigned long first = strtoul(release, &rest, 10);
+    return first < major || (first == major && strtoul(rest + (*rest != '\0'), NULL, 10) < minor);
+}
+
+bool kernel_preempts_programs(const char *release, const char *version, const char *command_line)
+{
+    return !release_is_before(release, 7, 0) && strstr(version, "PREEMPT") &&
+           !(strstr(version, "PREEMPT_DYNAMIC") &&
+             (strstr(command_line, "preempt=none") || strstr(command_line, "preempt=voluntary")));
+}
+
+struct error *trace_program_check_completeness(void)
+{
+    struct utsname system = {0};
+    CLEANUP(buffer_deinit) struct buffer command_line = {0};
+    CLEANUP_FD int fd = open("/proc/cmdline", O_RDONLY | O_CLOEXEC);
+    uname(&system);
+    file_read_all(fd, 1 << 16, &command_line);
+    return kernel_preempts_programs(system.release, system.version, buffer_string(&command_line))
+               ? error_create("tracepoints can miss calls where the kernel preempts them; "
+                              "--engine perf stops nothing, and says if any were missed")
+               : NULL;
+}
+
 /* Before 6.1, a map that allocates as it goes is not safe in a tracepoint. */
 static struct error *check_kernel(void)
 {
     struct utsname system = {0};
     uname(&system);
-    char *rest;
-    unsigned long major = strtoul(system.release, &rest, 10);
-    if (major < 6 || (major == 6 && strtoul(rest + 1, NULL, 10) < 1))
+    if (release_is_before(system.release, 6, 1))
         return error_create("tracepoints need Linux 6.1, and this is %s", system.release);
     if (access(KERNEL_TYPES, R_OK))
         return error_create("tracepoints need the kernel's BTF, and there is no " KERNEL_TYPES);
@@ -106,8 +132,13 @@ static struct error *attach(struct trace_program *program)
 {
     struct bpf_program *part = bpf_object__find_program_by_name(program->object, "learn_our_view");
     LIBBPF_OPTS(bpf_test_run_opts, run);
+    int64_t before = clock_monotonic();
     if (bpf_prog_test_run_opts(bpf_program__fd(part), &run))
         return explain_refusal(errno);
+    /* In a time namespace, our clock is not the kernel's. */
+    int64_t after = clock_monotonic(), kernel = program->state->first_time;
+    if (kernel < before || kernel > after)
+        program->state->clock_offset = after - kernel;
     bpf_object__for_each_program(part, program->object)
     {
         enum bpf_attach_type type = bpf_program__expected_attach_type(part);
@@ -147,7 +178,6 @@ struct error *trace_program_load(const struct trace_settings *trace, bool brakes
                                  struct trace_program **loaded)
 {
     libbpf_set_print(print_verbosely);
-    TRY(trace_program_check_host());
     DESTROY(trace_program) struct trace_program *program = mem_zalloc(1, sizeof *program);
     program->wakeups = -1;
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "psample");

@@ -11,7 +11,14 @@ struct trace_program;
 /* Says what the kernel or our rights lack. It is quick. */
 MUST_CHECK struct error *trace_program_check_host(void);
 
-/* It follows no thread yet. With `brakes`, calls that come too fast are slowed, and not lost. */
+/* From Linux 7.0 a program in a tracepoint can be preempted, and is then not run for the other
+ * threads of that processor. The strings are those of uname and /proc/cmdline. */
+bool kernel_preempts_programs(const char *release, const char *version, const char *command_line);
+/* Fails on such a kernel. */
+MUST_CHECK struct error *trace_program_check_completeness(void);
+
+/* For a host that has passed its check. It follows no thread yet. With `brakes`, calls that come
+ * too fast are slowed, and not lost. */
 MUST_CHECK struct error *trace_program_load(const struct trace_settings *trace, bool brakes,
                                             struct trace_program **program);
 void trace_program_destroy(struct trace_program *program);

@@ -67,7 +67,7 @@ SEPARATE copy_stack(struct draft *draft)
     if (!draft)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    bpf_probe_read_kernel(piece_begin(draft) + 1, settings.register_bytes % PIECE_ROOM,
+    bpf_probe_read_kernel(piece_begin(draft) + 1, settings.register_bytes % sizeof draft->registers,
                           draft->registers);
     piece_end(draft, PIECE_REGISTERS, 0, settings.register_bytes);
     uint64_t sp = register_at(draft, settings.places[draft->event.mode % MODE_COUNT].sp);
@@ -149,7 +149,7 @@ SEPARATE draft_entry(struct draft *draft, struct followed_thread *thread, uint32
     if (settings.takes_stacks && (!is_filtered() || plan->execs))
         copy_stack(draft);
 
-    draft->event.time = (int64_t)bpf_ktime_get_ns();
+    draft->event.time = now();
     thread->entry = draft->event;
     thread->plan = (uint16_t)index;
     thread->unread_arguments = (uint8_t)unread;
@@ -285,7 +285,7 @@ static __always_inline void send_new_code(struct draft *draft, const struct foll
     read_registers(draft);
     if (!(register_at(draft, places[PROTECTION]) & PROT_EXEC))
         return;
-    draft->event.time = (int64_t)bpf_ktime_get_ns();
+    draft->event.time = now();
     copy_mapping(draft, plan->maps_code ? (uint64_t)result : register_at(draft, places[ADDRESS]));
     send_at_once(draft);
 }
@@ -306,7 +306,7 @@ int on_return(uint64_t *context)
     if (thread->phase == CALL_UNKNOWN || thread->phase == CALL_OUTSIDE)
         send_late_entry(draft, thread, registers, result);
 
-    int64_t time = is_in_call(thread) ? (int64_t)bpf_ktime_get_ns() : 0;
+    int64_t time = is_in_call(thread) ? now() : 0;
     if ((settings.keeps_failed && is_error(result)) ||
         (settings.slower_than && time - thread->entry.time >= settings.slower_than))
         send_held_entry(thread);

@@ -52,6 +52,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
 
+static __always_inline int64_t now(void)
+{
+    return (int64_t)bpf_ktime_get_ns() + state.clock_offset;
+}
+
 static __always_inline struct followed_thread *find_thread(uint64_t task)
 {
     return state.has_ended ? NULL : bpf_map_lookup_elem(&threads, &task);
@@ -156,8 +161,7 @@ static __always_inline void add_kernel_string(struct draft *draft, uint32_t kind
 static long wait_for_room(uint32_t turn, int64_t *until)
 {
     (void)turn;
-    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 2 ||
-           (int64_t)bpf_ktime_get_ns() > *until;
+    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 2 || now() > *until;
 }
 
 /* Slows a thread to a rate that can be written, in place of losing its calls. A ring that is full
@@ -170,6 +174,6 @@ static __always_inline void brake(void)
     uint64_t used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
     if (used < settings.ring_size / 2 || used >= settings.ring_size - settings.ring_size / 8)
         return;
-    int64_t until = (int64_t)bpf_ktime_get_ns() + settings.brake;
+    int64_t until = now() + settings.brake;
     bpf_loop(MOST_TURNS, wait_for_room, &until, 0);
 }

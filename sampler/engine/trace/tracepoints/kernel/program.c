@@ -49,6 +49,7 @@ int learn_our_view(void *context)
     (void)context;
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     struct upid *upid = innermost_upid(task);
+    state.first_time = now();
     state.pid_level = BPF_CORE_READ(task, thread_pid, level);
     state.pid_namespace = (uint64_t)BPF_CORE_READ(upid, ns);
     state.root_mount = (uint64_t)BPF_CORE_READ(task, fs, root.mnt);
@@ -94,7 +95,7 @@ static __always_inline void describe_program(struct draft *draft, struct task_st
     struct found_thread found = identify(task);
     struct upid *process = innermost_upid(BPF_CORE_READ(task, group_leader));
     struct upid *thread = innermost_upid(task);
-    draft->event.time = (int64_t)bpf_ktime_get_ns();
+    draft->event.time = now();
     draft->event.program.pid = found.pid;
     draft->event.program.tid = found.tid;
     draft->event.program.inner_pid = BPF_CORE_READ(process, nr);
@@ -170,7 +171,7 @@ int on_exit(uint64_t *context)
     if (!thread || !draft)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    int64_t time = (int64_t)bpf_ktime_get_ns();
+    int64_t time = now();
     if (settings.slower_than && time - thread->entry.time >= settings.slower_than)
         send_held_entry(thread);
     draft_begin(draft, thread, EVENT_EXIT);
@@ -191,7 +192,7 @@ static __always_inline void send_signal(const struct followed_thread *thread, st
     event->pid = thread->entry.pid;
     event->tid = thread->entry.tid;
     event->sequence = thread->entry.sequence;
-    event->time = (int64_t)bpf_ktime_get_ns();
+    event->time = now();
     if (!send_in_bulk(event, sizeof *event))
         __sync_fetch_and_add(&state.lost_others, 1);
 }
