@@ -15,6 +15,7 @@
 #include "sampler/record/recorder.h"
 #include "sampler/rounds/capture_loop.h"
 #include "sampler/rounds/round.h"
+#include "sampler/target/live/orphans.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -118,6 +119,8 @@ static void attend(struct session *session)
     }
     if (watched[VIEWER].revents)
         control_request_end(control);
+    if (session->released)
+        orphans_reap(session->launch.pid);
 }
 
 static void start_capture_thread(struct session *session)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -75,8 +76,30 @@ void perf_ring_pop(struct perf_ring *ring)
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
 
+/* Before Linux 4.7 a ring is written forward, and only a header that reaches just to the head shows
+ * where the newest sample begins. */
+static const struct perf_event_header *newest_written_forward(struct perf_ring *ring)
+{
+    for (uint64_t head; (head = head_of(ring)) != ring->tail;) {
+        uint64_t size = sizeof(struct perf_event_header), most = MIN(head - ring->tail, UINT16_MAX);
+        while (size <= most && (header_at(ring, head - size)->size != size ||
+                                header_at(ring, head - size)->type != PERF_RECORD_SAMPLE))
+            size += sizeof(struct perf_event_header);
+        const struct perf_event_header *record =
+            size <= most ? copy_record(ring, head - size) : NULL;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (head_of(ring) - head <= ring->size / 2) {
+            ring->tail = head;
+            return record;
+        }
+    }
+    return NULL;
+}
+
 const struct perf_event_header *perf_ring_newest(struct perf_ring *ring)
 {
+    if ((int64_t)head_of(ring) >= 0)
+        return head_of(ring) ? newest_written_forward(ring) : NULL;
     /* The head moves down. While it has moved by no more than half the ring, neither that nor a
      * record that is being written has reached the one that was copied. */
     for (uint64_t head; (head = head_of(ring)) != ring->tail;) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sampler/engine/engine.h"
+#include "sampler/engine/stop/stop.h"
 
 #include <sys/wait.h>
 
@@ -25,6 +26,7 @@ static bool ask_kernel(pid_t tid, int flags, struct stop *stop)
                WEXITED | WNOHANG | __WALL | __WNOTHREAD | flags) ||
         !info.si_pid)
         return false;
+    stop_mend_report(&info);
     *stop = stop_classify(info.si_pid, info.si_code, info.si_status);
     stop->time = clock_monotonic();
     return true;
