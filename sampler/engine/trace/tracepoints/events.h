@@ -53,8 +53,7 @@ struct program_settings {
 
 struct program_state {
     uint64_t lost_calls, lost_others;
-    /* psample's own view, in which ids, paths and times are given. */
-    int64_t first_time, clock_offset;
+    /* psample's own view, in which ids and paths are given. */
     uint64_t root_mount, root_dentry, pid_namespace;
     uint32_t pid_level;
     bool has_ended;

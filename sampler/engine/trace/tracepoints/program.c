@@ -132,13 +132,8 @@ static struct error *attach(struct trace_program *program)
 {
     struct bpf_program *part = bpf_object__find_program_by_name(program->object, "learn_our_view");
     LIBBPF_OPTS(bpf_test_run_opts, run);
-    int64_t before = clock_monotonic();
     if (bpf_prog_test_run_opts(bpf_program__fd(part), &run))
         return explain_refusal(errno);
-    /* In a time namespace, our clock is not the kernel's. */
-    int64_t after = clock_monotonic(), kernel = program->state->first_time;
-    if (kernel < before || kernel > after)
-        program->state->clock_offset = after - kernel;
     bpf_object__for_each_program(part, program->object)
     {
         enum bpf_attach_type type = bpf_program__expected_attach_type(part);

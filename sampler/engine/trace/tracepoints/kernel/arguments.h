@@ -161,11 +161,9 @@ SEPARATE copy_descriptor_set(struct draft *draft, uint64_t set, uint64_t count)
 }
 
 /* draft->result is -1 before the call has returned, and so limits nothing. */
-SEPARATE copy_argument(struct draft *draft, uint32_t form, uint64_t size, uint64_t value,
-                       uint64_t next)
+static __always_inline int copy_argument(struct draft *draft, uint32_t form, uint64_t size,
+                                         uint64_t value, uint64_t next)
 {
-    if (!draft)
-        return 0;
     uint64_t result = (uint64_t)draft->result;
     switch (form) {
     case COPY_DESCRIPTOR:

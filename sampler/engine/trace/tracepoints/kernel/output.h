@@ -54,7 +54,7 @@ struct {
 
 static __always_inline int64_t now(void)
 {
-    return (int64_t)bpf_ktime_get_ns() + state.clock_offset;
+    return (int64_t)bpf_ktime_get_ns();
 }
 
 static __always_inline struct followed_thread *find_thread(uint64_t task)

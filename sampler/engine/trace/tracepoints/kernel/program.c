@@ -49,7 +49,6 @@ int learn_our_view(void *context)
     (void)context;
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     struct upid *upid = innermost_upid(task);
-    state.first_time = now();
     state.pid_level = BPF_CORE_READ(task, thread_pid, level);
     state.pid_namespace = (uint64_t)BPF_CORE_READ(upid, ns);
     state.root_mount = (uint64_t)BPF_CORE_READ(task, fs, root.mnt);

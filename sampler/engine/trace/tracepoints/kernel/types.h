@@ -206,7 +206,7 @@ enum {
 };
 
 /* A function that the verifier checks once, by itself, and not again at each call. It must then
- * check its pointers for NULL. */
+ * check its pointers for NULL. Calls may nest eight deep, and they do. */
 #define SEPARATE __noinline int
 
 /* Keeps the compiler from using another copy of a value than the one whose bounds were checked. */
