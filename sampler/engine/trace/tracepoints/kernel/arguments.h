@@ -42,9 +42,10 @@ SEPARATE copy_string(struct draft *draft, uint64_t address)
     if (!draft || address < PAGE)
         return 0;
     long size = bpf_probe_read_user_str(piece_begin(draft) + 1, STRING_LIMIT + 1, (void *)address);
-    if (size > 0)
+    /* Some kernels do not count the NUL of an empty string. */
+    if (size >= 0)
         piece_end(draft, draft->memory_kind, address,
-                  (uint32_t)smaller((uint64_t)size, STRING_LIMIT));
+                  size ? (uint32_t)smaller((uint64_t)size, STRING_LIMIT) : 1);
     else
         draft->met_absent_page = true;
     return 0;
