@@ -1,13 +1,14 @@
 #include "sampler/rounds/shortfalls.h"
 
 #include "base/clock.h"
+#include "sampler/engine/trace/trace.h"
 
 #include <sys/param.h>
 
 #define NOTABLE_CPU_WAIT (100 * NS_PER_MS)
 /* A note is made past one part in this many. */
 enum { NOTABLE_CPU_WAIT_SHARE = 5, NOTABLE_LOWERED_SHARE = 10, NOTABLE_BIASED_SHARE = 33 };
-enum { FEWEST_BIASED = 5 };
+enum { FEWEST_BIASED = 5, NOTABLE_TRACED_WAIT_SHARE = 10 };
 /* The user is told once more than one interval in this many has had no round of its own. */
 enum { LOWERED_SHARE = 4, LOWERED_FEWEST = 50, OPENING_ROUNDS = 2 };
 
@@ -69,6 +70,27 @@ static void note_cpu_waits(const struct rate_shortfalls *shortfalls, struct targ
                            share > 0.99, 100 * share);
 }
 
+/* Each of the tracer's stops sends the thread to the back of its CPU's queue. It is then found
+ * just past that stop, where it got the CPU again, far more often than it is there. */
+static bool note_bias_by_tracing(struct rate_shortfalls *shortfalls, struct targets *targets)
+{
+    const struct cpu_totals *cpu = &targets->cpu;
+    const struct settings *settings = targets->settings;
+    double share = share_of_sum(cpu->wait_time, cpu->run_time);
+    bool is_crowded =
+        share * NOTABLE_TRACED_WAIT_SHARE > 1 || shortfalls->own_wait > shortfalls->own_run;
+    if (!trace_is_wanted(&settings->trace) || settings->sampling.prefers_perf ||
+        !stop_policy_allows_stops(targets) || cpu->on_cpu < FEWEST_BIASED || !is_crowded)
+        return false;
+    pipeline_post_note(
+        targets->pipeline, NOTE_BIASED, 0, 1, !shortfalls->warned_biased,
+        "the shares of functions are biased, perhaps by tens of points: with no perf events, "
+        "threads that are traced and wait for CPUs are mostly found at a traced call or just "
+        "after it. Profile without --syscalls and --func, or allow perf events");
+    shortfalls->warned_biased = true;
+    return true;
+}
+
 static void note_bias(struct rate_shortfalls *shortfalls, struct targets *targets)
 {
     const struct cpu_totals *cpu = &targets->cpu;
@@ -86,7 +108,8 @@ static void note_bias(struct rate_shortfalls *shortfalls, struct targets *target
 void shortfalls_end_segment(struct rate_shortfalls *shortfalls, struct targets *targets)
 {
     note_cpu_waits(shortfalls, targets);
-    note_bias(shortfalls, targets);
+    if (!note_bias_by_tracing(shortfalls, targets))
+        note_bias(shortfalls, targets);
     uint64_t intervals = shortfalls->intervals, lowered = shortfalls->lowered;
     bool is_severe =
         lowered >= LOWERED_FEWEST && 2 * lowered > intervals && !targets->settings->hang.dump;

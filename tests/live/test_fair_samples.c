@@ -99,6 +99,17 @@ static void bias_that_cannot_be_helped_is_told(void **state UNUSED)
     assert_contains(run_shell("psample-report --format folded run.smp").err, "biased");
 }
 
+static void bias_by_tracing_on_a_crowded_cpu_is_told(void **state UNUSED)
+{
+    int cpu = sched_getcpu();
+    pid_t pid = target_start("alternating.c", "200")->pid;
+    run_ok("taskset -p -c %d %d", cpu, pid);
+    run_ok("taskset -p -c %d %d", cpu, target_start("alternating.c", "200")->pid);
+    record_cpu_samples(test_format("%s psample --syscalls=openat -p %d", without_perf(), pid), 20);
+    assert_contains(run_ok("psample-report run.smp"), "The shares of functions are biased");
+    assert_contains(run_shell("psample-report --format folded run.smp").err, "are biased");
+}
+
 /* Forty threads on one CPU have it for a fortieth of the time, at most. */
 static void waiting_for_a_cpu_is_not_cpu_time(void **state)
 {
@@ -133,6 +144,7 @@ int main(void)
         TEST_CASE("beside_syscalls", beside_syscalls, NULL),
         TEST_CASE("beside_syscalls_by_ptrace_alone", beside_syscalls, "alone"),
         TEST(bias_that_cannot_be_helped_is_told),
+        TEST(bias_by_tracing_on_a_crowded_cpu_is_told),
         TEST_CASE("crowd", waiting_for_a_cpu_is_not_cpu_time, NULL),
         TEST_CASE("crowd_by_ptrace_alone", waiting_for_a_cpu_is_not_cpu_time, "alone"),
         TEST_CASE("starved", a_woken_sleeper_uses_no_cpu, NULL),
