@@ -53,12 +53,16 @@ static struct error *open_file(struct resolve_run *session)
  * such a line is no error: it reads as 0. */
 static uint64_t parse_address(const struct resolve_run *session, const char *text)
 {
+    const char *end = text;
+    uint64_t address = 0;
+    if (scan_hex(&end, &address) && !*end)
+        return address;
     if (text_starts_with(text, "\xef\xbb\xbf"))
         text += 3;
     text += strspn(text, " \t");
     size_t length = strcspn(text, "+ \t\r");
-    const char *end = text, *plus = text + length + strspn(text + length, " \t");
-    uint64_t address = 0;
+    const char *plus = text + length + strspn(text + length, " \t");
+    end = text;
     bool is_number =
         scan_hex(&end, &address) && ((end == text + length && *plus != '+') || text[0] <= '9');
     if (is_number || !length || !session->module)

@@ -141,7 +141,7 @@ static struct unit *open_listed(struct debug_info *info, struct listed_unit *lis
 static void find_piece(struct unit *unit, const struct scope *function, uint64_t address,
                        struct debug_frames *found)
 {
-    const struct indexed_range *range = range_index_find(&unit->scope_ranges, address);
+    const struct indexed_range *range = range_index_seek(&unit->scope_ranges, address);
     while (range && &unit->scopes.items[range->value] != function)
         range = range_index_next(&unit->scope_ranges, range, address);
     found->start = range ? range->start : 0;
@@ -182,7 +182,7 @@ static bool find_in_indexed_units(struct debug_info *info, uint64_t address,
 {
     for (uint64_t least = 0, tried = 0; tried < UNITS_AT_ADDRESS_LIMIT; tried++) {
         struct listed_unit *first = NULL;
-        for (const struct indexed_range *range = range_index_find(&info->unit_ranges, address);
+        for (const struct indexed_range *range = range_index_seek(&info->unit_ranges, address);
              range; range = range_index_next(&info->unit_ranges, range, address)) {
             struct listed_unit *listed = &info->listed_units.items[range->value];
             if (listed->offset >= least && (!first || listed->offset < first->offset))

@@ -18,7 +18,7 @@ struct line_machine {
     size_t first_row;
 };
 
-static void add_row(struct line_machine *machine)
+static inline void add_row(struct line_machine *machine)
 {
     struct line_table *table = &machine->unit->lines;
     if (table->rows.count == machine->first_row)
@@ -113,9 +113,9 @@ static void read_rows(struct unit *unit)
             run_standard(&machine, opcode, &program);
             continue;
         }
-        int step = opcode - table->opcode_base;
+        unsigned step = opcode - table->opcode_base;
         machine.address += (uint64_t)(step / table->line_range) * table->instruction_size;
-        machine.line += (uint64_t)(table->line_base + step % table->line_range);
+        machine.line += (uint64_t)table->line_base + step % table->line_range;
         add_row(&machine);
     }
     if (program.failed || table->rows.count > machine.first_row)
@@ -147,7 +147,7 @@ bool unit_find_line(struct unit *unit, uint64_t address, struct source_position 
     struct line_table *table = &unit->lines;
     if (!table->rows_read)
         read_rows(unit);
-    const struct indexed_range *sequence = range_index_find(&table->sequences, address);
+    const struct indexed_range *sequence = range_index_seek(&table->sequences, address);
     if (!sequence)
         return false;
     const struct line_row *row = find_row(table, sequence->value, address - sequence->start);

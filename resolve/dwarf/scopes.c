@@ -1,4 +1,5 @@
 /* One pass over a unit's DIEs, which indexes its functions and their inlined copies. */
+#include "resolve/dwarf/die_walk.h"
 #include "resolve/dwarf/internal.h"
 
 enum { NO_SCOPE = 0 };
@@ -61,8 +62,6 @@ static void add_range(void *context, uint64_t start, uint64_t end)
 static uint32_t add_scope(struct scope_reader *reader, Dwarf_Die *die, uint32_t caller)
 {
     struct unit *unit = reader->unit;
-    if (!caller && !dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
-        return NO_SCOPE;
     reader->scope = (struct scope){.die = die->addr, .caller = caller, .call_file = UINT32_MAX};
     reader->scope.depth = caller ? unit->scopes.items[caller - 1].depth + 1 : 0;
     reader->code = (struct code_attributes){0};
@@ -100,58 +99,33 @@ static bool may_hold_code(int tag, bool is_c)
     }
 }
 
-/* Moves past a DIE and its children. At the end of a list of siblings libdw gives the address of
- * the null entry there, and so no DIE is read twice on the way back up. */
-static bool step_over(Dwarf_Die *die)
-{
-    Dwarf_Die next = {0};
-    if (dwarf_siblingof(die, &next) < 0)
-        return false;
-    *die = (Dwarf_Die){.addr = next.addr, .cu = die->cu};
-    return true;
-}
-
-static const uint8_t *unit_end(const struct scope_reader *reader, Dwarf_Die *root)
-{
-    uint8_t offset_size;
-    struct cursor section =
-        cursor_from(reader->unit->addresses.info, dwarf_dieoffset(root) - dwarf_cuoffset(root));
-    struct cursor contents = read_unit_contents(&section, &offset_size);
-    return contents.failed ? NULL : contents.next + contents.left;
-}
-
 static bool walk_tree(struct scope_reader *reader, Dwarf_Die *root)
 {
-    const uint8_t *end = unit_end(reader, root);
     bool is_c = language_is_c(dwarf_srclang(root));
     CLEANUP_ARRAY ARRAY(uint32_t) around = {0}; /* the scope at each level of the tree */
-    Dwarf_Die die, child;
-    int status = dwarf_child(root, &die);
-    if (status != 0 || !end)
-        return status > 0;
-    ARRAY_PUSH(&around, NO_SCOPE);
-    while (around.count && die.addr && (const uint8_t *)die.addr < end) {
-        if (*(const uint8_t *)die.addr == 0) {
-            around.count--;
-            die = (Dwarf_Die){.addr = (uint8_t *)die.addr + 1, .cu = die.cu};
-            continue;
-        }
-        int tag = dwarf_tag(&die);
+    CLEANUP(die_walk_deinit) struct die_walk walk;
+    struct walked_die walked;
+    die_walk_init(&walk, reader->unit->addresses.info, root);
+    if (die_walk_next(&walk, &walked) && walked.shape.has_children)
+        ARRAY_PUSH(&around, NO_SCOPE);
+    while (around.count && die_walk_next(&walk, &walked)) {
+        int tag = walked.shape.tag;
         uint32_t scope = around.items[around.count - 1];
         if (tag == DW_TAG_subprogram)
-            scope = add_scope(reader, &die, NO_SCOPE);
+            scope =
+                walked.shape.has_addresses ? add_scope(reader, &walked.die, NO_SCOPE) : NO_SCOPE;
         else if (tag == DW_TAG_inlined_subroutine && scope)
-            scope = add_scope(reader, &die, scope);
+            scope = add_scope(reader, &walked.die, scope);
         if (tag == DW_TAG_subprogram && !scope)
-            ARRAY_PUSH(&reader->unit->codeless, die.addr);
-        if (may_hold_code(tag, is_c) && dwarf_child(&die, &child) == 0) {
+            ARRAY_PUSH(&reader->unit->codeless, walked.die.addr);
+        if (!tag)
+            around.count--;
+        else if (walked.shape.has_children && may_hold_code(tag, is_c))
             ARRAY_PUSH(&around, scope);
-            die = child;
-        } else if (!step_over(&die)) {
-            return false;
-        }
+        else if (walked.shape.has_children)
+            die_walk_skip_children(&walk, &walked);
     }
-    return true;
+    return !walk.rest.failed;
 }
 
 static void unit_read_scopes(struct unit *unit)
@@ -177,7 +151,7 @@ struct scope *unit_find_scope(struct unit *unit, uint64_t address)
         unit_read_scopes(unit);
     struct scope *deepest = NULL;
     uint64_t start = 0;
-    for (const struct indexed_range *range = range_index_find(&unit->scope_ranges, address); range;
+    for (const struct indexed_range *range = range_index_seek(&unit->scope_ranges, address); range;
          range = range_index_next(&unit->scope_ranges, range, address)) {
         struct scope *scope = &unit->scopes.items[range->value];
         /* Among aliases, addr2line names the last. */

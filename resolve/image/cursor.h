@@ -50,7 +50,12 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
 
 static inline uint8_t cursor_byte(struct cursor *cursor)
 {
-    return (uint8_t)cursor_unsigned(cursor, 1);
+    if (!cursor->left) {
+        cursor_fail(cursor);
+        return 0;
+    }
+    cursor->left--;
+    return *cursor->next++;
 }
 
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
@@ -69,7 +74,8 @@ static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 
 static inline uint64_t cursor_uleb(struct cursor *cursor)
 {
-    return cursor_leb128(cursor, false);
+    return cursor->left && *cursor->next < 0x80 ? cursor_byte(cursor)
+                                                : cursor_leb128(cursor, false);
 }
 
 /* "" on failure. */

@@ -115,7 +115,7 @@ static struct error *open_contents(uint8_t *contents, size_t size, const struct 
     read_segments(image);
     if (header.e_type == ET_REL)
         object_file_place_sections(image);
-    image->seal = image_seal(image);
+    image_seal(image);
     *result = TAKE(image);
     return NULL;
 }

@@ -18,7 +18,7 @@ struct image {
     uint8_t *contents; /* writable, because libelf edits headers in place */
     bool mapped;
     struct cursor build_id_bytes;
-    uint64_t seal;
+    const void *seal[3];
     Elf *elf;
     size_t section_names;
     struct arena arena;
@@ -41,8 +41,8 @@ struct cursor image_raw_section(const struct image *image, const GElf_Shdr *head
 
 /* From here on, what is gone of a mapped file reads as zeros instead of raising SIGBUS. */
 void image_survive_truncation(void);
-/* A hash of some bytes that another file, or a cut one, would not have. */
-uint64_t image_seal(const struct image *image);
+/* Keeps a copy of some bytes that another file, or a cut one, would not have. */
+void image_seal(struct image *image);
 
 /* Object files have no addresses: gives their sections some, one after another. */
 void object_file_place_sections(struct image *image);

@@ -1,5 +1,4 @@
 /* `cp new.so old.so` truncates and rewrites a file that we may have mapped. */
-#include "base/hash.h"
 #include "resolve/image/internal.h"
 
 #include <errno.h>
@@ -30,17 +29,28 @@ void image_survive_truncation(void)
               NULL);
 }
 
-/* The ELF header, the build-id and the last section header: cheap enough for every lookup. */
-uint64_t image_seal(const struct image *image)
+/* The ELF header, the last section header and the build-id: cheap enough for every lookup. */
+static inline struct cursor sealed_part(const struct image *image, size_t part)
 {
     size_t total = image->info.file_size, size = total < SEALED_SIZE ? total : SEALED_SIZE;
-    uint64_t seal =
-        hash_bytes(image->contents, size) + 3 * hash_bytes(image->contents + total - size, size);
-    struct cursor id = image->build_id_bytes;
-    return id.left ? seal ^ hash_bytes(id.next, id.left) : seal;
+    return part == 2 ? image->build_id_bytes
+                     : (struct cursor){image->contents + (part ? total - size : 0), size, false};
+}
+
+void image_seal(struct image *image)
+{
+    for (size_t part = 0; part < COUNT_OF(image->seal); part++) {
+        struct cursor bytes = sealed_part(image, part);
+        image->seal[part] = arena_copy(&image->arena, bytes.next, bytes.left);
+    }
 }
 
 bool image_has_changed(const struct image *image)
 {
-    return image->mapped && image_seal(image) != image->seal;
+    for (size_t part = 0; image->mapped && part < COUNT_OF(image->seal); part++) {
+        struct cursor bytes = sealed_part(image, part);
+        if (bytes.left && memcmp(bytes.next, image->seal[part], bytes.left) != 0)
+            return true;
+    }
+    return false;
 }

@@ -5,6 +5,7 @@
 void range_index_deinit(struct range_index *index)
 {
     ARRAY_DEINIT(&index->ranges);
+    index->last_seek = 0;
 }
 
 void range_index_add(struct range_index *index, uint64_t start, uint64_t end, uint32_t value)
@@ -39,15 +40,30 @@ static const struct indexed_range *first_open(const struct range_index *index, s
     return position ? &index->ranges.items[position - 1] : NULL;
 }
 
-const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)
+static size_t count_started(const struct range_index *index, uint64_t address)
 {
     const struct indexed_range *ranges = index->ranges.items;
     if (!index->ranges.count || ranges[0].start > address)
-        return NULL;
+        return 0;
     size_t last = 0;
     for (size_t count = index->ranges.count; count > 1; count -= count / 2)
         last += ranges[last + count / 2].start <= address ? count / 2 : 0;
-    return first_open(index, last + 1, address);
+    return last + 1;
+}
+
+const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)
+{
+    return first_open(index, count_started(index, address), address);
+}
+
+const struct indexed_range *range_index_seek(struct range_index *index, uint64_t address)
+{
+    const struct indexed_range *ranges = index->ranges.items;
+    size_t started = index->last_seek;
+    if ((started && ranges[started - 1].start > address) ||
+        (started < index->ranges.count && ranges[started].start <= address))
+        index->last_seek = count_started(index, address);
+    return first_open(index, index->last_seek, address);
 }
 
 const struct indexed_range *range_index_next(const struct range_index *index,

@@ -13,6 +13,7 @@ struct indexed_range {
 
 struct range_index {
     ARRAY(struct indexed_range) ranges;
+    size_t last_seek; /* how many ranges start at or before that address */
 };
 
 void range_index_deinit(struct range_index *index);
@@ -24,6 +25,8 @@ void range_index_sort(struct range_index *index);
 /* The innermost range around an address: the one that starts last, then the shortest, then the one
  * with the lowest value. NULL for none. */
 const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address);
+/* The same, and quicker for an address close to the one before. */
+const struct indexed_range *range_index_seek(struct range_index *index, uint64_t address);
 /* The next best after `range`. */
 const struct indexed_range *range_index_next(const struct range_index *index,
                                              const struct indexed_range *range, uint64_t address);

@@ -42,7 +42,8 @@ static void a_minute_of_redis(void **state UNUSED)
 
     const char *stacks = run_ok("psample-report --format folded bare.smp.zst");
     require(folded_count(stacks, "aeMain") >= (uint64_t)length * 90);
-    bench_figure("samples of perf", strtod(run_ok("perf script -G -F tid | wc -l"), NULL), "");
+    bench_figure("samples of perf",
+                 strtod(run_ok("perf script -i perf.data -G -F tid | wc -l"), NULL), "");
     bench_figure("samples of psample", strtod(run_ok("zstd -dc bare.* | grep -c ^E:"), NULL), "");
     double peer = kilobytes_of("perf.data.zst");
     bench_figure("perf.data", kilobytes_of("perf.data"), "kB");

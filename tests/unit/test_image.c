@@ -46,6 +46,10 @@ static void range_index_agrees_with_a_linear_search(void **state UNUSED)
         range_index_sort(&index);
         for (uint64_t address = 0; address < 160; address++) {
             const struct indexed_range *found = range_index_find(&index, address);
+            uint64_t other = random_below(&seed, 160);
+            require(range_index_seek(&index, address) == found);
+            if (round % 2)
+                require(range_index_seek(&index, other) == range_index_find(&index, other));
             for (size_t i = index.ranges.count; i--;) {
                 const struct indexed_range *range = &index.ranges.items[i];
                 if (address < range->start || address >= range->end)
