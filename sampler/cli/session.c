@@ -225,6 +225,9 @@ static struct error *capture_and_record(struct session *session)
         return error_from_errno(failure, "cannot start a thread");
     capture(session);
     capture_loop_finish(&session->loop);
+    /* Closing the files of many threads takes a while, for which the report need not wait. */
+    if (!session->capturing)
+        targets_deinit(&session->loop.targets);
     int64_t give_up_at = session->capturing ? clock_monotonic() + NS_PER_SECOND : INT64_MAX;
     while (!session->control.recorder_ended && clock_monotonic() < give_up_at)
         attend(session);

@@ -37,6 +37,7 @@ struct recorder {
     struct buffer text; /* not yet written */
     struct totals_record totals, before_segment;
     int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until ITEM_START */
+    int64_t first_round_length;
     bool ended;
     struct error *error;
 };
@@ -279,8 +280,13 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
     recorder->totals.whole += stack.end == STACK_WHOLE && !call_stack_has_guess(&stack);
     if (!process || !process->handle || recorder->settings->sampling.event)
         return;
-    const struct observed_sample observed = {process->handle, process->space, process->runtime,
-                                             snapshot,        &built.native,  built.hints};
+    const struct observed_sample observed = {process->handle,
+                                             process->space,
+                                             process->runtime,
+                                             snapshot,
+                                             &built.native,
+                                             built.hints,
+                                             recorder->totals.rounds == 1};
     if (!recorder->settings->targets.machine_wide)
         contention_sample(recorder->contention, &observed, &stack);
     wait_observer_sample(recorder->observer, &observed);
@@ -305,7 +311,8 @@ static void handle(struct recorder *recorder, const struct queue_item *item, con
         begin_segment(recorder);
         break;
     case ITEM_ROUND:
-        recorder->totals.rounds++;
+        if (++recorder->totals.rounds == DUMP_FEWEST_ROUNDS)
+            recorder->first_round_length = clock_monotonic() - recorder->start;
         contention_begin_round(recorder->contention);
         break;
     case ITEM_PROCESS_END:
@@ -346,7 +353,7 @@ static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
     if (beyond < 0 || recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
         return false;
     /* A running thread's first sample can come rounds later. */
-    return beyond > DUMP_LONGEST_EXTENSION ||
+    return beyond - recorder->first_round_length > DUMP_LONGEST_EXTENSION ||
            (!roster_has_unsampled_thread(&recorder->roster) && !recorder->runtimes.wants_more &&
             !wait_observer_wants_more(recorder->observer));
 }

@@ -7,7 +7,6 @@
 #include "sampler/target/live/orphans.h"
 
 #include <sys/param.h>
-#include <sys/stat.h>
 
 /* A process's CPU clock lags a running thread by up to a scheduler tick, so it would hide short
  * bursts. It is trusted only for threads that have been idle this long, in a large process. */
@@ -152,24 +151,6 @@ static int64_t unexplained_time(const struct target_process *process, int64_t ru
     return run_time - (int64_t)known;
 }
 
-static bool thread_count_differs(const struct target_process *process)
-{
-    struct stat status;
-    return process->has_gone_threads ||
-           fstatat(proc_directory(process->handle), "task", &status, 0) < 0 ||
-           status.st_nlink != 2 + process->threads.count;
-}
-
-static void add_new_threads(struct round *round, struct target_process *process)
-{
-    if (!thread_count_differs(process))
-        return;
-    size_t known = process->threads.count;
-    targets_add_new_threads(round->targets, process);
-    for (size_t i = known; i < process->threads.count; i++)
-        read_mark(round, process->threads.items[i]);
-}
-
 static void sort_warm_from_cold(struct round *round, struct target_process *process)
 {
     bool large = process->threads.count > SMALL_PROCESS;
@@ -211,7 +192,6 @@ static bool find_threads_that_ran(struct round *round, struct target_process *pr
         if (i % READS_BETWEEN_SERVING == READS_BETWEEN_SERVING - 1)
             serve_briefly(round);
     }
-    add_new_threads(round, process);
     return full_scan;
 }
 
@@ -246,6 +226,30 @@ static void look_at_those_that_ran(struct round *round, struct target_process *p
         if (i % LOOKS_BETWEEN_SERVING == 0)
             serve_briefly(round);
     }
+    round->to_look_at.count = 0;
+}
+
+static bool thread_count_differs(const struct target_process *process)
+{
+    return process->has_gone_threads || !process->threads.count ||
+           proc_count_threads(process->handle) != process->threads.count;
+}
+
+/* Each is looked at while the kernel's structures for it are still in the processor's cache. */
+static void add_new_threads(struct round *round, struct target_process *process)
+{
+    CLEANUP_ARRAY struct id_array tids = {0};
+    if (thread_count_differs(process))
+        target_list_threads(process->handle, &tids);
+    ARRAY_FOR_EACH(tid, &tids) {
+        size_t known = process->threads.count;
+        targets_add_thread(round->targets, process, *tid);
+        if (process->threads.count > known)
+            read_mark(round, process->threads.items[known]);
+        if (round->to_look_at.count == LOOKS_BETWEEN_SERVING)
+            look_at_those_that_ran(round, process);
+    }
+    look_at_those_that_ran(round, process);
 }
 
 static bool has_live_thread(const struct target_process *process)
@@ -268,9 +272,9 @@ static void visit_process(struct round *round, struct target_process *process)
         !targets_reopen_process(targets, process))
         return;
 
-    round->to_look_at.count = 0;
     bool full_scan = find_threads_that_ran(round, process, run_time);
     look_at_those_that_ran(round, process);
+    add_new_threads(round, process);
 
     if (full_scan) {
         sort_warm_from_cold(round, process);

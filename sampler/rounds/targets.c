@@ -32,7 +32,7 @@ void targets_name_thread(struct targets *targets, struct target_thread *thread, 
     post_thread(targets, thread);
 }
 
-static void add_thread(struct targets *targets, struct target_process *process, pid_t tid)
+void targets_add_thread(struct targets *targets, struct target_process *process, pid_t tid)
 {
     struct target_thread *thread = targets_thread(targets, tid);
     if (thread && thread->process == process)
@@ -76,12 +76,12 @@ static void add_thread(struct targets *targets, struct target_process *process, 
     }
 }
 
-void targets_add_new_threads(struct targets *targets, struct target_process *process)
+static void add_threads(struct targets *targets, struct target_process *process)
 {
     CLEANUP_ARRAY struct id_array tids = {0};
     target_list_threads(process->handle, &tids);
     ARRAY_FOR_EACH(tid, &tids)
-        add_thread(targets, process, *tid);
+        targets_add_thread(targets, process, *tid);
 }
 
 void targets_end_hold(struct targets *targets, struct target_thread *thread)
@@ -188,7 +188,10 @@ static void introduce_process(struct targets *targets, struct target_process *pr
         .related = process->related,
     };
     pipeline_post_process(targets->pipeline, &record, process->handle);
-    targets_add_new_threads(targets, process);
+    /* A dump's first round adds them as it goes, so that the report can begin sooner. */
+    if (!targets->settings->hang.dump || targets->total || targets->launched ||
+        targets_engine_follows(targets, process))
+        add_threads(targets, process);
 }
 
 static struct target_process *list_process(struct targets *targets, struct target *handle,
@@ -301,7 +304,7 @@ static void notice_thread(struct engine_sink *sink, pid_t pid, pid_t tid)
     struct targets *targets = targets_of(sink);
     struct target_process *process = targets_open_process(targets, pid, false);
     if (process)
-        add_thread(targets, process, tid);
+        targets_add_thread(targets, process, tid);
 }
 
 static void notice_exec(struct engine_sink *sink, pid_t pid)

@@ -172,7 +172,8 @@ static inline struct lock_holder targets_lock_holder(const struct target_thread 
     return (struct lock_holder){&thread->process->locks, thread->process->handle,
                                 thread->inner_tid ? thread->inner_tid : thread->tid};
 }
-void targets_add_new_threads(struct targets *targets, struct target_process *process);
+/* Does nothing if it is known, or gone. */
+void targets_add_thread(struct targets *targets, struct target_process *process, pid_t tid);
 /* Posts the thread's record if its name has changed. */
 void targets_name_thread(struct targets *targets, struct target_thread *thread, const char *name);
 /* The thread stays in its process's lists, marked, until targets_sweep. */

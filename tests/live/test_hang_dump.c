@@ -41,6 +41,14 @@ static void a_kept_recording_gives_the_same_report_later(UNUSED void **state)
     assert_contains(run_ok("psample-report plain.smp"), "--format hang");
 }
 
+/* It is first read long after the others, and so seems to have only just begun to wait. */
+static void the_last_of_thousands_of_threads_is_watched_too(UNUSED void **state)
+{
+    pid_t pid =
+        start_hung("%s waiter-after-sleepers 3000", fixture_build("waits.c", "gcc -O2 -g"))->pid;
+    assert_matches(run_ok("psample --dump -p %d", pid), "\\`Blocked: 1 thread waits behind");
+}
+
 static void an_idle_parent_points_to_its_children(UNUSED void **state)
 {
     pid_t parent =
@@ -204,6 +212,7 @@ int main(UNUSED int argc, char **argv)
     const struct CMUnitTest tests[] = {
         HANG_TEST(the_first_lines_name_the_deadlock),
         HANG_TEST(a_kept_recording_gives_the_same_report_later),
+        HANG_TEST(the_last_of_thousands_of_threads_is_watched_too),
         HANG_TEST(an_idle_parent_points_to_its_children),
         HANG_TEST(with_no_viewer_the_recording_is_kept),
         HANG_TEST(the_viewer_is_found_on_the_path_and_its_failure_is_told),

@@ -185,7 +185,9 @@ void wait_observer_sample(struct wait_observer *observer, const struct observed_
     if (!process || observer->host.settings->targets.machine_wide ||
         observer->host.settings->sampling.event)
         return;
-    if (!observer->first_sample)
+    /* A look is timed from when the last thread was first read, which can be long after the first.
+     */
+    if (!observer->first_sample || sample->in_first_round)
         observer->first_sample = snapshot->time;
     struct observed_thread *seen = find_or_add_thread(observer, process, snapshot->tid);
     seen->thread.process->space = sample->space;

@@ -29,6 +29,7 @@ struct observed_sample {
     const struct snapshot *snapshot;
     const struct call_stack *stack; /* native */
     struct runtime_hints hints;
+    bool in_first_round;
 };
 
 /* Every sample, after it is written. A blocked one is not repeated while the thread stays put. */

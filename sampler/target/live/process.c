@@ -12,13 +12,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/kcmp.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 enum { FILE_LIMIT = 1 << 30 };
 
 struct live_target {
     struct target target;
-    int directory;
+    int directory, tasks;
     int memory;       /* reads nothing once the process has ended or called exec */
     bool awaits_exec; /* when it was opened, it may still have had its parent's address space */
     struct found_calls *found_calls;
@@ -42,8 +43,14 @@ struct found_calls *proc_found_calls(const struct target *process)
 static int open_in_thread(const struct target *process, pid_t tid, const char *name, int flags)
 {
     char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "task/%d/%s", tid, name);
-    return openat(proc_directory(process), path, flags | O_CLOEXEC);
+    snprintf(path, sizeof path, "%d/%s", tid, name);
+    return openat(live_of(process)->tasks, path, flags | O_CLOEXEC);
+}
+
+size_t proc_count_threads(const struct target *process)
+{
+    struct stat status;
+    return fstat(live_of(process)->tasks, &status) < 0 ? 0 : status.st_nlink - 2;
 }
 
 /* An errno value, or 0. */
@@ -219,6 +226,7 @@ static void destroy(struct target *process)
 {
     struct live_target *live = (struct live_target *)process;
     cleanup_fd(&live->directory);
+    cleanup_fd(&live->tasks);
     cleanup_fd(&live->memory);
     found_calls_destroy(live->found_calls);
     free(live);
@@ -255,9 +263,12 @@ struct error *live_target_open(pid_t pid, struct target **out)
                                  .memory = -1,
                                  .found_calls = found_calls_create()};
     DESTROY(target) struct target *process = &live->target;
+    live->tasks = live->directory < 0
+                      ? -1
+                      : openat(live->directory, "task", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     struct thread_stat stat;
-    if (live->directory >= 0 && proc_read_stat(process, pid, &stat)) {
+    if (live->tasks >= 0 && proc_read_stat(process, pid, &stat)) {
         live->awaits_exec = stat.forked_without_exec && may_share_memory(pid, stat.parent);
         live->memory = proc_open(process, "mem", O_RDONLY);
     }

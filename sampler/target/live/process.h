@@ -13,6 +13,8 @@
 MUST_CHECK struct error *live_target_open(pid_t pid, struct target **process);
 /* /proc/PID */
 int proc_directory(const struct target *process);
+/* Cheaper than listing them; 0 when the process is gone. */
+size_t proc_count_threads(const struct target *process);
 
 /* False in the middle of an exec, when for a moment no thread can be read. */
 bool proc_process_has_ended(const struct target *process);
