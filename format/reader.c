@@ -10,6 +10,8 @@
 
 #include <inttypes.h>
 
+#define JOINED_HEADER "#: header version="
+
 enum { RECOGNITION_LIMIT = 64 << 10 };
 
 struct reader {
@@ -200,6 +202,14 @@ static struct error *parse_line(struct reader *reader, char *text, char *end, en
         bool ignored =
             !*text || *text == '#' || (!reader->seen_record && line_is_shell_prompt(text));
         return ignored ? NULL : refuse_line(reader, text);
+    }
+    /* A file that was cut in a line, and then the next that was joined to it. */
+    char *header = memmem(text + 1, (size_t)(end - text - 1), JOINED_HEADER, strlen(JOINED_HEADER));
+    if (header && *text != 'M') {
+        ARRAY_PUSH(&reader->warnings,
+                   mem_format("%s:%" PRIu64 ": the line is cut short and was left out",
+                              lines_name(reader->lines), lines_number(reader->lines)));
+        return parse_line(reader, header, end, outcome);
     }
     char kind = *text;
     for (text += 2; *text == ' ';)

@@ -40,7 +40,7 @@ static enum dependence find_dependence(const struct judge *judge, const struct t
         wait_dependence(facts->wait, facts->tid == facts->pid,
                         holders->count && is_child(judge, facts, holders->ids[holders->count - 1]));
     /* In a program that has ended, a long wait for an answer is no symptom. */
-    return judge->chains->ended && facts->wait->unanswered ? DEPENDENCE_PASSIVE : dependence;
+    return facts->ended && facts->wait->unanswered ? DEPENDENCE_PASSIVE : dependence;
 }
 
 /* The kernel's clock for a socket reaches back before the look, and past the thread's timeouts. */
@@ -57,10 +57,9 @@ static bool has_lasted(const struct thread_facts *facts)
 }
 
 /* To have filled most of a short look says little of a wait, where other threads keep moving. */
-static bool may_be_its_turn_soon(const struct judge *judge, const struct thread_facts *facts,
-                                 const struct actor *others)
+static bool may_be_its_turn_soon(const struct thread_facts *facts, const struct actor *others)
 {
-    return others->restless && facts->still < STUCK_AFTER / 2 && !judge->chains->is_instant &&
+    return others->restless && facts->still < STUCK_AFTER / 2 && !facts->is_instant &&
            !facts->in_knot && !facts->wait->unanswered && facts->wait->purpose != PURPOSE_FORSAKEN;
 }
 
@@ -103,7 +102,7 @@ static void judge_wait(const struct judge *judge, const struct thread_facts *fac
     const struct wait_record *wait = facts->wait;
     enum dependence dependence = find_dependence(judge, facts);
     bool too_soon = !wait->holders.count && dependence >= DEPENDENCE_WEAK &&
-                    may_be_its_turn_soon(judge, facts, actors_find(&judge->processes, facts->pid));
+                    may_be_its_turn_soon(facts, actors_find(&judge->processes, facts->pid));
     if (too_soon || (!has_lasted(facts) && !facts->in_knot)) {
         if (dependence >= DEPENDENCE_WEAK || facts->state == 'D' || facts->working)
             judged->verdict = VERDICT_PROGRESS;
@@ -152,7 +151,7 @@ static void judge_alone(const struct judge *judge, uint32_t index)
                                         .root = NO_THREAD};
     if (facts->state == 'T' || (facts->state == 't' && facts->stuck))
         conclude(judged, VERDICT_STOPPED, CERTAINTY_PROVED);
-    else if (facts->spins && (facts->spin_repeats || !judge->chains->ended))
+    else if (facts->spins && (facts->spin_repeats || !facts->ended))
         conclude(judged, VERDICT_SPINNING,
                  facts->spin_repeats ? CERTAINTY_INFERRED : CERTAINTY_SUSPECTED);
     else if (!facts->wait)
@@ -331,7 +330,7 @@ static enum verdict inherit_verdict(const struct judge *judge, uint32_t index)
     const struct thread_judgement *holder = &judge->judged[judged->next];
     bool at_work = holder->verdict == VERDICT_PROGRESS;
     if (judged->dependence >= DEPENDENCE_WEAK && !verdict_is_hang(holder->verdict) &&
-        may_be_its_turn_soon(judge, facts, next_holder(judge, index)))
+        may_be_its_turn_soon(facts, next_holder(judge, index)))
         return VERDICT_PROGRESS;
     switch (judged->dependence) {
     case DEPENDENCE_PASSIVE:
@@ -462,8 +461,8 @@ void wait_chains_judge(struct wait_chains *chains)
     root_holderless_waits(&judge);
     settle_chains(&judge);
     excuse_internal_threads(&judge);
-    for (uint32_t i = 0; i < judge.count && chains->is_instant; i++) {
-        if (chains->judged[i].verdict == VERDICT_BLOCKED)
+    for (uint32_t i = 0; i < judge.count; i++) {
+        if (judge.facts[i].is_instant && chains->judged[i].verdict == VERDICT_BLOCKED)
             chains->judged[i].certainty = CERTAINTY_SUSPECTED;
     }
 }

@@ -25,8 +25,10 @@ struct thread_facts {
     bool wait_is_guessed; /* from its stack, so a timeout would not show */
     bool working, never_paused;
     bool spins, spin_repeats;
-    bool in_knot;          /* the recorder proved that it can never go on */
-    bool internal;         /* a runtime's own */
+    bool in_knot;    /* the recorder proved that it can never go on */
+    bool is_instant; /* it is a core's: nothing is known to have lasted */
+    bool ended;      /* its recording's targets have ended, and this is how they were last seen */
+    bool internal;   /* a runtime's own */
     bool has_hidden_peers; /* its process has tasks, or threads, that are not in the list */
 };
 
@@ -59,11 +61,9 @@ struct thread_judgement {
 
 typedef ARRAY(struct hang_list) hang_cycles;
 
-/* The caller fills in the first three. */
+/* The caller fills in the facts. */
 struct wait_chains {
     ARRAY(struct thread_facts) facts;
-    bool is_instant; /* a core's: nothing is known to have lasted */
-    bool ended;      /* the targets have ended, and this is how they were last seen */
 
     struct thread_judgement *judged; /* one for each of `facts` */
     hang_cycles cycles; /* deadlocks; each thread waits for the next, the last for the first */

@@ -37,9 +37,14 @@ static uint32_t find_child(struct tree_builder *builder, uint32_t parent, uint32
     return child;
 }
 
-static uint32_t thread_node(struct tree_builder *builder, const struct profile_thread *thread)
+static uint32_t thread_node(struct tree_builder *builder, const struct profile *profile,
+                            const struct profile_thread *thread)
 {
-    CLEANUP_FREE char *numbered = thread->name[0] ? NULL : mem_format("thread %d", thread->tid);
+    const char *host = profile_host_label(profile, &profile->processes.items[thread->process]);
+    CLEANUP_FREE char *numbered =
+        thread->name[0]
+            ? NULL
+            : mem_format("thread %d%s%s", thread->tid, host ? " on " : "", host ? host : "");
     const char *name =
         intern_string(&builder->tree->thread_names, numbered ? numbered : thread->name);
     uint32_t node = find_child(builder, 0, intern(&builder->names, name, strlen(name), NULL), name);
@@ -52,8 +57,9 @@ static uint32_t add_path(struct tree_builder *builder, const struct profile *pro
                          const uint32_t *name_ids, bool is_base)
 {
     uint32_t frame_count = profile->stacks.items[activity->stack].frame_count;
-    uint32_t index =
-        builder->by_thread ? thread_node(builder, &profile->threads.items[activity->thread]) : 0;
+    uint32_t index = builder->by_thread
+                         ? thread_node(builder, profile, &profile->threads.items[activity->thread])
+                         : 0;
     for (size_t i = 0; i < path->count; i++) {
         uint32_t function = path->items[i], depth = (uint32_t)(path->count - 1 - i);
         index =

@@ -33,7 +33,7 @@ static void collect(struct hang_tasks *tasks, const struct profile *profile)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++) {
         const struct profile_process *process = &profile->processes.items[i];
-        if (process->recording != tasks->recording || process->related)
+        if (!hang_tasks_cover(tasks, process) || process->related)
             continue;
         uint32_t first = (uint32_t)tasks->all.count;
         ARRAY_FOR_EACH(task, &process->task_list.tasks) {

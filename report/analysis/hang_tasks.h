@@ -37,8 +37,15 @@ struct hang_tasks {
     /* VERDICT_IDLE with none. It is the whole verdict where it is graver than the threads'. */
     enum verdict verdict;
     enum certainty certainty;
-    uint32_t recording;
+    uint32_t recording; /* PROFILE_NONE for all */
 };
+
+static inline bool hang_tasks_cover(const struct hang_tasks *tasks,
+                                    const struct profile_process *process)
+{
+    return !process->outdated &&
+           (tasks->recording == PROFILE_NONE || process->recording == tasks->recording);
+}
 
 void hang_tasks_init(struct hang_tasks *tasks, const struct profile *profile, uint32_t recording);
 void hang_tasks_deinit(struct hang_tasks *tasks);

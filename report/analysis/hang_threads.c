@@ -1,5 +1,6 @@
 #include "report/analysis/hang_threads.h"
 
+#include "report/analysis/fleet.h"
 #include "report/analysis/hang_runtime.h"
 #include "report/analysis/hang_stack.h"
 
@@ -13,35 +14,88 @@ static bool has_sample(const struct profile_thread *thread)
     return thread->last.activity.stack != PROFILE_NONE && thread->last.activity.state != 'Z';
 }
 
-/* Ids mean something only within one recording, so the last one that has samples is taken. If its
- * targets have ended, the threads that they had at the end stand in. */
-static void collect_threads(struct hang *hang, const struct profile *profile)
+static bool is_current(const struct profile *profile, uint32_t thread)
 {
-    uint32_t recording = 0;
-    int64_t last_seen = 0;
-    for (uint32_t i = 0; i < profile->threads.count; i++) {
-        if (has_sample(&profile->threads.items[i]) && profile->threads.items[i].selected)
-            recording = profile_process_of(profile, i)->recording;
-    }
-    if (recording < profile->recordings.count && profile->recordings.items[recording].is_core)
-        hang->core = &profile->recordings.items[recording].core;
-    hang->recording = recording;
-    hang->ended = true;
-    for (uint32_t i = 0; i < profile->threads.count; i++) {
-        const struct profile_thread *thread = &profile->threads.items[i];
-        if (has_sample(thread) && thread->selected &&
-            profile_process_of(profile, i)->recording == recording) {
-            hang->ended &= thread->exited;
-            last_seen = thread->last_seen > last_seen ? thread->last_seen : last_seen;
-        }
-    }
-    hang->ended &= last_seen > 0;
+    return has_sample(&profile->threads.items[thread]) &&
+           !profile_process_of(profile, thread)->outdated;
+}
+
+/* A new array, by recording. Clocks differ between hosts, so each has its own times. */
+static struct fleet_look *find_looks(const struct profile *profile, int64_t *last_seen)
+{
+    struct fleet_look *looks = mem_zalloc(profile->recordings.count + 1, sizeof *looks);
+    for (size_t i = 0; i < profile->recordings.count; i++)
+        looks[i].ended = true;
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
-        if (has_sample(thread) && profile_process_of(profile, i)->recording == recording &&
-            (!thread->exited || (hang->ended && last_seen - thread->last_seen < LAST_MOMENT)))
+        uint32_t recording = profile_process_of(profile, i)->recording;
+        if (!has_sample(thread) || !thread->selected)
+            continue;
+        looks[recording].ended &= thread->exited;
+        if (thread->last_seen > last_seen[recording])
+            last_seen[recording] = thread->last_seen;
+    }
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        struct fleet_look *look = &looks[profile_process_of(profile, i)->recording];
+        look->is_judged |=
+            is_current(profile, i) && thread->selected && (!thread->exited || look->ended);
+    }
+    for (size_t i = 0; i < profile->recordings.count; i++) {
+        const struct profile_recording *recording = &profile->recordings.items[i];
+        bool alone = profile->recordings.count == 1;
+        looks[i].ended &= looks[i].is_judged && last_seen[i] > 0;
+        looks[i].begin = alone ? profile->begin : recording->run_begin;
+        looks[i].end = alone                            ? profile->end
+                       : recording->end < recording->to ? recording->end
+                                                        : recording->to;
+        looks[i].is_cut = recording->header.version && !recording->finished;
+    }
+    return looks;
+}
+
+static bool is_fleet(const struct profile *profile, size_t judged)
+{
+    return judged > 1 || profile_names_hosts(profile) || profile->expected || profile->unread.count;
+}
+
+/* Returns the looks, which a fleet then owns. Where a recording's targets have ended, the threads
+ * that they had at the end stand in. */
+static struct fleet_look *collect_threads(struct hang *hang, const struct profile *profile)
+{
+    static const struct core_record several_cores;
+    CLEANUP_FREE int64_t *last_seen = mem_zalloc(profile->recordings.count + 1, sizeof *last_seen);
+    struct fleet_look *looks = find_looks(profile, last_seen);
+    size_t judged = 0, ended = 0, cores = 0;
+    for (uint32_t i = 0; i < profile->recordings.count; i++) {
+        hang->recording = looks[i].is_judged ? i : hang->recording;
+        judged += looks[i].is_judged;
+        ended += looks[i].ended;
+        cores += looks[i].is_judged && profile->recordings.items[i].is_core;
+    }
+    hang->ended = judged && ended == judged;
+    if (judged && cores == judged)
+        hang->core =
+            judged == 1 ? &profile->recordings.items[hang->recording].core : &several_cores;
+    if (is_fleet(profile, judged)) {
+        hang->fleet = fleet_create(profile, looks);
+        hang->recording = PROFILE_NONE;
+    }
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct profile_thread *thread = &profile->threads.items[i];
+        uint32_t recording = profile_process_of(profile, i)->recording;
+        if (is_current(profile, i) && (hang->fleet || recording == hang->recording) &&
+            (!thread->exited ||
+             (looks[recording].ended && last_seen[recording] - thread->last_seen < LAST_MOMENT)))
             ARRAY_PUSH(&hang->threads, (struct hang_thread){.thread = i});
     }
+    return looks;
+}
+
+static bool is_of_core(const struct profile *profile, const struct hang_thread *thread)
+{
+    return profile->recordings.items[profile_process_of(profile, thread->thread)->recording]
+        .is_core;
 }
 
 static const char *name_object(struct hang *hang, const struct profile *profile, uint32_t process,
@@ -79,12 +133,12 @@ static void recognise_library_lock(struct hang *hang, const struct profile *prof
 }
 
 static void describe_thread(struct hang *hang, const struct profile *profile,
-                            struct hang_thread *thread)
+                            const struct fleet_look *look, struct hang_thread *thread)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     const struct profile_last_sample *last = &sampled->last;
     char state = last->activity.state;
-    int64_t end = sampled->exited ? sampled->last_seen : profile->end;
+    int64_t end = sampled->exited ? sampled->last_seen : look->end;
     int64_t since = last->held ? last->time : last->same_since;
     /* One that keeps trying may be caught between two tries, and then has a record all the same. */
     thread->waits = state == 'R' ? sampled->wait != NULL : state != 'T' && state != 't';
@@ -96,9 +150,9 @@ static void describe_thread(struct hang *hang, const struct profile *profile,
     } else if (last->woken) {
         since = end;
     }
-    thread->still = end > since && since > 0 && !hang->core ? end - since : 0;
+    thread->still = end > since && since > 0 && !is_of_core(profile, thread) ? end - since : 0;
     const struct profile_process *process = profile_process_of(profile, thread->thread);
-    if (!hang->ended)
+    if (!look->ended)
         thread->symptom = thread_symptom(&process->frozen, &sampled->loop, &process->backlog,
                                          sampled->tid == process->pid);
     if (thread->symptom == &sampled->loop && !thread->waits && end > sampled->loop.since)
@@ -110,10 +164,11 @@ static void describe_thread(struct hang *hang, const struct profile *profile,
     recognise_library_lock(hang, profile, thread);
 }
 
-static bool is_stuck(const struct profile *profile, const struct hang_thread *thread)
+static bool is_stuck(const struct profile *profile, const struct fleet_look *times,
+                     const struct hang_thread *thread)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
-    int64_t look = profile->end - profile->begin, seen = profile->end - sampled->first_seen;
+    int64_t look = times->end - times->begin, seen = times->end - sampled->first_seen;
     if (seen < look &&
         (seen > look / 3 * 2 || profile_process_of(profile, thread->thread)->related))
         look = seen;
@@ -139,16 +194,17 @@ static bool is_classic(const struct profile *profile, const struct hang_thread *
 }
 
 /* By process: whether it has tasks, or threads that come and go too fast to be in the list. */
-static bool *find_hidden_peers(const struct hang *hang, const struct profile *profile)
+static bool *find_hidden_peers(const struct profile *profile, const struct fleet_look *looks)
 {
     bool *hidden = mem_zalloc(profile->processes.count + 1, sizeof *hidden);
     for (size_t i = 0; i < profile->processes.count; i++)
         hidden[i] = hang_runtime_schedules_tasks(&profile->processes.items[i]);
     ARRAY_FOR_EACH(thread, &profile->threads) {
+        const struct fleet_look *look = &looks[profile->processes.items[thread->process].recording];
         bool unsampled = thread->last.activity.stack == PROFILE_NONE;
         hidden[thread->process] |=
             !thread->internal &&
-            (thread->exited ? !hang->ended && profile->end - thread->last_seen < STUCK_AFTER
+            (thread->exited ? !look->ended && look->end - thread->last_seen < STUCK_AFTER
                             : unsampled);
     }
     /* A runtime that is still starting has not yet said which threads are its own, and a process
@@ -157,17 +213,21 @@ static bool *find_hidden_peers(const struct hang *hang, const struct profile *pr
         const struct profile_process *process = &profile->processes.items[thread->process];
         hidden[thread->process] |=
             process->related &&
-            (thread->internal || profile->end - thread->first_seen < STUCK_AFTER / 2);
+            (thread->internal ||
+             looks[process->recording].end - thread->first_seen < STUCK_AFTER / 2);
     }
     return hidden;
 }
 
 static struct thread_facts facts_of(const struct hang *hang, const struct profile *profile,
-                                    const struct hang_thread *thread)
+                                    const struct fleet_look *look, const struct hang_thread *thread)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     const struct profile_process *process = profile_process_of(profile, thread->thread);
-    bool stuck = hang->core || is_stuck(profile, thread);
+    /* Most of a look is no time at all, where a file was cut near its start. */
+    bool stuck = is_of_core(profile, thread) ||
+                 (hang->fleet && look->is_cut ? thread->still >= STUCK_AFTER
+                                              : is_stuck(profile, look, thread));
     bool runs = activity_is_running(&sampled->last.activity);
     return (struct thread_facts){
         .pid = process->pid,
@@ -185,22 +245,28 @@ static struct thread_facts facts_of(const struct hang *hang, const struct profil
                           (is_classic(profile, thread) && thread->still >= STUCK_AFTER)),
         .spin_repeats = sampled->spin.repeats,
         .in_knot = (sampled->deadlocked && sampled->wait) || (thread->reentered && stuck),
+        .is_instant = is_of_core(profile, thread),
+        .ended = look->ended,
         .internal = sampled->internal,
     };
 }
 
-void hang_collect_threads(struct hang *hang, const struct profile *profile,
+static void collect_facts(struct hang *hang, const struct profile *profile,
                           struct wait_chains *chains)
 {
-    collect_threads(hang, profile);
-    CLEANUP_FREE bool *hidden_peers = find_hidden_peers(hang, profile);
-    *chains = (struct wait_chains){.is_instant = hang->core, .ended = hang->ended};
+    struct fleet_look *looks = collect_threads(hang, profile);
+    CLEANUP_FREE bool *hidden_peers = find_hidden_peers(profile, looks);
+    *chains = (struct wait_chains){0};
     ARRAY_FOR_EACH(thread, &hang->threads) {
-        describe_thread(hang, profile, thread);
-        struct thread_facts facts = facts_of(hang, profile, thread);
+        const struct fleet_look *look =
+            &looks[profile_process_of(profile, thread->thread)->recording];
+        describe_thread(hang, profile, look, thread);
+        struct thread_facts facts = facts_of(hang, profile, look, thread);
         facts.has_hidden_peers = hidden_peers[profile->threads.items[thread->thread].process];
         ARRAY_PUSH(&chains->facts, facts);
     }
+    if (!hang->fleet)
+        free(looks);
 }
 
 _Static_assert(NO_THREAD == PROFILE_NONE, "indexes are taken over as they are");
@@ -208,7 +274,11 @@ _Static_assert(NO_THREAD == PROFILE_NONE, "indexes are taken over as they are");
 void hang_judge_threads(struct hang *hang, const struct profile *profile)
 {
     CLEANUP(wait_chains_deinit) struct wait_chains chains;
-    hang_collect_threads(hang, profile, &chains);
+    collect_facts(hang, profile, &chains);
+    if (hang->fleet) {
+        fleet_excuse_libraries(hang, profile, &chains);
+        fleet_join_facts(hang, profile, &chains);
+    }
     wait_chains_judge(&chains);
     for (size_t i = 0; i < hang->threads.count; i++) {
         struct hang_thread *thread = &hang->threads.items[i];
@@ -225,6 +295,8 @@ void hang_judge_threads(struct hang *hang, const struct profile *profile)
     }
     hang->cycles = chains.cycles;
     chains.cycles = (hang_cycles){0};
+    if (hang->fleet)
+        fleet_judge_jobs(hang, profile);
 }
 
 void hang_release_threads(struct hang *hang)
@@ -235,4 +307,5 @@ void hang_release_threads(struct hang *hang)
         ARRAY_DEINIT(cycle);
     ARRAY_DEINIT(&hang->threads);
     ARRAY_DEINIT(&hang->cycles);
+    fleet_destroy(hang->fleet);
 }

@@ -6,5 +6,3 @@
 /* Fills in the threads and the cycles, and says which recordings they are of. */
 void hang_judge_threads(struct hang *hang, const struct profile *profile);
 void hang_release_threads(struct hang *hang);
-void hang_collect_threads(struct hang *hang, const struct profile *profile,
-                          struct wait_chains *chains);

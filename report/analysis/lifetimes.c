@@ -19,7 +19,9 @@ uint32_t lifetimes_use(struct lifetimes *lifetimes, const struct profile *profil
     uint32_t *current = &lifetimes->current.items[key];
     if (*current == PROFILE_NONE || lifetimes->all.items[*current].pid != process->pid) {
         *current = (uint32_t)lifetimes->all.count;
-        ARRAY_PUSH(&lifetimes->all, (struct lifetime){process->pid, thread->tid, 0, "", ""});
+        ARRAY_PUSH(&lifetimes->all,
+                   (struct lifetime){process->pid, thread->tid, 0, "", "",
+                                     profile->recordings.items[process->recording].host});
     }
     struct lifetime *lifetime = &lifetimes->all.items[*current];
     if (!lifetime->parent)

@@ -7,6 +7,7 @@
 struct lifetime {
     pid_t pid, tid, parent;          /* parent is 0 when unknown */
     const char *name, *process_name; /* the latest; "" when unknown */
+    uint32_t host;
 };
 
 struct lifetimes {

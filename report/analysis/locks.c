@@ -251,7 +251,7 @@ static uint32_t gathered_index(struct interner *keys, const struct profile *prof
     const struct profile_lock *lock = &profile->locks.items[index];
     const struct profile_process *process = &profile->processes.items[lock->process];
     bool is_file = lock->kind == WAIT_FLOCK || lock->kind == WAIT_FCNTL;
-    const uint64_t key[] = {(uintptr_t)profile->recordings.items[process->recording].header.host,
+    const uint64_t key[] = {profile->recordings.items[process->recording].host,
                             is_file ? lock->kind : (uintptr_t)process->executable,
                             is_file ? 0 : (uint64_t)process->pid, lock->address,
                             lock->address ? 0 : (uintptr_t)lock->object};

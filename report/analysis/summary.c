@@ -132,8 +132,11 @@ static void group_threads(thread_group_list *groups, const struct profile *profi
                                   : process->name;
         bool rests = !by_process && !stands_alone && is_idle(thread) &&
                      intern_find(&working_names, &thread->name, sizeof thread->name) != INTERN_NONE;
-        const uint64_t key[] = {rests, (uintptr_t)program, by_process ? 0 : (uintptr_t)thread->name,
-                                stands_alone ? (uint64_t)thread->tid : 0};
+        const uint64_t key[] = {
+            rests, (uintptr_t)program, by_process ? 0 : (uintptr_t)thread->name,
+            stands_alone ? (uint64_t)profile->recordings.items[process->recording].host << 32 |
+                               (uint32_t)thread->tid
+                         : 0};
         bool added;
         group_of[i] = intern(&keys, key, sizeof key, &added);
         if (added)

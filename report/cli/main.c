@@ -15,7 +15,7 @@ static struct error *load_base(const struct view_context *context, struct profil
     char *path = (char *)settings->diff_base;
     /* Ids mean nothing in another run. */
     struct report_filters filters = settings->filters;
-    filters.pids.count = filters.tids.count = 0;
+    filters.pids.count = filters.tids.count = filters.host_globs.count = 0;
     const struct load_request request = {
         .settings = settings,
         .paths = &path,
@@ -38,7 +38,10 @@ static struct error *load_inputs(struct view_context *context, struct profile *p
         .path_count = settings->inputs.count,
         .builder = view_builder_options(context),
         .show_progress = !(view->flags & VIEW_LIVE) && !streams_to_terminal,
+        .skips_damage = view == &hang_view,
     };
+    if (settings->expected.hosts.entries.count || settings->expected.ranks)
+        profile->expected = &settings->expected;
     return load_profile(&request, profile);
 }
 

@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "report/cli/views.h"
+#include "report/common/host_list.h"
 
 enum option_id {
     OPTION_FORMAT,
@@ -13,11 +14,14 @@ enum option_id {
     OPTION_JSON,
     OPTION_DIFF,
     OPTION_CHECK,
+    OPTION_EXPECT_HOSTS,
+    OPTION_EXPECT_RANKS,
     OPTION_NATIVE,
     OPTION_LONG,
     OPTION_THREAD_NAMES,
     OPTION_MODULES,
     OPTION_SYMBOLIZE,
+    OPTION_HOST,
     OPTION_PID,
     OPTION_TID,
     OPTION_THREAD,
@@ -50,6 +54,10 @@ static const struct option_spec specs[] = {
     {"json", 0, NULL, "print JSON", OPTION_JSON},
     {"diff", 0, "BASE", "compare with an earlier recording", OPTION_DIFF},
     {"check", 0, NULL, "with --format hang, exit with 3 if it is a hang", OPTION_CHECK},
+    {"expect-hosts", 0, "LIST", "in hang, name any of node[01-16],... or @FILE that is missing",
+     OPTION_EXPECT_HOSTS},
+    {"expect-ranks", 0, "N", "in hang, name any of ranks 0 to N-1 that is missing",
+     OPTION_EXPECT_RANKS},
     {"native", 0, NULL, "an interpreter's own frames in place of the language's", OPTION_NATIVE},
     {"long", 0, NULL, "longer tables in summary, locks and stalls (repeatable)", OPTION_LONG},
     {"thread-names", 0, NULL, "in folded, start each stack with its thread's name",
@@ -57,6 +65,7 @@ static const struct option_spec specs[] = {
     {"modules", 0, NULL, "the same as --format modules", OPTION_MODULES},
     {"symbolize", 0, NULL, "the same as --format symbolize", OPTION_SYMBOLIZE},
     {.help = "Filters"},
+    {"host", 0, "GLOB", "only hosts with such a name (repeatable)", OPTION_HOST},
     {"pid", 0, "N[,N]", "only these processes", OPTION_PID},
     {"tid", 0, "N[,N]", "only these threads", OPTION_TID},
     {"thread", 0, "GLOB", "only threads with such a name (repeatable)", OPTION_THREAD},
@@ -183,17 +192,20 @@ static struct error *parse_count(const char *argument, int64_t minimum, uint64_t
     return NULL;
 }
 
-static struct error *parse_window(const char *argument, uint32_t *window)
+static struct error *parse_positive(const char *argument, int64_t maximum, uint32_t *number)
 {
     int64_t value;
-    TRY(option_integer(argument, 1, 10000, &value));
-    *window = (uint32_t)value;
+    TRY(option_integer(argument, 1, maximum, &value));
+    *number = (uint32_t)value;
     return NULL;
 }
 
 static struct error *apply_filter(struct report_filters *filters, int id, const char *argument)
 {
     switch (id) {
+    case OPTION_HOST:
+        ARRAY_PUSH(&filters->host_globs, argument);
+        return NULL;
     case OPTION_PID:
         return parse_ids(argument, &filters->pids);
     case OPTION_TID:
@@ -233,7 +245,11 @@ static struct error *apply(void *context, int id, const char *argument)
     case OPTION_MAX_TRACES:
         return parse_count(argument, 1, &settings->max_traces);
     case OPTION_WINDOW:
-        return parse_window(argument, &settings->window);
+        return parse_positive(argument, 10000, &settings->window);
+    case OPTION_EXPECT_HOSTS:
+        return host_list_parse(argument, &settings->expected.hosts);
+    case OPTION_EXPECT_RANKS:
+        return parse_positive(argument, INT32_MAX, &settings->expected.ranks);
     case OPTION_OUTPUT:
         settings->output = strcmp(argument, "-") == 0 ? NULL : argument;
         break;
@@ -318,6 +334,9 @@ static struct error *check_settings(const struct report_settings *settings)
         TRY(check_view_accepts(settings->view, VIEW_JSON, "--json"));
     if (settings->check && settings->view != &hang_view)
         return error_usage("--check works only with --format hang");
+    if ((settings->expected.hosts.entries.count || settings->expected.ranks) &&
+        settings->view != &hang_view)
+        return error_usage("--expect-hosts and --expect-ranks work only with --format hang");
     if (settings->thread_names && settings->view != &folded_view)
         return error_usage("--thread-names works only with --format folded");
     if (settings->diff_base)
@@ -341,8 +360,8 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
         .usage =
             "Usage: psample-report [OPTION...] [FILE...]\n"
             "Says where the time goes and who waits for whom. FILE is a recording (psample.smp;\n"
-            "- is stdin), an strace log, a folder of LTTng traces, folded stacks, the text of\n"
-            "perf script or a pprof profile. Several files add up.\n",
+            "- is stdin) or a folder of them, an strace log, a folder of LTTng traces, folded\n"
+            "stacks, the text of perf script or a pprof profile. Several files add up.\n",
         .specs = specs,
         .spec_count = COUNT_OF(specs),
         .apply = apply,
@@ -377,6 +396,8 @@ void report_settings_deinit(struct report_settings *settings)
     ARRAY_DEINIT(&settings->filters.pids);
     ARRAY_DEINIT(&settings->filters.tids);
     ARRAY_DEINIT(&settings->filters.thread_globs);
+    ARRAY_DEINIT(&settings->filters.host_globs);
+    interner_deinit(&settings->expected.hosts);
     pattern_destroy(settings->filters.focus);
     pattern_destroy(settings->filters.ignore);
 }

@@ -1,7 +1,7 @@
 /* What the command line of psample-report asks for. */
 #pragma once
 
-#include "base/array.h"
+#include "base/intern.h"
 
 #include <regex.h>
 #include <stdbool.h>
@@ -22,7 +22,7 @@ typedef ARRAY(pid_t) id_array;
 /* The builder applies these, so a view sees only what passes. An empty list passes everything. */
 struct report_filters {
     id_array pids, tids;
-    ARRAY(const char *) thread_globs;
+    ARRAY(const char *) thread_globs, host_globs;
     enum state_filter state;
     struct time_bound from, to;
     regex_t *focus, *ignore; /* on function names; NULL when not given */
@@ -31,9 +31,15 @@ struct report_filters {
 static inline bool report_filters_any(const struct report_filters *filters)
 {
     return filters->pids.count || filters->tids.count || filters->thread_globs.count ||
-           filters->state != STATE_ANY || filters->from.given || filters->to.given ||
-           filters->focus || filters->ignore;
+           filters->host_globs.count || filters->state != STATE_ANY || filters->from.given ||
+           filters->to.given || filters->focus || filters->ignore;
 }
+
+/* --expect-hosts and --expect-ranks. */
+struct expectation {
+    struct interner hosts;
+    uint32_t ranks; /* 0 when not given */
+};
 
 struct source_map {
     const char *old_prefix, *new_prefix;
@@ -50,6 +56,7 @@ struct report_settings {
     bool thread_names; /* --thread-names */
     unsigned longer;   /* how often --long is given */
     struct report_filters filters;
+    struct expectation expected;
 
     int64_t context_lines; /* -w; -1 for whole files */
     bool inclusive;

@@ -160,27 +160,6 @@ void binaries_offer_path(struct binaries *binaries, const struct mapping_record 
         binary->found_path = path;
 }
 
-uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *record,
-                        enum machine machine)
-{
-    const struct mapping *mapping = &record->mapping;
-    bool is_special = text_starts_with(mapping->path, "[v"); /* [vdso], [vsyscall] */
-    if (!mapping_has_file(mapping) && !is_special && !record->build_id.size)
-        return PROFILE_NONE;
-    const struct placement placement = {
-        .start = mapping->start,
-        /* Old kernels give the vdso's address as its offset. */
-        .offset = is_special ? 0 : mapping->offset - record->elf_offset,
-        .bias = record->bias,
-        .module = file_module(binaries, record),
-        .has_bias = record->has_bias,
-        .executable = mapping->executable,
-    };
-    if (machine != MACHINE_UNKNOWN)
-        binaries->catalog->profile->modules.items[placement.module].machine = machine;
-    return intern(&binaries->placement_keys, &placement, sizeof placement, NULL);
-}
-
 /* Opens nothing. NULL for a special mapping that is in no file. */
 static struct resolved_module *resolver_handle(struct binaries *binaries, uint32_t index)
 {
@@ -201,6 +180,39 @@ static struct resolved_module *resolver_handle(struct binaries *binaries, uint32
         binary->resolved = resolver_module(binaries->resolver, &identity);
     }
     return binary->resolved;
+}
+
+/* The C library is in nearly every stack, and its debug file takes long to inflate. */
+static void read_ahead(struct binaries *binaries, uint32_t index)
+{
+    const struct profile_module *module = &binaries->catalog->profile->modules.items[index];
+    struct resolved_module *resolved =
+        text_starts_with(module->name, "libc.so") ? resolver_handle(binaries, index) : NULL;
+    if (resolved)
+        module_read_ahead(resolved);
+}
+
+uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *record,
+                        enum machine machine)
+{
+    const struct mapping *mapping = &record->mapping;
+    bool is_special = text_starts_with(mapping->path, "[v"); /* [vdso], [vsyscall] */
+    if (!mapping_has_file(mapping) && !is_special && !record->build_id.size)
+        return PROFILE_NONE;
+    const struct placement placement = {
+        .start = mapping->start,
+        /* Old kernels give the vdso's address as its offset. */
+        .offset = is_special ? 0 : mapping->offset - record->elf_offset,
+        .bias = record->bias,
+        .module = file_module(binaries, record),
+        .has_bias = record->has_bias,
+        .executable = mapping->executable,
+    };
+    if (machine != MACHINE_UNKNOWN)
+        binaries->catalog->profile->modules.items[placement.module].machine = machine;
+    if (binaries->reads_ahead)
+        read_ahead(binaries, placement.module);
+    return intern(&binaries->placement_keys, &placement, sizeof placement, NULL);
 }
 
 static uint64_t load_bias(struct binaries *binaries, uint32_t id, struct resolved_module *resolved)

@@ -3,10 +3,11 @@
 
 #include "report/model/tail_frames.h"
 
-/* Start with the first two set and the rest zero. */
+/* Start with the first three set and the rest zero. */
 struct binaries {
     struct frame_catalog *catalog;
     struct resolver *resolver;
+    bool reads_ahead;
 
     ARRAY(struct binary) by_module;
     struct interner placement_keys; /* each key is a struct placement */

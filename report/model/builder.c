@@ -10,6 +10,7 @@ struct builder *builder_create(struct profile *profile, const struct builder_opt
     builder->catalog.profile = profile;
     builder->binaries.catalog = &builder->catalog;
     builder->binaries.resolver = options->resolver;
+    builder->binaries.reads_ahead = options->reads_ahead;
     builder->code.binaries = &builder->binaries;
     builder->code.native = options->native;
     builder->filter = (struct filter){.rules = options->filters, .profile = profile};
@@ -27,6 +28,8 @@ void builder_destroy(struct builder *builder)
     ARRAY_DEINIT(&builder->bucket_slots);
     interner_deinit(&builder->note_topics);
     lock_states_deinit(&builder->locks);
+    host_table_deinit(&builder->hosts);
+    call_sites_deinit(&builder->call_sites);
     filter_deinit(&builder->filter);
     code_shared_deinit(&builder->code);
     binaries_deinit(&builder->binaries);
@@ -39,6 +42,7 @@ static struct error *end_recording(struct builder *builder)
     struct recording_state *state = &builder->recording;
     if (!state->open)
         return NULL;
+    hosts_identify(builder);
     TRY(samples_end_recording(builder));
     tasks_end_recording(builder);
     state->open = false;
@@ -84,9 +88,11 @@ static struct error *begin_recording(struct builder *builder, struct header_reco
                               &header.unwinder, &header.event, &header.source};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         *strings[i] = builder_string(builder, *strings[i]);
-    ARRAY_PUSH(&profile->recordings,
-               (struct profile_recording){
-                   .path = builder->path, .header = header, .from = INT64_MIN, .to = INT64_MAX});
+    ARRAY_PUSH(&profile->recordings, (struct profile_recording){.path = builder->path,
+                                                                .header = header,
+                                                                .host = PROFILE_NONE,
+                                                                .from = INT64_MIN,
+                                                                .to = INT64_MAX});
     profile->machine_wide |= header.machine_wide;
     builder->recording = (struct recording_state){
         .open = true,
@@ -96,6 +102,14 @@ static struct error *begin_recording(struct builder *builder, struct header_reco
         .to = INT64_MAX,
     };
     return NULL;
+}
+
+/* The last line of a file that was cut has swallowed the header of the one after it. */
+static struct error *begin_without_header(struct builder *builder)
+{
+    struct header_record header = builder_recording(builder)->header;
+    header.host = NULL;
+    return begin_recording(builder, header);
 }
 
 void builder_preview_mapping(struct builder *builder, const struct mapping_record *mapping)
@@ -178,6 +192,27 @@ static struct error *add_wake(struct builder *builder, pid_t tid, struct record_
     return samples_interrupt(builder, place->thread, builder->recording.round_time);
 }
 
+/* Two that were written to one stream at once: a header, another header, and then two ends. */
+static struct error *add_totals(struct builder *builder, const struct totals_record *totals)
+{
+    struct profile_recording *recording = builder_recording(builder);
+    builder->is_muddled = recording->finished && builder->profile->recordings.count > 1 &&
+                          recording[-1].path == recording->path && !recording[-1].finished;
+    if (builder->is_muddled)
+        return error_create("the lines of several recordings are mixed, and nothing says whose "
+                            "each is: record with psample --collect -o -");
+    if (totals->time)
+        builder_see_time(builder, totals->time, 0);
+    recording->finished = true;
+    recording->totals = *totals;
+    return NULL;
+}
+
+bool builder_is_muddled(const struct builder *builder)
+{
+    return builder->is_muddled;
+}
+
 static struct error *add_record(struct builder *builder, const struct record *record,
                                 struct reader *lazy_reader, struct record_place *place,
                                 bool *passes)
@@ -221,11 +256,12 @@ static struct error *add_record(struct builder *builder, const struct record *re
         add_note(builder, record->note.topic, record->note.count, record->note.text);
         return NULL;
     case RECORD_TOTALS:
-        if (record->totals.time)
-            builder_see_time(builder, record->totals.time, 0);
-        builder_recording(builder)->finished = true;
-        builder_recording(builder)->totals = record->totals;
-        return NULL;
+        return add_totals(builder, &record->totals);
+    case RECORD_ORIGIN:
+    case RECORD_LAUNCH:
+    case RECORD_CONNECTION:
+    case RECORD_SHARED_MEMORY:
+        return hosts_add(builder, record, place);
     case RECORD_CORE:
         builder_recording(builder)->is_core = true;
         builder_recording(builder)->core = record->core;
@@ -307,6 +343,10 @@ struct error *builder_add(struct builder *builder, const struct record *record,
         TRY(begin_recording(builder, record->header));
     else if (!builder->recording.open)
         TRY(begin_recording(builder, (struct header_record){0}));
+    else if (record->kind == RECORD_ORIGIN && builder_recording(builder)->host != PROFILE_NONE)
+        TRY(begin_without_header(builder));
+    if (record->kind != RECORD_HEADER && record->kind != RECORD_ORIGIN)
+        hosts_identify(builder);
     struct record_place place = {(uint32_t)builder->profile->recordings.count - 1, PROFILE_NONE,
                                  PROFILE_NONE, PROFILE_NONE};
     bool passes = true;
@@ -332,6 +372,7 @@ struct error *builder_finish(struct builder *builder)
     struct profile *profile = builder->profile;
     TRY(end_recording(builder));
     drop_empty_buckets(profile);
+    hosts_finish(profile);
     binaries_finish(&builder->binaries);
     if (builder->units_differ)
         add_note(builder, "mixed-rates", 0,

@@ -13,6 +13,8 @@ struct builder_options {
     bool native;          /* an interpreter's own frames in place of the language's */
     bool sample_records;  /* the record hook gets samples too */
     bool live;            /* keep each last.until current, at a cost in every round */
+    bool connections;     /* keep them */
+    bool reads_ahead;     /* the input is slow to come, and the report is wanted at its end */
     bool forgets_threads; /* keep only the latest recording's threads, processes and buckets */
     struct error *(*record)(void *context, const struct record *record,
                             const struct record_place *place);
@@ -38,4 +40,6 @@ MUST_CHECK struct error *builder_begin_input(struct builder *builder, const char
  * Otherwise lazy_reader is NULL. An error does not name the input. */
 MUST_CHECK struct error *builder_add(struct builder *builder, const struct record *record,
                                      struct reader *lazy_reader);
+/* Whether the error of builder_add also spoils what was added before it. */
+bool builder_is_muddled(const struct builder *builder);
 MUST_CHECK struct error *builder_finish(struct builder *builder);

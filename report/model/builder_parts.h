@@ -1,11 +1,12 @@
 /* The inside of the builder: builder.c deals out the records, tasks.c follows processes and
  * threads, samples.c counts, traces.c places syscalls, signals and calls, waits.c keeps the
- * evidence of hangs, lock_uses.c divides the time lost on locks, and runtimes.c and task_list.c
- * what language runtimes add. */
+ * evidence of hangs, hosts.c tells hosts apart, lock_uses.c divides the time lost on locks, and
+ * runtimes.c and task_list.c what language runtimes add. */
 #pragma once
 
 #include "report/model/builder.h"
 #include "report/model/code_space.h"
+#include "report/model/communication.h"
 #include "report/model/filter.h"
 
 struct process_state {
@@ -93,6 +94,12 @@ struct lock_states {
     ARRAY(uint32_t) active;       /* those with a waiter or a holder */
 };
 
+struct host_table {
+    struct interner keys; /* as profile.hosts */
+    struct interner names;
+    ARRAY(uint32_t) name_uses;
+};
+
 struct builder {
     struct profile *profile;
     struct builder_options options;
@@ -112,6 +119,9 @@ struct builder {
     bool units_differ;
     bool next_wait_is_named;
     struct lock_states locks;
+    struct host_table hosts;
+    struct call_sites call_sites;
+    bool is_muddled;
 };
 
 static inline struct profile_recording *builder_recording(const struct builder *builder)
@@ -181,6 +191,13 @@ void lock_uses_end_wait(struct builder *builder, struct open_sample *sample);
 void lock_uses_end_round(struct builder *builder);
 void lock_uses_end_recording(struct lock_states *locks);
 void lock_states_deinit(struct lock_states *locks);
+
+/* Gives the recording its host, once no origin record can follow. */
+void hosts_identify(struct builder *builder);
+MUST_CHECK struct error *hosts_add(struct builder *builder, const struct record *record,
+                                   struct record_place *place);
+void hosts_finish(struct profile *profile);
+void host_table_deinit(struct host_table *table);
 
 MUST_CHECK struct error *runtimes_add(struct builder *builder, const struct record *record,
                                       struct record_place *place);

@@ -18,6 +18,15 @@ static bool passes_id(const pid_t *ids, size_t count, pid_t id)
     return count == 0;
 }
 
+static bool passes_name(const char *const *globs, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(globs[i], name) == 0 || fnmatch(globs[i], name, 0) == 0)
+            return true;
+    }
+    return count == 0;
+}
+
 bool filter_passes_thread(const struct filter *filter, uint32_t index)
 {
     const struct report_filters *rules = filter->rules;
@@ -26,11 +35,9 @@ bool filter_passes_thread(const struct filter *filter, uint32_t index)
     if (process->related || !passes_id(rules->pids.items, rules->pids.count, process->pid) ||
         !passes_id(rules->tids.items, rules->tids.count, thread->tid))
         return false;
-    ARRAY_FOR_EACH(glob, &rules->thread_globs) {
-        if (strcmp(*glob, thread->name) == 0 || fnmatch(*glob, thread->name, 0) == 0)
-            return true;
-    }
-    return rules->thread_globs.count == 0;
+    return passes_name(rules->thread_globs.items, rules->thread_globs.count, thread->name) &&
+           passes_name(rules->host_globs.items, rules->host_globs.count,
+                       profile_host_of(filter->profile, process)->label);
 }
 
 bool filter_passes_state(const struct filter *filter, char state)

@@ -4,9 +4,10 @@
 #include <stdint.h>
 
 enum {
-    THREAD_LIMIT = 1000000,    /* in all inputs; the same for processes and for recordings */
-    MAPPING_LIMIT = 1000000,   /* at one time in one process */
-    CODE_NAME_LIMIT = 4000000, /* likewise */
+    THREAD_LIMIT = 1000000,      /* in all inputs; the same for processes and for recordings */
+    MAPPING_LIMIT = 1000000,     /* at one time in one process */
+    CODE_NAME_LIMIT = 4000000,   /* likewise */
+    CONNECTION_LIMIT = 16000000, /* in all inputs */
     INLINE_DEPTH_LIMIT = 1000,
 };
 

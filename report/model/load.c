@@ -5,7 +5,9 @@
 #include "format/reader.h"
 #include "report/import/exec_filter.h"
 #include "report/import/import.h"
+#include "report/model/mixed_output.h"
 
+#include <dirent.h>
 #include <elf.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -17,18 +19,23 @@ enum { HEAD_SIZE = 64 * 1024, RECORDS_PER_PROGRESS = 1024, RECORDS_PREVIEWED = 2
 
 struct loader {
     const struct load_request *request;
+    struct profile *profile;
     struct builder *builder;
     struct exec_filter *exec_filter;
     struct record_sink sink; /* the builder, or the filter before it */
     const char *path;
     uint64_t records, traces_seen;
     bool importer_locates;
+    ARRAY(char *) paths; /* with the recordings of a folder in its place */
 };
 
 static void loader_deinit(struct loader *loader)
 {
     if (loader->exec_filter)
         exec_filter_destroy(loader->exec_filter);
+    ARRAY_FOR_EACH(path, &loader->paths)
+        free(*path);
+    ARRAY_DEINIT(&loader->paths);
     builder_destroy(loader->builder);
     message_status_clear();
 }
@@ -71,6 +78,44 @@ static struct error *read_recording(struct loader *loader, struct lines *lines)
     return NULL;
 }
 
+/* After one of several inputs. Takes the error, and returns it unless the others are to be judged
+ * all the same. */
+static struct error *excuse(struct loader *loader, struct error *error, size_t recordings_before)
+{
+    struct profile *profile = loader->profile;
+    if (!loader->request->skips_damage || builder_is_muddled(loader->builder) ||
+        (error && error->exit_status == EXIT_USAGE))
+        return error;
+    if (!error && profile->recordings.count == recordings_before)
+        error = error_create("%s: nothing is recorded in it", loader->path);
+    if (error)
+        ARRAY_PUSH(&profile->unread, intern_string(&profile->strings, error->message));
+    error_destroy(error);
+    return NULL;
+}
+
+static struct error *read_mixed_output(struct loader *loader, struct lines *lines)
+{
+    struct profile *profile = loader->profile;
+    CLEANUP(mixed_output_deinit) struct mixed_output mixed = {0};
+    TRY(mixed_output_read(&mixed, lines));
+    ARRAY_FOR_EACH(line, &mixed.other_lines)
+        message_warning("%s", *line);
+    if (mixed.other_count > mixed.other_lines.count)
+        message_warning("%s: and %" PRIu64 " more lines that belong to no recording",
+                        lines_name(lines), mixed.other_count - mixed.other_lines.count);
+    ARRAY_FOR_EACH(each, &mixed.recordings) {
+        size_t before = profile->recordings.count;
+        DESTROY(lines)
+        struct lines *own =
+            lines_from_memory(each->name, buffer_string(&each->bytes), each->bytes.length);
+        loader->path = intern_string(&profile->strings, each->name);
+        TRY(builder_begin_input(loader->builder, loader->path));
+        TRY(excuse(loader, read_recording(loader, own), before));
+    }
+    return NULL;
+}
+
 static const struct importer *find_importer(const struct import_source *source)
 {
     for (size_t i = 0; i < COUNT_OF(importers); i++) {
@@ -84,7 +129,8 @@ static struct error *describe_unknown(const struct import_source *source, size_t
 {
     const char *name = source->lines ? lines_name(source->lines) : source->paths[0];
     if (source->is_directory)
-        return error_create("%s: a folder with no LTTng trace and no strace logs in it", name);
+        return error_create(
+            "%s: a folder with no LTTng trace and no strace logs in it, and no recording", name);
     Elf32_Ehdr header = {0}; /* its type is in the same place in 64 bits */
     memcpy(&header, source->head, head_size < sizeof header ? head_size : sizeof header);
     if (text_starts_with(source->head, ELFMAG) && header.e_type == ET_CORE)
@@ -128,6 +174,8 @@ static struct error *load_input(struct loader *loader, struct import_source *sou
         if (is_recording)
             return read_recording(loader, lines);
         TRY(lines_peek(lines, HEAD_SIZE, &source->head, &head_size));
+        if (mixed_output_recognises(source->head))
+            return read_mixed_output(loader, lines);
         source->lines = lines;
     }
     const struct importer *importer = find_importer(source);
@@ -161,10 +209,68 @@ static struct error *preview_mappings(struct loader *loader, const char *path)
     return NULL;
 }
 
+static bool has_recordings_name(const char *name)
+{
+    return text_ends_with(name, ".smp") || text_ends_with(name, ".smp.gz") ||
+           text_ends_with(name, ".smp.zst");
+}
+
+static struct error *look_for_recording(const char *path, bool *found)
+{
+    DESTROY(lines) struct lines *lines = NULL;
+    const char *head;
+    size_t size;
+    TRY(lines_open(path, &lines));
+    TRY(lines_peek(lines, HEAD_SIZE, &head, &size));
+    *found = !size || text_starts_with(head, "#: header ") || mixed_output_recognises(head);
+    return NULL;
+}
+
+/* An empty file is what a redirection leaves of a host that could not be reached. */
+static void add_folder(struct loader *loader, const char *folder)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, versionsort);
+    for (int i = 0; i < count; i++) {
+        CLEANUP_FREE struct dirent *entry = entries[i];
+        CLEANUP_FREE char *path =
+            mem_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", entry->d_name);
+        struct stat status;
+        if (entry->d_name[0] == '.' || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+            continue;
+        bool is_wanted = has_recordings_name(path);
+        if (!is_wanted)
+            error_destroy(look_for_recording(path, &is_wanted));
+        if (is_wanted)
+            ARRAY_PUSH(&loader->paths, TAKE(path));
+    }
+    free(entries);
+}
+
+static void list_inputs(struct loader *loader)
+{
+    const struct load_request *request = loader->request;
+    for (size_t i = 0; i < request->path_count; i++) {
+        const struct import_source source = {.settings = request->settings,
+                                             .paths = request->paths + i,
+                                             .path_count = 1,
+                                             .is_directory = true,
+                                             .head = ""};
+        size_t before = loader->paths.count;
+        struct stat status;
+        if (stat(request->paths[i], &status) == 0 && S_ISDIR(status.st_mode) &&
+            !find_importer(&source))
+            add_folder(loader, request->paths[i]);
+        if (loader->paths.count == before)
+            ARRAY_PUSH(&loader->paths, mem_strdup(request->paths[i]));
+    }
+}
+
 struct error *load_profile(const struct load_request *request, struct profile *profile)
 {
     CLEANUP(loader_deinit)
     struct loader loader = {.request = request,
+                            .profile = profile,
                             .builder = builder_create(profile, &request->builder)};
     const struct record_sink to_builder = {accept_record, &loader};
     loader.sink = to_builder;
@@ -172,20 +278,23 @@ struct error *load_profile(const struct load_request *request, struct profile *p
         loader.exec_filter = exec_filter_create(request->settings->exec_name, &to_builder);
         loader.sink = *exec_filter_sink(loader.exec_filter);
     }
-    for (size_t i = 0; request->path_count > 1 && i < request->path_count; i++)
-        error_destroy(preview_mappings(&loader, request->paths[i])); /* it will come again */
-    for (size_t next = 0; next < request->path_count;) {
+    list_inputs(&loader);
+    bool has_several = loader.paths.count > 1;
+    for (size_t i = 0; has_several && i < loader.paths.count; i++)
+        error_destroy(preview_mappings(&loader, loader.paths.items[i])); /* it will come again */
+    for (size_t next = 0; next < loader.paths.count;) {
         struct import_source source = {
             .settings = request->settings,
-            .paths = request->paths + next,
-            .path_count = request->path_count - next,
+            .paths = loader.paths.items + next,
+            .path_count = loader.paths.count - next,
             .paths_used = 1,
             .head = "",
             .traces_seen = &loader.traces_seen,
         };
+        size_t before = profile->recordings.count;
         struct error *error = load_input(&loader, &source);
         loader.path = source.paths[0];
-        TRY(error);
+        TRY(has_several ? excuse(&loader, error, before) : error);
         next += source.paths_used;
     }
     uint64_t skipped = request->settings->skip_traces;
@@ -194,6 +303,8 @@ struct error *load_profile(const struct load_request *request, struct profile *p
                             skipped, loader.traces_seen);
     if (loader.exec_filter)
         TRY(exec_filter_finish(loader.exec_filter));
+    if (!profile->recordings.count && profile->unread.count)
+        return error_create("%s", profile->unread.items[0]);
     if (!request->builder.live && !profile->recordings.count)
         return error_create("%s: nothing is recorded in it", loader.path);
     return error_context(builder_finish(loader.builder), "%s", loader.path);

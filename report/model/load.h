@@ -8,6 +8,7 @@ struct load_request {
     char *const *paths;
     size_t path_count;
     struct builder_options builder;
+    bool skips_damage; /* of several inputs, one that cannot be read goes to profile->unread */
     bool show_progress;
 };
 

@@ -10,6 +10,9 @@ void profile_deinit(struct profile *profile)
         free(thread->wait);
     ARRAY_FOR_EACH(process, &profile->processes)
         ARRAY_DEINIT(&process->task_list.tasks);
+    ARRAY_DEINIT(&profile->hosts);
+    ARRAY_DEINIT(&profile->connections);
+    ARRAY_DEINIT(&profile->unread);
     ARRAY_DEINIT(&profile->recordings);
     ARRAY_DEINIT(&profile->processes);
     ARRAY_DEINIT(&profile->threads);

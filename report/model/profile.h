@@ -18,13 +18,23 @@ struct record_place {
     uint32_t stack; /* of a sample, or of a syscall that has one */
 };
 
+/* One space of pids: a machine, a container that psample ran in, or a core file. */
+struct profile_host {
+    const char *name;  /* its own; "[unknown]" for none */
+    const char *label; /* that, and "#2" for the second of a name */
+    uint64_t boot;     /* equal on one running kernel; 0 when unknown */
+};
+
 /* One header and what follows it, a classic file, or an imported trace. */
 struct profile_recording {
     const char *path;
     struct header_record header; /* version 0 and no strings for a classic file */
-    int64_t begin, end;          /* of its timed records, whatever the filters; 0 with none */
-    int64_t from, to;            /* --from and --to as its own times; the extremes when not given */
-    uint64_t rounds, intervals;  /* they differ when the rate was lowered */
+    struct origin_record origin;
+    uint32_t host;
+    int64_t run_begin;          /* once built: of the first of the rotated files that it is among */
+    int64_t begin, end;         /* of its timed records, whatever the filters; 0 with none */
+    int64_t from, to;           /* --from and --to as its own times; the extremes when not given */
+    uint64_t rounds, intervals; /* they differ when the rate was lowered */
     /* Samples of running threads, and those that a stop found leaving a syscall. */
     uint64_t running_samples, syscall_exits;
     bool finished; /* it has totals */
@@ -46,6 +56,14 @@ struct profile_process {
     struct runtime_record runtime; /* language is NULL for none */
     struct profile_task_list task_list;
     struct symptom_record backlog, frozen; /* the latest, up to --to; zero with none */
+    struct launch_record launch;           /* zero with none, as is the next */
+    struct shared_memory_record shared_memory;
+    bool outdated; /* once built: another recording tells how it was later */
+};
+
+struct profile_connection {
+    struct connection_record record;
+    uint32_t process;
 };
 
 /* What a sample found. Equal ones add up. */
@@ -67,6 +85,13 @@ struct profile_last_sample {
     bool woken;         /* it has run since */
 };
 
+/* A rank's stay in one call of a communication library, up to its latest sample. */
+struct profile_call {
+    uint32_t samples; /* 0 if it is in none */
+    uint32_t stack;
+    int64_t since;
+};
+
 /* One thread of one process. An id that is used again makes another. */
 struct profile_thread {
     uint32_t process;
@@ -82,6 +107,7 @@ struct profile_thread {
     uint64_t samples;          /* separate ones, whatever the filters: a held sample is one */
     bool waited_for_lock;
     struct profile_last_sample last;
+    struct profile_call call;
     /* Up to --to, like `last`. The first two end at its next sample or wake, and outlast its exit.
      */
     struct wait_record *wait;   /* its latest, or NULL */
@@ -201,6 +227,7 @@ enum profile_unit {
 };
 
 struct profile {
+    ARRAY(struct profile_host) hosts;
     ARRAY(struct profile_recording) recordings;
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_thread) threads;
@@ -215,11 +242,15 @@ struct profile {
     ARRAY(struct profile_note) notes;
     ARRAY(struct profile_lock) locks;
     ARRAY(struct profile_lock_use) lock_uses;
-    ARRAY(struct profile_lock_hold) lock_holds; /* only for VIEW_TIMELINE */
+    ARRAY(struct profile_lock_hold) lock_holds;   /* only for VIEW_TIMELINE */
+    ARRAY(struct profile_connection) connections; /* only for VIEW_JUDGES */
+    ARRAY(const char *) unread;         /* why inputs, or the rest of them, were left out */
+    const struct expectation *expected; /* NULL for none */
 
     const char *event; /* "wall", or a perf event */
     enum profile_unit unit;
     bool machine_wide;
+    bool is_collection;                /* --collect made a part of it */
     int64_t begin, end;                /* of all recordings, narrowed by --from and --to */
     uint64_t count, amount;            /* of all buckets */
     uint64_t filtered_out;             /* samples that the filters dropped */
@@ -257,6 +288,25 @@ static inline const struct profile_process *profile_process_of(const struct prof
     return &profile->processes.items[profile->threads.items[thread].process];
 }
 
+static inline const struct profile_host *profile_host_of(const struct profile *profile,
+                                                         const struct profile_process *process)
+{
+    return &profile->hosts.items[profile->recordings.items[process->recording].host];
+}
+
+/* Whether an id is shown with its host. */
+static inline bool profile_names_hosts(const struct profile *profile)
+{
+    return profile->hosts.count > 1 || profile->is_collection;
+}
+
+/* The label of the process's host, or NULL if hosts are not named. */
+static inline const char *profile_host_label(const struct profile *profile,
+                                             const struct profile_process *process)
+{
+    return profile_names_hosts(profile) ? profile_host_of(profile, process)->label : NULL;
+}
+
 /* A key to intern. It is the same for a thread on both sides of an exec, and in rotated files. With
  * `tid` zeroed it stands for the process. */
 struct task_key {
@@ -266,8 +316,8 @@ struct task_key {
 static inline struct task_key profile_task_key(const struct profile *profile, uint32_t thread)
 {
     const struct profile_process *process = profile_process_of(profile, thread);
-    const struct header_record *header = &profile->recordings.items[process->recording].header;
-    return (struct task_key){(uintptr_t)header->host, (uintptr_t)header->source,
+    const struct profile_recording *recording = &profile->recordings.items[process->recording];
+    return (struct task_key){recording->host, (uintptr_t)recording->header.source,
                              (uint64_t)process->pid,
                              (uint64_t)profile->threads.items[thread].tid + 1};
 }

@@ -297,6 +297,8 @@ struct error *samples_add(struct builder *builder, const struct sample_record *s
     const struct profile_activity activity = {place->thread, place->stack, slot->syscall_name,
                                               slot->state, sample->in_kernel};
     remember_last(&profile->threads.items[place->thread].last, sample, &activity);
+    if (profile->processes.items[place->process].launch.launcher)
+        call_sites_follow(&builder->call_sites, profile, &profile->threads.items[place->thread]);
     if (thread->ended_wait && !activity_is_running(&activity))
         waits_forget_ended(builder, place->thread);
     bool runs = activity_is_running(&activity);

@@ -27,7 +27,8 @@ void lock_describe(const struct profile *profile, const struct lock_cost *cost, 
         buffer_printf(out, " at 0x%" PRIx64, lock->address);
 }
 
-void lock_party_name(const struct lock_party *party, struct buffer *out)
+void lock_party_name(const struct profile *profile, const struct lock_party *party,
+                     struct buffer *out)
 {
     if (party->threads > 1) {
         buffer_printf(out, "%s threads", format_count(party->threads).text);
@@ -37,6 +38,8 @@ void lock_party_name(const struct lock_party *party, struct buffer *out)
                   party->tid);
     if (party->name[0])
         buffer_printf(out, " (%s)", party->name);
+    if (party->activity.thread != PROFILE_NONE)
+        append_whereabouts(out, profile, profile_process_of(profile, party->activity.thread));
 }
 
 void lock_party_state(const struct lock_party *party, struct buffer *out)
@@ -142,6 +145,8 @@ void json_locks(struct json *json, const char *key, const struct profile *profil
         json_string(json, "object", cost->object);
         json_string(json, "kind", wait_kind_name(cost->kind));
         json_string(json, "type", lock->type);
+        if (profile_names_hosts(profile))
+            json_host(json, profile, &profile->processes.items[lock->process]);
         json_integer(json, "pid", profile->processes.items[lock->process].pid);
         json_address(json, lock);
         json_amount(json, "wait_seconds", profile, cost->amount);
@@ -192,6 +197,8 @@ void json_stalls(struct json *json, const char *key, const struct profile *profi
                   stall->start - profile->recordings.items[process->recording].begin,
                   NS_PER_SECOND);
         json_time(json, "seconds", stall->end - stall->start, NS_PER_SECOND);
+        if (profile_names_hosts(profile))
+            json_host(json, profile, process);
         json_integer(json, "pid", process->pid);
         json_integer(json, "tid", thread->tid);
         json_string(json, "name", thread->name);

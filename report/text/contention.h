@@ -9,7 +9,8 @@ struct json;
 /* Each appends. "mutex ledger_lock", "the GIL". */
 void lock_describe(const struct profile *profile, const struct lock_cost *cost, struct buffer *out);
 /* "thread 102 (audit)", "7 threads". */
-void lock_party_name(const struct lock_party *party, struct buffer *out);
+void lock_party_name(const struct profile *profile, const struct lock_party *party,
+                     struct buffer *out);
 /* "running", "in read", "stack not caught". */
 void lock_party_state(const struct lock_party *party, struct buffer *out);
 /* One sentence with no full stop: "on average 6.8 threads wait for mutex ledger_lock, whose holder

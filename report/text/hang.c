@@ -1,6 +1,8 @@
 #include "report/text/hang.h"
 
 #include "base/text.h"
+#include "report/analysis/fleet.h"
+#include "report/text/short_name.h"
 #include "report/text/values.h"
 
 enum { HOLDERS_NAMED = 4 };
@@ -13,8 +15,8 @@ static void append_id(struct buffer *out, const char *what, pid_t id, const char
         buffer_printf(out, " (%.*s)", (int)length, name);
 }
 
-void hang_name_thread(const struct profile *profile, const struct hang_thread *thread,
-                      struct buffer *out)
+static void name_on_host(const struct profile *profile, const struct hang_thread *thread,
+                         struct buffer *out)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     const struct profile_process *process = profile_process_of(profile, thread->thread);
@@ -23,6 +25,13 @@ void hang_name_thread(const struct profile *profile, const struct hang_thread *t
               strlen(sampled->name));
     if (process->related && !is_process)
         append_id(out, " of process", process->pid, process->name, strlen(process->name));
+}
+
+void hang_name_thread(const struct profile *profile, const struct hang_thread *thread,
+                      struct buffer *out)
+{
+    name_on_host(profile, thread, out);
+    append_whereabouts(out, profile, profile_process_of(profile, thread->thread));
 }
 
 /* A C library's types qualify the kind, as in "recursive mutex". A runtime's replace it. */
@@ -90,7 +99,7 @@ static void append_holders(const struct hang *hang, const struct profile *profil
         if (holder == thread)
             buffer_append_string(out, "itself");
         else
-            hang_name_thread(profile, holder, out);
+            name_on_host(profile, holder, out);
         return;
     }
     const char *names = wait->holder_names ? wait->holder_names : "";
@@ -196,17 +205,36 @@ static void describe_other(const struct profile_activity *activity, const struct
         buffer_printf(out, " (%s)", wait->wchan);
 }
 
+static void append_other_end(const struct hang *hang, const struct profile *profile,
+                             const struct hang_thread *thread, struct buffer *out)
+{
+    uint32_t peer = thread->next != PROFILE_NONE ? thread->next : thread->holders.items[0];
+    const struct profile_process *process =
+        profile_process_of(profile, hang->threads.items[peer].thread);
+    append_id(out, "; the other end is process", process->pid, process->name,
+              strlen(process->name));
+    append_whereabouts(out, profile, process);
+}
+
 void hang_describe_wait(const struct hang *hang, const struct profile *profile,
                         const struct hang_thread *thread, struct buffer *out)
 {
     const struct profile_activity *activity = &profile->threads.items[thread->thread].last.activity;
     const struct wait_record *wait = &thread->wait;
-    if (thread->doubt == DOUBT_DENIED) {
-        buffer_append_string(out, "may not be read");
+    if (doubt_hides_thread(thread->doubt)) {
+        buffer_append_string(out, thread->doubt == DOUBT_DENIED
+                                      ? "may not be read"
+                                      : "waits where only a stop could show");
         return;
     }
     if (thread->symptom && thread->symptom->kind == SYMPTOM_FROZEN) {
         buffer_append_string(out, "is frozen");
+        return;
+    }
+    if (hang->fleet && hang->fleet->calls[thread->thread] && !hang_thread_is_joined(thread) &&
+        !wait->holders.count) {
+        buffer_append_string(out, "waits in ");
+        append_short_name(out, hang->fleet->calls[thread->thread]);
         return;
     }
     if (!thread->waits) {
@@ -282,6 +310,8 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
         buffer_printf(out, ", for at most %s", format_duration(wait->timeout).text);
     else if (wait->timed)
         buffer_append_string(out, ", with a timeout");
+    if (hang_thread_is_joined(thread))
+        append_other_end(hang, profile, thread, out);
 }
 
 const char *hang_describe_unseen(const struct hang *hang)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "format/syscalls.h"
+#include "report/text/fleet.h"
 #include "report/text/short_name.h"
 #include "report/text/tasks.h"
 #include "report/text/values.h"
@@ -51,11 +52,14 @@ static void deadlock_headline(const struct hang *hang, const struct profile *pro
                               struct buffer *out)
 {
     size_t members = 0, behind = 0;
+    CLEANUP_ARRAY name_list hosts = {0};
     CLEANUP(interner_deinit) struct interner processes = {0};
     ARRAY_FOR_EACH(thread, &hang->threads) {
         if (thread->verdict != VERDICT_DEADLOCK)
             continue;
         members++;
+        ARRAY_PUSH(&hosts,
+                   profile_host_of(profile, profile_process_of(profile, thread->thread))->label);
         behind += thread->behind;
         intern(&processes, &profile->threads.items[thread->thread].process, sizeof(uint32_t), NULL);
     }
@@ -66,6 +70,10 @@ static void deadlock_headline(const struct hang *hang, const struct profile *pro
     } else {
         buffer_printf(out, "%zu %s wait for each other", members,
                       processes.entries.count == members ? "processes" : "threads");
+    }
+    if (members > 1 && profile_names_hosts(profile)) {
+        buffer_append_string(out, " on ");
+        append_name_ranges(out, &hosts, RANGES_SHOWN);
     }
     if (hang->cycles.count > 1)
         buffer_printf(out, " in %zu cycles", hang->cycles.count);
@@ -146,6 +154,15 @@ static void append_doubt(const struct hang *hang, const struct profile *profile,
     if (thread->doubt == DOUBT_DENIED) {
         buffer_printf(out, "psample may not read %zu thread%s, which may be hung", count,
                       plural(count));
+    } else if (thread->doubt == DOUBT_UNSEEN) {
+        bool is_target = profile->threads.items[thread->thread].selected;
+        buffer_printf(out,
+                      "psample cannot see what %zu thread%s%s wait%s for, so there may be a hang%s",
+                      count, plural(count), is_target ? "" : " of another process",
+                      verb_ending(count), is_target ? "" : "; add it with -f or -p");
+    } else if (thread->doubt == DOUBT_UNREAD_CHILD) {
+        describe_named(hang, profile, thread, out);
+        buffer_append_string(out, ", which psample may not read, and which may be hung");
     } else if (thread->doubt == DOUBT_OWN_LOCK) {
         buffer_printf(out, "%zu wait%s in %s, so perhaps for a lock of the program's own", count,
                       verb_ending(count), thread->own_lock);
@@ -232,6 +249,10 @@ static void ended_headline(const struct hang *hang, const struct profile *profil
         const struct profile_thread *sampled = &profile->threads.items[thread->thread];
         first = sampled->first_seen < first ? sampled->first_seen : first;
         last = sampled->last_seen > last ? sampled->last_seen : last;
+    }
+    if (hang->fleet) {
+        buffer_append_string(out, "every process ended during its recording");
+        return;
     }
     buffer_printf(out, "the process ended after %s of the recording, and was %s when last seen",
                   format_duration(last - (first < profile->begin ? profile->begin : first)).text,
@@ -368,7 +389,9 @@ char *hang_headline(const struct hang *hang, const struct profile *profile)
     struct buffer headline = {0};
     bool symptom_leads = false;
     const struct hang_thread *ailing = find_symptom(hang, profile, &symptom_leads);
-    if (hang->tasks_decide)
+    if (hang->fleet && fleet_headline(hang, profile, &headline))
+        symptom_leads = false;
+    else if (hang->tasks_decide)
         tasks_headline(&hang->tasks, profile, &headline);
     else if (symptom_leads)
         symptom_headline(hang, profile, ailing, &headline);
@@ -381,6 +404,8 @@ char *hang_headline(const struct hang *hang, const struct profile *profile)
     if (hang->unseen_runtime.name)
         buffer_printf(&headline, "; psample cannot see into %s here, but `%s` can",
                       hang->unseen_runtime.name, hang->unseen_runtime.tool);
+    if (hang->fleet)
+        fleet_finish_headline(hang, &headline);
     return buffer_take(&headline);
 }
 
@@ -396,8 +421,10 @@ const char *hang_title(const struct hang *hang)
         return titles[hang->verdict];
     if (hang->ended)
         return "Ended";
-    if (hang->verdict == VERDICT_IDLE && hang->doubted && hang->doubted->doubt == DOUBT_DENIED)
+    if (hang->is_unknown)
         return "Unknown";
+    if (fleet_leading_job(hang) && fleet_leading_job(hang)->state == JOB_UNCLEAR)
+        return "Waiting";
     if (hang->verdict == VERDICT_IDLE)
         return hang->certainty == CERTAINTY_SUSPECTED ? "Waiting" : titles[VERDICT_IDLE];
     return hang->core || hang->unseen_runtime.name ? "Running" : titles[VERDICT_PROGRESS];

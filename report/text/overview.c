@@ -49,9 +49,8 @@ void overview_method(const struct profile *profile, struct buffer *line)
 {
     const struct profile_recording *first = profile->recordings.items;
     const struct header_record *header = &first->header;
-    bool one_host = true, one_rate = true;
+    bool one_host = profile->hosts.count < 2, one_rate = true;
     ARRAY_FOR_EACH(recording, &profile->recordings) {
-        one_host &= recording->header.host == header->host;
         one_rate &= recording->header.interval == header->interval &&
                     recording->header.period == header->period;
     }

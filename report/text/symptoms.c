@@ -16,12 +16,18 @@ void hang_describe_symptom(const struct profile *profile, const struct hang_thre
                            struct buffer *out)
 {
     const struct symptom_record *symptom = thread->symptom;
+    const struct profile_process *process = profile_process_of(profile, thread->thread);
     int64_t lasted = symptom->time > symptom->since ? symptom->time - symptom->since : 0;
     if (symptom->kind == SYMPTOM_BACKLOG) {
         describe_backlog(symptom, lasted, out);
+        if (profile_names_hosts(profile)) {
+            buffer_printf(out, " by process %d", process->pid);
+            append_whereabouts(out, profile, process);
+        }
     } else if (symptom->kind == SYMPTOM_FROZEN) {
-        buffer_printf(out, "process %d is frozen by its cgroup, %s", symptom->pid,
-                      symptom->object ? symptom->object : "/");
+        buffer_printf(out, "process %d", symptom->pid);
+        append_whereabouts(out, profile, process);
+        buffer_printf(out, " is frozen by its cgroup, %s", symptom->object ? symptom->object : "/");
     } else {
         buffer_append_string(out, "the event loop of ");
         hang_name_thread(profile, thread, out);

@@ -27,6 +27,7 @@ void task_name(const struct profile *profile, const struct hang_task *task, stru
 {
     buffer_printf(out, "%s ", task_noun(profile, task));
     task_short_name(task, out);
+    append_whereabouts(out, profile, &profile->processes.items[task->process]);
 }
 
 void task_object(const struct profile *profile, const struct hang_task *task, struct buffer *out)

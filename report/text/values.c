@@ -159,3 +159,42 @@ void json_stack(struct json *json, const char *key, const struct profile *profil
     }
     json_end_array(json);
 }
+
+void append_whereabouts(struct buffer *out, const struct profile *profile,
+                        const struct profile_process *process)
+{
+    const char *host = profile_host_label(profile, process);
+    if (!host)
+        return;
+    if (process->launch.launcher)
+        buffer_printf(out, " of rank %u", process->launch.rank);
+    if (process->launch.pod)
+        buffer_printf(out, " in pod %s", process->launch.pod);
+    if (process->launch.pod != host)
+        buffer_printf(out, " on %s", host);
+}
+
+void json_host(struct json *json, const struct profile *profile,
+               const struct profile_process *process)
+{
+    if (profile->recordings.count < 2 && !profile->is_collection && !profile->unread.count)
+        return;
+    json_string(json, "host", profile_host_of(profile, process)->label);
+    if (process->launch.launcher)
+        json_unsigned(json, "rank", process->launch.rank);
+    if (process->launch.pod)
+        json_string(json, "pod", process->launch.pod);
+    if (process->launch.unit)
+        json_string(json, "unit", process->launch.unit);
+}
+
+void json_thread_id(struct json *json, const char *key, const struct profile *profile,
+                    uint32_t thread)
+{
+    const struct profile_process *process = profile_process_of(profile, thread);
+    json_begin_object(json, key);
+    json_string(json, "host", profile_host_of(profile, process)->label);
+    json_integer(json, "pid", process->pid);
+    json_integer(json, "tid", profile->threads.items[thread].tid);
+    json_end_object(json);
+}

@@ -44,7 +44,17 @@ unsigned print_clipped(FILE *out, const char *text, unsigned width);
 void frame_label(const struct profile *profile, const struct profile_frame *frame,
                  struct buffer *out);
 
+/* Appends " of rank 3 on node2", " in pod web-1" or " on node2"; nothing unless hosts are named. */
+void append_whereabouts(struct buffer *out, const struct profile *profile,
+                        const struct profile_process *process);
+
 /* An array of {"function", "file", "line", "inlined", "module"}, innermost first, without the
  * markers. An unknown file or line is null. */
 struct json;
 void json_stack(struct json *json, const char *key, const struct profile *profile, uint32_t stack);
+/* With several recordings, or a collection: "host", and any of "rank", "pod" and "unit". */
+void json_host(struct json *json, const struct profile *profile,
+               const struct profile_process *process);
+/* {"host", "pid", "tid"} */
+void json_thread_id(struct json *json, const char *key, const struct profile *profile,
+                    uint32_t thread);

@@ -24,6 +24,9 @@ struct builder_options view_builder_options(struct view_context *context)
         .native = settings->native || view->flags & VIEW_NATIVE,
         .sample_records = view->flags & VIEW_SAMPLE_RECORDS,
         .live = view->flags & VIEW_LIVE,
+        .connections = view->flags & VIEW_JUDGES,
+        .reads_ahead = view == &hang_view && settings->inputs.count == 1 &&
+                       strcmp(settings->inputs.items[0], "-") == 0,
         .forgets_threads = view->flags & VIEW_FORGETS_THREADS,
         .record = view->record ? pass_record : NULL,
         .span = view->span ? pass_span : NULL,

@@ -30,6 +30,7 @@ enum view_flag {
     VIEW_RECORDING = 1 << 8,       /* writes a recording: private and unfiltered */
     VIEW_FORGETS_THREADS = 1 << 9, /* each header empties the threads, processes and buckets */
     VIEW_NATIVE = 1 << 10,         /* always has --native */
+    VIEW_JUDGES = 1 << 11,         /* gives a verdict, so needs profile->connections */
 };
 
 /* The hooks are called in this order, and all but render may be NULL. An error ends the run. */

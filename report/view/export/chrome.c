@@ -26,6 +26,7 @@ struct chrome_state {
     struct lifetimes lifetimes;
     ARRAY(struct thread_tracks) threads; /* indexed like the lifetimes */
     struct buffer text;
+    struct interner ids, numbers; /* a host and an id; the numbers that stand for them */
 };
 
 static struct json *output(struct view_context *context)
@@ -37,6 +38,20 @@ static struct json *output(struct view_context *context)
         json_begin_array(json, "traceEvents");
     }
     return json;
+}
+
+/* A viewer knows tracks by their ids alone. One that another host has used is moved past all. */
+static pid_t track_id(struct view_context *context, const struct lifetime *thread, pid_t id)
+{
+    enum { PAST_ALL_IDS = 1 << 22 };
+    struct chrome_state *state = context->state;
+    const uint32_t key[] = {thread->host, (uint32_t)id};
+    bool added;
+    uint32_t index = intern(&state->ids, key, sizeof key, &added);
+    for (pid_t next = PAST_ALL_IDS + (pid_t)index; added && state->numbers.entries.count == index;
+         id = next++)
+        intern(&state->numbers, &id, sizeof id, NULL);
+    return *(const pid_t *)state->numbers.entries.items[index].bytes;
 }
 
 static void begin_event(struct json *json, const char *phase, const char *name, pid_t pid,
@@ -96,7 +111,8 @@ static struct json *begin_thread_event(struct view_context *context, uint32_t th
     uint32_t index = use_thread(context, thread);
     const struct lifetime *lifetime = &state->lifetimes.all.items[index];
     state->threads.items[index].has_events = true;
-    begin_event(output(context), phase, name, lifetime->pid, lifetime->tid);
+    begin_event(output(context), phase, name, track_id(context, lifetime, lifetime->pid),
+                track_id(context, lifetime, lifetime->tid));
     return &state->json;
 }
 
@@ -164,7 +180,8 @@ static void close_frames(struct view_context *context, uint32_t index, size_t ke
         const struct open_frame *frame = &thread->frames.items[i];
         begin_event(output(context), "X",
                     frame->is_syscall ? joined(state, "[syscall] ", frame->name) : frame->name,
-                    lifetime->pid, SAMPLE_TRACK + lifetime->tid);
+                    track_id(context, lifetime, lifetime->pid),
+                    SAMPLE_TRACK + track_id(context, lifetime, lifetime->tid));
         put_time(&state->json, "sample", frame->start, thread->end - frame->start);
         json_end_object(&state->json);
     }
@@ -236,13 +253,19 @@ static void write_names(struct view_context *context, uint32_t index, bool names
     struct chrome_state *state = context->state;
     const struct lifetime *thread = &state->lifetimes.all.items[index];
     const char *name = *thread->name ? thread->name : "thread";
+    pid_t pid = track_id(context, thread, thread->pid),
+          tid = track_id(context, thread, thread->tid);
+    CLEANUP(buffer_deinit) struct buffer process = {0};
+    buffer_append_string(&process, *thread->process_name ? thread->process_name : "process");
+    if (profile_names_hosts(context->profile))
+        buffer_printf(&process, " %d on %s", thread->pid,
+                      context->profile->hosts.items[thread->host].label);
     if (names_process)
-        write_name(context, "process_name", thread->pid, thread->pid,
-                   *thread->process_name ? thread->process_name : "process");
+        write_name(context, "process_name", pid, pid, buffer_string(&process));
     if (state->threads.items[index].has_events)
-        write_name(context, "thread_name", thread->pid, thread->tid, name);
+        write_name(context, "thread_name", pid, tid, name);
     if (state->threads.items[index].has_samples)
-        write_name(context, "thread_name", thread->pid, SAMPLE_TRACK + thread->tid,
+        write_name(context, "thread_name", pid, SAMPLE_TRACK + tid,
                    joined(state, name, " (samples)"));
 }
 
@@ -265,6 +288,9 @@ static struct error *take_record(struct view_context *context, const struct reco
                                  const struct record_place *place)
 {
     struct chrome_state *state = context->state;
+    /* Only after its header is it known whether the next is of another host. */
+    if (record->kind == RECORD_HEADER)
+        return NULL;
     if (place->recording != state->recording)
         end_recording(context);
     state->recording = place->recording;
@@ -292,6 +318,8 @@ static void deinit(void *pointer)
 {
     struct chrome_state *state = pointer;
     forget_threads(state);
+    interner_deinit(&state->ids);
+    interner_deinit(&state->numbers);
     buffer_deinit(&state->text);
 }
 

@@ -247,7 +247,11 @@ static void write_thread(struct json *json, const struct profile *profile, uint3
     CLEANUP(thread_tables_deinit) struct thread_tables tables = {0};
     for (size_t i = spans->first[index]; i < spans->first[index + 1]; i++)
         add_span(&tables, profile, spans->spans[i]);
-    CLEANUP_FREE char *pid = mem_format("%d", process->pid);
+    /* The profiler knows tracks by their ids alone, which may be text. */
+    const char *host = profile_host_label(profile, process);
+    CLEANUP_FREE char *pid =
+        host ? mem_format("%s:%d", host, process->pid) : mem_format("%d", process->pid);
+    CLEANUP_FREE char *tid = host ? mem_format("%s:%d", host, thread->tid) : NULL;
     CLEANUP_FREE char *numbered = mem_format("thread %d", thread->tid);
     json_newline(json);
     json_begin_object(json, NULL);
@@ -255,7 +259,10 @@ static void write_thread(struct json *json, const struct profile *profile, uint3
     json_string(json, "processName", process->name);
     json_string(json, "processType", "default");
     json_string(json, "pid", pid);
-    json_integer(json, "tid", thread->tid);
+    if (tid)
+        json_string(json, "tid", tid);
+    else
+        json_integer(json, "tid", thread->tid);
     json_bool(json, "isMainThread", thread->tid == process->pid);
     json_integer(json, "processStartupTime", 0);
     json_null(json, "processShutdownTime");

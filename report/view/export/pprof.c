@@ -6,7 +6,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-enum { MEASURE_LIMIT = 3, LABEL_LIMIT = 6 };
+enum { MEASURE_LIMIT = 3, LABEL_LIMIT = 8 };
 
 struct pprof_writer {
     const struct profile *profile;
@@ -121,11 +121,16 @@ static void add_labels(struct pprof_writer *exporter, Pprof__Sample *sample,
     /* As text, since pprof takes a label that is a number for a quantity. */
     CLEANUP_FREE char *tid = mem_format("%d", thread->tid);
     CLEANUP_FREE char *pid = mem_format("%d", process->pid);
+    const char *host = profile_host_label(exporter->profile, process);
+    CLEANUP_FREE char *rank =
+        host && process->launch.launcher ? mem_format("%u", process->launch.rank) : NULL;
     sample->labels = NEW_LIST(exporter, Pprof__Label *, LABEL_LIMIT);
     add_label(exporter, sample, "thread", thread->name);
     add_label(exporter, sample, "tid", thread->tid ? tid : NULL);
     add_label(exporter, sample, "process", process->name);
     add_label(exporter, sample, "pid", process->pid ? pid : NULL);
+    add_label(exporter, sample, "host", host);
+    add_label(exporter, sample, "rank", rank);
     add_label(exporter, sample, "state", activity_is_running(activity) ? "running" : "blocked");
     add_label(exporter, sample, "syscall", activity->syscall);
 }

@@ -26,13 +26,17 @@ static void write_thread(struct json *json, const struct profile *profile, uint3
 {
     const struct profile_thread *thread = &profile->threads.items[index];
     const struct profile_process *process = profile_process_of(profile, index);
-    CLEANUP_FREE char *name = *process->name ? mem_format("%s %d: %s %d", process->name,
-                                                          process->pid, thread->name, thread->tid)
-                                             : mem_format("thread %d", thread->tid);
+    CLEANUP(buffer_deinit) struct buffer name = {0};
+    if (*process->name)
+        buffer_printf(&name, "%s %d: %s %d", process->name, process->pid, thread->name,
+                      thread->tid);
+    else
+        buffer_printf(&name, "thread %d", thread->tid);
+    append_whereabouts(&name, profile, process);
     json_newline(json);
     json_begin_object(json, NULL);
     json_string(json, "type", "sampled");
-    json_string(json, "name", name);
+    json_string(json, "name", buffer_string(&name));
     json_string(json, "unit", "none");
     json_integer(json, "startValue", 0);
     json_unsigned(json, "endValue", thread->running + thread->blocked);

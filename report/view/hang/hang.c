@@ -2,6 +2,7 @@
 #include "base/message.h"
 #include "report/analysis/summary.h"
 #include "report/text/contention.h"
+#include "report/view/hang/fleet.h"
 #include "report/view/hang/json.h"
 #include "report/view/hang/stack.h"
 #include "report/view/hang/tasks.h"
@@ -242,23 +243,42 @@ static void print_contention(const struct view_context *context)
           context->out);
 }
 
+static struct error *explain_no_threads(const struct profile *profile)
+{
+    ARRAY_FOR_EACH(recording, &profile->recordings) {
+        if (recording->origin.left_out)
+            return error_create("no thread was sampled, so there is nothing to judge: on %s, %s",
+                                profile->hosts.items[recording->host].label,
+                                recording->origin.left_out);
+    }
+    return error_create("no thread was sampled, so there is nothing to judge");
+}
+
 static struct error *render(struct view_context *context)
 {
     CLEANUP(hang_deinit) struct hang hang;
     hang_init(&hang, context->profile);
     if (!hang.threads.count)
-        return error_create("no thread was sampled, so there is nothing to judge");
+        return explain_no_threads(context->profile);
     if (context->profile->count && recording_is_imported(context->profile->recordings.items))
         return error_create("another tool's profile does not say who waits for whom");
     if (context->settings->check && verdict_is_hang(hang.verdict))
         context->exit_status = EXIT_HANG_FOUND;
+    else if (context->settings->check && hang.is_unknown)
+        context->exit_status = EXIT_FAILURE;
     if (context->settings->json) {
         hang_print_json(context->out, &hang, context->profile);
         return NULL;
     }
     hang_print_verdict(context, &hang);
-    if (hang.verdict == VERDICT_PROGRESS)
+    if (hang.verdict == VERDICT_PROGRESS && !hang.fleet)
         print_contention(context);
+    if (hang.fleet) {
+        fleet_print_groups(context, &hang);
+        if (message_is_verbose())
+            tasks_print_groups(context, &hang.tasks);
+        return NULL;
+    }
     size_t processes = print_scope(context, &hang);
     tasks_print_groups(context, &hang.tasks);
     ARRAY_FOR_EACH(group, &hang.groups) {
@@ -273,6 +293,6 @@ static struct error *render(struct view_context *context)
 const struct view hang_view = {
     .name = "hang",
     .help = "who waits for whom, and the threads grouped by stack",
-    .flags = VIEW_JSON,
+    .flags = VIEW_JUDGES | VIEW_JSON,
     .render = render,
 };

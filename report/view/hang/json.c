@@ -1,8 +1,10 @@
 #include "report/view/hang/json.h"
 
 #include "base/clock.h"
+#include "format/missing.h"
 #include "format/syscalls.h"
 #include "report/text/json.h"
+#include "report/view/hang/fleet.h"
 #include "report/view/hang/tasks.h"
 
 #include <inttypes.h>
@@ -43,8 +45,9 @@ static void write_lines(struct json *json, const char *key, const char *lines)
     json_end_array(json);
 }
 
-static void write_wait(struct json *json, const struct hang_thread *thread)
+static void write_wait(struct hang_writer *writer, const struct hang_thread *thread)
 {
+    struct json *json = &writer->json;
     const struct wait_record *wait = &thread->wait;
     json_begin_object(json, "waits_for");
     json_string(json, "kind", wait_kind_name(wait->kind));
@@ -55,6 +58,10 @@ static void write_wait(struct json *json, const struct hang_thread *thread)
     json_end_array(json);
     if (wait->holders.count || wait->gone_holder)
         json_string(json, "holders_are", wait->holders_inferred ? "inferred" : "recorded");
+    if (hang_thread_is_joined(thread)) {
+        uint32_t peer = thread->next != PROFILE_NONE ? thread->next : thread->holders.items[0];
+        json_thread_id(json, "peer", writer->profile, writer->hang->threads.items[peer].thread);
+    }
     if (wait->gone_holder)
         json_integer(json, "gone_holder", wait->gone_holder);
     write_if_known(json, "unseen", wait_unseen_name(wait->unseen));
@@ -109,22 +116,28 @@ static void write_thread(struct hang_writer *writer, const struct hang_thread *t
     const struct profile_activity *activity = &sampled->last.activity;
     json_newline(json);
     json_begin_object(json, NULL);
+    json_host(json, writer->profile, process);
     json_integer(json, "pid", process->pid);
     json_integer(json, "tid", sampled->tid);
     json_string(json, "name", sampled->name);
     json_string(json, "state", (char[]){activity->state, '\0'});
     json_string(json, "syscall", activity->syscall);
-    json_string(json, "verdict", verdict_name(thread->verdict));
+    json_string(json, "verdict",
+                doubt_hides_thread(thread->doubt) && !verdict_is_hang(thread->verdict)
+                    ? NULL
+                    : verdict_name(thread->verdict));
     json_bool(json, "related", process->related);
     if (sampled->internal)
         json_bool(json, "internal", true);
     write_if_known(json, "runtime_state", sampled->runtime_state);
-    if (writer->hang->core)
+    if (writer->hang->fleet)
+        write_if_known(json, "call", writer->hang->fleet->calls[thread->thread]);
+    if (writer->profile->recordings.items[process->recording].is_core)
         json_null(json, "still_seconds");
     else
         json_time(json, "still_seconds", thread->still, NS_PER_SECOND);
     if (thread->waits)
-        write_wait(json, thread);
+        write_wait(writer, thread);
     else
         json_null(json, "waits_for");
     if (thread->symptom)
@@ -158,18 +171,36 @@ static void write_core(struct json *json, const struct core_record *core,
     json_end_object(json);
 }
 
+static void write_missing(struct json *json, const struct profile *profile)
+{
+    bool any = false;
+    ARRAY_FOR_EACH(note, &profile->notes) {
+        if (!missing_evidence_of(note->topic))
+            continue;
+        if (!any)
+            json_begin_object(json, "missing");
+        any = true;
+        json_string(json, missing_evidence_of(note->topic), note->text);
+    }
+    if (any)
+        json_end_object(json);
+}
+
 void hang_print_json(FILE *out, const struct hang *hang, const struct profile *profile)
 {
     struct hang_writer writer = {{.out = out}, hang, profile};
     struct json *json = &writer.json;
     json_begin_object(json, NULL);
-    json_string(json, "verdict", verdict_name(hang->verdict));
+    json_string(json, "verdict", hang->is_unknown ? NULL : verdict_name(hang->verdict));
     json_string(json, "certainty", certainty_name(hang->certainty));
     json_bool(json, "hung", verdict_is_hang(hang->verdict));
     CLEANUP_FREE char *headline = hang_headline(hang, profile);
     json_string(json, "headline", headline);
     write_if_known(json, "unseen_runtime", hang->unseen_runtime.name);
-    if (hang->core)
+    write_missing(json, profile);
+    if (hang->fleet)
+        fleet_write_json(json, hang, profile);
+    else if (hang->core)
         write_core(json, hang->core, profile);
     json_begin_array(json, "cycles");
     ARRAY_FOR_EACH(cycle, &hang->cycles)
@@ -178,6 +209,7 @@ void hang_print_json(FILE *out, const struct hang *hang, const struct profile *p
     json_begin_array(json, "roots");
     ARRAY_FOR_EACH(root, &hang->roots) {
         json_begin_object(json, NULL);
+        json_host(json, profile, profile_process_of(profile, hang->threads.items[*root].thread));
         json_integer(json, "tid", tid_of(&writer, *root));
         json_unsigned(json, "behind", hang->threads.items[*root].behind);
         json_end_object(json);

@@ -158,7 +158,7 @@ void tasks_print_findings(const struct view_context *context, const struct hang_
     print_blocked(&printer);
     print_leaks(&printer);
     ARRAY_FOR_EACH(process, &context->profile->processes) {
-        if (process->recording != tasks->recording || !process->task_list.record.problem)
+        if (!hang_tasks_cover(tasks, process) || !process->task_list.record.problem)
             continue;
         end_line(&printer, 0, STYLE_PLAIN);
         buffer_printf(&printer.text, "Not seen in process %d: %s.", process->pid,

@@ -62,6 +62,7 @@ static void write_task(struct json *json, const struct hang_tasks *tasks,
     const struct task_record *record = task->record;
     json_newline(json);
     json_begin_object(json, NULL);
+    json_host(json, profile, &profile->processes.items[task->process]);
     json_integer(json, "pid", record->pid);
     json_unsigned(json, "id", record->id);
     if (record->tid)
@@ -118,7 +119,7 @@ void tasks_write_json(struct json *json, const struct hang_tasks *tasks,
 {
     CLEANUP_ARRAY ARRAY(const struct task_list_record *) lists = {0};
     ARRAY_FOR_EACH(process, &profile->processes) {
-        if (process->recording == tasks->recording && process->task_list.record.language)
+        if (hang_tasks_cover(tasks, process) && process->task_list.record.language)
             ARRAY_PUSH(&lists, &process->task_list.record);
     }
     if (!lists.count)

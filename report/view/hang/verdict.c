@@ -3,7 +3,10 @@
 #include "report/view/hang/tasks.h"
 
 #include "base/text.h"
+#include "format/missing.h"
+#include "report/text/fleet.h"
 #include "report/text/short_name.h"
+#include "report/view/hang/fleet.h"
 #include "report/view/hang/stack.h"
 
 enum { CYCLES_SHOWN = 5, MEMBERS_SHOWN = 12, ROOTS_SHOWN = 3, OTHERS_SHOWN = 3, QUEUES_SHOWN = 4 };
@@ -31,6 +34,11 @@ static void print_line(const struct printer *printer, int indent, enum style sty
     print_text(printer->out, buffer_string(text));
     fprintf(printer->out, "%s\n", styled ? view_style(printer->context, STYLE_PLAIN) : "");
     text->length = 0;
+}
+
+static const char *call_of(const struct hang *hang, const struct hang_thread *thread)
+{
+    return hang->fleet ? hang->fleet->calls[thread->thread] : NULL;
 }
 
 static bool same_object(const struct hang_thread *left, const struct hang_thread *right)
@@ -84,10 +92,11 @@ static void print_thread(const struct printer *printer, uint32_t index)
         buffer_append_string(&text, thread->wait.detail);
         print_line(printer, 6, STYLE_PLAIN, &text);
     }
+    const struct profile_thread *sampled = &profile->threads.items[thread->thread];
     const struct profile_frame *frame =
-        thread == printer->hang->crashed
-            ? hang_crash_frame(printer->hang, profile)
-            : hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack);
+        thread == printer->hang->crashed ? hang_crash_frame(printer->hang, profile)
+        : call_of(printer->hang, thread) ? hang_own_frame(profile, sampled->call.stack)
+                                         : hang_own_frame(profile, sampled->last.activity.stack);
     if (!frame)
         return;
     buffer_append_string(&text, "in ");
@@ -120,6 +129,11 @@ static void explain_doubt(const struct printer *printer, uint32_t first)
             reason = "one of the waits has a timeout";
             break;
         }
+        if (hang_thread_is_joined(thread)) {
+            reason = "the hosts were not seen at one instant, a socket may have a timeout,\n  and "
+                     "which thread owes an answer is inferred";
+            break;
+        }
         if (thread->wait.kind == WAIT_SOCKET)
             reason = "a socket may have a timeout, which cannot be seen from outside";
         else if (thread->wait.unseen)
@@ -140,7 +154,8 @@ static void print_queues(const struct printer *printer, uint32_t root)
     struct queue queues[QUEUES_SHOWN];
     size_t count = 0, others = 0;
     ARRAY_FOR_EACH(thread, &printer->hang->threads) {
-        if (thread->root != root || thread == &printer->hang->threads.items[root])
+        if (thread->root != root || thread == &printer->hang->threads.items[root] ||
+            call_of(printer->hang, thread))
             continue;
         size_t i = 0;
         while (i < count &&
@@ -169,6 +184,41 @@ static void print_queues(const struct printer *printer, uint32_t root)
         fprintf(printer->out, "  <- and %zu more\n", others);
 }
 
+/* The longest chain to the root that passes from one recording to another, from its far end. */
+static bool print_joined_chain(const struct printer *printer, uint32_t root)
+{
+    const struct hang *hang = printer->hang;
+    uint32_t start = PROFILE_NONE;
+    size_t longest = 0;
+    for (uint32_t i = 0; hang->fleet && i < hang->threads.count; i++) {
+        size_t length = 0;
+        bool is_joined = false;
+        uint32_t at = hang->threads.items[i].root == root ? i : PROFILE_NONE;
+        for (; at != root && at != PROFILE_NONE && length < MEMBERS_SHOWN &&
+               !call_of(hang, &hang->threads.items[at]);
+             length++) {
+            is_joined |= hang_thread_is_joined(&hang->threads.items[at]);
+            at = hang->threads.items[at].next;
+        }
+        if (at == root && is_joined && length > longest) {
+            longest = length;
+            start = i;
+        }
+    }
+    if (start == PROFILE_NONE)
+        return false;
+    if (hang->threads.items[root].verdict == VERDICT_DEADLOCK)
+        fputc('\n', printer->out);
+    for (uint32_t at = start; at != root; at = hang->threads.items[at].next)
+        print_thread(printer, at);
+    bool is_shown = hang->threads.items[root].verdict == VERDICT_DEADLOCK;
+    if (!is_shown)
+        print_thread(printer, root);
+    fprintf(printer->out, "  %s. Which thread owes an answer is inferred.\n",
+            is_shown ? "That is behind the cycle above" : "Each waits for the next");
+    return true;
+}
+
 static void print_root(const struct printer *printer, uint32_t index)
 {
     const struct hang_thread *root = &printer->hang->threads.items[index];
@@ -178,8 +228,64 @@ static void print_root(const struct printer *printer, uint32_t index)
         explain_doubt(printer, index);
         return;
     }
+    if (print_joined_chain(printer, index))
+        return;
     print_thread(printer, index);
     print_queues(printer, index);
+}
+
+/* Many hosts may have one fault. It is shown once, and the groups say who else has it. */
+static bool is_new_fault(const struct printer *printer, struct interner *shown, uint32_t index)
+{
+    enum { FLEET_FAULTS_SHOWN = 2 };
+    if (!printer->hang->fleet)
+        return true;
+    const struct profile *profile = printer->profile;
+    const struct hang_thread *thread = &printer->hang->threads.items[index];
+    const struct profile_frame *frame =
+        hang_own_frame(profile, profile->threads.items[thread->thread].last.activity.stack);
+    const uint64_t key[] = {frame ? frame->function : PROFILE_NONE, thread->verdict};
+    bool added;
+    return intern(shown, key, sizeof key, &added) < FLEET_FAULTS_SHOWN && added;
+}
+
+static void print_faults(const struct printer *printer)
+{
+    const struct hang *hang = printer->hang;
+    CLEANUP(interner_deinit) struct interner faults = {0};
+    for (size_t i = 0, shown = 0; i < hang->cycles.count && shown < CYCLES_SHOWN; i++) {
+        const struct hang_list *cycle = &hang->cycles.items[i];
+        if (!is_new_fault(printer, &faults, cycle->items[0]))
+            continue;
+        fputc('\n', printer->out);
+        print_circle(printer, cycle->items[0]);
+        for (size_t j = 0; j < cycle->count && j < MEMBERS_SHOWN; j++) {
+            if (print_joined_chain(printer, cycle->items[j]))
+                break;
+        }
+        shown++;
+    }
+    size_t shown = 0;
+    for (uint32_t i = 0; i < hang->threads.count && shown < OTHERS_SHOWN; i++) {
+        const struct hang_thread *thread = &hang->threads.items[i];
+        bool alone = thread->verdict == VERDICT_SPINNING ||
+                     thread->verdict == VERDICT_UNINTERRUPTIBLE ||
+                     (hang->verdict == VERDICT_PROGRESS && !hang->fleet &&
+                      hang_never_paused(printer->profile, thread));
+        if (alone && !thread->behind && is_new_fault(printer, &faults, i)) {
+            print_root(printer, i);
+            shown++;
+        }
+    }
+    shown = 0;
+    for (size_t i = 0; i < hang->roots.count && shown < ROOTS_SHOWN; i++) {
+        if (!is_new_fault(printer, &faults, hang->roots.items[i]))
+            continue;
+        print_root(printer, hang->roots.items[i]);
+        shown++;
+    }
+    if (hang->verdict == VERDICT_IDLE && hang->doubted && !doubt_hides_thread(hang->doubted->doubt))
+        print_root(printer, (uint32_t)(hang->doubted - hang->threads.items));
 }
 
 static void print_core_remarks(const struct printer *printer)
@@ -220,9 +326,11 @@ static void print_crash(const struct printer *printer)
 static void print_remarks(const struct printer *printer)
 {
     const struct hang *hang = printer->hang;
-    bool is_frozen = false;
-    ARRAY_FOR_EACH(thread, &hang->threads)
+    bool is_frozen = false, infers_holder = false;
+    ARRAY_FOR_EACH(thread, &hang->threads) {
         is_frozen |= thread->symptom && thread->symptom->kind == SYMPTOM_FROZEN;
+        infers_holder |= thread->verdict == VERDICT_DEADLOCK && thread->wait.holders_inferred;
+    }
     if (is_frozen)
         fputs("\nA frozen process goes on once its cgroup is thawed, as by docker unpause or "
               "systemctl thaw.\n",
@@ -235,7 +343,7 @@ static void print_remarks(const struct printer *printer)
               "process.\nLook for a lost wake-up, or a deadlock on locks that record no owner.\n",
               printer->out);
     if (hang->verdict == VERDICT_DEADLOCK && hang->certainty != CERTAINTY_PROVED &&
-        !hang->tasks_decide)
+        !hang->tasks_decide && infers_holder)
         fputs("\nInferred, not proved: a holder marked so is not recorded by its lock, and was "
               "worked out\nfrom what the threads are doing.\n",
               printer->out);
@@ -259,11 +367,16 @@ static void print_remarks(const struct printer *printer)
         any_waits |= thread->waits;
         any_busy |= hang_never_paused(printer->profile, thread);
     }
-    if (hang->verdict == VERDICT_PROGRESS && any_busy)
+    if (hang->verdict == VERDICT_PROGRESS && any_busy && !hang->fleet)
         fputs("\nIf that should have finished by now, it may be an endless loop on changing data.\n"
               "A profile shows the whole loop: psample -d 10 -p PID && psample-report\n",
               printer->out);
     ARRAY_FOR_EACH(note, &printer->profile->notes) {
+        if (missing_evidence_of(note->topic) && note->text) {
+            fputs("\nMissing evidence: ", printer->out);
+            print_text(printer->out, note->text);
+            fputs(".\n", printer->out);
+        }
         if (!verdict_is_hang(hang->verdict) && strcmp(note->topic, NOTE_CHILDREN_LEFT_OUT) == 0)
             fputs("\nIt has child processes, which may be where the trouble is. Add -f to look at "
                   "them too.\n",
@@ -278,7 +391,7 @@ static void print_remarks(const struct printer *printer)
             "\nThis recording does not say who holds what, so the verdict rests on stacks alone.\n"
             "For owners and deadlocks, run: psample --dump -p PID\n",
             printer->out);
-    if (hang->ended)
+    if (hang->ended && !hang->fleet)
         fputs("\nThe process ended during the recording. This is how it was last seen.\n",
               printer->out);
 }
@@ -306,26 +419,10 @@ void hang_print_verdict(const struct view_context *context, const struct hang *h
     if (hang->tasks_decide)
         tasks_print_findings(context, &hang->tasks);
 
-    for (size_t i = 0; i < hang->cycles.count && i < CYCLES_SHOWN; i++) {
-        fputc('\n', printer.out);
-        print_circle(&printer, hang->cycles.items[i].items[0]);
-    }
-    size_t shown = 0;
-    for (uint32_t i = 0; i < hang->threads.count && shown < OTHERS_SHOWN; i++) {
-        const struct hang_thread *thread = &hang->threads.items[i];
-        bool alone =
-            thread->verdict == VERDICT_SPINNING || thread->verdict == VERDICT_UNINTERRUPTIBLE ||
-            (hang->verdict == VERDICT_PROGRESS && hang_never_paused(printer.profile, thread));
-        if (alone && !thread->behind) {
-            print_root(&printer, i);
-            shown++;
-        }
-    }
-    for (size_t i = 0; i < hang->roots.count && i < ROOTS_SHOWN; i++)
-        print_root(&printer, hang->roots.items[i]);
-    if (hang->verdict == VERDICT_IDLE && hang->doubted && hang->doubted->doubt != DOUBT_DENIED)
-        print_root(&printer, (uint32_t)(hang->doubted - hang->threads.items));
+    print_faults(&printer);
     if (!hang->tasks_decide)
         tasks_print_findings(context, &hang->tasks);
+    if (hang->fleet)
+        fleet_print_gaps(context, hang);
     print_remarks(&printer);
 }

@@ -45,7 +45,7 @@ static void write_parties(struct json *json, const struct profile *profile,
             rest += party->amount;
             continue;
         }
-        lock_party_name(party, &text);
+        lock_party_name(profile, party, &text);
         if (are_holders) {
             buffer_append_string(&text, ", ");
             lock_party_state(party, &text);
@@ -69,6 +69,8 @@ static void write_lock(struct json *json, const struct profile *profile,
     if (profile->processes.count > profile->recordings.count)
         buffer_printf(&text, " in process %d",
                       profile->processes.items[profile->locks.items[cost->lock].process].pid);
+    append_whereabouts(&text, profile,
+                       &profile->processes.items[profile->locks.items[cost->lock].process]);
     write_buffer(json, "name", &text);
     json_unsigned(json, "time", cost->amount / NS_PER_US);
     json_unsigned(json, "threads", cost->threads);

@@ -197,6 +197,9 @@ uint32_t *page_write_threads(struct json *json, const struct profile *profile,
         json_integer(json, "tid", profile->threads.items[i].tid);
         page_write_text(json, "name", profile->threads.items[i].name);
         page_write_text(json, "process", profile_process_of(profile, i)->name);
+        if (profile_names_hosts(profile))
+            page_write_text(json, "host",
+                            profile_host_label(profile, profile_process_of(profile, i)));
         write_runs(&writer, samples.spans + samples.first[i], sample_count);
         write_spans(&writer, traced_end > traced ? &trace->spans.items[traced] : NULL,
                     traced_end - traced);

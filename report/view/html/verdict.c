@@ -2,6 +2,7 @@
 #include "report/analysis/functions.h"
 #include "report/text/hang.h"
 #include "report/text/tasks.h"
+#include "report/text/values.h"
 #include "report/view/html/diagram.h"
 #include "report/view/html/page.h"
 
@@ -21,6 +22,7 @@ static struct diagram_party party_of_thread(const struct hang *hang, const struc
         .is_cause = of->behind,
     };
     buffer_printf(&party.name, "%s %d", thread->name, thread->tid);
+    append_whereabouts(&party.name, profile, profile_process_of(profile, of->thread));
     buffer_append_string(&party.group_name, thread->name);
     hang_describe_wait(hang, profile, of, &party.wait);
     if (of->waits)
@@ -48,10 +50,11 @@ static void add_threads(diagram_parties *parties, const struct hang *hang,
     CLEANUP(interner_deinit) struct interner gone = {0};
     ARRAY_FOR_EACH(thread, &hang->threads) {
         struct diagram_party party = party_of_thread(hang, profile, thread, thread_index);
-        pid_t tid = thread->wait.gone_holder;
-        if (tid)
+        const pid_t key[] = {thread->wait.gone_holder,
+                             (pid_t)profile_task_key(profile, thread->thread).host};
+        if (key[0])
             ARRAY_PUSH(&party.holders,
-                       (uint32_t)hang->threads.count + intern(&gone, &tid, sizeof tid, NULL));
+                       (uint32_t)hang->threads.count + intern(&gone, key, sizeof key, NULL));
         ARRAY_PUSH(parties, party);
     }
     ARRAY_FOR_EACH(entry, &gone.entries)

@@ -85,7 +85,7 @@ static void print_parties(const struct view_context *context, const struct lock_
             continue;
         }
         begin_row(context, party->amount, cost->amount, &line);
-        lock_party_name(party, &line);
+        lock_party_name(context->profile, party, &line);
         if (are_holders) {
             buffer_append_string(&line, ", ");
             lock_party_state(party, &line);
@@ -151,6 +151,8 @@ static void print_ranking(const struct view_context *context, const struct locks
             cost->kind != WAIT_FCNTL)
             buffer_printf(&line, " in process %d",
                           profile->processes.items[profile->locks.items[cost->lock].process].pid);
+        append_whereabouts(&line, profile,
+                           &profile->processes.items[profile->locks.items[cost->lock].process]);
         print_line(context, STYLE_PLAIN, &line);
     }
     if (locks->costs.count > rows)
@@ -238,6 +240,7 @@ static void print_stall(const struct view_context *context, const struct stall *
                   thread->tid);
     if (thread->name[0])
         buffer_printf(&line, " (%s)", thread->name);
+    append_whereabouts(&line, profile, profile_process_of(profile, stall->activity.thread));
     buffer_append_char(&line, ' ');
     stall_describe(stall, &line);
     buffer_printf(&line, ", in %s%s", profile->functions.items[stall->function].name,
@@ -252,7 +255,7 @@ static void print_stall(const struct view_context *context, const struct stall *
             break;
         buffer_printf(&line, "%*sheld for %s by ", STALL_INDENT, "",
                       format_duration((int64_t)holder->amount).text);
-        lock_party_name(holder, &line);
+        lock_party_name(context->profile, holder, &line);
         buffer_append_string(&line, ", ");
         lock_party_state(holder, &line);
         buffer_append_string(&line, holder->inferred ? " (inferred)" : "");

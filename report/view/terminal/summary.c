@@ -70,6 +70,8 @@ static char *group_label(const struct profile *profile, const struct thread_grou
             buffer_printf(&label, " (%s processes)", format_count(group->processes).text);
         else
             buffer_printf(&label, " (pid %d)", process->pid);
+        if (group->processes == 1)
+            append_whereabouts(&label, profile, process);
         return buffer_take(&label);
     }
     if (several_programs && process->name[0] && process->name != thread->name &&
@@ -82,6 +84,8 @@ static char *group_label(const struct profile *profile, const struct thread_grou
                       group->is_idle ? "idle " : "");
     else
         buffer_printf(&label, "%s (tid %d)", thread->name, thread->tid);
+    if (group->threads == 1)
+        append_whereabouts(&label, profile, process);
     return buffer_take(&label);
 }
 
@@ -566,6 +570,6 @@ static struct error *render(struct view_context *context)
 const struct view summary_view = {
     .name = "summary",
     .help = "one screen: threads, hot functions, what is missing",
-    .flags = VIEW_JSON | VIEW_DIFF,
+    .flags = VIEW_JUDGES | VIEW_JSON | VIEW_DIFF,
     .render = render,
 };

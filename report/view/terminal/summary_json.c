@@ -67,6 +67,8 @@ static void print_tasks(struct json *json, const struct profile *profile,
         if (!summary_shows_thread(profile, thread))
             continue;
         begin_item(json);
+        if (profile_names_hosts(profile))
+            json_host(json, profile, &profile->processes.items[thread->process]);
         json_integer(json, "pid", profile->processes.items[thread->process].pid);
         json_integer(json, "tid", thread->tid);
         json_string(json, "name", thread->name);

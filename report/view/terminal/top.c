@@ -175,6 +175,12 @@ static void draw_thread(const struct screen *screen, const struct hang *hang, co
     if (frame)
         buffer_printf(&text, "%s in %s", row->thread->waits ? "," : "",
                       profile_function_of(profile, frame)->name);
+    if (profile_names_hosts(profile)) {
+        CLEANUP_FREE char *doing = buffer_take(&text);
+        buffer_printf(&text, "%s: %s",
+                      profile_host_label(profile, profile_process_of(profile, row->thread->thread)),
+                      doing);
+    }
 
     fputs(view_style(screen->context, verdict_is_hang(row->thread->verdict)
                                           ? verdict_style(row->thread->verdict)
@@ -315,7 +321,7 @@ static void deinit(void *state)
 const struct view top_view = {
     .name = "top",
     .help = "a live view of threads, waits and hot functions",
-    .flags = VIEW_LIVE | VIEW_SAMPLE_RECORDS,
+    .flags = VIEW_JUDGES | VIEW_LIVE | VIEW_SAMPLE_RECORDS,
     .state_size = sizeof(struct top),
     .begin = begin,
     .record = take_record,

@@ -27,6 +27,7 @@
  * @property {number} tid
  * @property {string} name
  * @property {string} process
+ * @property {string} [host] with several
  * @property {number[]} runs fives: time since the last run began, duration, count, stack, state
  * @property {number[]} spans sixes: nanoseconds since the last span began, duration in
  *   nanoseconds, lane, kind, and name and detail as indexes in texts
@@ -114,7 +115,8 @@ function unpackThread(thread, states) {
     spans[at + SPAN.DURATION] /= 1000;
     lanes = Math.max(lanes, spans[at + SPAN.LANE] + 1);
   }
-  return { ...thread, label: `${thread.name || "thread"} ${thread.tid}`, lanes, active };
+  const label = `${thread.name || "thread"} ${thread.tid}${thread.host ? ` on ${thread.host}` : ""}`;
+  return { ...thread, label, lanes, active };
 }
 
 /** @returns {Profile} */

@@ -203,7 +203,7 @@ class Timeline {
     if (!last) pen.fillText("no such thread: all are selected", 6, STATE_HEIGHT / 2);
     for (const { thread, top, height } of this.rows) {
       const y = top - view.top,
-        id = `${thread.tid}`;
+        id = thread.host ? `${thread.host.split(".")[0].slice(-10)}:${thread.tid}` : `${thread.tid}`;
       if (y + height <= 0 || y >= view.height) continue;
       pen.globalAlpha = 1;
       pen.strokeStyle = themeValue("accent");
