@@ -41,8 +41,11 @@ static struct place find_place(struct grouper *grouper, const struct hang_thread
 {
     const struct profile_thread *sampled = &grouper->profile->threads.items[thread->thread];
     struct hang_list *buckets = &grouper->buckets[thread->thread];
-    if (grouper->hang->fleet->calls[thread->thread])
-        return place_of_stack(grouper->profile, sampled->call.stack, false);
+    if (grouper->hang->fleet->calls[thread->thread]) {
+        struct place place = place_of_stack(grouper->profile, sampled->call.stack, false);
+        place.call = grouper->hang->fleet->calls[thread->thread];
+        return place;
+    }
     if (thread->verdict == VERDICT_PROGRESS && buckets->count)
         return place_of_buckets(grouper->profile, buckets->items, buckets->count);
     return place_of_stack(grouper->profile, sampled->last.activity.stack, !thread->waits);

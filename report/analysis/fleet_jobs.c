@@ -314,6 +314,22 @@ static void conclude_for_waiters(struct hang *hang, const struct job *job)
     }
 }
 
+/* One call of a binding, such as mpi4py's allreduce, makes different ones on different ranks. */
+static void name_mixed_calls(const struct job *job, struct fleet *fleet, size_t site_count)
+{
+    CLEANUP_FREE const char **names = mem_zalloc(site_count, sizeof *names);
+    ARRAY_FOR_EACH(rank, &job->ranks) {
+        const char *own = fleet->calls[rank->thread];
+        if (own)
+            names[rank->site] =
+                !names[rank->site] || strcmp(names[rank->site], own) == 0 ? own : "an MPI call";
+    }
+    ARRAY_FOR_EACH(rank, &job->ranks) {
+        if (fleet->calls[rank->thread])
+            fleet->calls[rank->thread] = names[rank->site];
+    }
+}
+
 static void judge_job(struct job *job, struct hang *hang, const struct profile *profile,
                       const struct channels *channels)
 {
@@ -338,6 +354,7 @@ static void judge_job(struct job *job, struct hang *hang, const struct profile *
     else
         judge_by_calls(job, hang->fleet, sites.keys.entries.count);
     conclude_for_waiters(hang, job);
+    name_mixed_calls(job, hang->fleet, sites.keys.entries.count);
 }
 
 static int compare_jobs(const void *left_pointer, const void *right_pointer)
