@@ -114,6 +114,8 @@ struct targets {
     bool warned_of_syscall_file;
     bool sees_kernel_stacks, ticks_may_end;
     struct interner unreadable; /* pids that were refused, so that each is reported once */
+    size_t refusals_seen, refusals_settled; /* counts of those; the rest are tried again */
+    int64_t retry_until;
 
     pid_t launched;
     int64_t next_orphan_search;

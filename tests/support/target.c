@@ -10,6 +10,12 @@ struct child *target_start(const char *source, const char *arguments)
     return child;
 }
 
+bool yama_restricts(void)
+{
+    const char *scope = "/proc/sys/kernel/yama/ptrace_scope";
+    return geteuid() && access(scope, R_OK) == 0 && *read_text(scope) != '0';
+}
+
 char thread_state(pid_t tid)
 {
     struct thread_stat stat = {0};

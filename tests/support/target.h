@@ -9,6 +9,9 @@
 /* Starts a fixture, built with gcc -O2 -g, and waits until it says "ready". */
 struct child *target_start(const char *source, const char *arguments);
 
+/* Whether Yama keeps psample from a process that has not allowed it in. */
+bool yama_restricts(void);
+
 /* The letter in /proc, or 0 for a thread that is gone. */
 char thread_state(pid_t tid);
 /* Whether every thread is in one of these states and has no tracer. */

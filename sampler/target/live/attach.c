@@ -1,5 +1,6 @@
 #include "sampler/target/live/attach.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -8,6 +9,7 @@
 #include <linux/capability.h>
 #include <signal.h>
 
+#define LONGEST_EXEC NS_PER_SECOND
 enum { YAMA_DESCENDANTS = 1, YAMA_ADMIN_ONLY = 2, YAMA_NONE_ALLOWED = 3 };
 enum { CANDIDATES_SHOWN = 20, COMMAND_SHOWN = 60, COMM_LENGTH = 15, MOUNTS_LIMIT = 16 << 20 };
 
@@ -104,6 +106,31 @@ static struct error *explain_refusal(const struct thread_status *target)
     });
 }
 
+char *attach_explain_failure(pid_t pid, const struct error *error)
+{
+    struct thread_status status;
+    if ((error->errno_value != EACCES && error->errno_value != EPERM) ||
+        !proc_read_status_of(pid, &status))
+        return mem_strdup(error->message);
+    DESTROY(error) struct error *refusal = explain_refusal(&status);
+    return mem_strdup(refusal->message);
+}
+
+/* While a thread other than the leader calls exec, the process looks like a zombie. */
+static struct error *open_past_exec(pid_t pid, struct target **process)
+{
+    for (int64_t deadline = clock_monotonic() + LONGEST_EXEC, tries = 0;; tries++) {
+        struct thread_stat stat;
+        struct error *error = live_target_open(pid, process);
+        if (!error || error->errno_value != ESRCH || clock_monotonic() > deadline ||
+            (tries > 2 &&
+             (!proc_read_stat_of(pid, &stat) || (stat.state == 'Z' && stat.thread_count <= 1))))
+            return error;
+        error_destroy(error);
+        usleep(200);
+    }
+}
+
 char *attach_explain_loss(const struct target *process, pid_t tid)
 {
     struct thread_status status;
@@ -132,7 +159,10 @@ struct error *attach_open(pid_t pid, struct target **process)
     if (access("/proc/self/task", F_OK) < 0)
         return error_create("cannot attach to %d: /proc is not mounted for this pid namespace",
                             pid);
-    bool is_listed = proc_read_status_of(pid, &status) && proc_read_stat_of(pid, &stat);
+    bool is_listed = false;
+    /* A thread that takes over as the leader makes one reading fail. */
+    for (int attempt = 0; attempt < 3 && !is_listed; attempt++)
+        is_listed = proc_read_status_of(pid, &status) && proc_read_stat_of(pid, &stat);
     if (!is_listed && attach_is_hidden(pid, pid))
         return error_create("cannot attach to %d: it exists, but /proc hides it (hidepid), as it "
                             "does other users' processes; run psample as its user or with sudo",
@@ -145,7 +175,7 @@ struct error *attach_open(pid_t pid, struct target **process)
         return error_create("cannot attach to %d: %s is a kernel thread; -a samples the kernel too",
                             pid, stat.name);
 
-    struct error *error = live_target_open(status.pid, process);
+    struct error *error = open_past_exec(status.pid, process);
     int cause = error ? error->errno_value : 0;
     if (cause != ESRCH && cause != EACCES && cause != EPERM)
         return error;

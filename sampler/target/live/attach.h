@@ -18,6 +18,8 @@ MUST_CHECK struct error *attach_check_child(pid_t pid, const char *name);
 /* Whether the thread exists, but hidepid keeps it out of /proc. */
 bool attach_is_hidden(pid_t pid, pid_t tid);
 
+/* A new string: why live_target_open has failed with this error. */
+char *attach_explain_failure(pid_t pid, const struct error *error);
 /* A new string: why a process that could be read can be no longer. */
 char *attach_explain_loss(const struct target *process, pid_t tid);
 

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "tests/support/cores.h"
+#include "tests/support/target.h"
 
 #include <glob.h>
 #include <inttypes.h>
@@ -82,7 +83,11 @@ struct corpus_program corpus_start(const struct corpus_row *row)
     write_text(script,
                test_format("%s; cd %s && exec %s %s\n", build(row, language), program.folder,
                            language->run, row->arguments ? row->arguments : ""));
-    program.child = child_start("sh %s", script);
+    program.child =
+        yama_restricts()
+            ? child_start("env LD_PRELOAD=%s sh %s",
+                          fixture_build("open_to_ptrace.c", "gcc -O2 -shared -fPIC"), script)
+            : child_start("sh %s", script);
 
     const char *words;
     do {
