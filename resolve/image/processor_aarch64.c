@@ -1,5 +1,7 @@
 /* Branches are read from their encoding, as capstone 4 knows none of those that check a signed
  * pointer. */
+#include "resolve/image/processor_aarch64.h"
+
 #include "resolve/image/aarch64_encoding.h"
 #include "resolve/image/processor.h"
 
@@ -20,8 +22,7 @@ static void branch(struct instruction *instruction, enum instruction_kind kind, 
     instruction->target = instruction->address + (uint64_t)(distance * A64_SIZE);
 }
 
-/* Leaves the kind as it is if execution just goes on. */
-static void read_flow(uint32_t word, struct instruction *instruction)
+void aarch64_read_flow(uint32_t word, struct instruction *instruction)
 {
     if ((word & 0x7c000000) == 0x14000000) /* b, bl */
         branch(instruction, word >> 31 ? INSTRUCTION_CALL : INSTRUCTION_JUMP,
@@ -44,7 +45,7 @@ static void classify(const struct processor *processor, const cs_insn *decoded,
     (void)processor;
     struct cursor code = {.next = decoded->bytes, .left = decoded->size};
     instruction->kind = INSTRUCTION_PLAIN;
-    read_flow((uint32_t)cursor_unsigned(&code, A64_SIZE), instruction);
+    aarch64_read_flow((uint32_t)cursor_unsigned(&code, A64_SIZE), instruction);
 }
 
 static const char *hint_name(uint32_t word)
@@ -102,7 +103,7 @@ static bool supplement(const struct processor *processor, struct cursor code, bo
     if (code.failed || !(rejected || hint))
         return false;
     instruction->size = A64_SIZE;
-    read_flow(word, instruction);
+    aarch64_read_flow(word, instruction);
     if (hint || name_atomic(word, instruction))
         instruction->kind = INSTRUCTION_PLAIN;
     if (hint)
@@ -118,7 +119,7 @@ static bool may_be_call(const struct processor *processor, struct cursor code)
 {
     (void)processor;
     struct instruction instruction = {.kind = INSTRUCTION_PLAIN};
-    read_flow((uint32_t)cursor_unsigned(&code, A64_SIZE), &instruction);
+    aarch64_read_flow((uint32_t)cursor_unsigned(&code, A64_SIZE), &instruction);
     return instruction.kind == INSTRUCTION_CALL;
 }
 

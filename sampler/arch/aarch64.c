@@ -152,14 +152,6 @@ static enum forgotten_call recover_syscall(const struct code_view *code,
     return CALL_IS_REWOUND;
 }
 
-/* Frames are found by their records instead. */
-static struct frame_depth frame_depth(struct decoder *decoder, const struct code_view *function)
-{
-    (void)decoder;
-    (void)function;
-    return (struct frame_depth){0, false};
-}
-
 const struct arch aarch64_arch = {
     .callee_saved = UINT64_C(0x7ff) << 19,
     .link_register = A64_LR,
@@ -175,5 +167,6 @@ const struct arch aarch64_arch = {
     .signal_return_rule = signal_return_rule,
     .is_stack_base = is_stack_base,
     .infer_rule = aarch64_infer_rule,
-    .frame_depth = frame_depth,
+    .prove_rule = aarch64_prove_rule,
+    .frame_depth = aarch64_frame_depth,
 };

@@ -14,3 +14,6 @@ uint32_t aarch64_instruction_at(const struct code_view *code, uint64_t address);
 /* aarch64_flow.c */
 bool aarch64_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
                         bool is_return, struct rule *rule);
+bool aarch64_prove_rule(const struct code_view *code, uint64_t entry, uint64_t pc,
+                        struct rule *rule);
+struct frame_depth aarch64_frame_depth(struct decoder *decoder, const struct code_view *function);

@@ -1,131 +1,22 @@
-/* Follows what aarch64 instructions do to the stack pointer, the frame pointer and the link
- * register. */
-#include "sampler/arch/aarch64.h"
+/* Finds a frame's rule from the ways through its aarch64 code: on to a return, or from its entry. */
+#include "resolve/image/processor_aarch64.h"
+#include "sampler/arch/aarch64_frame.h"
+#include "sampler/arch/flow_paths.h"
 
-#include <stdlib.h>
+enum { WORD = 8 };
 
-enum { PATH_LIMIT = 128, INSTRUCTION_LIMIT = 1500, FRAME_SIZE_LIMIT = 1 << 30, WORD = 8 };
-
-/* The first value of a register plus an offset; or else what memory first held there. */
-struct value {
-    uint8_t origin; /* 0 when unknown */
-    bool is_loaded;
-    int64_t offset;
-};
-
-struct path {
-    uint64_t pc;
-    struct value fp, lr, sp;
-    struct {
-        struct value address, value;
-    } stored[2]; /* the last store of the frame pointer, and of the link register */
-};
-
-static const struct value unknown;
-
-static struct value *tracked(struct path *path, unsigned number)
+static enum instruction_kind flow_of(uint32_t word, uint64_t pc, uint64_t *target)
 {
-    return number == A64_FP ? &path->fp : number == A64_LR ? &path->lr : NULL;
+    struct instruction instruction;
+    instruction.address = pc;
+    instruction.kind = INSTRUCTION_PLAIN;
+    instruction.target = 0;
+    aarch64_read_flow(word, &instruction);
+    *target = instruction.target;
+    return instruction.kind;
 }
 
-/* In an address or a sum with a constant, number 31 is the stack pointer. */
-static struct value *tracked_or_sp(struct path *path, unsigned number)
-{
-    return number == A64_SP ? &path->sp : tracked(path, number);
-}
-
-static struct value plus(const struct value *value, int64_t amount)
-{
-    if (!value || (value->is_loaded && amount) || llabs(value->offset + amount) > FRAME_SIZE_LIMIT)
-        return unknown;
-    return (struct value){value->origin, value->is_loaded, value->offset + amount};
-}
-
-static void assign(struct value *target, struct value value)
-{
-    if (target)
-        *target = value;
-}
-
-static void transfer(struct path *path, unsigned number, struct value address, bool loads)
-{
-    struct value *target = tracked(path, number);
-    if (!target)
-        return;
-    if (!loads) {
-        path->stored[number - A64_FP].address = address;
-        path->stored[number - A64_FP].value = *target;
-        return;
-    }
-    *target = address.is_loaded ? unknown : (struct value){address.origin, true, address.offset};
-    for (size_t i = 0; i < 2; i++) {
-        const struct value *stored = &path->stored[i].address;
-        if (address.origin && stored->origin == address.origin && stored->offset == address.offset)
-            *target = path->stored[i].value;
-    }
-}
-
-struct access {
-    int64_t offset;
-    bool is_pair, moves_words, writes_back, is_post_indexed;
-};
-
-static bool read_access(uint32_t word, struct access *access)
-{
-    bool is_vector = a64_bits(word, 26, 1);
-    unsigned size = word >> 30;
-    if ((word & 0x3a000000) == 0x28000000) {
-        unsigned scale = is_vector ? 4U << size : 4U << (size >> 1);
-        *access =
-            (struct access){a64_signed_bits(word, 15, 7) * scale, true, !is_vector && size == 2,
-                            a64_bits(word, 23, 1), a64_bits(word, 23, 2) == 1};
-    } else if ((word & 0x3b200000) == 0x38000000) {
-        *access = (struct access){a64_signed_bits(word, 12, 9), false, !is_vector && size == 3,
-                                  a64_bits(word, 10, 1), a64_bits(word, 10, 2) == 1};
-    } else if ((word & 0x3b000000) == 0x39000000) {
-        *access = (struct access){.offset = (int64_t)a64_bits(word, 10, 12) * WORD,
-                                  .moves_words = !is_vector && size == 3};
-    } else {
-        return false;
-    }
-    return true;
-}
-
-static void access_memory(struct path *path, uint32_t word, const struct access *access)
-{
-    struct value *base = tracked_or_sp(path, a64_source(word));
-    struct value moved = plus(base, access->offset);
-    struct value address = access->is_post_indexed ? plus(base, 0) : moved;
-    bool loads = a64_bits(word, 22, 1), is_vector = a64_bits(word, 26, 1);
-    if (!access->moves_words)
-        address = unknown;
-    if (access->moves_words || (loads && !is_vector)) {
-        transfer(path, a64_destination(word), address, loads);
-        if (access->is_pair)
-            transfer(path, a64_bits(word, 10, 5), plus(&address, WORD), loads);
-    }
-    if (access->writes_back)
-        assign(base, moved);
-}
-
-static void execute(struct path *path, uint32_t word)
-{
-    struct access access;
-    unsigned destination = a64_destination(word);
-    if ((word & 0xbf800000) == 0x91000000) { /* add or sub with a constant */
-        int64_t amount = (int64_t)a64_bits(word, 10, 12) << 12 * a64_bits(word, 22, 1);
-        assign(tracked_or_sp(path, destination),
-               plus(tracked_or_sp(path, a64_source(word)), word >> 30 & 1 ? -amount : amount));
-    } else if (read_access(word, &access)) {
-        access_memory(path, word, &access);
-    } else if ((word & 0xbfe00000) == 0x8b200000 || (word & 0xff800000) == 0x92000000) {
-        assign(tracked_or_sp(path, destination), unknown); /* alloca, or alignment */
-    } else if ((word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000) {
-        assign(tracked(path, destination), unknown);
-    }
-}
-
-static void add_value(struct rule *rule, unsigned target, struct value value)
+static void add_value(struct rule *rule, unsigned target, struct frame_value value)
 {
     rule->saved[rule->saved_count++] = (struct value_rule){.offset = (int32_t)value.offset,
                                                            .base = value.origin,
@@ -133,75 +24,143 @@ static void add_value(struct rule *rule, unsigned target, struct value value)
                                                            .is_in_memory = value.is_loaded};
 }
 
-static bool rule_at_return(const struct path *path, struct rule *rule)
+static bool is_unchanged(struct frame_value value, unsigned number)
 {
-    bool has_return_address =
-        path->lr.is_loaded ? path->lr.origin : path->lr.origin == A64_LR && !path->lr.offset;
-    if (!path->sp.origin || path->sp.is_loaded || !has_return_address)
+    return frame_value_is_from(value, number) && !value.offset;
+}
+
+static bool rule_at_return(const struct frame_state *state, struct rule *rule)
+{
+    bool has_return_address = state->lr.is_loaded ? state->lr.origin : is_unchanged(state->lr, A64_LR);
+    if (!state->sp.origin || state->sp.is_loaded || !has_return_address)
         return false;
     *rule = (struct rule){.kind = RULE_INFERRED,
-                          .cfa = {.offset = (int32_t)path->sp.offset, .base = path->sp.origin}};
-    add_value(rule, A64_PC, path->lr);
-    if (path->fp.origin)
-        add_value(rule, A64_FP, path->fp);
+                          .cfa = {.offset = (int32_t)state->sp.offset, .base = state->sp.origin}};
+    add_value(rule, A64_PC, state->lr);
+    if (state->fp.origin)
+        add_value(rule, A64_FP, state->fp);
     return true;
 }
 
-struct exploration {
-    struct decoder *decoder;
-    const struct code_view *code;
-    struct path paths[PATH_LIMIT];
-    size_t path_count;
-    unsigned instructions;
+/* Whether the straight code before an instruction takes a frame off the stack. What follows a call
+ * and leaves the link register alone only pops that call's arguments. */
+static bool follows_epilogue(const struct code_view *code, uint64_t pc)
+{
+    enum { EPILOGUE_LIMIT = 32 };
+    bool raises_sp = false, loads_link = false;
+    for (int i = 0; i < EPILOGUE_LIMIT && !(raises_sp && loads_link); i++) {
+        uint64_t target;
+        pc -= A64_SIZE;
+        uint32_t word = aarch64_instruction_at(code, pc);
+        enum instruction_kind kind = flow_of(word, pc, &target);
+        if (kind != INSTRUCTION_PLAIN)
+            return raises_sp && kind != INSTRUCTION_CALL;
+        struct frame_state state = FIRST_FRAME_STATE;
+        frame_state_execute(&state, word);
+        if (!raises_sp && (!frame_value_is_from(state.sp, A64_SP) || state.sp.offset < 0))
+            return false;
+        raises_sp |= state.sp.offset > 0;
+        loads_link |= state.lr.is_loaded;
+    }
+    return raises_sp;
+}
+
+enum goal {
+    ANY_RETURN,  /* the likeliest, for code that has no rules */
+    SURE_RETURN, /* with no call before it, since one may never return */
+    AN_EPILOGUE, /* the same, where a jump after it leads to a function that makes calls */
+    AN_ADDRESS,  /* with no call before it */
 };
 
-static void add_path(struct exploration *exploration, struct path path, uint64_t pc)
+struct exploration {
+    const struct code_view *code;
+    enum goal goal;
+    uint64_t address;
+    struct flow_paths paths;
+    struct frame_state states[FLOW_PATH_LIMIT];
+};
+
+/* Stubs jump through x16 or x17, which a switch seldom uses. */
+static bool leaves_by_jump(const struct exploration *exploration, uint64_t pc,
+                           struct frame_state *state)
 {
-    for (size_t i = 0; i < exploration->path_count; i++) {
-        if (exploration->paths[i].pc == pc)
-            return;
-    }
-    path.pc = pc;
-    if (exploration->path_count < PATH_LIMIT)
-        exploration->paths[exploration->path_count++] = path;
+    enum { FIRST_ENTRY_JUMP = 16 };
+    const struct code_view *code = exploration->code;
+    unsigned source = a64_source(aarch64_instruction_at(code, pc));
+    /* The first entry of a PLT pushes two words, which the dynamic linker pops. */
+    if (aarch64_instruction_at(code, pc - FIRST_ENTRY_JUMP) == 0xa9bf7bf0)
+        state->sp.offset += (int64_t)2 * WORD;
+    return (exploration->goal == ANY_RETURN && (source == 16 || source == 17)) ||
+           (exploration->goal != AN_ADDRESS && follows_epilogue(code, pc));
 }
 
-/* Stubs and tail calls jump through x16 or x17, which a switch leaves alone. */
-static bool is_tail_jump(uint32_t word)
+static bool follow(struct exploration *exploration, uint64_t pc, struct frame_state *state)
 {
-    return a64_source(word) == 16 || a64_source(word) == 17;
-}
-
-/* The first entry of a PLT pushes two words, which the dynamic linker pops. */
-static bool rule_at_tail_jump(const struct code_view *code, struct path path, struct rule *rule)
-{
-    enum { FIRST_ENTRY_SIZE = 20 };
-    if (aarch64_instruction_at(code, path.pc - FIRST_ENTRY_SIZE) == 0xa9bf7bf0)
-        path.sp = plus(&path.sp, (int64_t)2 * WORD);
-    return rule_at_return(&path, rule);
-}
-
-static bool follow(struct exploration *exploration, struct path path, struct rule *rule)
-{
-    uint32_t word;
-    while (exploration->instructions++ < INSTRUCTION_LIMIT &&
-           (word = aarch64_instruction_at(exploration->code, path.pc))) {
-        struct instruction instruction;
-        decoder_decode(exploration->decoder, (const uint8_t *)&word, sizeof word, path.pc,
-                       &instruction);
-        path.pc += A64_SIZE;
-        enum instruction_kind kind = instruction.kind;
+    for (; flow_paths_step(&exploration->paths); pc += A64_SIZE) {
+        if (exploration->goal == AN_ADDRESS && pc == exploration->address)
+            return true;
+        uint64_t target;
+        uint32_t word = aarch64_instruction_at(exploration->code, pc);
+        enum instruction_kind kind = flow_of(word, pc, &target);
         if (kind == INSTRUCTION_RETURN)
-            return rule_at_return(&path, rule);
-        if (kind == INSTRUCTION_JUMP && !instruction.has_target)
-            return is_tail_jump(word) && rule_at_tail_jump(exploration->code, path, rule);
+            return exploration->goal != AN_ADDRESS;
+        if (kind == INSTRUCTION_JUMP && !target)
+            return leaves_by_jump(exploration, pc, state);
+        if (kind == INSTRUCTION_JUMP && exploration->goal == AN_EPILOGUE &&
+            follows_epilogue(exploration->code, pc))
+            return true;
         if (kind == INSTRUCTION_CALL)
-            path.lr = unknown;
-        else if (instruction.has_target)
-            add_path(exploration, path, instruction.target);
-        if (kind == INSTRUCTION_JUMP || kind == INSTRUCTION_TRAP)
+            state->lr = (struct frame_value){0};
+        else if (target && flow_paths_add(&exploration->paths, target))
+            exploration->states[exploration->paths.count - 1] = *state;
+        if (kind == INSTRUCTION_JUMP || kind == INSTRUCTION_TRAP ||
+            (kind == INSTRUCTION_CALL && exploration->goal != ANY_RETURN))
             break;
-        execute(&path, word);
+        frame_state_execute(state, word);
+    }
+    return false;
+}
+
+/* The caller's value of a register, from a state that began at the function's entry. */
+static bool add_first_value(struct rule *rule, unsigned target, const struct frame_state *state,
+                            unsigned number)
+{
+    struct frame_value slot = state->stored[number - A64_FP].address;
+    if (is_unchanged(number == A64_FP ? state->fp : state->lr, number))
+        add_value(rule, target, (struct frame_value){.origin = (uint8_t)number});
+    else if (is_unchanged(state->stored[number - A64_FP].value, number) &&
+             frame_value_is_from(slot, A64_SP))
+        rule_add_slot(rule, target, BASE_CFA, slot.offset);
+    else
+        return false;
+    return true;
+}
+
+static bool rule_since_entry(const struct frame_state *state, struct rule *rule)
+{
+    bool knows_sp = frame_value_is_from(state->sp, A64_SP);
+    struct frame_value base = knows_sp ? state->sp : state->fp;
+    *rule = (struct rule){
+        .kind = RULE_INFERRED,
+        .cfa = {.offset = (int32_t)-base.offset, .base = knows_sp ? A64_SP : A64_FP}};
+    return frame_value_is_from(base, A64_SP) && add_first_value(rule, A64_PC, state, A64_LR) &&
+           add_first_value(rule, A64_FP, state, A64_FP);
+}
+
+static bool explore(const struct code_view *code, uint64_t start, struct frame_state first,
+                    enum goal goal, uint64_t address, struct rule *rule)
+{
+    struct exploration exploration;
+    exploration.code = code;
+    exploration.goal = goal;
+    exploration.address = address;
+    exploration.paths = (struct flow_paths){.starts = {start}, .count = 1};
+    exploration.states[0] = first;
+    for (size_t i = 0; i < exploration.paths.count; i++) {
+        struct frame_state *state = &exploration.states[i];
+        if (follow(&exploration, exploration.paths.starts[i], state) &&
+            (goal == AN_ADDRESS ? rule_since_entry(state, rule) : rule_at_return(state, rule)))
+            return true;
     }
     return false;
 }
@@ -209,13 +168,45 @@ static bool follow(struct exploration *exploration, struct path path, struct rul
 bool aarch64_infer_rule(struct decoder *decoder, const struct code_view *code, uint64_t pc,
                         bool is_return, struct rule *rule)
 {
-    struct exploration exploration = {.decoder = decoder, .code = code};
-    struct path first = {
-        .fp.origin = A64_FP, .lr.origin = is_return ? 0 : A64_LR, .sp.origin = A64_SP};
-    add_path(&exploration, first, pc);
-    for (size_t i = 0; i < exploration.path_count; i++) {
-        if (follow(&exploration, exploration.paths[i], rule))
-            return true;
+    (void)decoder;
+    struct frame_state first = FIRST_FRAME_STATE;
+    if (is_return)
+        first.lr = (struct frame_value){0};
+    return explore(code, pc, first, ANY_RETURN, 0, rule);
+}
+
+bool aarch64_prove_rule(const struct code_view *code, uint64_t entry, uint64_t pc,
+                        struct rule *rule)
+{
+    return (entry && explore(code, entry, FIRST_FRAME_STATE, AN_ADDRESS, pc, rule)) ||
+           explore(code, pc, FIRST_FRAME_STATE, SURE_RETURN, 0, rule) ||
+           explore(code, pc, FIRST_FRAME_STATE, AN_EPILOGUE, 0, rule);
+}
+
+/* A prologue ends at the first branch after it has set the frame pointer. Whatever lowers the stack
+ * pointer after that makes the frame's size vary. */
+struct frame_depth aarch64_frame_depth(struct decoder *decoder, const struct code_view *function)
+{
+    (void)decoder;
+    struct frame_state state = FIRST_FRAME_STATE;
+    struct frame_depth depth = {0};
+    bool is_in_prologue = true;
+    for (uint64_t pc = function->address; pc - function->address < function->size; pc += A64_SIZE) {
+        uint64_t target;
+        uint32_t word = aarch64_instruction_at(function, pc);
+        if (!is_in_prologue)
+            state = FIRST_FRAME_STATE;
+        frame_state_execute(&state, word);
+        bool knows_sp = frame_value_is_from(state.sp, A64_SP);
+        if (!is_in_prologue) {
+            if (knows_sp ? state.sp.offset < 0 : !frame_value_is_from(state.sp, A64_FP))
+                return (struct frame_depth){depth.bytes, false};
+        } else if (frame_value_is_from(state.fp, A64_SP)) {
+            if (!knows_sp || state.sp.offset > state.fp.offset)
+                return (struct frame_depth){depth.bytes, false};
+            depth = (struct frame_depth){(uint32_t)(state.fp.offset - state.sp.offset), true};
+            is_in_prologue = flow_of(word, pc, &target) == INSTRUCTION_PLAIN;
+        }
     }
-    return false;
+    return depth;
 }

@@ -12,6 +12,18 @@ const struct arch *arch_of(enum machine machine)
     return tables[machine];
 }
 
+uint64_t arch_signature_bits_on_host(enum machine machine)
+{
+#ifdef __aarch64__
+    /* xpaclri strips a signature, and does nothing on a processor that makes none. */
+    register uint64_t address __asm__("x30") = UINT64_MAX >> 9;
+    __asm__("hint 7" : "+r"(address));
+    if (machine == MACHINE_AARCH64)
+        return ~address;
+#endif
+    return arch_of(machine)->signature_bits;
+}
+
 enum machine arch_machine_of_width(unsigned word_size)
 {
 #ifdef __aarch64__

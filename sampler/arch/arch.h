@@ -44,7 +44,7 @@ enum forgotten_call {
 struct arch {
     uint64_t callee_saved;   /* a bit for each register that a call preserves */
     unsigned link_register;  /* where a call leaves the return address; 0 if it pushes it */
-    uint64_t signature_bits; /* of a return address, which are no part of the address */
+    uint64_t signature_bits; /* those of a return address that are, as a rule, no part of it */
     /* The bytes below the stack pointer that a function may use, and so unwind rules may name. */
     unsigned red_zone;
     /* How far past the thread pointer code built with -fsplit-stack keeps the limit of its stack.
@@ -82,10 +82,16 @@ struct arch {
     /* For code that has no rules: follows it from `pc` to a return. */
     bool (*infer_rule)(struct decoder *decoder, const struct code_view *code, uint64_t pc,
                        bool is_return, struct rule *rule);
+    /* NULL where compilers' tables hold at every instruction. Else gives the rule of an interrupted
+     * frame, if the code leaves no doubt of it. `entry` is where it was called, or 0. */
+    bool (*prove_rule)(const struct code_view *code, uint64_t entry, uint64_t pc,
+                       struct rule *rule);
     /* `function` starts at the function's first instruction and ends where the depth is wanted. */
     struct frame_depth (*frame_depth)(struct decoder *decoder, const struct code_view *function);
 };
 
 const struct arch *arch_of(enum machine machine);
+/* Those that this host's kernel uses. */
+uint64_t arch_signature_bits_on_host(enum machine machine);
 /* The machine that a process with words of this many bytes runs as on this host. */
 enum machine arch_machine_of_width(unsigned word_size);

@@ -1,14 +1,10 @@
 /* Follows what x86 instructions do to the stack and frame pointers. */
 #include "base/array.h"
 #include "base/text.h"
+#include "sampler/arch/flow_paths.h"
 #include "sampler/arch/x86.h"
 
-enum {
-    PATH_LIMIT = 128,
-    INSTRUCTION_LIMIT = 1500,
-    FRAME_SIZE_LIMIT = 1 << 30,
-    PROBE_STEP = 4096, /* a loop that grows the stack a page at a time subtracts this */
-};
+enum { PROBE_STEP = 4096 }; /* a loop that grows the stack a page at a time subtracts this */
 
 enum origin { FROM_UNKNOWN, FROM_SP, FROM_FP };
 
@@ -28,7 +24,7 @@ static const struct pointers first_pointers = {.sp.origin = FROM_SP, .fp.origin 
 
 static struct value plus(struct value value, int64_t amount)
 {
-    if (value.is_loaded || llabs(value.offset + amount) > FRAME_SIZE_LIMIT)
+    if (value.is_loaded || llabs(value.offset + amount) > FLOW_FRAME_SIZE_LIMIT)
         return (struct value){0};
     value.offset += amount;
     return value;
@@ -124,7 +120,6 @@ static bool decode_at(struct decoder *decoder, const struct code_view *code, uin
 }
 
 struct path {
-    uint64_t pc;
     struct pointers pointers;
     struct value sp_at_call; /* at the last call that was passed */
 };
@@ -132,22 +127,10 @@ struct path {
 struct exploration {
     struct decoder *decoder;
     const struct code_view *code;
-    struct path paths[PATH_LIMIT];
-    size_t path_count;
-    unsigned instructions;
+    struct flow_paths paths;
+    struct path states[FLOW_PATH_LIMIT];
     bool leaves_frame; /* some path restores the caller's frame pointer through the present one */
 };
-
-static void add_path(struct exploration *exploration, struct path path, uint64_t pc)
-{
-    for (size_t i = 0; i < exploration->path_count; i++) {
-        if (exploration->paths[i].pc == pc)
-            return;
-    }
-    path.pc = pc;
-    if (exploration->path_count < PATH_LIMIT)
-        exploration->paths[exploration->path_count++] = path;
-}
 
 static bool rule_at_return(enum machine machine, const struct path *path, struct rule *rule)
 {
@@ -181,19 +164,22 @@ static bool rule_at_indirect_jump(const struct code_view *code, const struct ins
     return rule_at_return(code->machine, &path, rule);
 }
 
-static bool follow(struct exploration *exploration, struct path path, struct rule *rule)
+static bool follow(struct exploration *exploration, size_t index, struct rule *rule)
 {
+    struct path path = exploration->states[index];
+    uint64_t pc = exploration->paths.starts[index];
     const struct code_view *code = exploration->code;
     struct instruction instruction;
-    while (exploration->instructions++ < INSTRUCTION_LIMIT &&
-           decode_at(exploration->decoder, code, path.pc, &instruction)) {
-        path.pc += instruction.size;
+    while (flow_paths_step(&exploration->paths) &&
+           decode_at(exploration->decoder, code, pc, &instruction)) {
+        pc += instruction.size;
         if (instruction.kind == INSTRUCTION_RETURN)
             return rule_at_return(code->machine, &path, rule);
         if (instruction.kind == INSTRUCTION_JUMP && !instruction.has_target)
             return rule_at_indirect_jump(code, &instruction, path, rule);
-        if (instruction.has_target && instruction.kind != INSTRUCTION_CALL)
-            add_path(exploration, path, instruction.target);
+        if (instruction.has_target && instruction.kind != INSTRUCTION_CALL &&
+            flow_paths_add(&exploration->paths, instruction.target))
+            exploration->states[exploration->paths.count - 1] = path;
         if (instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_TRAP)
             break;
         if (instruction.kind == INSTRUCTION_CALL)
@@ -208,12 +194,12 @@ bool x86_infer_rule(struct decoder *decoder, const struct code_view *code, uint6
                     bool is_return, struct rule *rule)
 {
     struct exploration exploration = {.decoder = decoder, .code = code};
-    struct path first = {.pointers = first_pointers};
+    exploration.states[0].pointers = first_pointers;
     if (is_return)
-        first.sp_at_call = first_pointers.sp;
-    add_path(&exploration, first, pc);
-    for (size_t i = 0; i < exploration.path_count; i++) {
-        if (follow(&exploration, exploration.paths[i], rule))
+        exploration.states[0].sp_at_call = first_pointers.sp;
+    flow_paths_add(&exploration.paths, pc);
+    for (size_t i = 0; i < exploration.paths.count; i++) {
+        if (follow(&exploration, i, rule))
             return true;
     }
     /* V8's functions go on to pop a varying number of arguments. */

@@ -5,6 +5,7 @@
 #include "sampler/unwind/dwarf_rules.h"
 #include "sampler/unwind/go_rules.h"
 #include "sampler/unwind/libunwind_step.h"
+#include "sampler/unwind/link_rules.h"
 
 enum {
     SITE_LIMIT = 1 << 17,
@@ -141,29 +142,38 @@ static bool is_entry_code(const struct rule_table *table, uint64_t address)
     return entry && address - entry < ENTRY_CODE_SIZE;
 }
 
-static bool leaves_alone(const struct rule *rule, unsigned number)
+/* 0 unless the code around the address starts with no frame, as a part that was split off does not.
+ */
+static uint64_t entry_before(struct rule_table *table, uint64_t address)
 {
-    for (const struct value_rule *saved = rule->saved; saved < rule->saved + rule->saved_count;
-         saved++) {
-        if (saved->target == number)
-            return saved->base == number && !saved->is_in_memory && !saved->offset;
-    }
-    return false;
+    uint64_t start;
+    struct rule rule;
+    return dwarf_rules_function_start(&table->dwarf, table->image, address, &start) &&
+                   find_in_tables(table, start, false, &rule) && link_rule_is_of_entry(table->machine, &rule)
+               ? start
+               : 0;
 }
 
-/* For aarch64, LLVM before 15 gives rules that are wrong in prologues and epilogues. */
 static void correct_by_code(struct rule_table *table, const struct code_view *code,
-                            uint64_t address, struct rule *rule)
+                            uint64_t address, bool is_return, struct rule *rule)
 {
-    const struct machine_info *info = machine_info(code->machine);
-    struct rule inferred;
-    if (rule->kind != RULE_TABLE || rule->cfa.ops || table->has_go ||
-        !arch_of(code->machine)->infer_rule(table->decoder, code, address, false, &inferred) ||
-        inferred.cfa.base != info->sp)
+    const struct arch *arch = arch_of(code->machine);
+    struct rule proved;
+    if (!arch->prove_rule || rule->kind != RULE_TABLE || rule->cfa.ops || table->has_go)
         return;
-    if (rule->cfa.base == info->sp ? rule->cfa.offset != inferred.cfa.offset
-                                   : leaves_alone(&inferred, info->fp))
-        *rule = inferred;
+    /* The lazy binder's rules start after its first instruction, which is a landing pad. */
+    struct rule next;
+    if (!is_return && link_rule_is_of_entry(code->machine, rule) &&
+        find_in_tables(table, address + sizeof(uint32_t), false, &next) &&
+        next.cfa.offset == rule->cfa.offset && link_rule_cover_slot(code->machine, &next)) {
+        *rule = next;
+        return;
+    }
+    bool was_jumped_to = link_rule_cover_slot(code->machine, rule);
+    if (!is_return &&
+        arch->prove_rule(code, was_jumped_to ? 0 : entry_before(table, address), address, &proved) &&
+        link_rule_refutes(code->machine, &proved, rule))
+        *rule = proved;
 }
 
 static void work_out_rule(struct rule_table *table, uint64_t address, bool is_return,
@@ -182,8 +192,8 @@ static void work_out_rule(struct rule_table *table, uint64_t address, bool is_re
     bool is_in_tables = find_in_tables(table, address, is_return, rule);
     if (is_in_tables && (rule->flags & RULE_IS_TRAMPOLINE))
         return;
-    if (is_in_tables && !is_return && code.machine == MACHINE_AARCH64)
-        correct_by_code(table, &code, address, rule);
+    if (is_in_tables)
+        correct_by_code(table, &code, address, is_return, rule);
     /* The byte before a trampoline with no rules of its own may belong to another function. */
     if (arch_of(code.machine)->signal_return_rule(&code, address, is_return, rule) || is_in_tables)
         return;

@@ -86,7 +86,7 @@ static bool is_return_address(struct walk *walk, uint64_t word)
 {
     struct walk_frame frame;
     frame.is_return = true;
-    frame.registers.value[walk->machine->pc] = word & ~walk->arch->signature_bits;
+    frame.registers.value[walk->machine->pc] = word & ~walk->signature_bits;
     walk_locate(walk, &frame, false);
     return frame.region &&
            (frame.table ? walk_can_return_to(walk, &frame) : has_call_in_memory(walk, &frame));
@@ -133,6 +133,12 @@ static enum trial try_unwinding(struct walk *walk, const struct walk_frame *from
     return end == STACK_END_NO_RULES || end == STACK_END_NO_REGISTER || end == STACK_END_COPY_CUT
                ? TRIAL_UNDECIDED
                : TRIAL_FAILS;
+}
+
+bool search_can_unwind(struct walk *walk, const struct walk_frame *frame)
+{
+    struct trail trail;
+    return try_unwinding(walk, frame, true, &trail) != TRIAL_FAILS;
 }
 
 struct caller_search {

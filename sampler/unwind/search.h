@@ -17,6 +17,9 @@ enum call_match { CALLS_ELSEWHERE, CALLS_UNKNOWN, CALLS_IT };
 enum call_match search_match_call(struct walk *walk, const struct walk_frame *callee,
                                   const struct walk_frame *caller);
 
+/* Whether unwinding from a frame meets no nonsense. */
+bool search_can_unwind(struct walk *walk, const struct walk_frame *frame);
+
 /* `caller` came from the frame pointer, which skips a frame if the callee left it alone. Replaces
  * it with a nearer call to the callee, or ends the stack if a nearer call may be one. */
 enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_frame *callee,

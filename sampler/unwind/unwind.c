@@ -188,12 +188,16 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
         *result = (struct unwind_result){.stack.end = why ? why : STACK_END_NO_REGISTER};
         return;
     }
+    const struct target *process = space_process(space);
     struct walk walk = {.number = ++unwinder->walk_count,
                         .space = space,
                         .snapshot = snapshot,
                         .machine = machine,
                         .arch = arch_of(snapshot->machine),
                         .word_mask = machine->word_size == 4 ? UINT32_MAX : UINT64_MAX,
+                        .signature_bits = process && process->signature_bits
+                                              ? process->signature_bits
+                                              : arch_signature_bits_on_host(snapshot->machine),
                         .may_read_live_stack = may_read_live_stack,
                         .live.bytes = unwinder->live_block};
     trace_stack(unwinder, &walk, &unwinder->traces[0]);

@@ -153,7 +153,7 @@ enum stack_end walk_apply(struct walk *walk, const struct rule *rule,
                 registers_set(to, saved->target, from->value[saved->target]);
         }
     }
-    to->value[walk->machine->pc] &= ~walk->arch->signature_bits;
+    to->value[walk->machine->pc] &= ~walk->signature_bits;
     return registers_has(to, walk->machine->pc) ? STACK_GOES_ON : STACK_END_NO_RULES;
 }
 

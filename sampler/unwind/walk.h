@@ -22,7 +22,7 @@ struct walk {
     const struct snapshot *snapshot;
     const struct machine_info *machine;
     const struct arch *arch;
-    uint64_t word_mask;
+    uint64_t word_mask, signature_bits;
     bool prefers_former; /* where the code has just changed */
     const struct region *innermost;
     struct stack_use use;

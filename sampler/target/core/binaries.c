@@ -183,13 +183,13 @@ bool core_binary_find(struct core_binary *binary, const struct core_file *core,
            core_binary_try(binary, core, -1, linked);
 }
 
-bool core_binary_has_code_at(const struct core_binary *binary, uint64_t offset)
+bool core_binary_has_code_at(const struct core_binary *binary, uint64_t offset, uint64_t page)
 {
     if (binary->image)
         return image_has_code_at_offset(binary->image, offset);
     ARRAY_FOR_EACH(segment, &binary->headers.segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-            segment->p_offset / SMALLEST_PAGE == offset / SMALLEST_PAGE)
+            segment->p_offset / page == offset / page)
             return true;
     }
     return false;

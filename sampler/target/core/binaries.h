@@ -44,6 +44,6 @@ bool core_binary_find(struct core_binary *binary, const struct core_file *core,
                       struct binary_places places);
 
 /* For a mapping whose permissions the core does not give, as in those of gcore. */
-bool core_binary_has_code_at(const struct core_binary *binary, uint64_t offset);
+bool core_binary_has_code_at(const struct core_binary *binary, uint64_t offset, uint64_t page);
 /* Reads what a process cannot have changed: the segments that are not writable. */
 size_t core_binary_read(const struct core_binary *binary, uint64_t offset, void *out, size_t size);

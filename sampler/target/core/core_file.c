@@ -62,6 +62,13 @@ static bool read_thread_pointer(struct core_file *core, struct cursor note)
     return !note.failed;
 }
 
+/* The first word is for addresses of data. */
+static bool read_signature_bits(struct core_file *core, struct cursor note)
+{
+    core->signature_bits = word_at(core, &note, 1);
+    return !note.failed;
+}
+
 static bool read_signal(struct core_file *core, struct cursor note)
 {
     struct core_signal *signal = &core->signal;
@@ -144,12 +151,13 @@ static bool read_files(struct core_file *core, struct cursor note)
 
 static const struct note_kind {
     uint32_t type;
-    const char *name;
+    const char *owner, *name;
     bool (*read)(struct core_file *core, struct cursor note);
 } note_kinds[] = {
-    {NT_PRSTATUS, "NT_PRSTATUS", read_thread},  {NT_SIGINFO, "NT_SIGINFO", read_signal},
-    {NT_PRPSINFO, "NT_PRPSINFO", read_process}, {NT_AUXV, "NT_AUXV", read_auxiliary_vector},
-    {NT_FILE, "NT_FILE", read_files},           {NT_ARM_TLS, "NT_ARM_TLS", read_thread_pointer},
+    {NT_PRSTATUS, "CORE", "NT_PRSTATUS", read_thread},  {NT_SIGINFO, "CORE", "NT_SIGINFO", read_signal},
+    {NT_PRPSINFO, "CORE", "NT_PRPSINFO", read_process}, {NT_AUXV, "CORE", "NT_AUXV", read_auxiliary_vector},
+    {NT_FILE, "CORE", "NT_FILE", read_files},           {NT_ARM_TLS, "LINUX", "NT_ARM_TLS", read_thread_pointer},
+    {NT_ARM_PAC_MASK, "LINUX", "NT_ARM_PAC_MASK", read_signature_bits},
 };
 
 static struct error *read_note(struct core_file *core, const struct elf_note *note)
@@ -158,7 +166,7 @@ static struct error *read_note(struct core_file *core, const struct elf_note *no
     while (kind < note_kinds + COUNT_OF(note_kinds) && kind->type != note->type)
         kind++;
     if (kind == note_kinds + COUNT_OF(note_kinds) ||
-        strcmp(note->owner, kind->type == NT_ARM_TLS ? "LINUX" : "CORE") != 0)
+        strcmp(note->owner, kind->owner) != 0)
         return NULL;
     if (note->offset + note->size > core->size) {
         core->lacks_notes = true;

@@ -329,7 +329,7 @@ static struct mapping mapping_of_file(struct core_target *core, size_t index)
     mapping.inode = core->binaries.of_file[index] + 1;
     const struct core_binary *binary = core_target_binary(core, &mapping);
     const struct core_segment *segment = core_file_segment(&core->file, mapping.start);
-    uint32_t likely = PF_R | (core_binary_has_code_at(binary, mapping.offset) ? PF_X : 0);
+    uint32_t likely = PF_R | (core_binary_has_code_at(binary, mapping.offset, core->file.page_size) ? PF_X : 0);
     mapping = with_permissions(mapping, segment ? segment->flags : likely);
     /* A core does not say. Taking it for private would make another process's lock an abandoned
      * one. */
@@ -426,6 +426,8 @@ struct error *core_target_open(int fd, const struct core_request *request, struc
     TRY(core_file_init(&core->file, fd));
     target->pid = core->file.pid;
     target->machine = core->file.machine;
+    target->signature_bits = core->file.signature_bits ? core->file.signature_bits
+                                                       : arch_of(target->machine)->signature_bits;
     core_binaries_init(&core->binaries, &core->file);
     TRY(find_binaries(core, request));
     list_all_mappings(core);

@@ -25,11 +25,6 @@ struct layout {
     uint64_t table_offset, bias, elf_offset;
 };
 
-static uint64_t page_of(uint64_t address)
-{
-    return address & ~(uint64_t)(SMALLEST_PAGE - 1);
-}
-
 static bool may_read(const struct source *source, uint64_t address, uint64_t size)
 {
     return !source->resident_only || target_is_resident(source->process, address, size);
@@ -88,12 +83,12 @@ static bool read_layout(const struct source *source, uint64_t address, struct la
 /* Sets elf_offset. */
 static bool explains_mapping(struct layout *layout, const struct mapping *mapping)
 {
-    uint64_t address = mapping->start - layout->bias;
+    uint64_t address = mapping->start - layout->bias, page = (uint64_t)getpagesize();
     for (const Elf64_Phdr *segment = layout->segments; segment < layout->segments + layout->count;
          segment++) {
         uint64_t offset = address - segment->p_vaddr + segment->p_offset;
         if (segment->p_type == PT_LOAD && !!(segment->p_flags & PF_X) == mapping->executable &&
-            address >= page_of(segment->p_vaddr) &&
+            address >= segment->p_vaddr - segment->p_vaddr % page &&
             address < segment->p_vaddr + segment->p_filesz && offset <= mapping->offset) {
             layout->elf_offset = mapping->offset - offset;
             return true;
