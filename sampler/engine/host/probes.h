@@ -45,9 +45,9 @@ bool arch_prepare_probe(const struct instruction *decoded, const uint8_t *bytes,
                         struct probed_instruction *out);
 /* Whether an entry's probe may as well come after this instruction. */
 bool arch_probe_may_follow(const struct instruction *decoded);
-/* Whether a probe shows where this instruction goes, as one on an exit must. */
+/* Whether a probe shows where this instruction goes, as one that ends a call must. */
 bool arch_can_tell_outcome(const struct instruction *decoded);
-/* True for anything but a conditional branch that falls through. */
+/* True for anything but a conditional branch that is seen to fall through. */
 bool arch_branch_is_taken(const struct probed_instruction *instruction, uint64_t flags);
 
 /* Whether an indirect jump goes through the table of a switch, from the `count` instructions that

@@ -28,6 +28,18 @@ static bool is_jump(const struct instruction *instruction)
            instruction->kind == INSTRUCTION_CONDITIONAL_JUMP;
 }
 
+/* A probe on a jump to code that we follow need not show whether it is taken: it only prepares for
+ * what may come next. One that ends the call must. */
+static bool can_probe_exit(const struct sweep *sweep, const struct instruction *exit)
+{
+    if (!sweep_can_probe(sweep) || arch_can_tell_outcome(exit))
+        return sweep_can_probe(sweep);
+    struct sweep target;
+    const struct symbol *symbol = symbol_table_function_at(sweep->file->symbols, exit->target);
+    return !(symbol && symbol->kind == SYMBOL_PLT) &&
+           sweep_begin_around(&target, sweep->file, exit->target);
+}
+
 const char *plan_find_obstacle(struct code_file *file, const struct symbol *symbol)
 {
     struct sweep sweep;
@@ -43,10 +55,10 @@ const char *plan_find_obstacle(struct code_file *file, const struct symbol *symb
         bool leaves = instruction->kind == INSTRUCTION_RETURN ||
                       (is_jump(instruction) && instruction->has_target &&
                        !sweep_covers(&sweep, instruction->target));
-        if (leaves && !(sweep_can_probe(&sweep) && arch_can_tell_outcome(instruction)))
+        if (leaves && !can_probe_exit(&sweep, instruction))
             return "ends with an instruction that cannot be probed";
         if (is_jump(instruction) && instruction->has_target && instruction->target <= entry &&
-            !(sweep_can_probe(&sweep) && arch_can_tell_outcome(instruction)))
+            !sweep_can_probe(&sweep))
             return "loops to its start by an instruction that cannot be probed";
     }
     return NULL;
@@ -92,15 +104,17 @@ static bool plan_exits(struct catalog *catalog, struct code_file *file, uint64_t
                        unsigned chain);
 
 /* A function that jumps to another returns when that one does. */
-static void plan_jump_out(struct catalog *catalog, const struct sweep *sweep, uint64_t target,
-                          unsigned chain)
+static void plan_jump_out(struct catalog *catalog, const struct sweep *sweep,
+                          const struct instruction *jump, unsigned chain)
 {
+    uint64_t target = jump->target;
+    bool may_end_call = arch_can_tell_outcome(jump);
     const struct symbol *symbol = symbol_table_function_at(sweep->file->symbols, target);
     if (is_traced(sweep->file, target))
         sweep_add_site(sweep, SITE_TAIL_JUMP);
-    else if (symbol && symbol->kind == SYMBOL_PLT)
+    else if (symbol && symbol->kind == SYMBOL_PLT && may_end_call)
         plan_import_jump(catalog, sweep, symbol->name);
-    else if (!plan_exits(catalog, sweep->file, target, chain + 1))
+    else if (!plan_exits(catalog, sweep->file, target, chain + 1) && may_end_call)
         sweep_add_site(sweep, SITE_BLIND_JUMP);
 }
 
@@ -122,12 +136,12 @@ static bool plan_exits(struct catalog *catalog, struct code_file *file, uint64_t
     for (const struct instruction *instruction; (instruction = sweep_next(&sweep));) {
         if (instruction->kind == INSTRUCTION_RETURN)
             sweep_add_site(&sweep, SITE_RETURN);
-        else if (!is_jump(instruction) || !arch_can_tell_outcome(instruction))
+        else if (!is_jump(instruction))
             continue;
         else if (!instruction->has_target && !sweep_is_switch(&sweep))
             sweep_add_site(&sweep, SITE_BLIND_JUMP);
         else if (instruction->has_target && !sweep_covers(&sweep, instruction->target))
-            plan_jump_out(catalog, &sweep, instruction->target, chain);
+            plan_jump_out(catalog, &sweep, instruction, chain);
         else if (instruction->has_target && entry && instruction->target <= entry->address)
             sweep_add_site(&sweep, SITE_LOOP);
     }
