@@ -1,4 +1,5 @@
-/* Finds a frame's rule from the ways through its aarch64 code: on to a return, or from its entry. */
+/* Finds a frame's rule from the ways through its aarch64 code: on to a return, or from its entry.
+ */
 #include "resolve/image/processor_aarch64.h"
 #include "sampler/arch/aarch64_frame.h"
 #include "sampler/arch/flow_paths.h"
@@ -31,7 +32,8 @@ static bool is_unchanged(struct frame_value value, unsigned number)
 
 static bool rule_at_return(const struct frame_state *state, struct rule *rule)
 {
-    bool has_return_address = state->lr.is_loaded ? state->lr.origin : is_unchanged(state->lr, A64_LR);
+    bool has_return_address =
+        state->lr.is_loaded ? state->lr.origin : is_unchanged(state->lr, A64_LR);
     if (!state->sp.origin || state->sp.is_loaded || !has_return_address)
         return false;
     *rule = (struct rule){.kind = RULE_INFERRED,
@@ -140,9 +142,9 @@ static bool rule_since_entry(const struct frame_state *state, struct rule *rule)
 {
     bool knows_sp = frame_value_is_from(state->sp, A64_SP);
     struct frame_value base = knows_sp ? state->sp : state->fp;
-    *rule = (struct rule){
-        .kind = RULE_INFERRED,
-        .cfa = {.offset = (int32_t)-base.offset, .base = knows_sp ? A64_SP : A64_FP}};
+    *rule =
+        (struct rule){.kind = RULE_INFERRED,
+                      .cfa = {.offset = (int32_t)-base.offset, .base = knows_sp ? A64_SP : A64_FP}};
     return frame_value_is_from(base, A64_SP) && add_first_value(rule, A64_PC, state, A64_LR) &&
            add_first_value(rule, A64_FP, state, A64_FP);
 }

@@ -21,7 +21,8 @@ static struct frame_value *tracked_or_sp(struct frame_state *state, unsigned num
 
 static struct frame_value plus(const struct frame_value *value, int64_t amount)
 {
-    if (!value || (value->is_loaded && amount) || llabs(value->offset + amount) > FLOW_FRAME_SIZE_LIMIT)
+    if (!value || (value->is_loaded && amount) ||
+        llabs(value->offset + amount) > FLOW_FRAME_SIZE_LIMIT)
         return unknown;
     return (struct frame_value){value->origin, value->is_loaded, value->offset + amount};
 }
@@ -32,7 +33,8 @@ static void assign(struct frame_value *target, struct frame_value value)
         *target = value;
 }
 
-static void transfer(struct frame_state *state, unsigned number, struct frame_value address, bool loads)
+static void transfer(struct frame_state *state, unsigned number, struct frame_value address,
+                     bool loads)
 {
     struct frame_value *target = tracked(state, number);
     if (!target)
@@ -42,7 +44,8 @@ static void transfer(struct frame_state *state, unsigned number, struct frame_va
         state->stored[number - A64_FP].value = *target;
         return;
     }
-    *target = address.is_loaded ? unknown : (struct frame_value){address.origin, true, address.offset};
+    *target =
+        address.is_loaded ? unknown : (struct frame_value){address.origin, true, address.offset};
     for (size_t i = 0; i < 2; i++) {
         const struct frame_value *stored = &state->stored[i].address;
         if (address.origin && stored->origin == address.origin && stored->offset == address.offset)
@@ -105,7 +108,7 @@ void frame_state_execute(struct frame_state *state, uint32_t word)
         access_memory(state, word, &access);
     } else if ((word & 0xbfe00000) == 0x8b200000 || (word & 0xff800000) == 0x92000000) {
         assign(tracked_or_sp(state, destination), unknown); /* alloca, or alignment */
-    } else if ((word & 0xffa0f800) == 0x04205000) { /* room for scalable vectors */
+    } else if ((word & 0xffa0f800) == 0x04205000) {         /* room for scalable vectors */
         assign(tracked_or_sp(state, destination), unknown);
     } else if ((word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000) {
         assign(tracked(state, destination), unknown);

@@ -83,14 +83,18 @@ enum reaction {
     MULTIPLEXES, /* i386's socketcall */
 };
 
+static inline bool reaction_goes_on(enum reaction reaction)
+{
+    return reaction >= RESTARTS && reaction <= WAITS_ON_FUTEX;
+}
+
 static inline bool reaction_is_always_safe(enum reaction reaction)
 {
 #ifdef __aarch64__
-    if (reaction == FAILS) /* its first argument is lost by then, so it cannot be made again */
+    if (reaction == FAILS) /* see engine/forgotten_call.h */
         return false;
 #endif
-    return reaction == UNHARMED || reaction == FAILS ||
-           (reaction >= RESTARTS && reaction <= WAITS_ON_FUTEX);
+    return reaction == UNHARMED || reaction == FAILS || reaction_goes_on(reaction);
 }
 
 enum size_form { SIZE_PLAIN, SIZE_VECTOR, SIZE_MESSAGE };

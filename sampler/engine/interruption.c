@@ -153,7 +153,8 @@ static enum interruption_risk risk_to(const struct call *call, uint64_t smallest
         cuts = has_flag(call, IORING_ENTER_GETEVENTS) && (uint32_t)requested_size(call);
         break;
     case FAILS:
-        cuts = !reaction_is_always_safe(FAILS);
+        cuts = !reaction_is_always_safe(FAILS) &&
+               !forgotten_call_is_recognisable(call->process->pid, call->row);
         break;
     case UNHARMED:
     case CLOSES:
@@ -234,11 +235,14 @@ enum interruption_effect interruption_judge(const struct target *process,
 {
     if (stopped->syscall == NO_SYSCALL)
         return EFFECT_NONE;
+    if (stopped->has_doubtful_eintr)
+        return EFFECT_MAY_HAVE_CUT;
     uint64_t arguments[SYSCALL_ARGUMENT_COUNT];
     copy_arguments(stopped, arguments);
     struct call call = call_at(process, stopped->syscall, arguments);
     /* With its descriptor forgotten, we cannot tell whether it had to wait. */
-    if (stopped->forgotten == CALL_HAS_RETURNED && may_be_partial(&call, stopped->result) &&
+    if (stopped->forgotten == CALL_HAS_RETURNED && arguments[0] == UINT64_MAX &&
+        may_be_partial(&call, stopped->result) &&
         (call.row->reaction == SENDS || call.row->reaction == SENDS_FILE ||
          call.row->reaction == MOVES_MESSAGES || has_flag(&call, MSG_WAITALL)))
         return EFFECT_MAY_HAVE_CUT;

@@ -122,10 +122,9 @@ bool leaf_find_caller(struct walk *walk, const struct walk_frame *leaf, struct w
     struct leaf_search search = {.walk = walk, .leaf = leaf};
     unsigned word_size = walk->machine->word_size, candidates = 0;
     uint64_t first = first_slot(walk, leaf), word;
-    for (search.slot = first;
-         !search.has_rival && search.slot - first < FRAME_SEARCH_SIZE &&
-         candidates < CANDIDATE_LIMIT &&
-         walk_read(walk, search.slot, word_size, &word) == STACK_GOES_ON;
+    for (search.slot = first; !search.has_rival && search.slot - first < FRAME_SEARCH_SIZE &&
+                              candidates < CANDIDATE_LIMIT &&
+                              walk_read(walk, search.slot, word_size, &word) == STACK_GOES_ON;
          search.slot += word_size) {
         search.outer_pc = word & ~walk->signature_bits;
         struct walk_frame outer = code_at(walk, search.outer_pc, true);

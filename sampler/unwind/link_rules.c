@@ -61,6 +61,7 @@ bool link_rule_refutes(enum machine machine, const struct rule *proved, const st
         return false;
     if (proved->cfa.base != info->sp)
         return link_rule_is_of_entry(machine, table);
-    return table->cfa.offset != proved->cfa.offset || (!fp && !keeps_fp && rule_for(proved, info->fp)) ||
+    return table->cfa.offset != proved->cfa.offset ||
+           (!fp && !keeps_fp && rule_for(proved, info->fp)) ||
            (!is_linked && table->cfa.offset + link->offset < 0);
 }

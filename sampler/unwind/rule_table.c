@@ -149,7 +149,8 @@ static uint64_t entry_before(struct rule_table *table, uint64_t address)
     uint64_t start;
     struct rule rule;
     return dwarf_rules_function_start(&table->dwarf, table->image, address, &start) &&
-                   find_in_tables(table, start, false, &rule) && link_rule_is_of_entry(table->machine, &rule)
+                   find_in_tables(table, start, false, &rule) &&
+                   link_rule_is_of_entry(table->machine, &rule)
                ? start
                : 0;
 }
@@ -171,7 +172,8 @@ static void correct_by_code(struct rule_table *table, const struct code_view *co
     }
     bool was_jumped_to = link_rule_cover_slot(code->machine, rule);
     if (!is_return &&
-        arch->prove_rule(code, was_jumped_to ? 0 : entry_before(table, address), address, &proved) &&
+        arch->prove_rule(code, was_jumped_to ? 0 : entry_before(table, address), address,
+                         &proved) &&
         link_rule_refutes(code->machine, &proved, rule))
         *rule = proved;
 }

@@ -69,7 +69,11 @@ static void a_waiter_with_a_short_timeout_has_full_evidence(UNUSED void **state)
 
 static void a_futex_that_looks_like_a_mutex_gets_no_owner(UNUSED void **state)
 {
-    static const char *const builds[] = {"gcc -O2 -g", "gcc -O2 -static", "gcc -O2 -m32"};
+    static const char *const builds[] = {"gcc -O2 -g", "gcc -O2 -static",
+#ifdef __x86_64__
+                                         "gcc -O2 -m32"
+#endif
+    };
     struct child *dumps[COUNT_OF(builds)];
     for (size_t i = 0; i < COUNT_OF(builds); i++)
         dumps[i] =

@@ -3,6 +3,7 @@
 #include "sampler/record/kernel_names.h"
 #include "tests/support/classic.h"
 #include "tests/support/family.h"
+#include "tests/support/host.h"
 #include "tests/support/perf.h"
 #include "tests/support/target.h"
 
@@ -72,7 +73,7 @@ static void a_sample_has_the_time_of_its_round(void **state UNUSED)
 {
     test_needs_perf();
     struct child *target = target_start("workloads.c", "shares");
-    record_until(psample_start("--engine perf -F 200 -p %d", target->pid), ";r_rip=", 30);
+    record_until(psample_start("--engine perf -F 200 -p %d", target->pid), ";r_" HOST_PC "=", 30);
     const char *compare = "awk -F'[=; ]' '/^#: round/ {round = $4} /^E:/ && $3 < round'";
     assert_string_equal(run_ok("%s psample.smp", compare), "");
 }
@@ -131,7 +132,7 @@ static void the_default_engine_falls_back_on_perf(void **state UNUSED)
 {
     test_needs_perf();
     struct child *target = target_start("workloads.c", "shares");
-    record_until(psample_start("--no-stop -F 500 -p %d", target->pid), ";r_rip=", 50);
+    record_until(psample_start("--no-stop -F 500 -p %d", target->pid), ";r_" HOST_PC "=", 50);
     assert_percent(folded(""), "main;shares", "", 50, 100);
     assert_int_equal(count_in_recording(" stops="), 0);
 }

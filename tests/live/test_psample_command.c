@@ -1,4 +1,5 @@
 /* psample's command line: targets, limits, endings and errors. */
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 
 #include "base/array.h"
@@ -23,8 +24,8 @@ static void it_records_and_says_how_it_went(void **state UNUSED)
     char *recording = read_text("psample.smp");
     assert_matches(recording, test_format("^T: %d$", target->pid));
     assert_matches(recording, "^M: [0-9a-f]+-[0-9a-f]+ r-xp .*/awkward$");
-    assert_matches(recording,
-                   "^E: t=[0-9]+\\.[0-9]{6};p=[0-9]+;s=R.*;r_r15=.*\t[0-9a-f]+ [0-9a-f]+");
+    assert_matches(recording, "^E: t=[0-9]+\\.[0-9]{6};p=[0-9]+;s=R.*;r_" HOST_SAVED_REGISTER
+                              "=.*\t[0-9a-f]+ [0-9a-f]+");
     assert_finished("psample.smp");
     assert_string_equal(run_shell("psample -q -p %d -d 50ms", target->pid).err, "");
 }

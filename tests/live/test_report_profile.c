@@ -1,6 +1,7 @@
 /* From a running program to a report, and on to a recording that needs no binaries. */
 #include "base/array.h"
 #include "tests/support/hang_report.h"
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 
 #include <math.h>
@@ -59,7 +60,7 @@ static void finds_the_shares_and_lines_of_inlined_functions(void **state)
                    test_format("%s%s%s%s", frame_pattern("fifth", "in fifth", true),
                                frame_pattern("second_half", "calls fifth", true),
                                frame_pattern("cycle", "calls second_half", false), in_main));
-    assert_matches(events, "^  rax=0x[0-9a-f]+ ");
+    assert_matches(events, "^  " HOST_FIRST_REGISTER "=0x[0-9a-f]+ ");
 }
 
 static void merges_by_build_id_across_paths_and_load_addresses(UNUSED void **state)

@@ -8,7 +8,8 @@
 
 static const struct build_variant variants[] = {
     {"gcc -O0", "build 'gcc -O0 -g'", EXPECT_FRAMES, NULL},
-    {"gcc with a cold part", "build 'gcc -O2 -g'; nm program | grep -q second_unit.cold",
+    {"gcc with a cold part",
+     "build 'gcc -O2 -g -freorder-blocks-and-partition'; nm program | grep -q second_unit.cold",
      EXPECT_FRAMES, NULL},
     {"gcc DWARF 4, not PIE", "build 'gcc -O2 -gdwarf-4 -fno-pie -no-pie'", EXPECT_FRAMES, NULL},
     {"clang -O0", "build 'clang -O0 -g'", EXPECT_FRAMES, NULL},

@@ -5,6 +5,7 @@
 #include "format/compressor.h"
 #include "format/lines.h"
 #include "tests/support/classic.h"
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 
 #include <inttypes.h>
@@ -18,7 +19,7 @@ static void registers_are_left_out(void **state UNUSED)
     assert_lacks(text, ";r_");
     assert_int_equal(classic_read(text).threads, 3);
     const char *events = run_ok("psample-report --format events run.smp.zst");
-    assert_contains(events, "blocked (S) in pause");
+    assert_contains(events, "blocked (S) in " HOST_PAUSE);
     assert_contains(events, "three_quarters");
     assert_contains(events, "Registers were left out of the recording");
 }

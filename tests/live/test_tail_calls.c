@@ -1,6 +1,7 @@
 /* Frames that tail calls took off the stack. gdb recovers them too, and is the oracle. */
 #include "base/text.h"
 #include "tests/support/hang_report.h"
+#include "tests/support/host.h"
 
 static pid_t start(const char *compiler)
 {
@@ -90,7 +91,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BUILD("gcc -O2 -gdwarf-4 -fno-plt"),
-        BUILD("gcc -O2 -g -gsplit-dwarf -fcf-protection"),
+        BUILD("gcc -O2 -g -gsplit-dwarf" PROTECT_BRANCHES),
         BUILD("clang -O2 -g"),
         HANG_TEST(they_are_those_of_gdb),
         HANG_TEST(they_are_marked_and_survive_symbolizing),

@@ -1,4 +1,6 @@
+#include "sampler/engine/host/probes.h"
 #include "sampler/engine/trace/function/uprobe_events.h"
+#include "tests/support/host.h"
 #include "tests/support/traced.h"
 
 #include <signal.h>
@@ -24,6 +26,8 @@ static const char *engine(void **state)
 {
     if (strcmp(*state, "perf") == 0 && !uprobes_are_permitted())
         test_skip("uprobes are not permitted");
+    if (strcmp(*state, "ptrace") == 0 && !ARCH_HAS_BREAKPOINTS)
+        test_skip("breakpoints are for x86");
     return *state;
 }
 
@@ -33,9 +37,14 @@ static char *calls(void)
 }
 
 static const char *const builds[] = {
-    OPTIMISED,      "gcc -O0",
-    "clang -Os",    "gcc -O2 -fno-pie -static",
-    "gcc -m32 -O2", "gcc -O2 -fcf-protection -D_FORTIFY_SOURCE=2",
+    OPTIMISED,
+    "gcc -O0",
+    "clang -Os",
+    "gcc -O2 -fno-pie -static",
+#ifdef __x86_64__
+    "gcc -m32 -O2",
+#endif
+    ("gcc -O2 -D_FORTIFY_SOURCE=2" PROTECT_BRANCHES),
 };
 
 static void test_every_shape_of_call_is_paired(void **state)
@@ -209,13 +218,17 @@ static void test_loss_is_counted_and_pairs_nothing_wrongly(UNUSED void **state)
 static void test_ordinary_user_gets_breakpoints(UNUSED void **state)
 {
     const char *as_user = geteuid() ? "" : "setpriv --reuid 65534 --regid 65534 --clear-groups";
-    run_ok(
-        "cp %s %s . && chmod 777 . && HOME=$PWD %s ./psample --func t_work ./traced_calls repeat 2",
-        program(), build_path("psample"), as_user);
-    assert_string_equal(traced_read("psample.smp").engine, "ptrace");
-    assert_string_equal(calls(), " t_work:0 t_work:0");
+    run_ok("cp %s %s . && chmod 777 .", program(), build_path("psample"));
     struct run run =
-        run_shell("%s ./psample --engine perf --func t_work ./traced_calls repeat 2", as_user);
+        run_shell("HOME=$PWD %s ./psample --func t_work ./traced_calls repeat 2", as_user);
+    assert_int_equal(run.status, !ARCH_HAS_BREAKPOINTS);
+    if (ARCH_HAS_BREAKPOINTS) {
+        assert_string_equal(traced_read("psample.smp").engine, "ptrace");
+        assert_string_equal(calls(), " t_work:0 t_work:0");
+    } else {
+        assert_contains(run.err, "needs root");
+    }
+    run = run_shell("%s ./psample --engine perf --func t_work ./traced_calls repeat 2", as_user);
     assert_int_equal(run.status, 1);
     assert_contains(run.err, "needs root");
 }

@@ -86,7 +86,7 @@ static void a_traced_sandbox_survives_ignored_signals(void **state UNUSED)
     for (size_t i = 0; i < COUNT_OF(sandboxed_calls); i++) {
         struct child *target =
             target_start("sandboxed.c", test_format("%s 100000", sandboxed_calls[i]));
-        struct child *psample = psample_start("--syscalls -p %d", target->pid);
+        struct child *psample = psample_start("--engine ptrace --syscalls -p %d", target->pid);
         uint64_t runs = times_run(target->pid);
         struct child *sender =
             child_start("sh -c 'while kill -WINCH %d; do sleep 0.01; done'", target->pid);
@@ -128,10 +128,11 @@ int main(void)
         BOTH_WAYS("io_uring_enter"),
         TEST_CASE("default_deep_terminal", by_default_nothing_is_cut, "terminal deep"),
         TEST_CASE("sandbox_sampled", a_sandbox_survives_short_waits, ""),
-        TEST_CASE("sandbox_traced", a_sandbox_survives_short_waits, "--syscalls"),
+        TEST_CASE("sandbox_traced", a_sandbox_survives_short_waits, "--engine ptrace --syscalls"),
         TEST_CASE("sleeping_sandbox_sampled", a_sandbox_is_not_woken_from_a_long_wait, ""),
         TEST_CASE("sleeping_sandbox_dumped", a_sandbox_is_not_woken_from_a_long_wait, "--dump"),
-        TEST_CASE("sleeping_sandbox_traced", a_sandbox_is_not_woken_from_a_long_wait, "--syscalls"),
+        TEST_CASE("sleeping_sandbox_traced", a_sandbox_is_not_woken_from_a_long_wait,
+                  "--engine ptrace --syscalls"),
         TEST(a_traced_sandbox_survives_ignored_signals),
         TEST(the_stop_of_a_blocked_thread_is_counted),
     };

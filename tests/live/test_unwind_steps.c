@@ -1,6 +1,7 @@
 /* Single-steps a program and unwinds it at every instruction: prologues, epilogues, PLT stubs, the
  * dynamic linker and the vdso. The calls that were seen to happen are the right answer. */
 #include "sampler/target/space/code.h"
+#include "tests/support/host.h"
 #include "tests/support/unwinding.h"
 
 #include <inttypes.h>
@@ -272,11 +273,6 @@ static void every_instruction_unwinds(void **state)
 
 #define VARIANT(command, ...) \
     TEST_CASE(command, every_instruction_unwinds, (&(struct variant){command, __VA_ARGS__}))
-#ifdef __aarch64__
-#define PROTECT_BRANCHES " -mbranch-protection=standard"
-#else
-#define PROTECT_BRANCHES " -fcf-protection"
-#endif
 #define NO_TABLES " -fno-asynchronous-unwind-tables -fno-unwind-tables"
 
 int main(void)

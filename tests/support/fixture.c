@@ -10,10 +10,12 @@
 char *fixture_build(const char *source, const char *command)
 {
 #ifndef __x86_64__
-    if (strstr(command, " -m32") || strstr(command, " -fsplit-stack") ||
-        strstr(command, " -fcf-protection") || strcmp(source, "no_rules.c") == 0 ||
-        strcmp(source, "self_recording.c") == 0)
-        test_skip("this program is for x86");
+    if (strstr(command, " -m32"))
+        test_skip("i386 is for x86");
+    if (strstr(command, " -fsplit-stack"))
+        test_skip("gcc splits no stacks on this machine");
+    if (strcmp(source, "no_rules.c") == 0 || strcmp(source, "self_recording.c") == 0)
+        test_skip("this program is in x86 assembly");
 #endif
     char *path = source_path(test_format("fixtures/programs/%s", source));
     char *key = test_format("%s\n%s\n%s", path, command, read_text(path));

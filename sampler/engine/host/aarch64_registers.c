@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "sampler/arch/aarch64.h"
+#include "sampler/engine/forgotten_call.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -62,6 +63,45 @@ static void read_first_argument(pid_t tid, struct stopped_registers *stopped)
         registers_set(&stopped->registers, A64_FIRST_ARGUMENT, argument);
 }
 
+/* The kernel puts a frame record just under the stack pointer, and the registers under that. */
+static bool has_signal_frame(pid_t tid, const uint64_t *value)
+{
+    enum { RECORD = 16, REGISTERS = RECORD + 4688 - 312, WORD = 8 };
+    const struct {
+        unsigned number, depth;
+    } slots[] = {{A64_FP, RECORD},
+                 {A64_LR, RECORD - WORD},
+                 {0, REGISTERS},
+                 {A64_SP, REGISTERS - A64_SP * WORD},
+                 {A64_PC, REGISTERS - A64_PC * WORD}};
+    for (size_t i = 0; i < COUNT_OF(slots); i++) {
+        if ((uint64_t)ptrace(PTRACE_PEEKDATA, tid, value[A64_SP] - slots[i].depth, NULL) !=
+            value[slots[i].number])
+            return false;
+    }
+    return true;
+}
+
+/* A call that failed with EINTR gets its argument back only if it is right to make it again. */
+static void recall_first_argument(pid_t tid, struct stopped_registers *stopped)
+{
+    uint64_t *value = stopped->registers.value, argument;
+    const struct syscall_row *row = syscall_row_of(stopped->machine, stopped->syscall);
+    bool is_known = forgotten_call_read_argument(tid, &argument);
+    value[A64_FIRST_ARGUMENT] = UINT64_MAX; /* unknown, and no descriptor */
+    if ((int64_t)value[0] == -EINTR) {
+        enum eintr_cause cause =
+            is_known ? forgotten_call_find_cause(tid, row, argument, has_signal_frame(tid, value))
+                     : EINTR_OF_EITHER;
+        stopped->has_doubtful_eintr = cause == EINTR_OF_EITHER &&
+                                      !reaction_goes_on(row->reaction) &&
+                                      forgotten_call_may_restart(tid);
+        is_known = cause == EINTR_OF_STOP;
+    }
+    if (is_known)
+        registers_set(&stopped->registers, A64_FIRST_ARGUMENT, argument);
+}
+
 bool arch_read_registers(pid_t tid, struct stopped_registers *out)
 {
     struct user_registers user;
@@ -81,7 +121,7 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out)
         out->forgotten = aarch64_arch.recover_syscall(&code, &out->registers);
         out->syscall = (int32_t)out->registers.value[A64_SYSCALL];
         if (out->forgotten == CALL_HAS_RETURNED)
-            out->registers.value[A64_FIRST_ARGUMENT] = UINT64_MAX; /* unknown, and no descriptor */
+            recall_first_argument(tid, out);
     }
     out->result = (int64_t)out->registers.value[0];
     return true;

@@ -22,6 +22,7 @@ struct stopped_registers {
     int32_t syscall;            /* the one being entered or left; NO_SYSCALL for none */
     int64_t result;             /* of that syscall, with its sign */
     enum forgotten_call forgotten;
+    bool has_doubtful_eintr; /* the stop may have caused it, and yet it has to stand */
 };
 
 /* The thread is in a ptrace stop. Each is false, with errno set, when it is gone. */

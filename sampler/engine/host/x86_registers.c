@@ -32,6 +32,7 @@ bool arch_read_registers(pid_t tid, struct stopped_registers *out)
         return false;
     out->registers.known = 0;
     out->forgotten = CALL_WAS_NONE;
+    out->has_doubtful_eintr = false;
     out->syscall = (int32_t)r.orig_rax < 0 ? NO_SYSCALL : (int32_t)r.orig_rax;
     if (r.cs == CODE_SEGMENT_32) {
         const uint64_t values[] = {r.rax, r.rcx, r.rdx, r.rbx,    r.rsp,     r.rbp,

@@ -154,9 +154,12 @@ static const struct note_kind {
     const char *owner, *name;
     bool (*read)(struct core_file *core, struct cursor note);
 } note_kinds[] = {
-    {NT_PRSTATUS, "CORE", "NT_PRSTATUS", read_thread},  {NT_SIGINFO, "CORE", "NT_SIGINFO", read_signal},
-    {NT_PRPSINFO, "CORE", "NT_PRPSINFO", read_process}, {NT_AUXV, "CORE", "NT_AUXV", read_auxiliary_vector},
-    {NT_FILE, "CORE", "NT_FILE", read_files},           {NT_ARM_TLS, "LINUX", "NT_ARM_TLS", read_thread_pointer},
+    {NT_PRSTATUS, "CORE", "NT_PRSTATUS", read_thread},
+    {NT_SIGINFO, "CORE", "NT_SIGINFO", read_signal},
+    {NT_PRPSINFO, "CORE", "NT_PRPSINFO", read_process},
+    {NT_AUXV, "CORE", "NT_AUXV", read_auxiliary_vector},
+    {NT_FILE, "CORE", "NT_FILE", read_files},
+    {NT_ARM_TLS, "LINUX", "NT_ARM_TLS", read_thread_pointer},
     {NT_ARM_PAC_MASK, "LINUX", "NT_ARM_PAC_MASK", read_signature_bits},
 };
 
@@ -165,8 +168,7 @@ static struct error *read_note(struct core_file *core, const struct elf_note *no
     const struct note_kind *kind = note_kinds;
     while (kind < note_kinds + COUNT_OF(note_kinds) && kind->type != note->type)
         kind++;
-    if (kind == note_kinds + COUNT_OF(note_kinds) ||
-        strcmp(note->owner, kind->owner) != 0)
+    if (kind == note_kinds + COUNT_OF(note_kinds) || strcmp(note->owner, kind->owner) != 0)
         return NULL;
     if (note->offset + note->size > core->size) {
         core->lacks_notes = true;

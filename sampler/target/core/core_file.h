@@ -32,7 +32,7 @@ struct core_file {
     int fd;
     enum machine machine;
     uint64_t page_size;
-    uint64_t signature_bits; /* 0 if it does not say */
+    uint64_t signature_bits;   /* 0 if it does not say */
     uint64_t size, whole_size; /* they differ if it is cut */
     bool lacks_notes;          /* the cut may have taken threads or the list of files */
     pid_t pid, parent;

@@ -329,7 +329,8 @@ static struct mapping mapping_of_file(struct core_target *core, size_t index)
     mapping.inode = core->binaries.of_file[index] + 1;
     const struct core_binary *binary = core_target_binary(core, &mapping);
     const struct core_segment *segment = core_file_segment(&core->file, mapping.start);
-    uint32_t likely = PF_R | (core_binary_has_code_at(binary, mapping.offset, core->file.page_size) ? PF_X : 0);
+    uint32_t likely =
+        PF_R | (core_binary_has_code_at(binary, mapping.offset, core->file.page_size) ? PF_X : 0);
     mapping = with_permissions(mapping, segment ? segment->flags : likely);
     /* A core does not say. Taking it for private would make another process's lock an abandoned
      * one. */

@@ -1,0 +1,21 @@
+/* What tests spell differently on each machine. */
+#pragma once
+
+#ifdef __aarch64__
+#define HOST_PC "pc"
+#define HOST_FIRST_REGISTER "x0"
+#define HOST_SAVED_REGISTER "x28"
+#define PROTECT_BRANCHES " -mbranch-protection=standard"
+/* The syscalls behind functions of the C library. */
+#define HOST_PAUSE "ppoll"
+#define HOST_EPOLL_WAIT "epoll_pwait"
+#define HOST_VFORK "clone"
+#else
+#define HOST_PC "rip"
+#define HOST_FIRST_REGISTER "rax"
+#define HOST_SAVED_REGISTER "r15"
+#define PROTECT_BRANCHES " -fcf-protection"
+#define HOST_PAUSE "pause"
+#define HOST_EPOLL_WAIT "epoll_wait"
+#define HOST_VFORK "vfork"
+#endif
