@@ -9,8 +9,17 @@ GUEST_TESTS = $(call selected,$(call tests_in,tests/live))
 YAMA ?= 0 1
 
 .PHONY: test-aarch64 test-kernel guest-programs run-guest-tests
-test-aarch64: deps $(GUESTS)/arm64/image
-	@$(MAKE) CROSS=aarch64 GUEST=arm64 run-guest-tests
+# All run with pages of 16 KiB, which are quicker to emulate. Those that depend most on the kernel
+# run again on an older one, with pages of 4 KiB and signed return addresses.
+SIGNING_CPU := max,sve=off,sme=off,pauth-impdef=on
+SIGNING_TESTS := test_unwind_steps test_hidden_interrupts test_hang_dump test_core_files
+test-aarch64: export GUEST_JOBS ?= 2
+test-aarch64: deps $(GUESTS)/arm64/image $(GUESTS)/arm64-16k/image
+	@$(MAKE) CROSS=aarch64 GUEST=arm64-16k run-guest-tests
+ifneq ($(call selected,$(SIGNING_TESTS)),)
+	@GUEST_CPU=$(SIGNING_CPU) $(MAKE) CROSS=aarch64 GUEST=arm64 run-guest-tests \
+		GUEST_TESTS='$$(addprefix $$(BUILD)/tests/live/,$(call selected,$(SIGNING_TESTS)))'
+endif
 
 test-kernel: deps $(GUESTS)/amd64/image
 	@status=0; for scope in $(YAMA); do \
@@ -28,6 +37,15 @@ $(GUESTS)/%/root/.unpacked:
 
 $(GUESTS)/%/kernel/.unpacked:
 	@scripts/unpack-packages $* $(@D) linux-image-$*
+	@touch $@
+
+$(GUESTS)/arm64-16k/root/.unpacked: | $(GUESTS)/arm64/root/.unpacked
+	@mkdir -p $(GUESTS)/arm64-16k && ln -sfn ../arm64/root $(@D)
+
+# Debian 12 has it only for its newer kernel.
+$(GUESTS)/arm64-16k/kernel/.unpacked:
+	@scripts/unpack-packages arm64 $(@D) \
+		linux-image-$(if $(shell grep -x VERSION_CODENAME=bookworm /etc/os-release),6.12-)arm64-16k
 	@touch $@
 
 $(GUESTS)/%/image: $(GUESTS)/%/root/.unpacked $(GUESTS)/%/kernel/.unpacked tests/guest/make-image \

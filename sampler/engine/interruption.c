@@ -1,5 +1,6 @@
 #include "sampler/engine/interruption.h"
 
+#include "base/guarded_file.h"
 #include "sampler/common/syscall_row.h"
 #include "sampler/engine/forgotten_call.h"
 
@@ -7,7 +8,7 @@
 #include <limits.h>
 #include <linux/io_uring.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 
 enum { MEMORY_DEVICES = 1 };
@@ -71,14 +72,13 @@ static bool has_flag(const struct call *call, uint64_t flag)
     return call->row->flags_argument && (call->arguments[call->row->flags_argument] & flag);
 }
 
-/* AT_STATX_DONT_SYNC keeps a hung network file system out of it. */
-static struct statx describe_descriptor(const struct call *call)
+static struct stat describe_descriptor(const struct call *call)
 {
     char path[32];
-    struct statx status = {0};
+    struct stat status = {0};
     snprintf(path, sizeof path, "fd/%d", (int)call->arguments[0]);
     CLEANUP_FD int located = proc_open(call->process, path, O_PATH);
-    statx(located, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status);
+    guarded_identify(located, &status);
     return status;
 }
 
@@ -96,17 +96,17 @@ static bool waits_for_peer(const struct call *call)
 {
     if (has_flag(call, MSG_DONTWAIT) || !descriptor_blocks(call))
         return false;
-    uint16_t mode = describe_descriptor(call).stx_mode;
+    mode_t mode = describe_descriptor(call).st_mode;
     return !S_ISREG(mode) && !S_ISBLK(mode);
 }
 
 /* The memory devices look for signals between pages. A terminal may be waiting for more bytes. */
 static enum interruption_risk risk_to_read(const struct call *call)
 {
-    struct statx file = describe_descriptor(call);
-    if (!S_ISCHR(file.stx_mode))
+    struct stat file = describe_descriptor(call);
+    if (!S_ISCHR(file.st_mode))
         return RISK_NONE;
-    if (file.stx_rdev_major == MEMORY_DEVICES)
+    if (major(file.st_rdev) == MEMORY_DEVICES)
         return requested_size(call) > PIPE_BUF ? RISK_OF_CUT : RISK_NONE;
     return descriptor_blocks(call) && requested_size(call) > 1 ? RISK_UNKNOWN : RISK_NONE;
 }
@@ -293,7 +293,7 @@ bool interruption_is_unseen(const struct target *process, pid_t tid,
     case WAITS_ON_FUTEX:
         return !uses_restart_syscall(&call) || !has_filter(tid);
     case READS: /* a socket may have a timeout, and a device may do anything */
-        return S_ISFIFO(describe_descriptor(&call).stx_mode);
+        return S_ISFIFO(describe_descriptor(&call).st_mode);
     default:
         return false;
     }

@@ -1,6 +1,7 @@
 #include "sampler/unwind/leaf.h"
 
 #include "sampler/unwind/search.h"
+#include "sampler/unwind/unwind.h"
 
 enum { FRAME_SEARCH_SIZE = 16 << 10, CANDIDATE_LIMIT = 16, STUB_LIMIT = 2 };
 
@@ -78,6 +79,9 @@ static void try_call(struct leaf_search *search, uint64_t return_address)
         return;
     enum lead lead = lead_of(walk, leaf, &caller);
     if (lead == LEADS_NOWHERE || !search_can_unwind(walk, &caller))
+        return;
+    const struct call_filter *filter = walk->call_filter;
+    if (filter->refutes && filter->refutes(filter->context, &leaf->registers, &caller.registers))
         return;
     search->has_rival |=
         search->lead != LEADS_NOWHERE && frame_pc(walk, &search->caller) != return_address;

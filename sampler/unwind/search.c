@@ -291,8 +291,11 @@ enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_fr
     if (search_match_call(walk, callee, caller) == CALLS_IT)
         return STACK_GOES_ON;
     struct caller_search search = {.walk = walk, .callee = callee, .from = frame_sp(walk, callee)};
-    search.to =
-        MIN(search.from + BLIND_SEARCH_SIZE, frame_sp(walk, caller) - walk->machine->word_size);
+    const struct machine_info *machine = walk->machine;
+    search.to = MIN(search.from + BLIND_SEARCH_SIZE, frame_sp(walk, caller) - machine->word_size);
+    /* A frame record need not be at the top of its frame. */
+    if (walk->arch->link_register && registers_has(&callee->registers, machine->fp))
+        search.to = MIN(search.to, callee->registers.value[machine->fp]);
     struct walk_frame nearer;
     struct trail trail;
     if (find_nearest_call(&search, &nearer, &trail) != TRIAL_PASSES)

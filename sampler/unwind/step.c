@@ -141,6 +141,8 @@ static enum stack_end across_switch(struct walk *walk, const struct rule *rule,
     walk->arch->frame_chain_rule(walk->snapshot->machine, &chain);
     if (walk_apply(walk, &chain, callee, caller) == STACK_GOES_ON) {
         walk_locate(walk, caller, false);
+        if (chain.flags & RULE_GIVES_LOWEST_SP)
+            walk_settle_stack_pointer(walk, caller);
         caller->is_guess = caller->follows_guess = true;
         if (caller->table == callee->table && walk_can_return_to(walk, caller))
             return STACK_GOES_ON;

@@ -18,6 +18,7 @@ struct unwinder {
     step_function *step;
     size_t max_frames;
     bool keeps_registers;
+    struct call_filter call_filter;
     uint64_t walk_count;
     struct trace traces[3]; /* with the present code, with the former, and past a cut */
     uint8_t live_block[LIVE_BLOCK_SIZE];
@@ -46,6 +47,11 @@ void unwinder_destroy(struct unwinder *unwinder)
 void unwinder_keep_registers(struct unwinder *unwinder, bool keeps)
 {
     unwinder->keeps_registers = keeps;
+}
+
+void unwinder_filter_calls(struct unwinder *unwinder, struct call_filter filter)
+{
+    unwinder->call_filter = filter;
 }
 
 static void add_frame(struct trace *trace, const struct walk *walk, const struct walk_frame *frame,
@@ -198,6 +204,7 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
                         .signature_bits = process && process->signature_bits
                                               ? process->signature_bits
                                               : arch_signature_bits_on_host(snapshot->machine),
+                        .call_filter = &unwinder->call_filter,
                         .may_read_live_stack = may_read_live_stack,
                         .live.bytes = unwinder->live_block};
     trace_stack(unwinder, &walk, &unwinder->traces[0]);

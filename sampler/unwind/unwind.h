@@ -24,12 +24,19 @@ struct unwind_result {
     bool wants_frame_chain;
 };
 
+/* Rules out some of the calls from which a leaf with no link register may have been called. */
+struct call_filter {
+    bool (*refutes)(void *context, const struct registers *leaf, const struct registers *caller);
+    void *context;
+};
+
 struct unwinder;
 
 struct unwinder *unwinder_create(enum unwinder_kind kind, size_t max_frames);
 void unwinder_destroy(struct unwinder *unwinder);
 DEFINE_DESTROY(unwinder)
 void unwinder_keep_registers(struct unwinder *unwinder, bool keeps);
+void unwinder_filter_calls(struct unwinder *unwinder, struct call_filter filter);
 
 /* By the time this returns, the space has sent the mappings of all the frames to its sink. */
 void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,

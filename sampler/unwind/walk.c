@@ -172,7 +172,7 @@ bool walk_can_return_to(struct walk *walk, const struct walk_frame *frame)
 
 /* A function's frame pointer is where it has saved its caller's, and its rule says how far that is
  * from its stack pointer. */
-static void settle_stack_pointer(const struct walk *walk, struct walk_frame *frame)
+void walk_settle_stack_pointer(const struct walk *walk, struct walk_frame *frame)
 {
     const struct machine_info *machine = walk->machine;
     const struct rule *rule = walk_rule(frame);
@@ -203,6 +203,6 @@ enum stack_end walk_try(struct walk *walk, const struct rule *rule, const struct
         return STACK_END_CORRUPT;
     walk_locate(walk, caller, true);
     if (rule->flags & RULE_GIVES_LOWEST_SP)
-        settle_stack_pointer(walk, caller);
+        walk_settle_stack_pointer(walk, caller);
     return walk_can_return_to(walk, caller) ? STACK_GOES_ON : STACK_END_CORRUPT;
 }

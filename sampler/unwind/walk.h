@@ -25,6 +25,7 @@ struct walk {
     uint64_t word_mask, signature_bits;
     bool prefers_former; /* where the code has just changed */
     const struct region *innermost;
+    const struct call_filter *call_filter;
     struct stack_use use;
     size_t last_copy; /* the one that was read last */
 
@@ -74,6 +75,8 @@ void walk_begin_caller(const struct rule *rule, const struct walk_frame *callee,
 
 /* Whether a located frame's pc is one that a function could return to. */
 bool walk_can_return_to(struct walk *walk, const struct walk_frame *frame);
+/* For a located frame that a rule with RULE_GIVES_LOWEST_SP has found. */
+void walk_settle_stack_pointer(const struct walk *walk, struct walk_frame *frame);
 /* walk_apply for a rule that may be wrong. The caller is located, and checked. */
 enum stack_end walk_try(struct walk *walk, const struct rule *rule, const struct walk_frame *callee,
                         struct walk_frame *caller);

@@ -1,5 +1,6 @@
 /* Cores in each form, with their binaries moved, after crashes, and cut or damaged. */
 #include "tests/support/cores.h"
+#include "tests/support/host.h"
 
 #include "base/array.h"
 #include "tests/support/call_sites.h"
@@ -46,6 +47,13 @@ static void stacks_are_those_of_eu_stack(void **state)
         run_ok("awk '/^E:/ { match($2, /;p=[0-9]+/); tid = substr($2, RSTART + 3, RLENGTH - 3); "
                "for (i = 3; i <= NF; i++) print tid, $i }' saved.smp | sort -sn");
     assert_true(count_occurrences(theirs, "\n") > 14 * 4);
+#ifdef __aarch64__
+    /* The kernel has moved a thread back to its svc, and we show it as it was while it waited. */
+    write_text("ours", ours);
+    write_text("theirs", theirs);
+    ours = run_ok("awk 'seen[$1]++' ours");
+    theirs = run_ok("awk 'seen[$1]++' theirs");
+#endif
     assert_string_equal(ours, theirs);
 }
 
@@ -91,7 +99,7 @@ static void the_saved_recording_is_read_by_every_view(UNUSED void **state)
     for (size_t i = 0; i < COUNT_OF(views); i++)
         assert_contains(run_ok("psample-report --format %s saved.smp", views[i]), "cross");
     assert_contains(run_ok("psample-report --format source saved.smp"), "Total: 3 hits");
-    assert_contains(run_ok("psample-report --format disasm saved.smp"), "syscall");
+    assert_contains(run_ok("psample-report --format disasm saved.smp"), HOST_SYSCALL_MNEMONIC);
     run_ok(
         "psample-report --format pprof -o profile saved.smp && gzip -dc <profile | grep -q cross");
     assert_contains(run_shell("psample-report %s", core).err,
@@ -280,7 +288,7 @@ int main(void)
         {"watchdog", "SIGABRT", "null", "give_up", "aborts"},
     };
     const struct CMUnitTest tests[] = {
-        HANG_CASE("as eu-stack, x86-64", stacks_are_those_of_eu_stack, "gcc -O2 -g"),
+        HANG_CASE("as eu-stack, 64 bits", stacks_are_those_of_eu_stack, "gcc -O2 -g"),
         HANG_CASE("as eu-stack, i386", stacks_are_those_of_eu_stack, "gcc -m32 -O2 -g"),
         HANG_TEST(compressed_and_piped_cores_give_the_same),
         HANG_TEST(a_sparse_core_costs_what_its_stacks_do),

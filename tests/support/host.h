@@ -10,6 +10,7 @@
 #define HOST_PAUSE "ppoll"
 #define HOST_EPOLL_WAIT "epoll_pwait"
 #define HOST_VFORK "clone"
+#define HOST_SYSCALL_MNEMONIC "svc"
 #else
 #define HOST_PC "rip"
 #define HOST_FIRST_REGISTER "rax"
@@ -18,4 +19,5 @@
 #define HOST_PAUSE "pause"
 #define HOST_EPOLL_WAIT "epoll_wait"
 #define HOST_VFORK "vfork"
+#define HOST_SYSCALL_MNEMONIC "syscall"
 #endif

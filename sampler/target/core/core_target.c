@@ -171,17 +171,40 @@ static bool knows_its_id(const struct core_target *core, const struct core_threa
     return false;
 }
 
-/* Where the descriptor lies below the thread pointer, its size depends on the library's version. */
-static bool has_id_below_pointer(const struct core_target *core, const struct core_thread *thread)
+/* Where the descriptor lies below the thread pointer, its size depends on the library's version.
+ * glibc's has the id just before an empty list of robust mutexes; musl's starts with its address.
+ */
+static pid_t read_tid_below(const struct core_target *core, uint64_t thread_pointer)
 {
-    enum { DESCRIPTOR_WORDS = 512 };
-    for (size_t i = 1; i <= DESCRIPTOR_WORDS; i++) {
-        pid_t word = 0;
-        core_file_read(&core->file, thread->thread_pointer - i * sizeof word, &word, sizeof word);
-        if (word == thread->tid)
-            return true;
+    enum { WORDS = 512, MUSL_WORDS = 32, MUSL_TID = 0x20, ROBUST_FUTEX_OFFSET = -32 };
+    uint64_t words[WORDS] = {0};
+    for (size_t i = 0; i < WORDS; i++)
+        core_file_read(&core->file, thread_pointer - (WORDS - i) * sizeof *words, &words[i],
+                       sizeof *words);
+    for (size_t i = 2; i + 1 < WORDS; i++) {
+        uint64_t address = thread_pointer - (WORDS - i) * sizeof *words;
+        if (words[i - 1] == address && words[i] == address &&
+            (int64_t)words[i + 1] == ROBUST_FUTEX_OFFSET)
+            return MAX((pid_t)words[i - 2], 0);
     }
-    return false;
+    pid_t tid = 0;
+    for (size_t back = MUSL_WORDS; back && !tid; back--)
+        tid = read_own_tid(core, thread_pointer - back * sizeof *words, MUSL_TID);
+    return tid;
+}
+
+static void find_ids_below_pointers(struct core_target *core)
+{
+    bool all_have_one = true;
+    ARRAY_FOR_EACH(thread, &core->file.threads) {
+        pid_t tid =
+            core->file.is_by_kernel ? thread->tid : read_tid_below(core, thread->thread_pointer);
+        if (tid == thread->tid)
+            return;
+        all_have_one &= tid != 0;
+    }
+    core->has_ids_below_pointers = all_have_one;
+    core->may_know_other_ids = !all_have_one;
 }
 
 /* The kernel writes the ids that a process knows, but a debugger those of its own pid namespace. */
@@ -190,8 +213,7 @@ static void find_inner_ids(struct core_target *core)
     const struct core_layout *layout = arch_core_layout(core->file.machine);
     unsigned found = 0;
     if (!layout->tid_offsets[0]) {
-        core->may_know_other_ids =
-            !core->file.is_by_kernel && !has_id_below_pointer(core, core->file.threads.items);
+        find_ids_below_pointers(core);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(layout->tid_offsets); i++) {
@@ -236,6 +258,8 @@ static struct error *recover_syscalls(struct core_target *core)
 static pid_t inner_tid(const struct core_target *core, pid_t tid)
 {
     const struct core_thread *thread = core_file_thread(&core->file, tid);
+    if (thread && core->has_ids_below_pointers)
+        return read_tid_below(core, thread->thread_pointer);
     return thread && core->inner_tid_offset
                ? read_own_tid(core, thread->thread_pointer, core->inner_tid_offset)
                : tid;

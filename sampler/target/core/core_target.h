@@ -17,8 +17,9 @@ struct core_target {
     struct core_binaries binaries;
     /* By address. That of a file has as its inode 1 more than the index of its binary. */
     ARRAY(struct mapping) mappings;
-    unsigned inner_tid_offset; /* from a thread pointer; 0 unless the threads know other ids */
-    bool may_know_other_ids;   /* nothing shows which ids they know */
+    unsigned inner_tid_offset;   /* from a thread pointer; 0 unless the threads know other ids */
+    bool has_ids_below_pointers; /* the same, where no one offset leads to them */
+    bool may_know_other_ids;     /* nothing shows which ids they know */
     int sysroot;
 };
 
