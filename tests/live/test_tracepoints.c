@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define IN_PID_NAMESPACE "unshare --pid --fork --mount-proc"
@@ -313,19 +314,21 @@ static void test_filter_keeps_slow_or_failed_calls(void **state)
     assert_contains(run_shell("psample-report --format events").err, warning);
 }
 
-/* Its entry never left the kernel. */
-static void test_filter_keeps_a_call_that_hangs(UNUSED void **state)
+/* The last call's entry never left the kernel, and its path was in an absent page. */
+static void test_filter_keeps_calls_at_both_ends(UNUSED void **state)
 {
     test_needs_tracepoints();
-    struct child *target = target_start("traced_kinds.c", "numbered 1");
-    struct child *psample =
-        psample_start("--syscalls=read --slower-than 0.001ms -p %d", target->pid);
-    child_send(target, "x");
-    child_expect(target, "done");
+    struct child *target = target_start("traced_kinds.c", "hang");
     WAIT_UNTIL(all_threads_asleep(target->pid, 1));
+    struct child *psample = psample_start(
+        "--syscalls=read,openat --slower-than 0.001ms --syscall-stacks -p %d", target->pid);
+    child_send(target, "x");
+    WAIT_UNTIL(!run_shell("grep -q '^%d ' /proc/%d/syscall", SYS_openat, target->pid).status);
     kill(psample->pid, SIGINT);
     child_wait(psample);
-    assert_matches(events(), "^read\\(0<pipe:.*, 1\\) = \\? unfinished$");
+    assert_matches(events(),
+                   "^stack [4-9]\nread\\(0<pipe:.* = 1 under-way\n"
+                   "stack [4-9]\nopenat\\(AT_FDCWD, \"fifo\", O_RDONLY\\) = \\? unfinished$");
 }
 
 static void test_ptrace_stays_where_tracepoints_are_refused(UNUSED void **state)
@@ -369,7 +372,7 @@ int main(void)
         TEST(test_times_are_those_of_our_time_namespace),
         TEST_CASE("filter_in_the_kernel", test_filter_keeps_slow_or_failed_calls, "--no-stop"),
         TEST_CASE("filter_under_ptrace", test_filter_keeps_slow_or_failed_calls, "--engine ptrace"),
-        TEST(test_filter_keeps_a_call_that_hangs),
+        TEST(test_filter_keeps_calls_at_both_ends),
         TEST(test_ptrace_stays_where_tracepoints_are_refused),
     };
     return RUN_TESTS(tests);

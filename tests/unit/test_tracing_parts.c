@@ -9,6 +9,7 @@
 #include "tests/support/test.h"
 
 #include <elf.h>
+#include <linux/magic.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -81,6 +82,66 @@ static void test_bytes_are_quoted(UNUSED void **state)
     CLEANUP(buffer_deinit) struct buffer out = {0};
     argument_append_quoted(bytes, sizeof bytes - 1, &out);
     assert_string_equal(buffer_string(&out), "\"a\\\"\\\\\\n\\0001\\33[\xc3\xa9\\302\\233\\377\"");
+}
+
+static void add_piece(struct buffer *pieces, struct piece piece, const void *bytes)
+{
+    buffer_append(pieces, &piece, sizeof piece);
+    buffer_append(pieces, bytes, piece.size);
+    while (pieces->length % 8)
+        buffer_append_char(pieces, '\0');
+}
+
+static void test_copies_give_what_was_copied_and_no_more(UNUSED void **state)
+{
+    enum { SIZE = 200 };
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        uint64_t random = seed;
+        char memory[SIZE], read[SIZE];
+        bool is_copied[SIZE] = {0};
+        CLEANUP(buffer_deinit) struct buffer pieces = {0};
+        for (size_t i = 0; i < SIZE; i++)
+            memory[i] = (char)random_next(&random);
+        for (int i = 0; i < 12; i++) {
+            size_t start = random_below(&random, SIZE - 40), size = random_below(&random, 40);
+            enum piece_kind kind = i % 3 ? PIECE_MEMORY : PIECE_STACK;
+            add_piece(&pieces, (struct piece){start, kind, (uint32_t)size}, memory + start);
+            if (kind == PIECE_MEMORY)
+                memset(is_copied + start, true, size);
+        }
+        struct copies copies = {pieces.data, pieces.length, PIECE_MEMORY, NULL};
+        size_t start = random_below(&random, SIZE), length = 0;
+        while (start + length < SIZE && is_copied[start + length])
+            length++;
+        assert_int_equal(copies_read(&copies, start, read, sizeof read), length);
+        assert_memory_equal(read, memory + start, length);
+    }
+}
+
+static void test_copied_names_become_paths(UNUSED void **state)
+{
+    static const struct {
+        struct file_piece file;
+        char names[16];
+        uint32_t size;
+        const char *path;
+    } cases[] = {
+        {{0}, "", 0, "/"},
+        {{.is_deleted = true}, "c\0bb\0a", 7, "/a/bb/c (deleted)"},
+        {{7, SOCKFS_MAGIC, false}, "", 0, "socket:[7]"},
+        {{7, 0x1234, false}, "a", 2, NULL},
+        {{0}, "cut short", 3, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP(buffer_deinit) struct buffer pieces = {0};
+        char room[COPIED_PATH_SIZE];
+        uint32_t size = (uint32_t)sizeof cases[i].file + cases[i].size;
+        add_piece(&pieces, (struct piece){3, PIECE_DESCRIPTOR, size}, &cases[i]);
+        struct copies copies = {pieces.data, pieces.length, PIECE_MEMORY, NULL};
+        const char *path = copies_path(&copies, PIECE_DESCRIPTOR, 3, room);
+        assert_string_equal(path ? path : "none", cases[i].path ? cases[i].path : "none");
+        assert_null(copies_path(&copies, PIECE_DESCRIPTOR, 4, room));
+    }
 }
 
 static void test_patterns(UNUSED void **state)
@@ -251,6 +312,8 @@ int main(void)
         TEST(test_every_row_names_syscalls_of_its_own),
         TEST(test_lists_select_by_name_and_class),
         TEST(test_bytes_are_quoted),
+        TEST(test_copies_give_what_was_copied_and_no_more),
+        TEST(test_copied_names_become_paths),
         TEST(test_patterns),
         TEST(test_moved_instructions_keep_their_operands),
         TEST(test_branches_follow_the_flags),

@@ -1,10 +1,14 @@
-/* Finds the processes to follow, and the calls that their threads are in. */
+/* Finds the processes to follow, and the calls that their threads are in at the start and at the
+ * end. */
 #include "base/clock.h"
 #include "base/intern.h"
 #include "sampler/engine/perf/mappings.h"
+#include "sampler/engine/trace/trace.h"
 #include "sampler/engine/trace/tracepoints/follower.h"
 #include "sampler/target/live/thread.h"
 #include "sampler/target/stack_plan.h"
+
+#include <sys/param.h>
 
 struct search {
     struct follower *follower;
@@ -154,4 +158,65 @@ struct error *follower_attach(struct follower *follower)
     } while (found.count);
     follower->search_ended = clock_monotonic();
     return NULL;
+}
+
+static bool is_blocked_in(const struct target *handle, const struct event *entry,
+                          struct thread_position *position)
+{
+    uint64_t mask = entry->mode == MODE_COMPAT ? UINT32_MAX : UINT64_MAX;
+    bool is_same = target_read_position(handle, entry->tid, position) && !position->running &&
+                   position->syscall == entry->entry.number;
+    for (size_t i = 0; is_same && i < SYSCALL_ARGUMENT_COUNT; i++)
+        is_same = (position->arguments[i] & mask) == entry->entry.arguments[i];
+    return is_same;
+}
+
+/* What its return would have brought: the pages that were absent, and a filtered call's stack. */
+static void complete_blocked_call(struct follower *follower, struct heard_thread *thread,
+                                  const struct followed_thread *followed)
+{
+    const struct trace_settings *settings = follower->writer.settings;
+    bool lacks_stack = settings->syscall_stacks && trace_is_filtered(settings);
+    DESTROY(target) struct target *handle = NULL;
+    struct thread_position position;
+    if (lacks_stack || followed->unread_arguments)
+        error_destroy(live_target_open(thread->process->pid, &handle));
+    if (!handle || !is_blocked_in(handle, &followed->entry, &position))
+        return;
+    if (followed->unread_arguments) {
+        struct caller caller = {
+            .pid = handle->pid, .tid = thread->tid, .process = handle, .is_recorded = true};
+        syscall_record_begin(&follower->writer, caller, &thread->call, handle->machine, &position,
+                             followed->entry.time);
+    }
+    DESTROY(snapshot)
+    struct snapshot *stack = lacks_stack ? copy_blocked(handle, thread->tid, &position) : NULL;
+    if (!is_blocked_in(handle, &followed->entry, &position)) {
+        thread->call.phase = PHASE_OUTSIDE;
+    } else if (stack) {
+        follower_decode_entry(follower, thread, NULL);
+        syscall_record_add_stack(&follower->writer, &thread->call, TAKE(stack));
+    }
+}
+
+void follower_write_unfinished(struct follower *follower, int64_t end)
+{
+    const struct trace_program *program = follower->host.trace_program;
+    struct followed_thread followed;
+    for (uint64_t task = 0; trace_program_next_task(program, &task);) {
+        struct heard_thread *thread = trace_program_read_thread(program, task, &followed)
+                                          ? follower_find(follower, followed.entry.tid)
+                                          : NULL;
+        if (!thread)
+            continue;
+        if (followed.phase == CALL_HELD)
+            follower_enter(follower, thread, &followed.entry,
+                           &(struct copies){(const char *)followed.held,
+                                            MIN(followed.held_size, sizeof followed.held),
+                                            PIECE_MEMORY, NULL});
+        bool is_in_call = followed.phase != CALL_OUTSIDE && followed.phase != CALL_DROPPED;
+        if (is_in_call && thread->has_entry && thread->entry.sequence == followed.entry.sequence)
+            complete_blocked_call(follower, thread, &followed);
+        follower_abandon(follower, thread, is_in_call, followed.entry.sequence, end);
+    }
 }

@@ -73,9 +73,8 @@ static void take_stack(struct follower *follower, struct heard_thread *thread,
         syscall_record_add_stack(&follower->writer, &thread->call, stack);
 }
 
-/* `reread` may be NULL. */
-static void decode_entry(struct follower *follower, struct heard_thread *thread,
-                         const struct copies *reread)
+void follower_decode_entry(struct follower *follower, struct heard_thread *thread,
+                           const struct copies *reread)
 {
     const struct event *event = &thread->entry;
     if (thread->call.phase == PHASE_INSIDE)
@@ -134,8 +133,8 @@ void follower_return(struct follower *follower, struct heard_thread *thread,
 {
     if (thread->has_entry && thread->entry.sequence == event->sequence) {
         struct traced_syscall *call = &thread->call;
-        decode_entry(follower, thread,
-                     &(struct copies){copies->pieces, copies->size, PIECE_REREAD, NULL});
+        follower_decode_entry(follower, thread,
+                              &(struct copies){copies->pieces, copies->size, PIECE_REREAD, NULL});
         take_stack(follower, thread, copies);
         call->result = event->leaving.result;
         call->left = event->time;
@@ -167,7 +166,7 @@ void follower_abandon(struct follower *follower, struct heard_thread *thread, bo
     bool is_open = thread->has_entry ? thread->entry.sequence == sequence
                                      : thread->call.phase == PHASE_INSIDE && !sequence;
     if (is_in_call && is_open) {
-        decode_entry(follower, thread, NULL);
+        follower_decode_entry(follower, thread, NULL);
         thread->call.left = time;
         struct copies copies = entry_copies(thread, NULL);
         syscall_record_write(&follower->writer, caller_of(thread, &copies), &thread->call, false);
@@ -231,6 +230,6 @@ void follower_complete_exec(struct follower *follower, struct heard_thread *thre
     if (is_plain && path)
         supply_string(thread, entry->entry.arguments[0], path);
     supply_arguments(thread, entry->entry.arguments[is_plain ? 1 : 2], event, copies);
-    decode_entry(follower, thread, NULL);
+    follower_decode_entry(follower, thread, NULL);
     syscall_record_leave_program(&follower->writer, &thread->call, event->time);
 }

@@ -160,35 +160,13 @@ static bool has_targets(const struct engine *base)
     return ((const struct tracepoint_engine *)base)->follower.threads != NULL;
 }
 
-/* The kernel still has the entries that its filter held back. */
-static void write_unfinished_calls(struct tracepoint_engine *engine, int64_t end)
-{
-    struct follower *follower = &engine->follower;
-    struct followed_thread followed;
-    for (uint64_t task = 0; trace_program_next_task(engine->program, &task);) {
-        struct heard_thread *thread = trace_program_read_thread(engine->program, task, &followed)
-                                          ? follower_find(follower, followed.entry.tid)
-                                          : NULL;
-        if (!thread)
-            continue;
-        if (followed.phase == CALL_HELD)
-            follower_enter(follower, thread, &followed.entry,
-                           &(struct copies){(const char *)followed.held,
-                                            MIN(followed.held_size, sizeof followed.held),
-                                            PIECE_MEMORY, NULL});
-        follower_abandon(follower, thread,
-                         followed.phase != CALL_OUTSIDE && followed.phase != CALL_DROPPED,
-                         followed.entry.sequence, end);
-    }
-}
-
 static void destroy(struct engine *base)
 {
     struct tracepoint_engine *engine = engine_of(base);
     int64_t end = trace_program_detach(engine->program);
     while (!trace_program_read(engine->program, handle_event, &engine->follower))
         continue;
-    write_unfinished_calls(engine, end);
+    follower_write_unfinished(&engine->follower, end);
     note_losses(engine);
     if (engine->noted.calls) {
         CLEANUP_FREE char *text = mem_format("syscalls lost in all: %" PRIu64, engine->noted.calls);

@@ -57,6 +57,9 @@ struct follower {
 /* calls.c */
 void follower_enter(struct follower *follower, struct heard_thread *thread,
                     const struct event *event, const struct copies *copies);
+/* Does nothing if it has been decoded. `reread` may be NULL. */
+void follower_decode_entry(struct follower *follower, struct heard_thread *thread,
+                           const struct copies *reread);
 void follower_return(struct follower *follower, struct heard_thread *thread,
                      const struct event *event, const struct copies *copies);
 void follower_signal(struct follower *follower, struct heard_thread *thread,
@@ -92,3 +95,5 @@ void follower_deinit(struct follower *follower);
 
 /* attach.c */
 MUST_CHECK struct error *follower_attach(struct follower *follower);
+/* Once the program is detached and its ring empty. */
+void follower_write_unfinished(struct follower *follower, int64_t end);
