@@ -180,8 +180,8 @@ static struct thread_position position_of(const struct stopped_registers *stoppe
 /* The kernel restarts it, or interruption_hide has. */
 static bool goes_back_to_call(const struct stopped_registers *stopped)
 {
-    if (stopped->forgotten != CALL_WAS_NONE)
-        return stopped->forgotten == CALL_IS_REWOUND;
+    if (stopped->forgotten == CALL_IS_REWOUND)
+        return true;
     return stopped->syscall != NO_SYSCALL &&
            (stopped->result == -EINTR ||
             (stopped->result <= -ERESTARTSYS && stopped->result >= -ERESTART_RESTARTBLOCK));

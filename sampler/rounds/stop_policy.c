@@ -308,8 +308,9 @@ void targets_notice_effect(struct engine_sink *sink, pid_t tid, int32_t syscall,
     }
     pipeline_post_note(
         targets->pipeline, "short-count", tid, 1, targets->short_counts++ == 0,
-        "a stop may have given thread %d a short count from %s; from now on only "
+        "a stop may have given thread %d %s from %s; from now on only "
         "threads of its process that compute are interrupted. --no-stop never interrupts "
         "any thread",
-        tid, name ? name : "a syscall");
+        tid, syscall_row_named(name)->reaction == FAILS ? "EINTR" : "a short count",
+        name ? name : "a syscall");
 }

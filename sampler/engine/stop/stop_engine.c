@@ -63,8 +63,7 @@ static void copy_and_release(struct stop_engine *self, const struct brief_stop *
     enum interruption_effect effect = EFFECT_NONE;
     if (stop_read_registers(stop, &stopped) && seized) {
         snapshot = SINK(sink, snapshot_stopped, stop->tid, &stopped);
-        bool has_failed = stopped.forgotten == CALL_HAS_RETURNED && stopped.result == -EINTR;
-        effect = has_failed ? EFFECT_MAY_HAVE_CUT : interruption_judge(seized->process, &stopped);
+        effect = interruption_judge(seized->process, &stopped);
     }
     int64_t until = clock_monotonic();
     bool released = stop_release(stop);
