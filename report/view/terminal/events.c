@@ -58,6 +58,9 @@ static void event_print_thread(const struct view_context *context, uint32_t inde
     }
     if (pid && pid != thread->tid)
         fprintf(context->out, " of process %d", pid);
+    CLEANUP(buffer_deinit) struct buffer whereabouts = {0};
+    append_whereabouts(&whereabouts, context->profile, profile_process_of(context->profile, index));
+    print_text(context->out, buffer_string(&whereabouts));
 }
 
 static void print_sample_heading(const struct view_context *context, uint32_t thread,
@@ -302,6 +305,11 @@ static void take_trace_line(struct view_context *context, const struct record_pl
         line.text = intern_string(&events->texts, buffer_string(&events->text));
         ARRAY_PUSH(&events->nested, line);
         return;
+    }
+    if (profile_names_hosts(profile)) {
+        print_text(context->out,
+                   profile_host_label(profile, profile_process_of(profile, place->thread)));
+        fputs(": ", context->out);
     }
     fprintf(context->out, "%-5d ", profile->threads.items[place->thread].tid);
     const struct profile_recording *recording = &profile->recordings.items[place->recording];
