@@ -30,13 +30,14 @@ static void a_minute_of_redis(void **state UNUSED)
     long length = strtol(getenv("BENCH_SECONDS") ?: "60", NULL, 10);
     require(length > 0 && length < TEST_TIMEOUT_SECONDS);
     pid_t server = start_redis_on_loopback();
-    struct child *recorders[] = {
+    enum { RECORDER_COUNT = 3 };
+    struct child *recorders[RECORDER_COUNT] = {
         child_start("psample -q -p %d -d %ld -o all.smp.zst", server, length),
         child_start("psample -q -p %d -d %ld --no-registers -o bare.smp.zst", server, length),
         child_start("perf record -q -N -e cpu-clock -F 99 --call-graph dwarf -o perf.data -p %d -- "
                     "sleep %ld",
                     server, length)};
-    for (size_t i = 0; i < sizeof recorders / sizeof *recorders; i++)
+    for (size_t i = 0; i < RECORDER_COUNT; i++)
         assert_int_equal(child_wait(recorders[i]).status, 0);
     run_ok("zstd -q perf.data && zstd -qd all.smp.zst");
 
