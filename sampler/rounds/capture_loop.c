@@ -222,11 +222,12 @@ static struct error *await_round(struct capture_loop *loop, int64_t now)
     bool may_sleep_on = !settings->hang.dump && !settings->sampling.rounds &&
                         !loop->targets.engine->ops->stays_attached;
     int64_t empty_until = may_sleep_on ? round_empty_until(&loop->targets, now) : 0;
+    int64_t awake_at = clock_monotonic(); /* a slow round ends after the next was due */
     TRY(serve_until(loop, MIN(MAX(schedule->due, empty_until), end_time(loop))));
     empty_until = MIN(MIN(empty_until, end_time(loop)), clock_monotonic());
     while (schedule->due < empty_until) {
         uint32_t count = schedule_claim(schedule, schedule->due, &loop->shortfalls.lost);
-        round_take_empty(&loop->targets, count, schedule->due);
+        round_take_empty(&loop->targets, count, MAX(schedule->due, awake_at));
         schedule_plan(schedule, 0);
         count_round(loop, count);
     }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "sampler/record/pipeline_queue.h"
 #include "sampler/rounds/look.h"
+#include "sampler/rounds/refusals.h"
 #include "sampler/rounds/visit.h"
 #include "sampler/target/live/orphans.h"
 
@@ -339,6 +340,7 @@ struct error *round_take(struct targets *targets, uint32_t count)
     struct round round = {.targets = targets, .now = clock_monotonic()};
     round_take_empty(targets, count, round.now);
     adopt_orphans(&round);
+    refusals_retry(targets, round.now);
 
     /* By pid, since a visit can add and remove processes. Children join the same round. */
     CLEANUP_ARRAY struct id_array pids = {0};

@@ -118,6 +118,8 @@ static void short_lived_threads_are_seen(void **state UNUSED)
 
 static void sampling_goes_on_through_execs_from_threads(void **state UNUSED)
 {
+    if (yama_restricts())
+        test_skip("Yama forgets what a process allowed when one of its threads calls exec");
     struct child *target = target_start("awkward.c", "exec");
     struct child *psample = psample_start("-p %d -F 5000 -o run.smp", target->pid);
     WAIT_UNTIL(run_shell("test $(grep -c '^#: process' run.smp) -gt 150").status == 0);
@@ -228,7 +230,10 @@ static void rounds_that_were_slept_through_are_written_in_order(void **state UNU
     run_ok("sed -n 's/^#: round t=//p' run.smp | sort -cn");
     size_t rounds = count_occurrences(read_text("run.smp"), "\n#: round ");
     /* Only a round that came late stands for several. */
-    assert_in_range(folded_count(folded(""), "doze"), 1000 * rounds, 3000 * rounds);
+    uint64_t extra = strtoull(run_ok("sed -n 's/^#: round .* n=//p' run.smp | { s=0; while read -r "
+                                     "n; do s=$((s + n - 1)); done; echo $s; }"),
+                              NULL, 10);
+    assert_int_equal(folded_count(folded(""), "doze"), 1000 * (rounds + extra));
 }
 
 static void threads_waiting_for_a_cpu_count_in_every_round(void **state UNUSED)
