@@ -8,7 +8,8 @@
 static struct libc_build build_with(const char *compiler)
 {
     return (struct libc_build){fixture_build("libc_waits.c", compiler),
-                               strstr(compiler, "musl") ? MUSL_PARTLY_KNOWN : GLIBC_PARTLY_KNOWN};
+                               .partly_known = strstr(compiler, "musl") ? MUSL_PARTLY_KNOWN
+                                                                        : GLIBC_PARTLY_KNOWN};
 }
 
 static void every_wait_is_read(void **state)
@@ -26,9 +27,9 @@ static void a_newer_glibc_gives_no_holders_and_says_why(UNUSED void **state)
     const char *program = build_with("gcc -O1").program;
     copy_with_version(test_format("$(ldd %s | grep -o '/[^ ]*libc.so.6')", program), "libc.so.6",
                       gnu_get_libc_version(), "2.99");
-    json_object *report =
-        check_libc_waits((struct libc_build){test_format("env LD_LIBRARY_PATH=. %s", program), "*"},
-                         "cycles", VIEW_LIVE);
+    json_object *report = check_libc_waits(
+        (struct libc_build){test_format("env LD_LIBRARY_PATH=. %s", program), .partly_known = "*"},
+        "cycles", VIEW_LIVE);
     assert_verdict(report, "blocked");
     assert_string_equal(report_text(report, "certainty"), "suspected");
     assert_matches(report_text(report_thread(report, "recursive"), "waits_for.detail"),

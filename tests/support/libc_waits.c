@@ -91,7 +91,8 @@ static const char *judge_deadlock(const struct scene *scene, const struct waiter
     return test_format("\n%s is %sdeadlocked", waiter->name, is_in_cycle ? "" : "not ");
 }
 
-static json_object *take_report(struct scene *scene, struct child *child, enum libc_view view)
+static json_object *take_report(struct scene *scene, struct child *child, enum libc_view view,
+                                const char *runner)
 {
     pid_t pid = child->pid;
     bool by_kernel = (view & VIEW_CORE) && kernel_writes_cores();
@@ -101,7 +102,7 @@ static json_object *take_report(struct scene *scene, struct child *child, enum l
         scene->ids =
             run_ok("echo; awk '/^NSpid/ { print $NF, $(NF - 1) }' /proc/%d/task/*/status", pid);
     if (!(view & (VIEW_CORE | VIEW_GCORE)))
-        return report_dump(pid);
+        return report_parse(run_ok("%s psample --dump --json -p %d", runner, pid));
     if (!by_kernel)
         return core_report("%s", core_by_gcore(pid));
     run_ok("rm -f core*; prlimit --core=unlimited --pid %d", pid);
@@ -117,7 +118,9 @@ json_object *check_libc_waits(struct libc_build build, const char *mode, enum li
     struct child *child = child_start("prlimit --core=0: %s %s %s", unshare, build.program, mode);
     struct scene *scene = test_own(mem_zalloc(1, sizeof *scene));
     read_scene(scene, child, build.partly_known);
-    json_object *report = take_report(scene, child, view);
+    if (build.once_ready)
+        run_ok("%s", build.once_ready);
+    json_object *report = take_report(scene, child, view, build.runner ? build.runner : "");
     if (!child->reaped)
         child_kill(child);
     const char *faults = "";

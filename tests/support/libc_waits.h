@@ -7,6 +7,8 @@
 struct libc_build {
     const char *program;
     const char *partly_known; /* the names of the other waiters, between spaces; "*" for all */
+    const char *once_ready;   /* a shell command, or NULL */
+    const char *runner;       /* words before psample, or NULL */
 };
 
 #define GLIBC_PARTLY_KNOWN " malloc once "

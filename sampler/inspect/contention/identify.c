@@ -53,6 +53,19 @@ static void remember(struct known_wait *known, const struct known_lock *lock)
     known->lock = lock ? lock->key : (struct lock_key){0};
 }
 
+/* A rwlock that has changed hands since the sample no longer explains the call. */
+static struct known_lock *find_rwlock_around(const struct contention *contention, pid_t pid,
+                                             uint64_t futex)
+{
+    for (uint64_t word = 2; word <= 3; word++) {
+        const struct lock_key key = {(uint64_t)pid, futex - word * sizeof(uint32_t), 0};
+        struct known_lock *lock = queues_find_lock(contention, &key);
+        if (lock && lock->of_library && lock->kind == WAIT_RWLOCK)
+            return lock;
+    }
+    return NULL;
+}
+
 /* A library's own lock, or else what may be one, by the futex alone: this costs a few reads. */
 static struct known_lock *identify_by_futex(struct contention *contention,
                                             const struct contention_thread *thread)
@@ -60,6 +73,11 @@ static struct known_lock *identify_by_futex(struct contention *contention,
     const struct futex_wait call = futex_wait_of(thread->process->target, &thread->call);
     struct futex_object object;
     futex_identify(&call, &thread->process->cache.libc, &object);
+    struct known_lock *lock =
+        object.kind == WAIT_FUTEX ? find_rwlock_around(contention, call.target->pid, call.address)
+                                  : NULL;
+    if (lock)
+        return lock;
     CLEANUP(buffer_deinit) struct buffer type = {0};
     if (object.kind != WAIT_FUTEX)
         futex_append_type(&object, &type);
@@ -69,7 +87,7 @@ static struct known_lock *identify_by_futex(struct contention *contention,
                                      .type = type.length ? buffer_string(&type) : NULL};
     if (!is_wait_for_lock(&wait, &thread->call))
         return NULL;
-    struct known_lock *lock = queues_learn_lock(contention, &wait);
+    lock = queues_learn_lock(contention, &wait);
     if (object.kind != WAIT_FUTEX && object.address) {
         lock->of_library = true;
         lock->call = call;

@@ -75,13 +75,15 @@ void futex_identify(const struct futex_wait *wait, const struct libc_code *libc,
         return;
     }
     object->unread = is_libc && libc_is_too_new(libc);
+    if (object->unread)
+        return;
     /* The wrapper of musl is not told from the rest of it. */
     if (!is_libc || libc->is_static || libc->library != &glibc_locks) {
         guess_static_guard(wait, &object->guesses);
         guess_rust_lock(wait, &object->guesses);
         guess_parking_lot(wait, &object->guesses);
     }
-    if (is_libc && !object->unread)
+    if (is_libc)
         guess_glibc_once(wait, &object->guesses);
 }
 
