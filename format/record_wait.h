@@ -116,6 +116,7 @@ struct wait_record {
     pid_t
         gone_holder; /* the owner that the lock records, in the target's namespace, if it is gone */
     enum wait_unseen unseen;
+    bool unread; /* a futex of a C library that is too new: it may be any object */
 
     int32_t handled_signal; /* whose handler the thread is in; 0 for none, or when unknown */
     bool timer_may_end;     /* the handler of a timer's signal may end the wait */

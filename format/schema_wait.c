@@ -68,9 +68,9 @@ SCHEMA(wait, "wait", FIELD("t", SECONDS, wait.time), FIELD("since", SECONDS, wai
        FIELD("gone_holder", INT32, wait.gone_holder),
        WORD_FIELD("unseen", wait.unseen, unseen_words), FIELD("retries", BOOL, wait.retries),
        FIELD("handled_signal", INT32, wait.handled_signal),
-       FIELD("timer_may_end", BOOL, wait.timer_may_end), FIELD("timed", BOOL, wait.timed),
-       FIELD("timeout", SECONDS, wait.timeout), FIELD("wchan", STRING, wait.wchan),
-       FIELD("kernel_stack", STRING, wait.kernel_stack));
+       FIELD("timer_may_end", BOOL, wait.timer_may_end), FIELD("unread", BOOL, wait.unread),
+       FIELD("timed", BOOL, wait.timed), FIELD("timeout", SECONDS, wait.timeout),
+       FIELD("wchan", STRING, wait.wchan), FIELD("kernel_stack", STRING, wait.kernel_stack));
 
 SCHEMA(deadlock, "deadlock", FIELD("t", SECONDS, deadlock.time),
        FIELD("threads", IDS, deadlock.threads));

@@ -14,6 +14,7 @@ struct waiter {
 struct scene {
     struct waiter waiters[256];
     size_t count;
+    bool may_be_vague;
     const char *ids; /* a line " INNER OUTER" for each thread, if the report has the latter */
 };
 
@@ -36,6 +37,7 @@ static void read_scene(struct scene *scene, struct child *child, const char *par
             *partly_known == '*' || strstr(partly_known, test_format(" %s ", waiter->name));
     }
     require(scene->count);
+    scene->may_be_vague = *partly_known == '*';
     await_quiet(child->pid);
 }
 
@@ -58,6 +60,8 @@ static const char *judge_wait(const struct scene *scene, const struct waiter *wa
     bool is_vague =
         strcmp(report_text(wait, "kind"), "futex") == 0 ||
         (!strcmp(waiter->name, "woken") && !strcmp(report_text(wait, "kind"), "condvar"));
+    /* A lock that records no holder is still known to be one. */
+    is_vague &= scene->may_be_vague || strcmp(waiter->name, "malloc") != 0;
     bool is_right = waiter->is_partly_known
                         ? ((has_kind && has_access) || is_vague) &&
                               (has_holder || strcmp(report_text(wait, "holders"), "[]") == 0)

@@ -70,7 +70,8 @@ static struct libc_build build_with(const struct library *library, const char **
         library->form & MUSL ? musl_compiler(library, folder) : glibc_compiler(library, folder);
     const char *partly_known = library->form & MUSL ? MUSL_PARTLY_KNOWN : GLIBC_PARTLY_KNOWN;
     /* Readers are found by their calls to a shared library, or by today's form of rwlock. */
-    if ((library->form & STATIC) && text_starts_with(library->source, "2.1"))
+    if ((library->form & I386) ||
+        ((library->form & STATIC) && text_starts_with(library->source, "2.1")))
         partly_known = test_format("%sbehind-reader ", partly_known);
     const char *command =
         test_format("%s -O1 %s -- -lrt", compiler, library->form & STRIPPED ? "-s" : "");
@@ -166,7 +167,9 @@ static void too_new(void **state)
     check_libc_waits(build, "refused", VIEW_LIVE);
     for (enum libc_view view = VIEW_LIVE; view <= VIEW_CORE; view++) {
         json_object *report = check_libc_waits(build, "cycles", view);
-        assert_verdict(report, "blocked");
+        /* With no names on the stacks, not even the kind of a wait is known. */
+        assert_verdict(report, library->form & STRIPPED ? "idle" : "blocked");
+        assert_string_equal(report_text(report, "certainty"), "suspected");
         assert_contains(report_text(report, "threads"), test_format(" %.3s", newer));
     }
 }

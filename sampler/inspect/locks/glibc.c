@@ -311,7 +311,7 @@ static bool identify_any(const struct futex_wait *wait, const struct libc_code *
     bool is_old = glibc_identify_old(wait, libc, &old), is_new = identify_new(wait, libc, &new);
     if (wait->expected == LOCKED_WITH_WAITERS && is_new && new.kind == WAIT_MUTEX &&
         (is_old || !libc_may_be_from(libc, GLIBC_NEW_LOCKS))) {
-        enum answer in_lock = glibc_waits_in_old_lock(wait);
+        enum answer in_lock = glibc_waits_in_lock_code(wait);
         is_new = in_lock == ANSWER_YES;
         is_old &= in_lock == ANSWER_NO;
     }
@@ -320,6 +320,13 @@ static bool identify_any(const struct futex_wait *wait, const struct libc_code *
     if (is_old || is_new)
         *object = is_old ? old : new;
     return is_old || is_new;
+}
+
+/* The library's own locks, such as malloc's, are one word. A stripped program has no other sign. */
+static bool is_bare_lock(const struct futex_wait *wait, const struct libc_code *libc)
+{
+    return libc->library && wait->command == FUTEX_WAIT && wait->private && !wait->timed &&
+           wait->expected == LOCKED_WITH_WAITERS && glibc_waits_in_lock_code(wait) == ANSWER_YES;
 }
 
 static bool identify(const struct futex_wait *wait, const struct libc_code *libc,
@@ -332,6 +339,8 @@ static bool identify(const struct futex_wait *wait, const struct libc_code *libc
     /* In a static program the caller may be any code, so a mutex needs an owner to be believed. */
     if (libc->is_static && object->kind == WAIT_MUTEX && !object->owner && !object->refused)
         object->kind = WAIT_FUTEX;
+    if (object->kind == WAIT_FUTEX && is_bare_lock(wait, libc))
+        return found_object(object, WAIT_MUTEX, wait->address);
     return fits;
 }
 

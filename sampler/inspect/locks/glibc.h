@@ -57,6 +57,6 @@ bool glibc_identify_old_try(const struct target *target, const struct lock_try *
 bool glibc_has_file(const char *name);
 bool glibc_read_file(const struct libc_file *file, struct libc_code *libc);
 /* Whether the thread sleeps in the code of a plain lock, and not in that of another object. */
-enum answer glibc_waits_in_old_lock(const struct futex_wait *wait);
+enum answer glibc_waits_in_lock_code(const struct futex_wait *wait);
 /* Of the function around an ELF address. Only the one that locks a mutex does so, and pauses. */
 bool glibc_function_tests_deadlock(enum machine machine, struct image *image, uint64_t address);

@@ -120,7 +120,7 @@ static enum answer expects_two_before(const struct target *target, uint64_t addr
 }
 
 /* A lock sleeps on the constant 2, and the others on what they have just loaded. */
-enum answer glibc_waits_in_old_lock(const struct futex_wait *wait)
+enum answer glibc_waits_in_lock_code(const struct futex_wait *wait)
 {
     unsigned slot = arch_of(wait->target->machine)->syscall_wrapper.return_slot;
     enum answer answer = expects_two_before(wait->target, wait->pc);

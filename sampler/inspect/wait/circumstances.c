@@ -73,9 +73,11 @@ void inquire_circumstances(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
     struct wait_record *wait = &finding->wait;
+    /* A runtime may have explained it. */
+    wait->unread &= wait->kind == WAIT_FUTEX && wait->purpose == PURPOSE_UNKNOWN;
     if (finding->detail.length)
         return;
-    if (finding->is_unread && wait->kind == WAIT_FUTEX && wait->purpose == PURPOSE_UNKNOWN)
+    if (wait->unread)
         libc_explain_too_new(inquiry_libc(inquiry), &finding->detail);
     if (!inquiry->host)
         return;

@@ -25,7 +25,6 @@ struct finding {
     pid_t holder_process;  /* of a holder that is a thread of another process */
     bool only_holders;     /* nothing but a holder, or a timeout, can end the wait */
     bool outlasts_timeout; /* the call's timeout ends nothing: the thread looks, and waits again */
-    bool is_unread;        /* it is in a C library that is too new */
     bool may_change;       /* another look may find something else, though the thread stays put */
 };
 

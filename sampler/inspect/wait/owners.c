@@ -264,7 +264,7 @@ static void describe(const struct inquiry *inquiry, struct futex_object object)
         object.shared = find_shared_memory(inquiry, object.address, &memory);
     finding->wait.shared = object.shared && !object.robust;
     finding->wait.read_locked = object.read_locked;
-    finding->is_unread = object.unread;
+    finding->wait.unread = object.unread;
     futex_append_type(&object, &finding->type);
     if (object.read_locked)
         buffer_printf(&finding->type, "%sread-locked", finding->type.length ? " " : "");
