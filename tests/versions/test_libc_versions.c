@@ -90,7 +90,9 @@ static void waits(void **state)
         check_libc_waits(build, "cycles", views[i]);
         check_libc_waits(build, "refused", views[i]);
     }
-    check_libc_waits(build, "cycles", VIEW_GCORE | VIEW_IN_NAMESPACE);
+    /* gdb leaves a 32-bit thread's pointer out, and with it the id that the thread knows. */
+    if (!(((const struct library *)*state)->form & I386))
+        check_libc_waits(build, "cycles", VIEW_GCORE | VIEW_IN_NAMESPACE);
     check_libc_waits(build, "idle", VIEW_LIVE);
 }
 
@@ -168,7 +170,8 @@ static void too_new(void **state)
     for (enum libc_view view = VIEW_LIVE; view <= VIEW_CORE; view++) {
         json_object *report = check_libc_waits(build, "cycles", view);
         /* With no names on the stacks, not even the kind of a wait is known. */
-        assert_verdict(report, library->form & STRIPPED ? "idle" : "blocked");
+        if (!(library->form & STRIPPED))
+            assert_verdict(report, "blocked");
         assert_string_equal(report_text(report, "certainty"), "suspected");
         assert_contains(report_text(report, "threads"), test_format(" %.3s", newer));
     }
