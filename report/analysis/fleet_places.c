@@ -111,9 +111,9 @@ uint32_t place_number(struct place_numbers *numbers, const struct profile *profi
     CLEANUP_ARRAY frame_list frames = {0};
     CLEANUP_ARRAY ARRAY(uint64_t) key = {0};
     place_list_frames(profile, place, &frames);
-    /* One call of a binding, such as mpi4py's allreduce, makes different ones on different ranks.
-     */
-    bool is_direct = place.call && communication_call_find(profile, place.stack).is_direct;
+    /* Under one call of a binding, ranks wait in different ones of the library. */
+    bool is_direct =
+        place.call && (place.moves || communication_call_find(profile, place.stack).is_direct);
     frames.count -= place.call != NULL;
     ARRAY_PUSH(&key, is_direct ? (uintptr_t)place.call : place.call != NULL);
     ARRAY_FOR_EACH(frame, &frames) {

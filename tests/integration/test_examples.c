@@ -5,7 +5,7 @@
 #include <glob.h>
 
 /* These need another program's server, or would run this test. */
-#define NEEDS_MORE "docker|kubectl|curl|make "
+#define NEEDS_MORE "docker|kubectl|mpirun|pdsh|curl|make "
 /* Examples run for minutes, or for ever. */
 #define SHORTEN "s/-d [0-9]+/-d 0.2/; s/until-hang [0-9]+/until-hang 0.2/; s/--rotate/-d 0.2 &/"
 #define LOCALIZE "s/ PID/ $pid/; s| /tmp/| ./|; s|/usr/share/man|fixtures/|"
