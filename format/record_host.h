@@ -16,6 +16,7 @@ struct origin_record {
     uint64_t pid_namespace; /* in which the recording's ids hold */
     uint64_t run;           /* of psample: rotated files share it */
     bool collected;         /* it is one host's part of a collection */
+    const char *name;       /* then it has every process of this name; NULL if pids were given */
     const char *left_out;   /* why processes that were asked for are not in it */
 };
 

@@ -2,7 +2,8 @@
 
 SCHEMA(origin, "origin", FIELD("boot", HEX, origin.boot),
        FIELD("pid_namespace", HEX, origin.pid_namespace), FIELD("run", HEX, origin.run),
-       FIELD("collected", BOOL, origin.collected), FIELD("left_out", STRING, origin.left_out));
+       FIELD("collected", BOOL, origin.collected), FIELD("name", STRING, origin.name),
+       FIELD("left_out", STRING, origin.left_out));
 
 SCHEMA(launch, "launch", FIELD("pid", INT32, launch.pid),
        FIELD("launcher", STRING, launch.launcher), FIELD("job", STRING, launch.job),

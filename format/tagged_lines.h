@@ -12,7 +12,7 @@
 #define TAGGED_LABEL "psample ~"
 
 /* A line is 256 bytes long, so a launcher that reads a pipe by the page tears none. */
-enum { TAGGED_DIGITS = 246, TAGGED_PART_SIZE = 107 };
+enum { TAGGED_DIGITS = 246, TAGGED_IDENTITY_DIGITS = 22, TAGGED_PART_SIZE = 107 };
 
 struct tagged_line {
     uint64_t id;

@@ -49,7 +49,7 @@ static struct fleet_look *find_looks(const struct profile *profile, int64_t *las
         looks[i].end = alone                            ? profile->end
                        : recording->end < recording->to ? recording->end
                                                         : recording->to;
-        looks[i].is_cut = recording->header.version && !recording->finished;
+        looks[i].is_cut = recording->header.version && !recording->finished && !recording->replaced;
     }
     return looks;
 }

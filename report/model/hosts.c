@@ -68,6 +68,7 @@ struct error *hosts_add(struct builder *builder, const struct record *record,
         struct origin_record *origin = &builder_recording(builder)->origin;
         *origin = record->origin;
         origin->left_out = builder_string(builder, origin->left_out);
+        origin->name = builder_string(builder, origin->name);
         profile->is_collection |= origin->collected;
         hosts_identify(builder);
     } else if (record->kind == RECORD_LAUNCH) {
@@ -162,6 +163,26 @@ static void find_run_begins(struct profile *profile)
     }
 }
 
+/* A job that was started again has new pids, and the old ones are gone. */
+static void mark_replaced(struct profile *profile)
+{
+    CLEANUP(interner_deinit) struct interner keys = {0};
+    CLEANUP_FREE int64_t *latest = mem_zalloc(profile->recordings.count, sizeof *latest);
+    for (int pass = 0; pass < 2; pass++) {
+        ARRAY_FOR_EACH(recording, &profile->recordings) {
+            const uint64_t key[] = {recording->host, (uintptr_t)recording->origin.name};
+            int64_t *end = &latest[intern(&keys, key, sizeof key, NULL)];
+            if (recording->finished && recording->end <= recording->to && recording->end > *end)
+                *end = recording->end;
+            recording->replaced = recording->origin.name && recording->end < *end;
+        }
+    }
+    ARRAY_FOR_EACH(process, &profile->processes)
+        process->outdated = profile->recordings.items[process->recording].replaced;
+    ARRAY_FOR_EACH(recording, &profile->recordings)
+        recording->origin.left_out = recording->replaced ? NULL : recording->origin.left_out;
+}
+
 void hosts_finish(struct profile *profile)
 {
     find_run_begins(profile);
@@ -177,6 +198,7 @@ void hosts_finish(struct profile *profile)
             (!*lowest || id < *lowest))
             *lowest = id;
     }
+    mark_replaced(profile);
     mark_outdated(profile, ids, true);
     mark_outdated(profile, ids, false);
 }

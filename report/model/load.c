@@ -23,7 +23,7 @@ struct loader {
     struct builder *builder;
     struct exec_filter *exec_filter;
     struct record_sink sink; /* the builder, or the filter before it */
-    const char *path;
+    const char *path, *first_host;
     uint64_t records, traces_seen;
     bool importer_locates;
     ARRAY(char *) paths; /* with the recordings of a folder in its place */
@@ -185,6 +185,14 @@ static struct error *load_input(struct loader *loader, struct import_source *sou
     return open_error ? TAKE(open_error) : describe_unknown(source, head_size);
 }
 
+/* A view that streams has to name the first host before it has met the second. */
+static void preview_host(struct loader *loader, const char *name)
+{
+    name = intern_string(&loader->profile->strings, name);
+    loader->profile->awaits_hosts |= loader->first_host && loader->first_host != name;
+    loader->first_host = loader->first_host ? loader->first_host : name;
+}
+
 /* Names are looked up as samples are read, so every path to a binary should be known by then. Most
  * mappings are at the start of a recording. */
 static struct error *preview_mappings(struct loader *loader, const char *path)
@@ -205,6 +213,8 @@ static struct error *preview_mappings(struct loader *loader, const char *path)
             break;
         if (record->kind == RECORD_MAPPING)
             builder_preview_mapping(loader->builder, &record->mapping);
+        if (record->kind == RECORD_HEADER && record->header.host)
+            preview_host(loader, record->header.host);
     }
     return NULL;
 }

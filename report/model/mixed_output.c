@@ -104,7 +104,9 @@ static bool mend(struct sorter *sorter, const char *text, const char *end)
              kept-- > TAGGED_DIGITS - available && sorter->tries++ < MENDING_TRIES;) {
             memcpy(line.digits + kept, end - (TAGGED_DIGITS - kept), TAGGED_DIGITS - kept);
             if (take_tagged(sorter, line.digits)) {
-                forget_torn(sorter, i);
+                /* A shorter start may be another line's too. */
+                if (kept >= TAGGED_IDENTITY_DIGITS)
+                    forget_torn(sorter, i);
                 return true;
             }
         }

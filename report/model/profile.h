@@ -31,9 +31,10 @@ struct profile_recording {
     struct header_record header; /* version 0 and no strings for a classic file */
     struct origin_record origin;
     uint32_t host;
-    int64_t run_begin;          /* once built: of the first of the rotated files that it is among */
-    int64_t begin, end;         /* of its timed records, whatever the filters; 0 with none */
-    int64_t from, to;           /* --from and --to as its own times; the extremes when not given */
+    bool replaced;      /* once built: by a later collection of the same name on that host */
+    int64_t run_begin;  /* once built: of the first of the rotated files that it is among */
+    int64_t begin, end; /* of its timed records, whatever the filters; 0 with none */
+    int64_t from, to;   /* --from and --to as its own times; the extremes when not given */
     uint64_t rounds, intervals; /* they differ when the rate was lowered */
     /* Samples of running threads, and those that a stop found leaving a syscall. */
     uint64_t running_samples, syscall_exits;
@@ -250,6 +251,7 @@ struct profile {
     const char *event; /* "wall", or a perf event */
     enum profile_unit unit;
     bool machine_wide;
+    bool awaits_hosts;                 /* a look ahead at the inputs found several */
     bool is_collection;                /* --collect made a part of it */
     int64_t begin, end;                /* of all recordings, narrowed by --from and --to */
     uint64_t count, amount;            /* of all buckets */
@@ -297,7 +299,7 @@ static inline const struct profile_host *profile_host_of(const struct profile *p
 /* Whether an id is shown with its host. */
 static inline bool profile_names_hosts(const struct profile *profile)
 {
-    return profile->hosts.count > 1 || profile->is_collection;
+    return profile->hosts.count > 1 || profile->awaits_hosts || profile->is_collection;
 }
 
 /* The label of the process's host, or NULL if hosts are not named. */

@@ -45,6 +45,8 @@ void host_records_write_origin(const struct settings *settings, struct buffer *o
                                          .pid_namespace = identify_pid_namespace(),
                                          .run = host_records_run_id(),
                                          .collected = settings->hang.collect,
+                                         .name =
+                                             settings->hang.collect ? settings->targets.name : NULL,
                                          .left_out = settings->targets.left_out};
     record_write(&(struct record){RECORD_ORIGIN, .origin = origin}, out);
 }

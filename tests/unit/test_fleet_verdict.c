@@ -76,6 +76,10 @@ static void one_process_is_judged_as_it_was_last(UNUSED void **state)
     json_object *report = judge_two(deadlocked("db", 100, "run=1"), idle("db", 700, "run=2"));
     assert_verdict(report, "idle");
     assert_int_equal(length_of(report, "threads"), 1);
+    char *restarted =
+        run_ok("sed 's/id=1/id=7/g; s/p=1/p=7/; s/T: 1/T: 7/; s/run=2/& name=app/' b.smp");
+    assert_verdict(judge_two(deadlocked("db", 100, "run=1"), restarted), "deadlock");
+    assert_verdict(judge_two(deadlocked("db", 100, "run=1 name=app"), restarted), "idle");
     judge_two(idle("db", 100, "run=1"), deadlocked("db", 101, "run=1"));
     assert_matches(run_ok("psample-report --format hang b.smp a.smp"),
                    "^2 threads of app \\(pid 1\\), watched for 2.00 s");
