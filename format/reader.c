@@ -204,7 +204,7 @@ static struct error *parse_line(struct reader *reader, char *text, char *end, en
         return ignored ? NULL : refuse_line(reader, text);
     }
     /* A file that was cut in a line, and then the next that was joined to it. */
-    char *header = memmem(text + 1, (size_t)(end - text - 1), JOINED_HEADER, strlen(JOINED_HEADER));
+    char *header = strstr(text + 1, JOINED_HEADER);
     if (header && *text != 'M') {
         ARRAY_PUSH(&reader->warnings,
                    mem_format("%s:%" PRIu64 ": the line is cut short and was left out",

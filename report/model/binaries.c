@@ -64,8 +64,11 @@ static struct binary *binary_of(struct binaries *binaries, uint32_t module)
 static uint32_t file_module(struct binaries *binaries, const struct mapping_record *record)
 {
     CLEANUP(buffer_deinit) struct buffer hex = {0};
-    for (size_t i = 0; i < record->build_id.size; i++)
-        buffer_printf(&hex, "%02x", record->build_id.data[i]);
+    for (size_t i = 0; i < record->build_id.size; i++) {
+        uint8_t byte = record->build_id.data[i];
+        buffer_append(&hex, (char[]){"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]},
+                      2);
+    }
     struct profile *profile = binaries->catalog->profile;
     size_t known = profile->modules.count;
     CLEANUP_FREE char *path = member_path(record->mapping.path, record->elf_offset);

@@ -16,6 +16,8 @@ static const struct importer *const importers[] = {
     &pprof_importer, &perf_script_importer, &strace_importer, &ctf_importer, &folded_importer};
 
 enum { HEAD_SIZE = 64 * 1024, RECORDS_PER_PROGRESS = 1024, RECORDS_PREVIEWED = 2000 };
+/* Many hosts have the same paths, and a preview takes half as long as the reading. */
+enum { PREVIEWS_WITH_NOTHING_NEW = 32 };
 
 struct loader {
     const struct load_request *request;
@@ -25,6 +27,7 @@ struct loader {
     struct record_sink sink; /* the builder, or the filter before it */
     const char *path, *first_host;
     uint64_t records, traces_seen;
+    size_t idle_previews;
     bool importer_locates;
     ARRAY(char *) paths; /* with the recordings of a folder in its place */
 };
@@ -211,8 +214,11 @@ static struct error *preview_mappings(struct loader *loader, const char *path)
         TRY(reader_next(reader, &record));
         if (!record)
             break;
+        size_t known = loader->profile->strings.entries.count;
         if (record->kind == RECORD_MAPPING)
             builder_preview_mapping(loader->builder, &record->mapping);
+        if (loader->profile->strings.entries.count > known)
+            loader->idle_previews = 0;
         if (record->kind == RECORD_HEADER && record->header.host)
             preview_host(loader, record->header.host);
     }
@@ -290,7 +296,9 @@ struct error *load_profile(const struct load_request *request, struct profile *p
     }
     list_inputs(&loader);
     bool has_several = loader.paths.count > 1;
-    for (size_t i = 0; has_several && i < loader.paths.count; i++)
+    for (size_t i = 0; has_several && i < loader.paths.count &&
+                       loader.idle_previews++ < PREVIEWS_WITH_NOTHING_NEW;
+         i++)
         error_destroy(preview_mappings(&loader, loader.paths.items[i])); /* it will come again */
     for (size_t next = 0; next < loader.paths.count;) {
         struct import_source source = {

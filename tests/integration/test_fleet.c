@@ -60,7 +60,7 @@ static void a_rank_skips_a_collective(UNUSED void **state)
     run_shell("pdsh -R exec -w 'node[1-4]' ./on %%h " COLLECT " -o - >prefixed 2>&1");
     report = fleet_judge("--expect-hosts 'node[1-4]' - <prefixed");
     assert_rank_1_is_odd(report, barrier, "MPI_Allreduce");
-    assert_contains(report_text(report, "missing_hosts"), "[ \"node4\" ]");
+    assert_contains(report_text(report, "missing_hosts"), "[\"node4\"]");
 }
 
 static void a_rank_is_stuck_in_a_read(UNUSED void **state)
