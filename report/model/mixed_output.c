@@ -11,7 +11,7 @@
 #define MPIRUN_TAG_END "]<stdout>:"
 
 enum { LONGEST_PREFIX = 320, OTHER_LINES_KEPT = 5, OTHER_LINE_WIDTH = 160 };
-enum { TORN_KEPT = 64, MENDING_TRIES = 1 << 24 };
+enum { TORN_KEPT = 64, TELLING_DIGITS = 8, MENDING_TRIES = 1 << 24 };
 
 typedef ARRAY(struct tagged_line) tagged_lines;
 
@@ -98,20 +98,24 @@ static bool mend(struct sorter *sorter, const char *text, const char *end)
     while (available < TAGGED_DIGITS && end - available > text &&
            strchr(HEX_DIGITS, *(end - available - 1)))
         available++;
+    bool mended = false;
     for (size_t i = sorter->torn.count; available && i--;) {
         struct torn_line line = sorter->torn.items[i];
         for (size_t kept = line.length + 1;
              kept-- > TAGGED_DIGITS - available && sorter->tries++ < MENDING_TRIES;) {
             memcpy(line.digits + kept, end - (TAGGED_DIGITS - kept), TAGGED_DIGITS - kept);
-            if (take_tagged(sorter, line.digits)) {
-                /* A shorter start may be another line's too. */
-                if (kept >= TAGGED_IDENTITY_DIGITS)
-                    forget_torn(sorter, i);
+            if (!take_tagged(sorter, line.digits))
+                continue;
+            /* A short start may be another line's too, and a short end may fit by chance. */
+            if (kept >= TAGGED_IDENTITY_DIGITS)
+                forget_torn(sorter, i);
+            if (TAGGED_DIGITS - kept >= TELLING_DIGITS)
                 return true;
-            }
+            mended = true;
+            break;
         }
     }
-    return false;
+    return mended;
 }
 
 /* Returns whether the line has any part of a tagged one. */

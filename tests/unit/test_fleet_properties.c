@@ -60,7 +60,7 @@ static void write_host(uint64_t *random, unsigned host, struct buffer *bytes, st
 /* No piece is shorter than a line, so none is torn twice. */
 static void torn_lines_are_mended(UNUSED void **state)
 {
-    for (uint64_t seed = 0; seed < 40; seed++) {
+    for (uint64_t seed = 0; seed < 100; seed++) {
         uint64_t random = seed;
         struct buffer bytes[HOSTS] = {0}, texts[HOSTS] = {0};
         size_t sent[HOSTS] = {0}, left = 0;
