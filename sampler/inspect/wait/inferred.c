@@ -39,7 +39,7 @@ void thread_inference_deinit(struct thread_inference *inference)
     if (!evidence)
         return;
     snapshot_destroy(evidence->snapshot);
-    ARRAY_DEINIT(&evidence->view.frames);
+    thread_view_deinit(&evidence->view);
     ARRAY_DEINIT(&evidence->claims);
 }
 

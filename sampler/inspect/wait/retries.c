@@ -37,7 +37,7 @@ static enum retry_finding search(struct wait_graph *graph, struct graph_thread *
     struct thread_view view = {.snapshot = snapshot};
     emulation_unwind(graph, thread, target->is_one_instant, &view);
     enum retry_finding finding = find_retry(program, &view, target, tried);
-    ARRAY_DEINIT(&view.frames);
+    thread_view_deinit(&view);
     emulation_end(graph);
     return finding;
 }

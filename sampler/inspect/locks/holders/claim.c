@@ -39,7 +39,7 @@ bool waiter_confirms(struct program *program, const struct thread_view *waiter,
         return false;
     explore_continuation(program, waiter, &use.watcher);
     stack_notes(program, waiter, subject)->refutations += !use.attempts;
-    return use.attempts;
+    return use.attempts && (!waiter->rival || waiter_confirms(program, waiter->rival, guess));
 }
 
 /* Some path releases it, none takes it first, and none gets further without releasing it, or may.
@@ -92,7 +92,8 @@ bool holds_by_continuation(struct program *program, const struct thread_view *th
     bool is_in_pool =
         stack_notes(program, thread, lock->address)->searches++ >= LONG_SEARCHES_PER_STACK;
     return goes_on_to_release(program, thread, lock, wait,
-                              is_in_pool ? STEPS_IN_A_POOL : STEPS_OF_CONTINUATION);
+                              is_in_pool ? STEPS_IN_A_POOL : STEPS_OF_CONTINUATION) &&
+           (!thread->rival || holds_by_continuation(program, thread->rival, lock, wait));
 }
 
 /* A guard outlives the release of its mutex by a condition wait, which takes the mutex again on its
@@ -128,7 +129,8 @@ bool holds_by_cleanup(struct program *program, const struct thread_view *thread,
         if (found.acquired_at != NO_LEVEL)
             return false;
         if (must_release(&found))
-            return !may_be_in_condition_wait(program, thread, lock, wait, level);
+            return !may_be_in_condition_wait(program, thread, lock, wait, level) &&
+                   (!thread->rival || holds_by_cleanup(program, thread->rival, lock, wait));
         /* Every Rust thread has one that aborts with a message. */
         program_call_notes(program, pc)->has_endless_pad =
             found.watcher.is_cut_short && found.watcher.reached == level;

@@ -130,7 +130,9 @@ static bool visit(struct flow *flow, uint32_t id, uint64_t return_address, struc
     return true;
 }
 
-static struct summary summarize(struct program *program, uint64_t return_address)
+/* `given` has the registers that the function starts with, as far as they are known. */
+static struct summary summarize(struct program *program, uint64_t return_address,
+                                const struct registers *given)
 {
     struct flow flow = {program, .emulator = emulator_of(program_machine(program))};
     if (!program_function(program, return_address - 1, &flow.start, &flow.end))
@@ -138,7 +140,8 @@ static struct summary summarize(struct program *program, uint64_t return_address
     struct summary summary = {.start = flow.start};
     struct datum first[GENERAL_REGISTERS];
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
-        first[number] = symbol_for(ORIGIN_ENTRY, 0, number);
+        first[number] = registers_has(given, number) ? datum_of(given->value[number])
+                                                     : symbol_for(ORIGIN_ENTRY, 0, number);
     arrive(&flow, 0, flow.start, first);
     bool is_whole = true;
     for (size_t done = 0; is_whole && done < flow.queue.count; done++)
@@ -156,7 +159,7 @@ static struct summary summary_at(struct program *program, uint64_t return_addres
 {
     struct summary **kept = &program_call_notes(program, return_address)->summary;
     if (!*kept) {
-        struct summary summary = summarize(program, return_address);
+        struct summary summary = summarize(program, return_address, &(struct registers){0});
         *kept = mem_copy(&summary, sizeof summary);
     }
     return **kept;
@@ -186,6 +189,16 @@ static void equate(struct solution *solution, struct datum value, struct datum a
         value.symbol < FIRST_RESERVED_SYMBOL && solution->count < COUNT_OF(solution->bound)) {
         solution->bound[solution->count].symbol = value.symbol;
         solution->bound[solution->count++].number = actual.number - value.number;
+    }
+}
+
+static void equate_registers(struct solution *solution, const struct registers *registers,
+                             uint64_t unchanged, const struct emulator *emulator)
+{
+    for (unsigned number = 0; solution->summary.is_valid && number < emulator->register_count;
+         number++) {
+        if ((registers->known & unchanged) >> number & 1)
+            equate(solution, solution->summary.general[number], datum_of(registers->value[number]));
     }
 }
 
@@ -223,12 +236,7 @@ void thread_view_recover_registers(struct thread_view *view, struct program *pro
         solution->summary = summary_at(program, registers->value[machine->pc]);
         uint64_t unchanged =
             count ? saved | UINT64_C(1) << machine->sp : ~emulator->syscall_clobbers;
-        for (unsigned number = 0; solution->summary.is_valid && number < emulator->register_count;
-             number++) {
-            if ((registers->known & unchanged) >> number & 1)
-                equate(solution, solution->summary.general[number],
-                       datum_of(registers->value[number]));
-        }
+        equate_registers(solution, registers, unchanged, emulator);
         /* The first argument is kept apart where the result takes its register. */
         if (!count && solution->summary.is_valid &&
             registers_has(registers, machine->syscall_arguments[0]))
@@ -247,4 +255,31 @@ void thread_view_recover_registers(struct thread_view *view, struct program *pro
                 registers_set(&frames[i].registers, number, value.number);
         }
     }
+}
+
+bool syscall_refutes_caller(struct program *program, const struct registers *leaf,
+                            const struct registers *caller)
+{
+    const struct machine_info *machine = machine_info(program_machine(program));
+    const struct emulator *emulator = emulator_of(program_machine(program));
+    struct solution call = {.summary = summary_at(program, caller->value[machine->pc])};
+    equate_registers(&call, caller, UINT64_C(1) << machine->sp, emulator);
+    struct registers given = {0};
+    for (unsigned number = 0; number < emulator->register_count; number++) {
+        struct datum value = solve(&call, call.summary.general[number]);
+        if (datum_is_known(value) && !(emulator->call_clobbers >> number & 1))
+            registers_set(&given, number, value.number);
+    }
+    struct summary syscall = summarize(program, leaf->value[machine->pc], &given);
+    if (!call.summary.is_valid || !syscall.is_valid ||
+        !datum_is(call.summary.callee, syscall.start))
+        return false;
+    for (unsigned i = 0; i < SYSCALL_ARGUMENT_COUNT; i++) {
+        unsigned kept_in = machine->syscall_arguments[i];
+        struct datum argument = syscall.general[i ? kept_in : emulator->first_arguments[0]];
+        if (registers_has(leaf, kept_in) && datum_is_known(argument) &&
+            argument.number != leaf->value[kept_in])
+            return true;
+    }
+    return false;
 }

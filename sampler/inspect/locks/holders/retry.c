@@ -177,7 +177,7 @@ enum retry_finding find_retry(struct program *program, const struct thread_view 
                                     .succeeds = false};
     struct retry_watcher success = failure;
     success.succeeds = true;
-    if (thread->frames.count)
+    if (thread->frames.count && !thread->rival)
         explore_continuation(program, thread, &failure.watcher);
     if (!failure.sleeps_again || failure.is_ambiguous)
         return failure.met_any_try ? RETRY_NOT_NOW : RETRY_NO_TRY;
