@@ -1,5 +1,6 @@
 /* The holders of the C and C++ locks that record none, among threads that only look like holders.
  */
+#include "tests/support/aarch64_processor.h"
 #include "tests/support/holders.h"
 
 static void c_holders_are_found(void **state)
@@ -23,12 +24,21 @@ static void a_static_guard_is_named_and_fires_until_hang(UNUSED void **state)
     assert_contains(read_text("hang.smp"), "inferred");
 }
 
+#ifdef __aarch64__
+static void the_emulator_agrees_with_the_processor(UNUSED void **state)
+{
+    check_emulator_on_processor(40000);
+}
+#endif
+
 #define BUILD(function, command) HANG_CASE(#function ": " command, function, command)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-
+#ifdef __aarch64__
+        TEST(the_emulator_agrees_with_the_processor),
+#endif
         BUILD(c_holders_are_found, "gcc -O2 -s"),
         BUILD(cxx_holders_are_found, "g++ -O2 -s"),
         HANG_TEST(a_static_guard_is_named_and_fires_until_hang),
