@@ -1,0 +1,1 @@
+TEST_ALL_PACKAGES += runsc
