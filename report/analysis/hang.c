@@ -241,12 +241,16 @@ static void weigh_doubts(struct hang *hang)
             : CERTAINTY_INFERRED;
 }
 
-/* A proof needs to know that no thread ran, and where each waits. */
+/* A proof needs to know that no thread ran, and where each waits. Progress needs to tell work
+ * from a wait for a CPU. */
 static void weigh_missing_evidence(struct hang *hang, const struct profile *profile)
 {
-    if (hang->certainty == CERTAINTY_PROVED && hang->verdict != VERDICT_STOPPED &&
-        (has_note(profile, NOTE_MISSING_SCHEDSTAT) || has_note(profile, NOTE_MISSING_SYSCALL)))
+    bool has_stand_ins =
+        has_note(profile, NOTE_MISSING_SCHEDSTAT) || has_note(profile, NOTE_MISSING_SYSCALL);
+    if (has_stand_ins && hang->certainty == CERTAINTY_PROVED && hang->verdict != VERDICT_STOPPED)
         hang->certainty = CERTAINTY_INFERRED;
+    if (has_stand_ins && hang->verdict == VERDICT_PROGRESS)
+        hang->certainty = CERTAINTY_SUSPECTED;
     hang->is_unknown =
         !verdict_is_hang(hang->verdict) && !hang->ended && hang->doubted &&
         (hang->doubted->doubt <= DOUBT_UNREAD_CHILD || has_note(profile, NOTE_MISSING_IDS));

@@ -128,6 +128,7 @@ struct host_view {
     enum wait_unseen (*unlisted_processes)(void);
     /* Held and awaited ones, of all users, but not those of other pid namespaces. */
     void (*list_file_locks)(file_lock_array *locks);
+    bool (*lists_file_locks)(void);
 
     /* Other processes. */
     bool (*list_children)(const struct target *target, pid_t tid, struct id_array *pids);

@@ -195,6 +195,11 @@ void made_up_reset(void)
     made_up.runs_at_next_read = NULL;
 }
 
+static bool lists_file_locks(void)
+{
+    return true;
+}
+
 static struct target *open_process(pid_t pid)
 {
     const struct made_up_thread *leader = find_thread(NULL, pid);
@@ -213,6 +218,7 @@ struct made_up_process *made_up_process(pid_t pid, enum machine machine, bool ha
         .list_open_files = list_open_files,
         .unlisted_processes = unlisted_processes,
         .list_file_locks = list_file_locks,
+        .lists_file_locks = lists_file_locks,
         .list_children = list_children,
         .read_stat_of = read_stat_of,
         .read_status_of = read_status_of,

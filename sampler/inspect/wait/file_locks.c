@@ -197,8 +197,9 @@ bool inquire_tried_file_lock(const struct inquiry *inquiry)
     };
     host_cache_read_locks(inquiry->host_cache, inquiry->host);
     int32_t fd = tried->fd >= 0 ? tried->fd : find_refused_descriptor(inquiry, wanted);
-    struct file_identity file;
-    if (fd < 0 || !is_refused(inquiry, fd, &file, &wanted) ||
+    struct file_identity file = {0};
+    bool has_table = inquiry->host->lists_file_locks();
+    if (fd < 0 || (has_table && !is_refused(inquiry, fd, &file, &wanted)) ||
         !inquiry->host->read_descriptor_name(inquiry->target, fd, &finding->object))
         return false;
     finding->wait.kind = wanted.class == LOCK_CLASS_FLOCK ? WAIT_FLOCK : WAIT_FCNTL;
@@ -207,6 +208,9 @@ bool inquire_tried_file_lock(const struct inquiry *inquiry)
     finding->wait.fd = fd;
     buffer_append_string(&finding->type, wanted.class == LOCK_CLASS_OFD ? "ofd" : "");
     add_holders(inquiry, &file, &wanted);
+    if (!has_table)
+        buffer_append_string(&finding->detail,
+                             "whether anything holds it is not known: /proc/locks is missing");
     finding->wait.holders_inferred = tried->fd < 0 && finding->holders.count;
     return true;
 }

@@ -3,6 +3,8 @@
 #include "format/writer.h"
 
 enum { ON_OWN_STACK = 384 };
+/* With no schedstat, a thread that waits for a CPU between two tries seems to run all that time. */
+enum { STARVED_SAMPLES_OF_A_RETRY = 12 };
 
 static void graph_process_destroy(struct graph_process *process)
 {
@@ -89,8 +91,8 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
                             const struct snapshot *snapshot, bool wants_lock)
 {
     /* A new segment brings the same sample again. */
-    bool has_run = !snapshot->blocked || !(snapshot->continues_last ||
-                                           run_mark_unchanged(&thread->mark, &snapshot->mark));
+    bool is_new = !snapshot->blocked || !run_mark_unchanged(&thread->mark, &snapshot->mark);
+    bool has_run = is_new && !snapshot->continues_last;
     if (has_run && thread->blocked && !thread->call.timed &&
         (thread->may_want_lock || thread->inference.lock))
         *exit_slot(graph, thread) =
@@ -103,9 +105,11 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     thread->state = (char)(wakes_to_retry(thread, snapshot) ? 'S' : snapshot->state);
     thread->mark = snapshot->mark;
     thread->blocked = thread->state == 'S' || thread->state == 'D' || thread->state == 'I';
-    inference_take_sample(thread, snapshot, has_run);
+    inference_take_sample(thread, snapshot, is_new);
+    thread->hides_cpu_waits |= snapshot->blocked && snapshot->mark.source != RUN_MARK_SCHEDSTAT;
     if (thread->state == 'R') {
-        if (++thread->running_samples > RUNNING_SAMPLES_OF_A_RETRY)
+        if (++thread->running_samples >
+            (thread->hides_cpu_waits ? STARVED_SAMPLES_OF_A_RETRY : RUNNING_SAMPLES_OF_A_RETRY))
             thread->trying_since = 0;
         return;
     }

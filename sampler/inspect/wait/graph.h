@@ -28,6 +28,7 @@ struct graph_thread {
     bool blocked; /* and neither stopped nor a zombie */
     char state;
     struct run_mark mark;
+    bool hides_cpu_waits; /* its marks are stand-ins */
     struct wait_call call;
     bool may_want_lock;          /* by its call, or by its runtime */
     int64_t still_since;         /* it has not run since */

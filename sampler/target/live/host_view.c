@@ -219,6 +219,12 @@ static void list_file_locks(file_lock_array *locks)
     read_locks("/proc/locks", "", locks);
 }
 
+static bool lists_file_locks(void)
+{
+    CLEANUP_FD int table = open("/proc/locks", O_PATH | O_CLOEXEC);
+    return table >= 0;
+}
+
 static bool read_maps_of(pid_t tid, struct buffer *text)
 {
     CLEANUP_FREE char *path = mem_format("/proc/%d/maps", tid);
@@ -367,6 +373,7 @@ const struct host_view live_host_view = {
     .list_processes = list_processes,
     .unlisted_processes = unlisted_processes,
     .list_file_locks = list_file_locks,
+    .lists_file_locks = lists_file_locks,
     .list_children = proc_list_children,
     .read_stat_of = proc_read_stat_of,
     .read_title_of = read_title_of,
