@@ -169,7 +169,8 @@ static enum doubt find_doubt(const struct profile *profile, struct hang_thread *
         return DOUBT_NONE;
     if (wait_is_for_result(wait) && !wait->holders.count)
         return DOUBT_RESULT;
-    return wait->kind == WAIT_OTHER ? DOUBT_UNKNOWN_WAIT : DOUBT_NONE;
+    bool is_unknown = wait->kind == WAIT_OTHER || (wait->kind == WAIT_FUTEX && wait->unread);
+    return is_unknown ? DOUBT_UNKNOWN_WAIT : DOUBT_NONE;
 }
 
 static void find_doubts(struct hang *hang, const struct profile *profile)
