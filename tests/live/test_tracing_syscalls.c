@@ -1,4 +1,5 @@
 #include "sampler/engine/perf/events.h"
+#include "tests/support/host.h"
 #include "tests/support/traced.h"
 
 #include <signal.h>
@@ -51,8 +52,8 @@ static void test_calls_are_decoded(void **state)
         "3</.*/a \"file\"\\\\n>$",
         "^write\\(3</.*>, 0x[0-9a-f]+, 7\\) = 7$",
         "^pread64\\(3</.*>, 0x[0-9a-f]+, 8, 1\\) = 6$",
-        "^dup2\\(3</dev/null>, 50\\) = 50</dev/null>$",
-        "^poll\\(\\[\\{fd=50</dev/null>, events=POLLIN\\}\\], 1, 5\\) = 1$",
+        "^dup[23]\\(3</dev/null>, 50(, 0)?\\) = 50</dev/null>$",
+        "^p?poll\\(\\[\\{fd=50</dev/null>, events=POLLIN\\}\\], 1, (5|.*5000000.*)\\) = 1$",
         "^openat\\(AT_FDCWD, \"missing\", O_RDONLY\\) = -1 ENOENT \\(No such file or directory\\)$",
         "^chdir\\(0x8\\) = -1 EFAULT",
         "^mmap2?\\(NULL, 12345, PROT_READ, MAP_PRIVATE\\|MAP_ANONYMOUS, -1, 0\\) = "
@@ -87,7 +88,7 @@ static void test_buffers_are_recorded_on_request(UNUSED void **state)
 
 static void test_list_takes_classes(UNUSED void **state)
 {
-    run_shell("psample --syscalls=%%network,unlink %s various", program());
+    run_shell("psample --syscalls=%%network,unlink,unlinkat %s various", program());
     assert_int_equal(count_occurrences(events(), ") = "), 5);
     run_shell("psample '--syscalls=!%%file' %s various", program());
     assert_lacks(events(), "openat(");
@@ -138,7 +139,8 @@ static void test_attach_and_detach_are_unseen(void **state)
     assert_left_alone(target->pid);
     assert_int_equal(times_run(target->pid), runs);
     assert_int_equal(count_occurrences(events(), "= ? under-way unfinished\n"), 5);
-    assert_matches(events(), "^epoll_wait\\(.*, 1, -1\\) = \\? under-way unfinished$");
+    assert_matches(events(),
+                   "^" HOST_EPOLL_WAIT "\\(.*, 1, -1(, NULL, 8)?\\) = \\? under-way unfinished$");
     child_send(target, "x");
     assert_string_equal(child_expect(target, "results "), UNHARMED);
 }
@@ -151,7 +153,8 @@ static void test_calls_under_way_get_their_results(void **state)
     assert_string_equal(child_expect(target, "results "), UNHARMED);
     assert_int_equal(child_wait(psample).status, 0);
     assert_matches(events(),
-                   "^epoll_wait\\(.*\\[\\{events=EPOLLIN, data=0\\}\\], 1, -1\\) = 1 under-way$");
+                   "^" HOST_EPOLL_WAIT
+                   "\\(.*\\[\\{events=EPOLLIN, data=0\\}\\], 1, -1(, NULL, 8)?\\) = 1 under-way$");
     assert_matches(events(), "^rt_sigtimedwait\\(\\[SIGUSR1\\], .* = 10 under-way$");
 }
 
@@ -222,7 +225,7 @@ static void test_uninterruptible_thread_is_released(void **state)
     struct child *target = target_start(SOURCE, "stuck");
     WAIT_UNTIL(thread_state(target->pid) == 'D' && thread_state(first_child(target)) == 'S');
     stop_recording(psample_start("%s --syscalls -p %d", engine(state), target->pid));
-    assert_contains(events(), "vfork() = ? under-way unfinished");
+    assert_matches(events(), "^" HOST_VFORK "\\(.*\\) = \\? under-way unfinished");
     assert_matches(events(), "^read\\(0<pipe.* under-way unfinished$");
     child_send(target, "x");
     child_expect(target, "released");
@@ -273,7 +276,7 @@ static void test_sampling_goes_on(void **state)
         test_skip("needs root and perf events");
     struct child *target = target_start(SOURCE, "compute");
     struct child *psample = psample_start("%s -p %d", (char *)*state, target->pid);
-    WAIT_UNTIL(count_occurrences(recording(), "r_rip=") > 3);
+    WAIT_UNTIL(count_occurrences(recording(), "r_" HOST_PC "=") > 3);
     stop_recording(psample);
     assert_contains(run_ok("psample-report --format folded"), ";main;compute ");
 }

@@ -223,7 +223,7 @@ static void catch_up(struct tracer *tracer, struct tracee *tracee,
             position.arguments[i] = values[machine->syscall_arguments[i]];
         begin(tracer, tracee, stopped->machine, &position, time);
         /* Without its first argument it cannot be made again. */
-        call->eintr_is_real = stopped->forgotten == CALL_HAS_RETURNED;
+        call->eintr_is_real = !registers_has(&stopped->registers, machine->syscall_arguments[0]);
     }
     if (call->phase == PHASE_INSIDE)
         leave(tracer, tracee, stopped->result, time);
