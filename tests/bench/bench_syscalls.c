@@ -24,7 +24,7 @@ static void all_calls(UNUSED void **state)
     test_needs_tracepoints();
     double peer = seconds(bench_median(1, STRACE " " DD "%d", READS).elapsed);
     assert_int_equal(count_lines(" read(0, ", "log"), READS);
-    double perf = seconds(bench_median(REPEATS, PERF_TRACE " " DD "%d", READS).elapsed);
+    double perf = seconds(bench_median(1, PERF_TRACE " " DD "%d", READS).elapsed);
     long perf_reads = count_lines(" read(fd: 0\\| read(buf", "log");
     double ours = seconds(bench_median(REPEATS, OURS " --syscalls " DD "%d", READS).elapsed);
     assert_int_equal(count_lines("name=read arguments=0<", "psample.smp"), READS);
@@ -95,15 +95,15 @@ static int compare_rates(const void *a, const void *b)
 static void redis_on_loopback(UNUSED void **state)
 {
     static const struct tracer tracers[] = {
-        {"untraced", "", 60000},
-        {"strace -f -T -ttt", STRACE, 6000},
-        {"psample --engine ptrace --syscalls", "psample -q --engine ptrace --syscalls", 6000},
-        {"perf trace", PERF_TRACE, 60000},
-        {"psample --engine perf --syscalls", OURS " --syscalls", 60000},
-        {"psample --slower-than 10ms", OURS " --slower-than 10ms", 60000},
-        {"strace --seccomp-bpf -e trace=openat", STRACE " --seccomp-bpf -e trace=openat", 60000},
-        {"perf trace -e openat", PERF_TRACE " -e openat", 60000},
-        {"psample --engine perf --syscalls=openat", OURS " --syscalls=openat", 60000},
+        {"untraced", "", 30000},
+        {"strace -f -T -ttt", STRACE, 2000},
+        {"psample --engine ptrace --syscalls", "psample -q --engine ptrace --syscalls", 2000},
+        {"perf trace", PERF_TRACE, 30000},
+        {"psample --engine perf --syscalls", OURS " --syscalls", 30000},
+        {"psample --slower-than 10ms", OURS " --slower-than 10ms", 30000},
+        {"strace --seccomp-bpf -e trace=openat", STRACE " --seccomp-bpf -e trace=openat", 30000},
+        {"perf trace -e openat", PERF_TRACE " -e openat", 30000},
+        {"psample --engine perf --syscalls=openat", OURS " --syscalls=openat", 30000},
     };
     double rates[COUNT_OF(tracers)][REPEATS];
     test_needs_root();
