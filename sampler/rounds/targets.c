@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "sampler/target/live/attach.h"
 
 struct target_process *targets_process(struct targets *targets, pid_t pid)
 {
@@ -225,8 +226,9 @@ static struct target *open_handle(struct targets *targets, pid_t pid, bool relat
     DESTROY(error) struct error *error = live_target_open(pid, &handle);
     if (error && error->errno_value != ESRCH && !related) {
         bool first = intern(&targets->unreadable, &pid, sizeof pid, NULL) == 0;
-        pipeline_post_note(targets->pipeline, "unreadable", pid, 1, first, "%s; it is left out",
-                           error->message);
+        CLEANUP_FREE char *cause = attach_explain_failure(pid, error);
+        pipeline_post_note(targets->pipeline, "unreadable", pid, 1, first,
+                           "%s; it is left out while that lasts", cause);
     }
     return handle;
 }
@@ -249,7 +251,8 @@ bool targets_reopen_process(struct targets *targets, struct target_process *proc
 {
     struct target *handle = open_handle(targets, process->pid, process->related);
     /* The old folder in /proc answers only for the process that it was opened for. */
-    if (proc_process_has_ended(process->handle) || was_refused(targets, process->pid)) {
+    if (proc_process_has_ended(process->handle) ||
+        (!handle && was_refused(targets, process->pid))) {
         target_destroy(handle);
         targets_remove_process(targets, process);
         return false;
