@@ -106,7 +106,8 @@ const char *copies_path(const struct copies *copies, enum piece_kind kind, uint6
     room[0] = '/';
     for (const char *name = names; name < names + size;) {
         size_t length = strlen(name);
-        start = memcpy(start - length, name, length);
+        start -= length;
+        memmove(start, name, length); /* NOLINT(bugprone-not-null-terminated-result): a part */
         *--start = '/';
         name += length + 1;
     }

@@ -17,7 +17,7 @@ enum { COPIED_PATH_SIZE = STRING_LIMIT + 512 };
 /* The first for NULL, and NULL after the last. It does not go on to the older ones. */
 const struct piece *copies_next(const struct copies *copies, const struct piece *piece);
 #define COPIES_FOR_EACH(piece, copies) \
-    for (const struct piece *piece = NULL; ((piece) = copies_next(copies, piece));)
+    for (const struct piece *(piece) = NULL; ((piece) = copies_next(copies, piece));)
 
 /* NULL for none. */
 const struct piece *copies_find(const struct copies *copies, enum piece_kind kind, uint64_t key);

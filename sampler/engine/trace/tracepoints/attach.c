@@ -43,10 +43,11 @@ static struct error *add_process(struct search *search, pid_t pid)
 
 static struct target *handle_of(const struct search *search, pid_t pid)
 {
-    size_t i = 0;
-    while (search->pids.items[i] != pid)
-        i++;
-    return search->handles.items[i];
+    ARRAY_FOR_EACH(handle, &search->handles) {
+        if ((*handle)->pid == pid)
+            return *handle;
+    }
+    return NULL;
 }
 
 /* One that cannot be read is no reason to give up on the others. */
@@ -128,7 +129,7 @@ static void add_thread(struct search *search, const struct found_thread *found)
     struct follower *follower = search->follower;
     struct target *handle = handle_of(search, found->pid);
     struct heard_process *process = follower_find_process(follower, found->pid);
-    if (follower_find(follower, found->tid))
+    if (!handle || follower_find(follower, found->tid))
         return;
     if (!process)
         process = describe_process(follower, handle);

@@ -237,13 +237,13 @@ static void become_leader(struct follower *follower, struct heard_thread *thread
 {
     struct heard_process *process = thread->process;
     struct heard_thread *leader = follower_find(follower, process->pid);
-    if (leader)
-        remove_thread(follower, leader);
     post_exit(follower, (struct ending_thread){process->pid, thread->tid, 0, time});
     process->has_leader_exit = false;
     HASH_DEL(follower->threads, thread);
     thread->tid = process->pid;
     HASH_ADD_INT(follower->threads, tid, thread);
+    if (leader) /* its exit was lost */
+        remove_thread(follower, leader);
 }
 
 void follower_exec(struct follower *follower, struct heard_thread *thread,

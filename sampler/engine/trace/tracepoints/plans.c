@@ -7,7 +7,7 @@ static struct copy_step plan_step(const struct syscall_kind *kind, const struct 
                                   const struct trace_settings *trace)
 {
     if (!type || (type->form == COPY_DATA && !trace->buffer_bytes))
-        return (struct copy_step){COPY_NOTHING};
+        return (struct copy_step){.form = COPY_NOTHING};
     const struct syscall_row *row = kind->row;
     /* select and ppoll write back the time that is left. */
     bool is_changed =

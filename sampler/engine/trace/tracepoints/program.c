@@ -38,7 +38,8 @@ struct trace_program {
     unsigned batch_left;
 };
 
-static int print_verbosely(enum libbpf_print_level level, const char *format, va_list arguments)
+__attribute__((format(printf, 2, 0))) static int
+print_verbosely(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     if (level != LIBBPF_WARN || !message_is_verbose())
         return 0;
