@@ -2,10 +2,35 @@
 
 /* A new thread is at the head of the list. The target may be waiting while we search. */
 enum { NEWEST_THREADS = 8, COPY_BLOCKS = 8 };
-/* On x86-64 a pthread_t starts with its own address, which glibc then repeats. */
-enum { GLIBC_SELF_AT = 0x10, GLIBC_TID_AT = 0x2d0, MUSL_TID_AT = 0x30 };
-/* Elsewhere glibc has 24 words of padding and a list before the id. */
-enum { GLIBC_OTHER_TID_AT = 0xd0 };
+
+/* What a pthread_t points to. musl's starts with its own address, and on x86-64 so does glibc's. */
+static const struct {
+    unsigned glibc_self, glibc_tid, musl_tid; /* the first is 0 where it has no such field */
+    unsigned reach; /* the thread pointer is less than this far past its start */
+} descriptors[MACHINE_COUNT] = {
+    [MACHINE_X86_64] = {0x10, 0x2d0, 0x30, 1},
+    [MACHINE_AARCH64] = {0, 0xd0, 0x20, SMALLEST_PAGE},
+};
+
+bool thread_ident_matches(enum machine machine, uint64_t ident, uint64_t thread_pointer)
+{
+    return thread_pointer - ident < descriptors[machine].reach;
+}
+
+static pid_t tid_in_descriptor(struct python_heap *heap, uint64_t pthread)
+{
+    enum machine machine = heap->target->machine;
+    unsigned self = descriptors[machine].glibc_self;
+    bool starts_with_self = heap_word(heap, pthread, 0) == pthread;
+    if (self && !starts_with_self)
+        return 0;
+    /* musl has its list of threads there, in which a lone thread is its own neighbour twice. */
+    bool is_glibc = self ? heap_word(heap, pthread, self) == pthread &&
+                               heap_word(heap, pthread, self + PYTHON_WORD) != pthread
+                         : !starts_with_self;
+    return heap_int(heap, pthread,
+                    is_glibc ? descriptors[machine].glibc_tid : descriptors[machine].musl_tid);
+}
 
 /* Before 3.11 there is no native id, and at first it was not renewed by fork. */
 pid_t thread_state_tid(struct python_heap *heap, uint64_t thread_state)
@@ -14,16 +39,8 @@ pid_t thread_state_tid(struct python_heap *heap, uint64_t thread_state)
     if (layout->minor >= 12)
         return heap_int(heap, thread_state, layout->thread_native_id);
     uint64_t pthread = heap_word(heap, thread_state, layout->thread_ident);
-    if (heap->target->machine != MACHINE_X86_64)
-        return layout->thread_native_id ? heap_int(heap, thread_state, layout->thread_native_id)
-                                        : heap_int(heap, pthread, GLIBC_OTHER_TID_AT);
-    if (!pthread || heap_word(heap, pthread, 0) != pthread)
-        return 0;
-    /* musl has its list of threads there, in which a lone thread is its own neighbour twice. */
-    bool is_glibc = heap_word(heap, pthread, GLIBC_SELF_AT) == pthread &&
-                    heap_word(heap, pthread, GLIBC_SELF_AT + PYTHON_WORD) != pthread;
-    pid_t tid = heap_int(heap, pthread, is_glibc ? GLIBC_TID_AT : MUSL_TID_AT);
-    return tid > 0 || !layout->thread_native_id
+    pid_t tid = tid_in_descriptor(heap, pthread);
+    return tid > 0 || !pthread || !layout->thread_native_id
                ? tid
                : heap_int(heap, thread_state, layout->thread_native_id);
 }

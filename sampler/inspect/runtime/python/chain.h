@@ -13,6 +13,8 @@ enum {
 
 /* The thread's id in its own pid namespace; 0 when unknown. */
 pid_t thread_state_tid(struct python_heap *heap, uint64_t thread_state);
+/* Whether a pthread_t is that of the thread with this thread pointer. */
+bool thread_ident_matches(enum machine machine, uint64_t ident, uint64_t thread_pointer);
 uint64_t thread_state_frame(struct python_heap *heap, uint64_t thread_state);
 
 struct heap_frame chain_read_frame(struct python_heap *heap, uint64_t address);

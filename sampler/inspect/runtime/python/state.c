@@ -47,11 +47,16 @@ void python_forget_threads(struct python *python)
     HASH_DESTROY_ALL(python->threads, destroy_thread);
 }
 
-bool python_find_state(struct python *python, struct python_thread *thread, uint64_t ident)
+bool python_find_state(struct python *python, struct python_thread *thread, uint64_t thread_pointer)
 {
     struct interpreter *interpreter = &python->interpreter;
     if (interpreter->threads_listed < interpreter->look_time)
         interpreter_list_threads(interpreter);
+    uint64_t ident = thread_pointer;
+    ARRAY_FOR_EACH(listed, &interpreter->threads) {
+        if (thread_ident_matches(python->host->target->machine, listed->ident, thread_pointer))
+            ident = listed->ident;
+    }
     const struct thread_state *state = interpreter_find_thread(
         interpreter, ident ? 0 : thread->inner_tid, ident ? ident : thread->state.ident);
     thread->state = state ? *state : (struct thread_state){0};

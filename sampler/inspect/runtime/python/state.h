@@ -49,8 +49,9 @@ struct python {
 
 /* Makes one if there is none. */
 struct python_thread *python_thread(struct python *python, pid_t tid);
-/* Brings the thread's state up to the look's time. False if it has none. */
-bool python_find_state(struct python *python, struct python_thread *thread, uint64_t ident);
+/* Brings the thread's state up to the look's time. False if it has none. The pointer may be 0. */
+bool python_find_state(struct python *python, struct python_thread *thread,
+                       uint64_t thread_pointer);
 /* The kernel's thread that has this pthread_t; 0 for none. */
 pid_t python_tid_of(struct python *python, uint64_t ident);
 /* Its threading.Thread; 0 for none. */
