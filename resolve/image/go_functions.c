@@ -45,14 +45,16 @@ static struct cursor record_of(const struct go_table *table, uint64_t function)
     return cursor_from(table->functions, number_at(table->functions, 2 * function + 1));
 }
 
-/* lld leaves a pointer 0 in the file if a relocation sets it. */
+/* If a relocation sets a pointer, lld leaves it 0 in the file, and GNU ld for aarch64 may leave it
+ * wrong. */
 static uint64_t pointer_at(struct image *image, uint64_t address)
 {
     struct cursor stored = image_cursor_at(image, address);
     uint64_t value = cursor_unsigned(&stored, image->info.word_size);
+    bool is_doubtful = !value || image->info.elf_machine == EM_AARCH64;
     GElf_Shdr header;
     for (Elf_Scn *scn = NULL;
-         !value && (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &header);) {
+         is_doubtful && (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &header);) {
         if (header.sh_type != SHT_RELA || !(header.sh_flags & SHF_ALLOC))
             continue;
         Elf_Data *relocations = elf_getdata(scn, NULL);

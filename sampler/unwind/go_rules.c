@@ -24,10 +24,10 @@ static void classify(const struct go_frame *frame, struct rule *rule)
         rule->flags |= RULE_INTERRUPTS_CALLER;
 }
 
-/* The return address is at the bottom of a frame. A call that
+/* The return address is at the bottom of a frame, and the frame pointer just below it. A call that
  * a signal handler injects has first pushed the link register of the code that it interrupts. */
 static void describe_linked_frame(const struct go_frame *frame, enum machine machine,
-                                  struct rule *rule)
+                                  bool is_return, struct rule *rule)
 {
     enum { INJECTED_SIZE = 16 };
     const struct machine_info *info = machine_info(machine);
@@ -38,14 +38,14 @@ static void describe_linked_frame(const struct go_frame *frame, enum machine mac
     if (frame->size) {
         rule->saved_count = 0;
         rule_add_slot(rule, info->pc, info->sp, 0);
+        if (is_return)
+            rule_add_slot(rule, info->fp, info->sp, -(int64_t)info->word_size);
     }
     classify(frame, rule);
     if (rule->flags & RULE_INTERRUPTS_CALLER) {
         rule_add_slot(rule, arch_of(machine)->link_register, info->sp, frame->size);
         rule->cfa.offset += INJECTED_SIZE;
     }
-    /* Its frame records do not lead across a switch of stacks as they do on x86. */
-    rule->flags &= (uint16_t)~RULE_KEEPS_FRAME_CHAIN;
 }
 
 bool go_rule_at(const struct go_table *table, enum machine machine, uint64_t address,
@@ -55,7 +55,7 @@ bool go_rule_at(const struct go_table *table, enum machine machine, uint64_t add
     if (!go_frame_at(table, address, &frame))
         return false;
     if (arch_of(machine)->link_register) {
-        describe_linked_frame(&frame, machine, rule);
+        describe_linked_frame(&frame, machine, is_return, rule);
         return true;
     }
     const struct machine_info *info = machine_info(machine);

@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-enum { SITE_LIMIT = 1 << 20, FUNCTION_SIZE_LIMIT = 1 << 20, CALL_OPCODE = 0xe8, CALL_SIZE = 5 };
+enum { SITE_LIMIT = 1 << 20, FUNCTION_SIZE_LIMIT = 1 << 20 };
 
 bool go_name_is_among(const char *name, const char *const *names, size_t count)
 {
@@ -176,20 +176,16 @@ void go_site_append(const struct go_site *site, struct frame_array *frames)
 static bool decode_call(const struct go_code *code, const uint8_t *bytes, uint64_t address,
                         struct go_frame *callee)
 {
-    int32_t distance;
-    if (bytes[0] != CALL_OPCODE)
-        return false;
-    memcpy(&distance, bytes + 1, sizeof distance);
-    uint64_t target = address + CALL_SIZE + (uint64_t)(int64_t)distance;
-    return go_frame_at(&code->table, target, callee) && callee->start == target;
+    uint64_t target = code->machine->call_target(bytes, address);
+    return target && go_frame_at(&code->table, target, callee) && callee->start == target;
 }
 
 bool go_callee_before(const struct go_code *code, uint64_t return_address, struct go_frame *callee)
 {
-    uint64_t address = return_address - code->bias - CALL_SIZE;
+    uint64_t address = return_address - code->bias - code->machine->call_size;
     size_t size;
     const uint8_t *bytes = image_bytes_at(code->image, address, &size);
-    return bytes && size >= CALL_SIZE && decode_call(code, bytes, address, callee);
+    return bytes && size >= code->machine->call_size && decode_call(code, bytes, address, callee);
 }
 
 void go_list_calls(const struct go_code *code, const struct go_frame *function,
@@ -199,7 +195,8 @@ void go_list_calls(const struct go_code *code, const struct go_frame *function,
     const uint8_t *bytes = image_bytes_at(code->image, function->start, &size);
     size = bytes ? MIN(size, MIN(function->end - function->start, FUNCTION_SIZE_LIMIT)) : 0;
     struct go_frame callee;
-    for (size_t i = 0; i + CALL_SIZE <= size; i++) {
+    for (size_t i = 0; i + code->machine->call_size <= size;
+         i += code->machine->instruction_alignment) {
         if (decode_call(code, bytes + i, function->start + i, &callee))
             ARRAY_PUSH(calls, (struct go_call){function->start + i, callee.function});
     }

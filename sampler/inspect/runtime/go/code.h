@@ -4,6 +4,7 @@
 
 #include "base/intern.h"
 #include "resolve/image/go_functions.h"
+#include "sampler/inspect/runtime/go/machine.h"
 #include "sampler/inspect/runtime/runtime_ops.h"
 
 enum { GO_INLINE_LIMIT = 32 };
@@ -38,6 +39,7 @@ struct go_site {
 
 struct go_code {
     const struct runtime_host *host;
+    const struct go_machine *machine; /* NULL if its frames can only be named */
     struct image *image;
     uint64_t bias;
     struct go_table table;

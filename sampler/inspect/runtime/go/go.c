@@ -56,15 +56,18 @@ static void *open_runtime(const struct runtime_host *host, const struct region *
     watch->go.memory.target = host->target;
     watch->module = region->module;
     watch->module_key = region->module->key;
-    *code = (struct go_code){.host = host, .image = image, .bias = region->bias};
+    *code = (struct go_code){.host = host,
+                             .machine = go_machine_of(host->target->machine),
+                             .image = image,
+                             .bias = region->bias};
     read_version(image, watch->version, sizeof watch->version);
     watch->has_code = go_table_open(image, &code->table) &&
                       go_module_open(image, &code->table, &code->module) && go_code_init(code);
     if (!watch->has_code)
         describe(watch, "its table of functions has a layout that psample does not know, so "
                         "goroutines are not shown");
-    else if (host->target->machine != MACHINE_X86_64)
-        describe(watch, "goroutines can be read on x86-64 only");
+    else if (!code->machine)
+        describe(watch, "goroutines can be read only in a 64-bit program");
     else
         describe(watch, NULL);
     return watch;
@@ -222,8 +225,8 @@ static struct runtime_watch tick(void *state, int64_t now, bool last)
     struct go_process *go = &watch->go;
     const struct settings *settings = go->host->settings;
     bool is_core = go->host->target->is_one_instant;
-    if (go->host->target->machine != MACHINE_X86_64 || settings->targets.machine_wide ||
-        settings->sampling.event || (is_core && !last) || !has_code(watch))
+    if (!go->code.machine || settings->targets.machine_wide || settings->sampling.event ||
+        (is_core && !last) || !has_code(watch))
         return (struct runtime_watch){0};
     if (last || now >= watch->next_look) {
         int64_t start = clock_monotonic();

@@ -97,18 +97,19 @@ static void take_sampled_stack(struct go_process *go, const struct goroutine *go
 {
     const int64_t oldest = NS_PER_SECOND;
     const struct go_thread *thread = goroutine_thread(go, goroutine);
-    if (!thread || thread->sp < goroutine->stack_start || thread->sp >= goroutine->stack_end ||
+    if (!thread || thread->place.sp < goroutine->stack_start ||
+        thread->place.sp >= goroutine->stack_end ||
         (!go->host->target->is_one_instant && go->last_look - thread->time > oldest)) {
         clear_stack(&go->stack, STACK_END_MISSED);
         return;
     }
-    go->stack.address = thread->sp;
+    go->stack.address = thread->place.sp;
     go->stack.bytes = (const uint8_t *)thread->stack.data;
     go->stack.size = thread->stack.length;
-    go_stack_walk(&go->stack, &go->code, thread->pc, thread->sp, thread->pc_is_return);
+    go_stack_walk(&go->stack, &go->code, thread->place);
 }
 
-static void take_saved_stack(struct go_process *go, struct goroutine *goroutine)
+static void take_saved_stack(struct go_process *go, struct goroutine *goroutine, uint64_t link)
 {
     const struct go_position *position = &goroutine->position;
     struct go_stack *stack = &go->stack;
@@ -125,8 +126,9 @@ static void take_saved_stack(struct go_process *go, struct goroutine *goroutine)
     goroutine->is_unsteady |= stack->size < goroutine->stack_end - position->sp;
     /* One that has not started, or has left for the system stack, is at a function's start. */
     const struct go_site *site = go_site_at(&go->code, position->pc, false);
-    go_stack_walk(stack, &go->code, position->pc, position->sp,
-                  !site || site->address != site->frame.start);
+    go_stack_walk(stack, &go->code,
+                  (struct go_place){position->pc, position->sp, link,
+                                    !site || site->address != site->frame.start});
     if (stack->end == STACK_END_COPY_CUT && stack->size < STACK_READ_LIMIT)
         stack->end = stack->size < size ? STACK_END_UNREADABLE : STACK_END_CORRUPT;
 }
@@ -159,7 +161,7 @@ static void read_goroutine(struct go_process *go, struct goroutine *goroutine, c
     if (status == GO_RUNNING || status == GO_COPYING_STACK)
         take_sampled_stack(go, goroutine);
     else
-        take_saved_stack(go, goroutine);
+        take_saved_stack(go, goroutine, status == GO_SYSCALL ? 0 : go_field_in(g, layout->g.lr));
     goroutine->trace = go_find_trace(go);
 
     go->seeds.count = 0;

@@ -25,6 +25,7 @@ static const struct wanted_field {
     {ROOT_G, "stack.hi", AT(g.hi), NUMBER},
     {ROOT_G, "sched.sp", AT(g.sp), NUMBER},
     {ROOT_G, "sched.pc", AT(g.pc), NUMBER},
+    {ROOT_G, "sched.lr", AT(g.lr), NUMBER},
     {ROOT_G, "sched.g", AT(g.self), NUMBER},
     {ROOT_G, "sched.ctxt", AT(g.ctxt), NUMBER},
     {ROOT_G, "syscallsp", AT(g.syscallsp), NUMBER},

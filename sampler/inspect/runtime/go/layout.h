@@ -15,7 +15,7 @@ struct go_field {
 /* The names are the runtime's own. */
 struct go_layout {
     struct {
-        struct go_field whole, lo, hi, sp, pc, self, ctxt, syscallsp, syscallpc, param, status,
+        struct go_field whole, lo, hi, sp, pc, lr, self, ctxt, syscallsp, syscallpc, param, status,
             goid, waitsince, waitreason, trackingSeq, m, defer, gopc, startpc, waiting;
     } g;
     struct {

@@ -108,8 +108,7 @@ struct go_thread {
     bool runs_lesser_goroutine; /* any but the main one */
     int64_t time;
     struct registers registers;
-    uint64_t pc, sp; /* of the innermost frame on a goroutine's stack */
-    bool pc_is_return;
+    struct go_place place; /* of the innermost frame on a goroutine's stack */
     struct buffer stack;
     UT_hash_handle hh;
 };

@@ -76,35 +76,32 @@ static void take_live(struct go_process *go, uint64_t address, size_t size)
     go->stack.size = target_read_memory(go->host->target, address, bytes, size);
 }
 
-/* Keeps what go->stack has from `sp` up to `end`. */
-static void keep_stack(struct weaver *weaver, uint64_t pc, bool is_return, uint64_t sp,
-                       uint64_t end)
+/* Keeps what go->stack has from the place up to `end`. */
+static void keep_stack(struct weaver *weaver, struct go_place place, uint64_t end)
 {
+    uint64_t sp = place.sp;
     const struct go_stack *stack = &weaver->go->stack;
     struct go_thread *thread = weaver->thread;
     if (!go_stack_has(stack, sp, GO_WORD) || end <= sp)
         return;
-    thread->pc = pc;
-    thread->pc_is_return = is_return;
-    thread->sp = sp;
+    thread->place = place;
     size_t offset = sp - stack->address;
     buffer_append(&thread->stack, stack->bytes + offset,
                   MIN(MIN(end - sp, stack->size - offset), KEPT_STACK_LIMIT));
 }
 
 /* Adds the frames of go->stack, if they lead to the goroutine's start or as far as can be seen. */
-static bool add_goroutine(struct weaver *weaver, uint64_t sp, bool must_be_whole)
+static bool add_goroutine(struct weaver *weaver, struct go_place place, bool must_be_whole)
 {
     struct go_stack *stack = &weaver->go->stack;
-    uint64_t pc = go_stack_word(stack, sp - GO_WORD);
-    go_stack_walk(stack, &weaver->go->code, pc, sp, true);
+    go_stack_walk(stack, &weaver->go->code, place);
     if (stack->end == STACK_END_NO_RULES || (must_be_whole && stack->end == STACK_END_COPY_CUT))
         return false;
     ARRAY_FOR_EACH(frame, &stack->frames)
         add_site(weaver, frame->site);
     weaver->out->end = stack->end;
     if (stack->frames.count)
-        keep_stack(weaver, pc, true, sp, stack->frames.items[stack->frames.count - 1].sp);
+        keep_stack(weaver, place, stack->frames.items[stack->frames.count - 1].sp);
     return true;
 }
 
@@ -114,30 +111,50 @@ static bool calls(const struct go_code *code, uint64_t return_address, const str
     return go_callee_before(code, return_address, &callee) && callee.start == site->frame.start;
 }
 
-/* The stack pointer of the switch's caller, or 0. Before Go 1.21 a switch has no frame, and the
- * frame pointer is still that of its caller. */
-static uint64_t find_caller(struct go_process *go, const struct go_site *from, uint64_t link)
+/* The caller of a switch whose own stack pointer is this, in go->stack. */
+static struct go_place caller_of(const struct go_process *go, const struct go_site *from,
+                                 uint64_t sp)
 {
+    uint64_t top = sp + (uint64_t)from->frame.size;
+    bool is_linked = go->code.machine->link_register;
+    return (struct go_place){.pc = go_stack_word(&go->stack, is_linked ? sp : top),
+                             .sp = is_linked ? top : top + GO_WORD,
+                             .is_return = true};
+}
+
+/* With a link register, a switch may load another frame pointer, which leads anywhere. */
+static bool may_be_caller(struct go_code *code, uint64_t return_address, const struct go_site *from)
+{
+    return code->machine->link_register ? calls(code, return_address, from)
+                                        : go_site_at(code, return_address, true) != NULL;
+}
+
+/* Its pc is 0 if there is none. On x86 before Go 1.21 a switch has no frame, and the frame pointer
+ * is still that of its caller. */
+static struct go_place find_caller(struct go_process *go, const struct go_site *from, uint64_t link)
+{
+    bool is_linked = go->code.machine->link_register;
     if (from->frame.size) {
-        uint64_t pc = go_stack_word(&go->stack, link + GO_WORD);
-        return go_site_at(&go->code, pc, true) ? link + 2 * (uint64_t)GO_WORD : 0;
+        struct go_place place =
+            caller_of(go, from, link + GO_WORD - (is_linked ? 0 : (uint64_t)from->frame.size));
+        return may_be_caller(&go->code, place.pc, from) ? place : (struct go_place){0};
     }
-    for (uint64_t size = GO_WORD; size < FRAME_SEARCHED; size += GO_WORD) {
-        uint64_t sp = link + GO_WORD - size, pc = go_stack_word(&go->stack, sp - GO_WORD);
-        if (calls(&go->code, pc, from)) {
-            const struct go_site *caller = go_site_at(&go->code, pc, true);
+    for (uint64_t size = GO_WORD; !is_linked && size < FRAME_SEARCHED; size += GO_WORD) {
+        struct go_place place = caller_of(go, from, link - size);
+        if (calls(&go->code, place.pc, from)) {
+            const struct go_site *caller = go_site_at(&go->code, place.pc, true);
             if (caller && (uint64_t)caller->frame.size == size)
-                return sp;
+                return place;
         }
     }
-    return 0;
+    return (struct go_place){0};
 }
 
 static bool cross_by_link(struct weaver *weaver, const struct go_site *from, uint64_t link,
                           bool must_be_whole)
 {
-    uint64_t sp = find_caller(weaver->go, from, link);
-    return sp && add_goroutine(weaver, sp, must_be_whole);
+    struct go_place place = find_caller(weaver->go, from, link);
+    return place.pc && add_goroutine(weaver, place, must_be_whole);
 }
 
 /* The chain has no entry for a function that has called one with no frame. */
@@ -183,7 +200,8 @@ static bool cross_by_chain(struct weaver *weaver, const struct go_site *from, ui
     const struct go_site *last = from, *site;
     for (; next < snapshot->frame_chain_length && !last->frame.is_outermost; next++, last = site) {
         site = go_site_at(&weaver->go->code, snapshot->frame_chain[next], !last->interrupts_caller);
-        if (!site)
+        if (!site ||
+            (last == from && !may_be_caller(&weaver->go->code, snapshot->frame_chain[next], from)))
             break;
         if (last == from)
             add_skipped(weaver, last, snapshot->frame_chain[next]);
@@ -205,13 +223,15 @@ static uint64_t find_saved_stack_pointer(struct weaver *weaver, uint64_t sp)
             !(weaver->is_still && target_read_memory(go->host->target, sp + i * GO_WORD, saved,
                                                      sizeof saved) == sizeof saved))
             break;
-        if (saved[0] && saved[0] < DEPTH_LIMIT && saved[1] > DEPTH_LIMIT &&
-            target_read_memory(go->host->target, saved[1], bounds, sizeof bounds) ==
+        unsigned first = go->code.machine->saved_goroutine_word;
+        uint64_t goroutine = saved[first], depth = saved[!first];
+        if (depth && depth < DEPTH_LIMIT && goroutine > DEPTH_LIMIT &&
+            target_read_memory(go->host->target, goroutine, bounds, sizeof bounds) ==
                 sizeof bounds &&
             bounds[0] < bounds[1] && bounds[1] - bounds[0] <= DEPTH_LIMIT &&
-            (bounds[1] - bounds[0]) % 2048 == 0 && saved[0] < bounds[1] - bounds[0]) {
-            take_live(go, bounds[1] - saved[0], MIN(saved[0], 16 * (size_t)STACK_WINDOW));
-            return bounds[1] - saved[0];
+            (bounds[1] - bounds[0]) % 2048 == 0 && depth < bounds[1] - bounds[0]) {
+            take_live(go, bounds[1] - depth, MIN(depth, 16 * (size_t)STACK_WINDOW));
+            return bounds[1] - depth;
         }
     }
     return 0;
@@ -228,9 +248,8 @@ static bool cross_live(struct weaver *weaver, const struct go_site *from,
     struct go_process *go = weaver->go;
     if (calls_c(from)) {
         uint64_t sp = find_saved_stack_pointer(weaver, registers->value[weaver->machine->sp]);
-        sp += sp ? (uint64_t)from->frame.size + GO_WORD : 0;
-        return sp && calls(&go->code, go_stack_word(&go->stack, sp - GO_WORD), from) &&
-               add_goroutine(weaver, sp, true);
+        struct go_place place = caller_of(go, from, sp);
+        return sp && calls(&go->code, place.pc, from) && add_goroutine(weaver, place, true);
     }
     if (!weaver->is_still || !registers_has(registers, weaver->machine->fp))
         return false;
@@ -243,29 +262,22 @@ static bool cross_live(struct weaver *weaver, const struct go_site *from,
 static uint64_t called_function(const struct weaver *weaver)
 {
     const struct buffer *stack = &weaver->thread->stack;
-    return stack->length < GO_WORD
+    size_t offset = weaver->go->code.machine->link_register ? GO_WORD : 0;
+    return stack->length < offset + GO_WORD
                ? 0
-               : go_word_in((const uint8_t *)stack->data) - weaver->go->code.bias;
+               : go_word_in((const uint8_t *)stack->data + offset) - weaver->go->code.bias;
 }
 
 /* Where a function ends by jumping to; 0 if it does not. */
-static uint64_t final_jump(struct image *image, uint64_t function)
+static uint64_t final_jump(const struct go_code *code, uint64_t function)
 {
-    enum { SHORT_JUMP = 0xeb, SHORT_SIZE = 2, NEAR_JUMP = 0xe9, NEAR_SIZE = 5 };
     uint64_t start, end;
     size_t size;
-    const uint8_t *bytes = image_bytes_at(image, function, &size);
-    if (!bytes || !image_function_bounds(image, function, &start, &end) || end - function > size)
+    const uint8_t *bytes = image_bytes_at(code->image, function, &size);
+    if (!bytes || !image_function_bounds(code->image, function, &start, &end) ||
+        end - function > size)
         return 0;
-    size = end - function;
-    if (size >= NEAR_SIZE && bytes[size - NEAR_SIZE] == NEAR_JUMP) {
-        int32_t distance;
-        memcpy(&distance, bytes + size - sizeof distance, sizeof distance);
-        return end + (uint64_t)(int64_t)distance;
-    }
-    if (size >= SHORT_SIZE && bytes[size - SHORT_SIZE] == SHORT_JUMP)
-        return end + (uint64_t)(int64_t)(int8_t)bytes[size - 1];
-    return 0;
+    return code->machine->final_jump_target(bytes, end - function, end);
 }
 
 static bool calls_sampled_code(const struct weaver *weaver)
@@ -276,7 +288,7 @@ static bool calls_sampled_code(const struct weaver *weaver)
     uint64_t outermost = weaver->sample->native.frames[weaver->switch_index - 1].address;
     uint64_t called = called_function(weaver), start, end;
     return image_function_bounds(code->image, outermost - code->bias, &start, &end) &&
-           (start == called || start == final_jump(code->image, called));
+           (start == called || start == final_jump(code, called));
 }
 
 /* The thread has run on, so its goroutine may be in a later call. That does no harm if this C code
@@ -321,12 +333,12 @@ static void cross_switch(struct weaver *weaver, const struct go_site *from)
     if (calls_c(from) && frames->count > before && calls_sampled_code(weaver) &&
         is_usual_caller(weaver, before)) {
         /* Only a native frame can be marked as a guess. */
-        frames->items[before] = (struct stack_frame){weaver->thread->pc, FRAME_GUESSED};
+        frames->items[before] = (struct stack_frame){weaver->thread->place.pc, FRAME_GUESSED};
         return;
     }
     frames->count = before;
     weaver->out->end = STACK_WHOLE;
-    weaver->thread->sp = 0;
+    weaver->thread->place.sp = 0;
 }
 
 static void keep_native_stack(struct weaver *weaver, size_t first)
@@ -336,9 +348,14 @@ static void keep_native_stack(struct weaver *weaver, size_t first)
     uint64_t sp = registers[first].value[weaver->machine->sp];
     uint64_t end = weaver->outermost_sp
                        ?: registers[sample->native.frame_count - 1].value[weaver->machine->sp];
+    unsigned link = weaver->go->code.machine->link_register;
+    bool is_return = first && !(sample->native.frames[first].flags & FRAME_INTERRUPTED);
+    const struct go_place place = {
+        sample->native.frames[first].address, sp,
+        link && registers_has(&registers[first], link) ? registers[first].value[link] : 0,
+        is_return};
     if (take_copy(&weaver->go->stack, sample->snapshot, sp))
-        keep_stack(weaver, sample->native.frames[first].address,
-                   first && !(sample->native.frames[first].flags & FRAME_INTERRUPTED), sp, end);
+        keep_stack(weaver, place, end);
 }
 
 /* Go's view of a call from C: the goroutine's earlier frames lie just above. */
@@ -351,7 +368,8 @@ static void cross_callback(struct weaver *weaver, size_t index)
         take_live(weaver->go, sp, STACK_WINDOW);
     else if (!take_copy(stack, sample->snapshot, sp))
         return;
-    go_stack_walk(stack, &weaver->go->code, sample->native.frames[index].address, sp, true);
+    go_stack_walk(stack, &weaver->go->code,
+                  (struct go_place){sample->native.frames[index].address, sp, .is_return = true});
     if (stack->end != STACK_WHOLE ||
         (weaver->is_still && !runtime_thread_is_unmoved(weaver->go->host, sample->snapshot)))
         return;
@@ -359,6 +377,14 @@ static void cross_callback(struct weaver *weaver, size_t index)
         add_site(weaver, stack->frames.items[i].site);
         weaver->outermost_sp = stack->frames.items[i].sp;
     }
+}
+
+static bool goes_on(const struct weaver *weaver, const struct go_site *site, size_t next)
+{
+    const struct call_stack *native = &weaver->sample->native;
+    return next < native->frame_count && !(native->frames[next].flags & FRAME_GUESSED) &&
+           (!site->leaves_goroutine || !weaver->go->code.machine->link_register ||
+            calls(&weaver->go->code, native->frames[next].address, site));
 }
 
 static void weave(struct weaver *weaver)
@@ -382,9 +408,7 @@ static void weave(struct weaver *weaver)
         }
         add_site(weaver, site);
         first_on_stack = MIN(first_on_stack, i);
-        bool goes_on =
-            i + 1 < native->frame_count && !(native->frames[i + 1].flags & FRAME_GUESSED);
-        if (goes_on || weaver->sample->snapshot->machine != MACHINE_X86_64)
+        if (!weaver->go->code.machine || goes_on(weaver, site, i + 1))
             continue;
         weaver->switch_index = i;
         has_crossed = site->leaves_goroutine;
@@ -393,7 +417,8 @@ static void weave(struct weaver *weaver)
         else if (site->is_callback && is_return)
             cross_callback(weaver, i);
     }
-    if (first_on_stack != SIZE_MAX && !weaver->thread->sp && !weaver->sample->snapshot->blocked)
+    if (weaver->go->code.machine && first_on_stack != SIZE_MAX && !weaver->thread->place.sp &&
+        !weaver->sample->snapshot->blocked)
         keep_native_stack(weaver, first_on_stack);
 }
 
@@ -410,7 +435,7 @@ void go_read_sample(struct go_process *go, const struct runtime_sample *sample,
                             .is_still = snapshot->blocked || go->host->target->is_one_instant};
     thread->time = snapshot->time;
     thread->registers = snapshot->registers;
-    thread->sp = thread->stack.length = 0;
+    thread->place.sp = thread->stack.length = 0;
     weave(&weaver);
     thread->is_idle = weaver.has_go && !weaver.has_own_code && weaver.is_still &&
                       snapshot->state != 'R' && sample->native.end == STACK_WHOLE;

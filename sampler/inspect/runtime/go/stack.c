@@ -1,36 +1,53 @@
 #include "sampler/inspect/runtime/go/stack.h"
 
-static uint64_t caller_sp(const struct go_stack_frame *frame)
+/* A call that a signal's handler injects has first saved the link register in this much stack. */
+enum { INJECTED_SIZE = 16 };
+
+/* False if the bytes end first. */
+static bool step_out(const struct go_stack *stack, const struct go_machine *machine,
+                     const struct go_site *site, struct go_place *place)
 {
-    return frame->sp + (uint64_t)frame->site->frame.size + GO_WORD;
+    uint64_t size = (uint64_t)site->frame.size, slot = place->sp + size, link = place->link;
+    if (machine->link_register)
+        slot = place->sp;
+    bool is_saved = size || !machine->link_register;
+    *place =
+        (struct go_place){.pc = is_saved ? go_stack_word(stack, slot) : link,
+                          .sp = place->sp + size + (machine->link_register ? 0 : GO_WORD),
+                          /* Under a call from C, the runtime has put a made-up return address. */
+                          .is_return = !site->interrupts_caller && !site->is_callback};
+    if (machine->link_register && site->interrupts_caller) {
+        place->link = go_stack_word(stack, place->sp);
+        place->sp += INJECTED_SIZE;
+    }
+    return !is_saved || go_stack_has(stack, slot, GO_WORD);
 }
 
-static enum stack_end climb(struct go_stack *stack, struct go_code *code, uint64_t pc, uint64_t sp,
-                            bool is_return)
+static enum stack_end climb(struct go_stack *stack, struct go_code *code, struct go_place place)
 {
     while (stack->frames.count < code->host->settings->sampling.max_frames) {
-        const struct go_site *site = go_site_at(code, pc, is_return);
+        const struct go_site *site = go_site_at(code, place.pc, place.is_return);
         if (!site)
             return STACK_END_NO_RULES;
-        const struct go_stack_frame frame = {site, sp, !is_return};
-        ARRAY_PUSH(&stack->frames, frame);
+        ARRAY_PUSH(&stack->frames, (struct go_stack_frame){site, place.sp, !place.is_return});
         if (site->frame.is_outermost)
             return STACK_WHOLE;
-        sp = caller_sp(&frame);
-        if (!go_stack_has(stack, sp - GO_WORD, GO_WORD))
+        if (!step_out(stack, code->machine, site, &place))
             return STACK_END_COPY_CUT;
-        pc = go_stack_word(stack, sp - GO_WORD);
-        /* Under a call from C, the runtime has put a made-up return address. */
-        is_return = !site->interrupts_caller && !site->is_callback;
     }
     return STACK_END_MAX_FRAMES;
 }
 
-void go_stack_walk(struct go_stack *stack, struct go_code *code, uint64_t pc, uint64_t sp,
-                   bool is_return)
+void go_stack_walk(struct go_stack *stack, struct go_code *code, struct go_place place)
 {
     stack->frames.count = 0;
-    stack->end = climb(stack, code, pc, sp, is_return);
+    stack->end = climb(stack, code, place);
+}
+
+/* A return address lies between a frame and its arguments: its own, or its caller's. */
+static uint64_t arguments_of(const struct go_stack_frame *frame)
+{
+    return frame->sp + (uint64_t)frame->site->frame.size + GO_WORD;
 }
 
 struct pointer_search {
@@ -70,8 +87,8 @@ static void list_objects(struct pointer_search *search, const struct go_stack_fr
         int32_t offset = (int32_t)cursor_unsigned(&records, 4);
         uint64_t size = cursor_unsigned(&records, 4);
         cursor_take(&records, 8);
-        uint64_t start =
-            (offset < 0 ? go_variables_end(frame) : caller_sp(frame)) + (uint64_t)(int64_t)offset;
+        uint64_t start = (offset < 0 ? go_variables_end(frame) : arguments_of(frame)) +
+                         (uint64_t)(int64_t)offset;
         ARRAY_PUSH(&search->objects, (struct go_range){start, start + size});
     }
 }
@@ -79,7 +96,7 @@ static void list_objects(struct pointer_search *search, const struct go_stack_fr
 static void search_frame(struct pointer_search *search, const struct go_stack_frame *frame)
 {
     const struct go_site *site = frame->site;
-    uint64_t end = go_variables_end(frame), arguments = caller_sp(frame);
+    uint64_t end = go_variables_end(frame), arguments = arguments_of(frame);
     bool is_vague = frame->is_interrupted || site->interrupts_caller;
     if (is_vague || !site->locals.is_known)
         add_every_word(search, frame->sp, end);
@@ -108,7 +125,7 @@ void go_stack_find_pointers(const struct go_stack *stack, const struct address_a
     uint64_t unwalked = stack->address;
     ARRAY_FOR_EACH(frame, &stack->frames) {
         search_frame(&search, frame);
-        unwalked = frame->site->frame.arguments_size < 0 ? UINT64_MAX : caller_sp(frame);
+        unwalked = frame->site->frame.arguments_size < 0 ? UINT64_MAX : arguments_of(frame);
         if (unwalked == UINT64_MAX)
             break;
     }

@@ -15,6 +15,13 @@ struct go_stack_frame {
     bool is_interrupted;
 };
 
+/* Where a walk starts. */
+struct go_place {
+    uint64_t pc, sp;
+    uint64_t link; /* the link register, or 0 */
+    bool is_return;
+};
+
 struct go_stack {
     uint64_t address; /* of the bytes */
     const uint8_t *bytes;
@@ -24,8 +31,7 @@ struct go_stack {
 };
 
 /* Replaces the frames. It ends with STACK_END_COPY_CUT where the bytes do. */
-void go_stack_walk(struct go_stack *stack, struct go_code *code, uint64_t pc, uint64_t sp,
-                   bool is_return);
+void go_stack_walk(struct go_stack *stack, struct go_code *code, struct go_place place);
 /* Turns the seeds, such as pointers to deferred closures, into all pointers that lead out of the
  * stack, those of the innermost frames first. As the collector does, it leaves out dead variables.
  */
