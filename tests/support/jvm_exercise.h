@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "sampler/inspect/runtime/jvm/machine.h"
 #include "sampler/inspect/runtime/jvm/stack.h"
 #include "sampler/inspect/runtime/jvm/waits.h"
 #include "sampler/inspect/runtime/names.h"
@@ -76,6 +77,7 @@ static inline void make_up_jvm(struct jvm *vm, const uint8_t *header)
     memcpy(&vm->layout, layout, sizeof layout);
     vm->layout.thread_list += vm->layout.thread_list == JVM_ABSENT ? 0 : MADE_UP_CODE;
     vm->version = versions[header[0] % COUNT_OF(versions)];
+    vm->machine = header[7] & 1 ? &jvm_aarch64 : &jvm_x86_64;
     vm->collector = header[1] % 4;
     vm->compressed_oops = header[2] & 1;
     vm->compressed_classes = header[2] & 2;
@@ -117,19 +119,20 @@ static inline size_t exercise_jvm(const uint8_t *data, size_t size)
     if (size < MADE_UP_HEADER + JVM_WORD)
         return 0;
     static const struct target_ops ops = {.read_memory = read_made_up_jvm};
-    static struct made_up_jvm made_up = {{.ops = &ops, .machine = MACHINE_X86_64}, NULL, 0};
+    static struct made_up_jvm made_up = {{.ops = &ops}, NULL, 0};
     made_up.bytes = data + MADE_UP_HEADER;
     made_up.size = (size - MADE_UP_HEADER) / JVM_WORD * JVM_WORD;
     vm.memory.target = &made_up.target;
     make_up_jvm(&vm, data);
+    made_up.target.machine = vm.machine->machine;
 
     const struct runtime_host *host = made_up_jvm_host();
     CLEANUP(jvm_threads_deinit) struct jvm_threads threads = {.heap.vm = &vm};
     CLEANUP(jvm_stack_reader_deinit)
     struct jvm_stack_reader reader = {.code.methods = {.vm = &vm, .host = host},
                                       .heap = &threads.heap};
-    DESTROY(snapshot) struct snapshot *snapshot = snapshot_create(1, 1, MACHINE_X86_64);
-    const struct machine_info *machine = machine_info(MACHINE_X86_64);
+    DESTROY(snapshot) struct snapshot *snapshot = snapshot_create(1, 1, made_up.target.machine);
+    const struct machine_info *machine = machine_info(made_up.target.machine);
     for (unsigned i = 0; i < machine->register_count; i++)
         registers_set(&snapshot->registers, i,
                       jvm_word(&vm, MADE_UP_CODE + i * (uint64_t)JVM_WORD));

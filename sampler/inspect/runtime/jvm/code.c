@@ -1,6 +1,7 @@
 #include "sampler/inspect/runtime/jvm/code.h"
 
 #include "base/text.h"
+#include "sampler/inspect/runtime/jvm/machine.h"
 
 #include <sys/param.h>
 
@@ -24,6 +25,14 @@ void jvm_code_begin(struct jvm_code *code, int64_t sample_time, int64_t now)
     if (HASH_COUNT(code->sites) > SITE_LIMIT)
         HASH_DESTROY_ALL(code->sites, destroy_site);
     jvm_methods_begin(&code->methods, sample_time, now);
+}
+
+struct decoder *jvm_code_decoder(struct jvm_code *code)
+{
+    if (!code->decoder)
+        code->decoder =
+            decoder_create(machine_info(code->methods.vm->machine->machine)->elf_machine);
+    return code->decoder;
 }
 
 static bool is_in_use(struct jvm *vm, uint64_t blob)
@@ -52,13 +61,6 @@ static uint64_t find_blob(struct jvm *vm, const struct jvm_code_heap *heap, uint
     return 0;
 }
 
-static bool code_is(struct jvm *vm, uint64_t address, const char *bytes)
-{
-    char found[8];
-    size_t size = strlen(bytes);
-    return jvm_memory_read(&vm->memory, address, found, size) && memcmp(found, bytes, size) == 0;
-}
-
 static uint64_t find_frame_start(struct jvm *vm, uint64_t pc)
 {
     enum { SEARCH_LIMIT = 4096 };
@@ -72,52 +74,15 @@ static uint64_t find_frame_start(struct jvm *vm, uint64_t pc)
                       description, sizeof description);
     if (!text_starts_with(description, "method entry point"))
         return 0;
-    for (uint64_t at = codelet; at < codelet + MIN(size, SEARCH_LIMIT); at++) {
-        if (code_is(vm, at, "\x50\x55\x48")) /* push %rax; push %rbp; mov %rsp,%rbp */
-            return at + 1;
-    }
-    return codelet + size;
+    const struct jvm_range searched = {codelet, codelet + MIN(size, SEARCH_LIMIT)};
+    return vm->machine->find_frame_start(vm, searched) ?: codelet + size;
 }
 
-/* A prologue touches the stack ahead, may push %rbp, and ends with a subtraction from %rsp. */
-static int32_t pushed_in_prologue(struct jvm *vm, uint64_t entry, uint64_t pc)
+static uint64_t entry_before(const struct nmethod *nmethod, uint64_t pc)
 {
-    enum { LONGEST = 128, STACK_BANG_SIZE = 7 };
-    int32_t pushed = 0;
-    for (uint64_t at = entry; pc - entry < LONGEST && at < pc;) {
-        if (code_is(vm, at, "\x48\x81\xec") || code_is(vm, at, "\x48\x83\xec"))
-            return WHOLE_FRAME;
-        pushed += code_is(vm, at, "\x55") ? JVM_WORD : 0;
-        at += code_is(vm, at, "\x89\x84\x24") ? STACK_BANG_SIZE : 1;
-    }
-    return pc - entry < LONGEST ? MIN(pushed, JVM_WORD) : WHOLE_FRAME;
-}
-
-/* An epilogue adds to %rsp, pops %rbp, polls for a safepoint, and returns. */
-static int32_t pushed_in_epilogue(struct jvm *vm, uint64_t pc)
-{
-    static const struct {
-        const char *start;
-        unsigned size;
-    } polling[] = {
-        {"\x49\x3b\xa7", 7}, {"\x49\x3b\x67", 4}, {"\x0f\x87", 6},  /* cmp n(%r15),%rsp; ja */
-        {"\x4d\x8b\x97", 7}, {"\x4d\x8b\x57", 4}, {"\x49\xba", 10}, /* mov ...,%r10 */
-        {"\x41\x85\x02", 3}, {"\x85\x05", 6},                       /* test %eax,... */
-    };
-    if (code_is(vm, pc, "\x5d"))
-        return JVM_WORD;
-    for (size_t i = 0; i < COUNT_OF(polling); i++)
-        pc += code_is(vm, pc, polling[i].start) ? polling[i].size : 0;
-    return code_is(vm, pc, "\xc3") ? 0 : WHOLE_FRAME;
-}
-
-static int32_t pushed_at(struct jvm *vm, const struct nmethod *nmethod, uint64_t pc)
-{
-    uint64_t entry = jvm_range_has(nmethod->code, nmethod->osr_entry) && nmethod->osr_entry <= pc
-                         ? MAX(nmethod->osr_entry, nmethod->entry)
-                         : nmethod->entry;
-    int32_t pushed = pc <= entry ? 0 : pushed_in_prologue(vm, entry, pc);
-    return pushed == WHOLE_FRAME ? pushed_in_epilogue(vm, pc) : pushed;
+    return jvm_range_has(nmethod->code, nmethod->osr_entry) && nmethod->osr_entry <= pc
+               ? MAX(nmethod->osr_entry, nmethod->entry)
+               : nmethod->entry;
 }
 
 static void read_compiled(struct jvm_code *code, struct jvm_site *site, bool is_native)
@@ -127,7 +92,7 @@ static void read_compiled(struct jvm_code *code, struct jvm_site *site, bool is_
     struct nmethod nmethod;
     nmethod_read(vm, site->blob, &nmethod);
     site->compile_id = jvm_u32(vm, site->blob + vm->layout.nmethod_compile_id);
-    site->pushed = site->key.is_return ? WHOLE_FRAME : pushed_at(vm, &nmethod, pc);
+    vm->machine->measure_frame(vm, entry_before(&nmethod, pc), site);
     site->is_deoptimised =
         !is_native && (pc == nmethod.deopt_handlers[0] || pc == nmethod.deopt_handlers[1]);
     site->original_pc = jvm_u32(vm, site->blob + vm->layout.nmethod_original_pc);
@@ -135,10 +100,8 @@ static void read_compiled(struct jvm_code *code, struct jvm_site *site, bool is_
         nmethod.point_count = 0;
     bool is_point = nmethod_frames_at_point(&code->methods, &nmethod, pc, &site->frames);
     site->is_described = is_point || is_native;
-    if (!is_point && !is_native && !code->decoder)
-        code->decoder = decoder_create(EM_X86_64);
     if (!is_point)
-        nmethod_frames_near(&code->methods, is_native ? NULL : code->decoder, &nmethod, pc,
+        nmethod_frames_near(&code->methods, is_native ? NULL : jvm_code_decoder(code), &nmethod, pc,
                             site->key.is_return, &site->frames);
     const struct jvm_method *method = jvm_method_at(&code->methods, nmethod.method);
     site->can_be_unloaded = method && method->can_be_unloaded;

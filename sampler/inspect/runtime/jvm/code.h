@@ -13,7 +13,7 @@ enum jvm_code_kind {
     CODE_RETURN_BARRIER, /* the rest of a virtual thread's frames are on the heap */
 };
 
-enum { WHOLE_FRAME = -1 };
+enum { WHOLE_FRAME = -1, UNKNOWN_FRAME = -2 };
 
 struct jvm_site {
     struct jvm_site_key {
@@ -29,13 +29,16 @@ struct jvm_site {
     bool is_described;   /* a call of Java code may return here */
     bool is_deoptimised; /* the frame holds its real pc, `original_pc` bytes up */
     uint32_t original_pc;
-    int32_t pushed;     /* in a prologue or epilogue, the bytes below the return address */
+    /* In a prologue or epilogue, the bytes below the return address; or, while that is in the link
+     * register, below the caller's stack pointer. */
+    int32_t pushed;
+    bool link_is_live;
     int64_t first_read; /* a Unix time */
     bool has_replaced;  /* other code was seen here before */
     bool can_be_unloaded;
 
-    /* In the interpreter's code for entering a method, the address of the push of the frame
-     * pointer, or the end of that code; else 0. */
+    /* In the interpreter's code for entering a method, the address at which its frame is
+     * linked to its caller's, or the end of that code; else 0. */
     uint64_t frame_start;
     UT_hash_handle hh;
 };
@@ -50,5 +53,6 @@ struct jvm_code {
 void jvm_code_deinit(struct jvm_code *code);
 /* Before each stack, with Unix times. Sites that were found earlier are no longer valid. */
 void jvm_code_begin(struct jvm_code *code, int64_t sample_time, int64_t now);
+struct decoder *jvm_code_decoder(struct jvm_code *code);
 /* Never NULL. */
 const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_return);

@@ -1,5 +1,9 @@
 #include "sampler/inspect/runtime/jvm/frame.h"
 
+#include "sampler/inspect/runtime/jvm/machine.h"
+
+#include <sys/param.h>
+
 enum { CALLERS_CHECKED = 3, WORDS_SEARCHED = 96 };
 
 uint64_t jvm_stack_word(struct jvm_walk *walk, uint64_t address, int slot)
@@ -14,6 +18,16 @@ uint64_t jvm_stack_word(struct jvm_walk *walk, uint64_t address, int slot)
     return 0;
 }
 
+uint64_t jvm_unsigned(const struct jvm *vm, uint64_t return_address)
+{
+    return return_address & ~arch_of(vm->machine->machine)->signature_bits;
+}
+
+static int bytecode_slot(const struct jvm *vm)
+{
+    return vm->machine->bytecode_slot + (vm->version == 8);
+}
+
 static bool identify_interpreted(struct jvm_walk *walk, struct jvm_frame *frame)
 {
     if (frame->fp < frame->sp || frame->fp % JVM_WORD)
@@ -23,7 +37,7 @@ static bool identify_interpreted(struct jvm_walk *walk, struct jvm_frame *frame)
     if (!frame->method)
         return false;
     struct jvm_range bytecode = frame->method->bytecode;
-    uint64_t place = jvm_stack_word(walk, frame->fp, jvm_bytecode_slot(walk->vm));
+    uint64_t place = jvm_stack_word(walk, frame->fp, bytecode_slot(walk->vm));
     /* Version 8 keeps an index there during a collection. */
     uint64_t index = place >= bytecode.start ? place - bytecode.start : place;
     bool is_native = bytecode.start == bytecode.end;
@@ -34,6 +48,7 @@ static bool identify_interpreted(struct jvm_walk *walk, struct jvm_frame *frame)
 bool jvm_frame_identify(struct jvm_walk *walk, struct jvm_frame *frame)
 {
     frame->method = NULL;
+    frame->pc = jvm_unsigned(walk->vm, frame->pc);
     frame->site = jvm_site_at(walk->code, frame->pc, true);
     if (frame->site->kind == CODE_COMPILED && frame->site->is_deoptimised) {
         uint64_t blob = frame->site->blob;
@@ -87,6 +102,8 @@ bool jvm_frame_step(struct jvm_walk *walk, const struct jvm_frame *frame, struct
                              : link + 2 * (uint64_t)JVM_WORD,
         .fp = jvm_stack_word(walk, link, 0),
     };
+    if (is_interpreted && caller->sp && walk->vm->machine->lends_operand_room)
+        caller->sp = MAX(caller->sp, link + 2 * (uint64_t)JVM_WORD);
     if (caller->sp <= link || !jvm_frame_identify(walk, caller))
         return false;
     /* Only a stub is called from a place that has no debug information. */
@@ -95,20 +112,13 @@ bool jvm_frame_step(struct jvm_walk *walk, const struct jvm_frame *frame, struct
                                                 : caller->site->kind != CODE_STUB);
 }
 
-static bool follows_call(struct jvm *vm, uint64_t pc)
-{
-    enum { CALL_NEAR = 0xe8, CALL_INDIRECT = 0xff, BY_REGISTER = 0xd0 };
-    return jvm_u8(vm, pc - 5) == CALL_NEAR ||
-           (jvm_u8(vm, pc - 2) == CALL_INDIRECT && (jvm_u8(vm, pc - 1) & 0xf8) == BY_REGISTER);
-}
-
 bool jvm_frame_is_sound(struct jvm_walk *walk, struct jvm_frame *frame)
 {
     if (!jvm_frame_identify(walk, frame))
         return false;
     enum jvm_code_kind kind = frame->site->kind;
     if ((kind == CODE_STUB || (kind == CODE_COMPILED && !frame->site->is_described)) &&
-        !follows_call(walk->vm, frame->pc))
+        !walk->vm->machine->follows_call(walk->vm, frame->pc))
         return false;
     struct jvm_frame callee = *frame, caller;
     for (unsigned i = 0; i < CALLERS_CHECKED && !jvm_frame_is_entry(&callee) &&
@@ -123,7 +133,7 @@ bool jvm_frame_is_sound(struct jvm_walk *walk, struct jvm_frame *frame)
 bool jvm_frame_search(struct jvm_walk *walk, uint64_t sp, uint64_t fp, struct jvm_frame *frame)
 {
     for (unsigned i = 0; i < WORDS_SEARCHED; i++, sp += JVM_WORD) {
-        uint64_t pc = jvm_stack_word(walk, sp, 0);
+        uint64_t pc = jvm_unsigned(walk->vm, jvm_stack_word(walk, sp, 0));
         /* The frame pointer is still in its register, or was saved below the return address. */
         const uint64_t pointers[] = {fp > sp ? fp : 0, i ? jvm_stack_word(walk, sp, -1) : 0};
         for (size_t j = 0; j < COUNT_OF(pointers) && jvm_code_heap_at(walk->vm, pc); j++) {

@@ -1,4 +1,4 @@
-/* The step from a frame of generated code to its caller, on x86-64. */
+/* The step from a frame of generated code to its caller. */
 #pragma once
 
 #include "sampler/inspect/runtime/jvm/code.h"
@@ -24,13 +24,9 @@ struct jvm_frame {
 /* The slots of an interpreted frame, in words from its frame pointer. */
 enum { SLOT_RETURN = 1, SLOT_SENDER_SP = -1, SLOT_METHOD = -3 };
 
-static inline int jvm_bytecode_slot(const struct jvm *vm)
-{
-    return vm->version == 8 ? -7 : -8;
-}
-
 /* 0 when it is not to be had. */
 uint64_t jvm_stack_word(struct jvm_walk *walk, uint64_t address, int slot);
+uint64_t jvm_unsigned(const struct jvm *vm, uint64_t return_address);
 
 /* For a frame that has made a call. False if it makes no sense. */
 bool jvm_frame_identify(struct jvm_walk *walk, struct jvm_frame *frame);
@@ -50,6 +46,7 @@ bool jvm_frame_from_anchor(struct jvm_walk *walk, uint64_t sp, uint64_t pc, uint
                            struct jvm_frame *frame);
 
 /* For a thread that was interrupted in generated code, where its frame may be half made. Gives the
- * innermost frame, and says whether its caller was found. */
-bool jvm_frame_interrupted(struct jvm_walk *walk, const struct registers *registers,
+ * innermost frame, and says whether its caller was found. With `is_return`, the frame has called
+ * native code. */
+bool jvm_frame_interrupted(struct jvm_walk *walk, const struct registers *registers, bool is_return,
                            struct jvm_frame *frame, struct jvm_frame *caller);

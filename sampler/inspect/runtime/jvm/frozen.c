@@ -1,8 +1,9 @@
 #include "sampler/inspect/runtime/jvm/frozen.h"
 
+#include "sampler/inspect/runtime/jvm/machine.h"
 #include "sampler/inspect/runtime/jvm/threads.h"
 
-enum { CHUNK_LIMIT = 64, SLOT_LOCALS = -7 };
+enum { CHUNK_LIMIT = 64 };
 
 static uint64_t words_in(struct jvm_heap *heap, uint64_t chunk, enum jvm_field field)
 {
@@ -33,7 +34,8 @@ static bool append_chunk(struct jvm_walk *walk, struct jvm_heap *heap, uint64_t 
             !jvm_frame_identify(walk, &frame) || !(frame.method || frame.site->frames.count))
             return false;
         jvm_frame_append(walk, &frame, frames);
-        if (frame.method && relative_slot(walk, frame.fp, SLOT_LOCALS) + JVM_WORD >= end)
+        if (frame.method &&
+            relative_slot(walk, frame.fp, vm->machine->locals_slot) + JVM_WORD >= end)
             break;
         sp = frame.method ? frame.fp + link_size : own_sp + frame.site->frame_size;
         own_sp = frame.method ? relative_slot(walk, frame.fp, SLOT_SENDER_SP) : sp;

@@ -95,13 +95,9 @@ static bool is_housekeeper(const struct jvm_state *state, const struct runtime_s
     return false;
 }
 
-static bool meets_generated_code(const struct jvm *vm, const struct call_stack *stack)
+static bool meets_generated_code(const struct jvm *vm, const struct runtime_sample *sample)
 {
-    for (size_t i = 0; i < stack->frame_count; i++) {
-        if (jvm_code_heap_at(vm, stack->frames[i].address))
-            return true;
-    }
-    return false;
+    return jvm_count_native(vm, sample) < sample->native.frame_count;
 }
 
 /* The JVM's threads start in its code, and the launcher's only waits for the main thread. */
@@ -117,7 +113,7 @@ static bool runs_only_the_jvm(const struct jvm_state *state, const struct runtim
             in_jvm = region && text_starts_with(text_base_name(region->path), "libjli.so");
         }
     }
-    return in_jvm && !meets_generated_code(&state->vm, &sample->native);
+    return in_jvm && !meets_generated_code(&state->vm, sample);
 }
 
 static void describe_java_thread(struct jvm_state *state, uint64_t thread, bool runs,
@@ -152,7 +148,7 @@ static uint64_t find_thread(struct jvm_state *state, const struct runtime_sample
     uint64_t thread = jvm_thread_with_stack(&state->threads, sp);
     if (thread ? jvm_thread_object(&state->vm, thread) != 0
                : jvm_find_sampled_thread(&state->threads, snapshot->tid) &&
-                     !meets_generated_code(&state->vm, &sample->native))
+                     !meets_generated_code(&state->vm, sample))
         return thread;
     jvm_threads_update(&state->threads, snapshot->time);
     return jvm_thread_with_stack(&state->threads, sp);
@@ -208,7 +204,7 @@ static void read_stack(void *opaque, const struct runtime_sample *sample, struct
         return;
     jvm_memory_refresh(&vm->memory);
     jvm_code_begin(&state->reader.code, snapshot->time - snapshot->age, now);
-    uint64_t sp = snapshot->registers.value[machine_info(MACHINE_X86_64)->sp];
+    uint64_t sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
     uint64_t thread = find_thread(state, sample, sp);
 
     bool stays_put = snapshot->blocked || vm->memory.target->is_one_instant;

@@ -1,5 +1,7 @@
 #include "sampler/inspect/runtime/jvm/nmethod.h"
 
+#include "sampler/inspect/runtime/jvm/machine.h"
+
 #include <sys/param.h>
 
 enum { INLINE_LIMIT = 64, POINT_LIMIT = 1 << 20, SCOPE_SIZE_LIMIT = 16 };
@@ -167,7 +169,7 @@ static void follow_flow(struct jvm *vm, struct decoder *decoder, const struct nm
         struct instruction instruction;
         decoder_decode(decoder, code, sizeof code, pc, &instruction);
         enum instruction_kind kind = instruction.kind;
-        if (strncmp(instruction.mnemonic, "test", 4) == 0 && is_point(vm, nmethod, pc)) {
+        if (vm->machine->is_poll(code, &instruction) && is_point(vm, nmethod, pc)) {
             if (flow->poll_count < POLL_LIMIT) {
                 flow->polls[flow->poll_count] = pc;
                 flow->after_polls[flow->poll_count++] = pc + instruction.size;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sampler/inspect/runtime/jvm/frozen.h"
+#include "sampler/inspect/runtime/jvm/machine.h"
 #include "sampler/unwind/unwind.h"
 
 /* Even the code of a class that stays may be replaced while a sample waits for this long. */
@@ -27,12 +28,21 @@ void jvm_stack_reader_deinit(struct jvm_stack_reader *reader)
         unwinder_destroy(reader->unwinder);
 }
 
-static size_t count_native(const struct jvm *vm, const struct call_stack *stack)
+static size_t count_native(const struct jvm *vm, const struct call_stack *stack, size_t count)
 {
-    size_t count = 0;
     while (count < stack->frame_count && !jvm_code_heap_at(vm, stack->frames[count].address))
         count++;
     return count;
+}
+
+/* With a link register, the JVM's own code calls generated stubs for its atomic operations. */
+size_t jvm_count_native(const struct jvm *vm, const struct runtime_sample *sample)
+{
+    unsigned link = arch_of(vm->machine->machine)->link_register;
+    const struct registers *registers = &sample->snapshot->registers;
+    bool is_called_by_jvm = link && registers_has(registers, link) &&
+                            jvm_range_has(vm->symbols.code, registers->value[link]);
+    return count_native(vm, &sample->native, is_called_by_jvm && sample->native.frame_count);
 }
 
 static void add_native(struct weave *weave, struct stack_frame frame)
@@ -113,11 +123,12 @@ static enum stack_end add_callers_of_entry(struct weave *weave, uint64_t link)
 {
     struct jvm_walk *walk = &weave->walk;
     struct snapshot snapshot = *walk->snapshot;
-    uint64_t pc = jvm_stack_word(walk, link, SLOT_RETURN);
+    uint64_t pc = jvm_unsigned(walk->vm, jvm_stack_word(walk, link, SLOT_RETURN));
+    unsigned into_call = walk->vm->machine->instruction_alignment;
     snapshot.syscall = NO_SYSCALL;
     snapshot.is_planned = false;
     snapshot.registers.known = 0;
-    registers_set(&snapshot.registers, weave->machine->pc, pc - 1); /* within the call */
+    registers_set(&snapshot.registers, weave->machine->pc, pc - into_call);
     registers_set(&snapshot.registers, weave->machine->sp, link + 2 * (uint64_t)JVM_WORD);
     registers_set(&snapshot.registers, weave->machine->fp, jvm_stack_word(walk, link, 0));
     if (!pc)
@@ -127,10 +138,10 @@ static enum stack_end add_callers_of_entry(struct weave *weave, uint64_t link)
     struct unwind_result result;
     unwind(weave->reader->unwinder, weave->host->space, &snapshot, walk->may_read_live_stack,
            &result);
-    size_t count = count_native(walk->vm, &result.stack);
+    size_t count = count_native(walk->vm, &result.stack, 0);
     for (size_t i = 0; i < count; i++) {
         struct stack_frame frame = result.stack.frames[i];
-        frame.address += i == 0;
+        frame.address += i == 0 ? into_call : 0;
         frame.flags |= jvm_range_has(walk->vm->symbols.code, frame.address) ? FRAME_HIDDEN : 0;
         add_native(weave, frame);
     }
@@ -140,10 +151,10 @@ static enum stack_end add_callers_of_entry(struct weave *weave, uint64_t link)
 /* Where an entry frame keeps the anchor that the thread had before it. */
 static uint64_t anchor_of_entry(struct jvm_walk *walk, const struct jvm_frame *entry)
 {
-    enum { SLOT_CALL_WRAPPER = -6 };
     const struct jvm_layout *layout = &walk->vm->layout;
     if (entry->site->kind == CODE_CALL_STUB)
-        return jvm_stack_word(walk, entry->fp, SLOT_CALL_WRAPPER) + layout->call_wrapper_anchor;
+        return jvm_stack_word(walk, entry->fp, walk->vm->machine->call_wrapper_slot) +
+               layout->call_wrapper_anchor;
     if (!jvm_has(layout->upcall_anchor))
         return 0;
     return entry->sp + jvm_u32(walk->vm, entry->site->blob + layout->upcall_frame_data) +
@@ -216,11 +227,11 @@ bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample
     struct weave weave = {.walk = {vm, &reader->code, sample->snapshot, stays_put, false},
                           .reader = reader,
                           .host = reader->code.methods.host,
-                          .machine = machine_info(MACHINE_X86_64),
+                          .machine = machine_info(vm->machine->machine),
                           .out = out,
                           .thread = thread};
     const struct call_stack *native = &sample->native;
-    size_t count = count_native(vm, native);
+    size_t count = jvm_count_native(vm, sample);
     bool meets_code = count < native->frame_count;
     bool is_interrupted = meets_code && (!count || native->frames[count].flags & FRAME_INTERRUPTED);
     out->frames.count = 0;
@@ -228,12 +239,14 @@ bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample
         return false;
 
     struct jvm_frame innermost, frame;
-    bool found;
-    if (is_interrupted) {
-        found = jvm_frame_interrupted(&weave.walk, &sample->registers[count], &innermost, &frame);
-    } else if (stays_put && read_thread_anchor(&weave.walk, thread, &frame)) {
-        found = true;
+    bool found = !is_interrupted && stays_put && read_thread_anchor(&weave.walk, thread, &frame);
+    bool has_innermost =
+        !found && (is_interrupted || (meets_code && vm->machine->has_rules_for_returns));
+    if (found) {
         count = count_below(&weave, sample, count, frame.sp);
+    } else if (has_innermost) {
+        found = jvm_frame_interrupted(&weave.walk, &sample->registers[count], !is_interrupted,
+                                      &innermost, &frame);
     } else {
         found = meets_code && frame_from_unwinder(&weave, &sample->registers[count], &frame);
     }
@@ -242,8 +255,8 @@ bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample
 
     for (size_t i = 0; i < count; i++)
         add_native(&weave, native->frames[i]);
-    if (is_interrupted)
-        add_generated(&weave, &innermost, count ? FRAME_INTERRUPTED : 0);
+    if (has_innermost)
+        add_generated(&weave, &innermost, count && is_interrupted ? FRAME_INTERRUPTED : 0);
     else if (!meets_code && native->end != STACK_WHOLE)
         add_label(&weave, "[native frames]");
     out->end = found ? add_runs(&weave, frame) : why_lost(&weave);

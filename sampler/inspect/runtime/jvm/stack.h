@@ -12,6 +12,9 @@ struct jvm_stack_reader {
 
 void jvm_stack_reader_deinit(struct jvm_stack_reader *reader);
 
+/* The frames that come before the first one of Java's generated code. */
+size_t jvm_count_native(const struct jvm *vm, const struct runtime_sample *sample);
+
 /* Sets the frames and the end, and says whether there are Java frames. `thread` is the JavaThread.
  * Unless the thread `stays_put`, only the snapshot's copy of its stack is read. */
 bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample *sample,

@@ -1,8 +1,13 @@
 #include "sampler/inspect/runtime/jvm/vm.h"
 
+#include "sampler/inspect/runtime/jvm/machine.h"
+
 #include <sys/param.h>
 
 enum { FLAG_LIMIT = 4096, SHIFT_LIMIT = 16 };
+
+static const struct jvm_machine *const machines[MACHINE_COUNT] = {
+    [MACHINE_X86_64] = &jvm_x86_64, [MACHINE_AARCH64] = &jvm_aarch64};
 
 /* Frames and encodings are not in the exported tables, so only a version that was checked is read.
  */
@@ -87,8 +92,9 @@ enum jvm_readiness jvm_load(struct jvm *vm, struct buffer *problem)
         buffer_append_string(problem, "this JVM is not HotSpot, or does not export its layout");
         return JVM_UNKNOWN;
     }
-    if (vm->memory.target->machine != MACHINE_X86_64) {
-        buffer_append_string(problem, "only a JVM for x86-64 can be read");
+    vm->machine = machines[vm->memory.target->machine];
+    if (!vm->machine) {
+        buffer_append_string(problem, "only a 64-bit JVM can be read");
         return JVM_UNKNOWN;
     }
     jvm_memory_refresh(&vm->memory);
@@ -101,6 +107,11 @@ enum jvm_readiness jvm_load(struct jvm *vm, struct buffer *problem)
     if (vm->version && !is_known_version(vm->version)) {
         buffer_printf(problem, "HotSpot %u is not among the known versions: 8, 11, 17, 21 and 25",
                       vm->version);
+        return JVM_UNKNOWN;
+    }
+    if (vm->version && vm->version < vm->machine->oldest_version) {
+        buffer_printf(problem, "on %s, HotSpot is known from version %u on",
+                      machine_info(vm->machine->machine)->name, vm->machine->oldest_version);
         return JVM_UNKNOWN;
     }
     if (missing) {

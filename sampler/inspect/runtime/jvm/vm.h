@@ -14,6 +14,7 @@ struct jvm_code_heap {
 enum jvm_collector { COLLECTOR_PLAIN, COLLECTOR_SHENANDOAH, COLLECTOR_Z, COLLECTOR_GENERATIONAL_Z };
 
 struct jvm {
+    const struct jvm_machine *machine;
     struct jvm_symbols symbols;
     struct jvm_layout layout;
     unsigned version; /* 8, 11, 17 */

@@ -4,6 +4,8 @@
  */
 #include "sampler/inspect/runtime/jvm/zgc.h"
 
+#include "sampler/inspect/runtime/jvm/machine.h"
+
 enum { GRANULE_SHIFT = 21, PROBE_LIMIT = 256 };
 /* Where things are in a ZGeneration, in a table of forwardings, and in a forwarding. */
 enum { GENERATION_TABLE = 32, TABLE_MAP = 8 };
@@ -106,13 +108,13 @@ static uint64_t resolve_with_generations(struct jvm *vm, uint64_t pointer)
 {
     enum { COLOUR_SHIFT = 12, COLOURS = 0xf, YOUNG = 1, OLD = 2, OLD_TO_OLD = 0x30 };
     const struct jvm_symbols *symbols = &vm->symbols;
-    unsigned colour = pointer >> COLOUR_SHIFT & COLOURS;
-    unsigned good =
-        read_global(vm, vm->layout.z_globals, vm->layout.z_load_good_mask) >> COLOUR_SHIFT &
-        COLOURS;
+    unsigned shift = vm->machine->z_address_shift, inverted = shift ? COLOURS : 0;
+    uint64_t good_mask = read_global(vm, vm->layout.z_globals, vm->layout.z_load_good_mask);
+    unsigned colour = (pointer >> COLOUR_SHIFT & COLOURS) ^ inverted;
+    unsigned good = (good_mask >> COLOUR_SHIFT & COLOURS) ^ inverted;
     if (!colour || !good)
         return 0;
-    uint64_t address = pointer >> (COLOUR_SHIFT + 1 + __builtin_ctz(colour));
+    uint64_t address = pointer >> (shift ?: COLOUR_SHIFT + 1 + (unsigned)__builtin_ctz(colour));
     int stale = __builtin_ctz(colour) ^ __builtin_ctz(good);
     if (!stale || !address)
         return address;
