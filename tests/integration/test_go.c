@@ -1,5 +1,6 @@
 /* Goroutines, with the system's Go. The corpus has the verdicts. */
 #include "tests/support/go.h"
+#include "tests/support/ladder.h"
 #include "tests/support/target.h"
 
 static void live(void **state)
@@ -53,6 +54,11 @@ static void an_unknown_layout_gives_a_note(UNUSED void **state)
     assert_contains(run.out, "main.awaitInput at goroutines.go:");
 }
 
+static void every_instruction_has_the_right_callers(UNUSED void **state)
+{
+    require(ladder_climb_go() > 70);
+}
+
 static void until_hang_ends(void **state)
 {
     pid_t pid = start_hung("%s %s", go_build_cases(GO_STRIPPED), (const char *)*state)->pid;
@@ -69,6 +75,7 @@ int main(void)
         HANG_TEST(waits_are_named),
         HANG_CASE("across switches", switches, ""),
         HANG_CASE("across switches, with stops", switches, "--engine ptrace"),
+        HANG_TEST(every_instruction_has_the_right_callers),
         HANG_TEST(a_global_lock_has_its_name),
         HANG_TEST(moving_pointers_make_no_leak),
         HANG_TEST(an_unknown_layout_gives_a_note),

@@ -11,6 +11,9 @@
 /* The version is in the command so that each Go has fixtures of its own. */
 static char *build(const char *source, bool cgo, const char *flags)
 {
+    const char *given = getenv("GIVEN_FIXTURES"), *name = text_base_name(source);
+    if (given)
+        return test_format("%s/%.*s", given, (int)strcspn(name, "."), name);
     return fixture_build(source, test_format("env VERSION=%s GOCACHE=$SOURCE/build/go-cache "
                                              "CGO_ENABLED=%d CC=gcc go build -tags=netgo %s",
                                              run_ok("go env GOVERSION | tr -d '\\n'"), cgo, flags));
@@ -19,6 +22,11 @@ static char *build(const char *source, bool cgo, const char *flags)
 char *go_build_cases(const char *flags)
 {
     return build("../corpus/goroutines.go", strstr(flags, "external"), flags);
+}
+
+char *go_build_with_c(const char *source)
+{
+    return build(source, true, "-ldflags=-w");
 }
 
 static json_object *find_task(json_object *report, const char *key, const char *value)
@@ -148,7 +156,7 @@ static uint64_t sample_until(const char *mode, const char *options, const char *
                              char **stacks)
 {
     enum { SAMPLES_WANTED = 60, ROUNDS_MOST = 40 };
-    struct child *target = child_start("%s %s", build("go_switches.go", true, "-ldflags=-w"), mode);
+    struct child *target = child_start("%s %s", go_build_with_c("go_switches.go"), mode);
     child_expect(target, "ready");
     uint64_t count = 0;
     for (int round = 0; count < SAMPLES_WANTED && round < ROUNDS_MOST; round++) {

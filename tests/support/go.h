@@ -1,4 +1,5 @@
-/* Checks of Go support that hold for every version. They use the `go` that is first in PATH. */
+/* Checks of Go support that hold for every version. They use the `go` that is first in PATH, or
+ * else the programs in the folder GIVEN_FIXTURES. */
 #pragma once
 
 #include "tests/support/hang_report.h"
@@ -9,6 +10,7 @@
 
 /* fixtures/corpus/goroutines.go, with these flags of go build. */
 char *go_build_cases(const char *flags);
+char *go_build_with_c(const char *source);
 
 /* Each fails unless every goroutine is as in the runtime's own dump, which ends the process. */
 void go_check_live(const char *flags);

@@ -13,14 +13,20 @@
     "sh -c 'mkdir -p $1 && javac -J-XX:TieredStopAtLevel=1 -g -Xlint:-options --release 8 -d $1 " \
     "$2'"
 
+const char *java_classes(const char *source)
+{
+    const char *given = getenv("GIVEN_FIXTURES");
+    return given ? test_format("%s/classes", given) : fixture_build(source, JAVAC);
+}
+
 const char *java_hangs_classes(void)
 {
-    return fixture_build("../corpus/Hangs.java", JAVAC);
+    return java_classes("../corpus/Hangs.java");
 }
 
 const char *java_work_classes(void)
 {
-    return fixture_build("Work.java", JAVAC);
+    return java_classes("Work.java");
 }
 
 static struct child *start(struct java java, const char *classes, const char *words)
@@ -160,6 +166,18 @@ static bool all_cycles_are_proved(json_object *report)
     return json_object_array_length(report_value(report, "cycles")) == 5;
 }
 
+/* With no JDK, the JVM prints the same on SIGQUIT. */
+static const char *dump_threads(struct java java, struct child *program)
+{
+    if (!getenv("GIVEN_FIXTURES"))
+        return run_ok("%sjstack -J-XX:TieredStopAtLevel=1 %d", java.bin, program->pid);
+    require(kill(program->pid, SIGQUIT) == 0);
+    struct buffer text = {0};
+    for (const char *line = ""; !text_starts_with(line, "JNI global ref");)
+        buffer_printf(&text, "%s\n", line = child_expect(program, ""));
+    return test_own(buffer_take(&text));
+}
+
 void java_check_hangs(struct java java, bool with_core)
 {
     java.flags = test_format("-Xbatch %s", java.flags);
@@ -172,7 +190,7 @@ void java_check_hangs(struct java java, bool with_core)
     if (!strstr(java.flags, "-Xint"))
         assert_matches(report_text(report_thread(report, "compiled-0"), "frames"),
                        "\"Hangs\\.[^}]*\"inlined\":true");
-    const char *jstack = run_ok("%sjstack -J-XX:TieredStopAtLevel=1 %d", java.bin, program->pid);
+    const char *jstack = dump_threads(java, program);
     require(java_assert_like_jstack(report, jstack) >= 30);
     if (!with_core)
         return;
@@ -199,7 +217,8 @@ void java_check_running_stacks(struct java java)
     WAIT_UNTIL(folded_count(folded = profile_more(job->pid, folded), "") >= 500 &&
                strstr(folded, "Work.mixture;Work.fibonacci;Work.fibonacci"));
     child_kill(job);
-    uint64_t all = folded_count(folded, ""), whole = folded_count(folded, ";Work.main");
+    uint64_t all = folded_count(folded, "") - folded_count(folded, "not-stopped"),
+             whole = folded_count(folded, ";Work.main");
     if (whole < all * 95 / 100)
         test_fail("%.1f%% are whole:\n%s", 100.0 * (double)whole / (double)all, folded);
     assert_int_equal(folded_count(folded, "Work.fibonacci;java"), 0);

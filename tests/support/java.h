@@ -9,7 +9,10 @@ struct java {
     const char *flags;
 };
 
-/* The folder with the classes of fixtures/corpus/Hangs.java, or of fixtures/programs/Work.java. */
+/* The folder with the classes of a fixture. Where there is no compiler, GIVEN_FIXTURES in the
+ * environment names a folder that has them. */
+const char *java_classes(const char *source);
+/* The same for fixtures/corpus/Hangs.java, or for fixtures/programs/Work.java. */
 const char *java_hangs_classes(void);
 const char *java_work_classes(void);
 /* Each waits until the program is ready. `cases` has commas between them. */

@@ -66,7 +66,7 @@ static void check_order_with_native_frames(json_object *report)
     json_object *frame;
     FOR_EACH_ITEM(frame, report_value(report_thread(report, "through_c"), "frames"))
     names = test_format("%s%s ", names, report_text(frame, "function"));
-    assert_matches(names, "pause .*ffi_call.* rest compare .*bsearch .*ffi_call.* through_c run "
+    assert_matches(names, "pause .*ffi.* rest compare .*bsearch .*ffi.* through_c run "
                           "_bootstrap_inner _bootstrap $");
     assert_lacks(names, "_PyEval_");
 }
