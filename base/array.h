@@ -73,3 +73,8 @@ static inline void array_cleanup(void *array)
 
 /* -1, 0 or 1, for comparison functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline int compare_int64(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}

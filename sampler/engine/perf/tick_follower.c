@@ -97,11 +97,6 @@ static void prefer_real_time(void)
         sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
-}
-
 /* Each tick stands for the running time until the next, so a longer period keeps the shares. */
 static void keep_to_budget(struct tick_follower *follower, int64_t cost)
 {
@@ -109,7 +104,7 @@ static void keep_to_budget(struct tick_follower *follower, int64_t cost)
     if (follower->cost_count < COSTS_KEPT)
         return;
     follower->cost_count = 0;
-    qsort(follower->costs, COSTS_KEPT, sizeof cost, compare_times);
+    qsort(follower->costs, COSTS_KEPT, sizeof cost, compare_int64);
     int64_t period = MAX(follower->costs[COSTS_KEPT / 2] * TIME_PER_COST, follower->asked_period);
     if (llabs(period - follower->period) * 8 > period &&
         ioctl(follower->event, PERF_EVENT_IOC_PERIOD, &period) == 0)
