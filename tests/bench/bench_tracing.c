@@ -26,11 +26,6 @@ static void bench_syscalls(UNUSED void **state)
                    seconds(peer.elapsed) / seconds(ours.elapsed), 1.5, "x");
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 /* The kernel takes a while to retire one run's perf events, and the next would wait for that. */
 static int64_t median_from_idle(const char *command)
 {
@@ -39,7 +34,7 @@ static int64_t median_from_idle(const char *command)
         usleep(1500000);
         times[i] = bench_median(1, "%s", command).elapsed;
     }
-    qsort(times, REPEATS, sizeof *times, compare_times);
+    qsort(times, REPEATS, sizeof *times, compare_int64);
     return times[REPEATS / 2];
 }
 
