@@ -90,8 +90,10 @@ static void waits(void **state)
         check_libc_waits(build, "cycles", views[i]);
         check_libc_waits(build, "refused", views[i]);
     }
-    /* gdb leaves a 32-bit thread's pointer out, and with it the id that the thread knows. */
-    if (!(((const struct library *)*state)->form & I386))
+    /* A thread's own id is in its descriptor. gdb leaves out the pointer to a 32-bit one, and
+     * cannot read the stacks that hold them in the newest glibc. */
+    const struct library *library = *state;
+    if (!(library->form & I386) && ((library->form & MUSL) || strcmp(library->source, "sid") != 0))
         check_libc_waits(build, "cycles", VIEW_GCORE | VIEW_IN_NAMESPACE);
     check_libc_waits(build, "idle", VIEW_LIVE);
 }
