@@ -134,7 +134,7 @@ static void describe_lock(const struct hang *hang, const struct profile *profile
         buffer_printf(out, ", held by thread %d, which is gone", wait->gone_holder);
     } else if (thread->verdict == VERDICT_ABANDONED_LOCK) {
         buffer_append_string(out, ", whose holder is gone");
-    } else if (wait->unseen) {
+    } else if (wait->unseen || wait->unread) {
         buffer_append_string(out, ", whose holder was not found");
     } else if (thread->verdict == VERDICT_BLOCKED && (wait->address || !wait->retries)) {
         buffer_append_string(out, wait->read_locked ? ", held by readers, which are not recorded"
