@@ -79,7 +79,7 @@ void fleet_name_processes(const struct hang *hang, const struct profile *profile
         append_name_ranges(out, &names.pods, RANGES_SHOWN);
     }
     /* A pod is its own host to a psample that runs in it. */
-    if (names.pods.count == names.hosts.count &&
+    if (names.pods.count && names.pods.count == names.hosts.count &&
         memcmp(names.pods.items, names.hosts.items, names.pods.count * sizeof(char *)) == 0)
         return;
     buffer_append_string(out, " on ");

@@ -239,8 +239,8 @@ static void streams_of_plain_recordings(UNUSED void **state)
         "cat a.smp b.smp",
         "echo 'pdsh@head: c: no route'; paste -d '\\n' pa pb",
         "paste -d '\\n' pa pb | sed 's/$/\\r/'",
-        "sed 's/^/[1,0]<stdout>:/' a.smp | head -c 40; sed 's/^/[1,1]<stdout>:/' b.smp; "
-        "tail -c +27 a.smp | sed 's/^/[1,0]<stdout>:/'",
+        ("sed 's/^/[1,0]<stdout>:/' a.smp | head -c 40; sed 's/^/[1,1]<stdout>:/' b.smp; "
+         "tail -c +27 a.smp | sed 's/^/[1,0]<stdout>:/'"),
     };
     run_ok("sed 's/^/n1: /' a.smp >pa; sed 's/^/n11: /' b.smp >pb");
     for (size_t i = 0; i < sizeof streams / sizeof *streams; i++)
