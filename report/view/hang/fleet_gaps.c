@@ -82,11 +82,6 @@ static void print_cut(struct gap_printer *printer, const struct fleet *fleet, si
     print_more(printer, count, rows);
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
-}
-
 static void print_strays(struct gap_printer *printer, const struct fleet *fleet)
 {
     const struct profile *profile = printer->context->profile;
@@ -97,7 +92,7 @@ static void print_strays(struct gap_printer *printer, const struct fleet *fleet)
         if (fleet->looks[i].is_judged && !profile->recordings.items[i].is_core)
             ARRAY_PUSH(&ends, fleet->looks[i].end);
     }
-    ARRAY_SORT(&ends, compare_times);
+    ARRAY_SORT(&ends, compare_int64);
     for (size_t i = 0; i < profile->recordings.count && ends.count; i++) {
         const struct profile_recording *recording = &profile->recordings.items[i];
         const char *host = profile->hosts.items[recording->host].label;
