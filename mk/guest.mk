@@ -5,6 +5,8 @@ GUEST_PACKAGES := $(filter-out gcc protobuf-c-compiler,$(BUILD_PACKAGES)) $(STAT
 	grep sed gzip zstd util-linux mount bsdutils procps libc-bin binutils elfutils gdb-minimal strace \
 	musl-dev
 GUEST_PACKAGES_amd64 := libc6-i386
+GUEST_PACKAGES_arm64 := libc6-dbg
+GUEST_TOOL_arm64 := scripts/aarch64-tool $()
 GUEST_TESTS = $(call selected,$(call tests_in,tests/live))
 YAMA ?= 0 1
 
@@ -33,6 +35,8 @@ run-guest-tests: guest-programs
 
 $(GUESTS)/%/root/.unpacked:
 	@scripts/unpack-packages $* $(@D) $(sort $(GUEST_PACKAGES) $(GUEST_PACKAGES_$*))
+	@# The C library's own names are enough, and its DWARF would take seconds to inflate.
+	@find $(@D)/usr/lib -name '*.debug' -exec $(GUEST_TOOL_$*)strip --strip-debug {} +
 	@touch $@
 
 $(GUESTS)/%/kernel/.unpacked:
@@ -52,6 +56,8 @@ $(GUESTS)/%/image: $(GUESTS)/%/root/.unpacked $(GUESTS)/%/kernel/.unpacked tests
 		tests/guest/init
 	@scripts/install-packages $(GUEST_HOST_PACKAGES)
 	@tests/guest/make-image $(@D)
+
+$(GUESTS)/arm64/root/.unpacked: | $(GUESTS)/cross/.unpacked
 
 # Debian's cross compilers conflict with gcc-multilib, so they are unpacked and not installed.
 $(GUESTS)/cross/.unpacked:

@@ -1,6 +1,7 @@
 /* The target cannot tell that it is sampled, whatever happens to psample. */
 #include "base/random.h"
 #include "format/reader.h"
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 
 #include <signal.h>
@@ -25,7 +26,7 @@ static void assert_noticed_nothing(struct child *target)
 static void many_interrupts_go_unnoticed(void **state)
 {
     struct child *target = target_start("sensitive.c", *state);
-    interrupt_often(target, 1500);
+    interrupt_often(target, test_repetitions(1500));
     assert_noticed_nothing(target);
 }
 
@@ -38,8 +39,8 @@ static uint64_t short_counts_seen_by(struct child *target)
 static void large_transfers_are_spared(void **state)
 {
     struct child *target = target_start("sensitive.c", *state);
-    struct run run =
-        run_shell("psample --engine ptrace -p %d -F 2000 -s 1500 -o run.smp", target->pid);
+    struct run run = run_shell("psample --engine ptrace -p %d -F 2000 -s %zu -o run.smp",
+                               target->pid, test_repetitions(1500));
     assert_int_equal(run.status, 0);
     uint64_t reported = count_occurrences(read_text("run.smp"), "topic=short-count");
     assert_in_range(reported, 0, 2);
@@ -88,7 +89,7 @@ static void ending_psample_at_any_moment_harms_nothing(void **state)
     static const int signals[] = {SIGKILL, SIGTERM, SIGINT, SIGKILL};
     struct child *target = target_start("sensitive.c", *state);
     uint64_t seed = 1;
-    for (size_t i = 0; i < 100; i++) {
+    for (size_t i = 0; i < test_repetitions(100); i++) {
         struct child *psample =
             psample_start("-q --engine ptrace -p %d -F 10000 -o run.smp", target->pid);
         usleep((useconds_t)random_below(&seed, 8000));
@@ -109,7 +110,7 @@ static void killing_the_worker_loses_no_signal(void **state UNUSED)
 {
     struct child *target = target_start("sensitive.c", "signals");
     uint64_t seed = 2;
-    for (size_t i = 0; i < 60; i++) {
+    for (size_t i = 0; i < test_repetitions(60); i++) {
         struct child *psample =
             psample_start("-q --engine ptrace -p %d -F 20000 -o run.smp", target->pid);
         pid_t worker = worker_of(psample);
@@ -134,7 +135,7 @@ static void a_suspended_psample_holds_nothing(void **state UNUSED)
     struct child *psample =
         psample_start("-q --engine ptrace -p %d -F 10000 -o run.smp", target->pid);
     uint64_t seed = 3;
-    for (size_t i = 0; i < 100; i++) {
+    for (size_t i = 0; i < test_repetitions(100); i++) {
         usleep((useconds_t)random_below(&seed, 3000));
         kill(-psample->pid, SIGTSTP);
         WAIT_UNTIL(thread_state(psample->pid) == 'T');
@@ -174,7 +175,7 @@ static void a_closed_or_stalled_pipe_holds_nothing(void **state UNUSED)
         psample_start("--engine ptrace -p %d -F 5000 -o - >stalled", target->pid);
     child_expect(reader, "open");
     uint64_t before = times_run(target->pid);
-    WAIT_UNTIL(times_run(target->pid) > before + 5000);
+    WAIT_UNTIL(times_run(target->pid) > before + test_repetitions(5000));
     kill(psample->pid, SIGTERM);
     assert_int_equal(child_wait(psample).status, 1);
     assert_noticed_nothing(target);

@@ -1,5 +1,14 @@
-/* What tests spell differently on each machine. */
+/* What tests do differently on each machine. */
 #pragma once
+
+#include <stdlib.h>
+
+/* For a test that repeats something to meet a race. A guest is far too slow to repeat it as often.
+ */
+static inline size_t test_repetitions(size_t usual)
+{
+    return getenv("TEST_EMULATED") ? usual / 10 : usual;
+}
 
 #ifdef __aarch64__
 #define HOST_PC "pc"
