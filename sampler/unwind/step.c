@@ -76,8 +76,7 @@ static bool has_first_record(struct walk *walk, const struct walk_frame *frame)
 {
     uint64_t sp = frame_sp(walk, frame), fp, link;
     unsigned word = walk->machine->word_size;
-    return walk->arch->link_register && !frame->follows_guess &&
-           frame->registers.value[walk->machine->fp] == sp &&
+    return walk->arch->link_register && frame->registers.value[walk->machine->fp] == sp &&
            walk_read(walk, sp, word, &fp) == STACK_GOES_ON && !fp &&
            walk_read(walk, sp + word, word, &link) == STACK_GOES_ON && !link;
 }

@@ -104,7 +104,7 @@ static void libraries_in_an_archive_have_names(void **state)
     run_ok("%s ./psample -q -p %d -s 2 -o run.smp", user, target->pid);
     require_whole_stacks("run.smp", 1);
     assert_contains(folded_stacks("run.smp"), ARCHIVE_STACK);
-    assert_int_equal(count_occurrences(run_shell("find cache -type f -size -64k").out, "\n"),
+    assert_int_equal(count_occurrences(run_shell("find cache -type f -size -200k").out, "\n"),
                      archive->is_deleted ? 2 : 0);
 
     run_ok("psample-report --format symbolize -o named.smp run.smp && rm -rf app.apk cache");

@@ -82,7 +82,8 @@ static void deep_stacks_are_whole(void **state)
 {
     test_needs_perf();
     struct child *target = target_start("workloads.c", "deep");
-    struct child *psample = psample_start("%s -p %d", (const char *)*state, target->pid);
+    struct child *psample = psample_start("%s %s -p %d", (const char *)*state,
+                                          test_is_emulated() ? "-F 100" : "", target->pid);
     /* Forty frames of one return address, and more beyond them. */
     WAIT_UNTIL(strtol(run_shell("grep -cE '\t([0-9a-f]+ ){44,}[0-9a-f]+$' psample.smp").out, NULL,
                       10) >= 50);

@@ -51,6 +51,8 @@ static void sure_frames_are_recovered(void **state)
 
 static void they_are_those_of_gdb(UNUSED void **state)
 {
+    if (run_shell("gdb -nx -batch -ex 'python pass'").status != 0)
+        test_skip("this gdb has no Python");
     pid_t pid = start("gcc -O2 -g");
     json_object *report = look(pid);
     write_text("frames.py",
@@ -90,7 +92,11 @@ static void they_are_marked_and_survive_symbolizing(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+#ifdef __aarch64__ /* there, gcc does not say where a call through the GOT leads */
+        BUILD("gcc -O2 -gdwarf-4"),
+#else
         BUILD("gcc -O2 -gdwarf-4 -fno-plt"),
+#endif
         BUILD("gcc -O2 -g -gsplit-dwarf" PROTECT_BRANCHES),
         BUILD("clang -O2 -g"),
         HANG_TEST(they_are_those_of_gdb),

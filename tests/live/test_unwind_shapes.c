@@ -95,7 +95,7 @@ static void frame_pointers_give_their_chain(UNUSED void **state)
     check_shape(program, &(struct shape){.name = "in_thread", "^[^;]+;[^;]+;thread_body;tip[; ]"},
                 "--unwinder fp");
 
-    program = fixture_build("stack_shapes.c", "gcc -O2");
+    program = fixture_build("stack_shapes.c", "gcc -O2 -fomit-frame-pointer");
     assert_int_equal(record(program, "deep", "spin", "--unwinder fp").whole, 0);
 }
 
@@ -129,7 +129,7 @@ static void a_blocked_thread_needs_no_stop(UNUSED void **state)
     assert_int_equal(tally_stacks("run.smp").guessed, 0);
 
     /* The size of this frame is not in its code, so its caller is a guess, and marked as one. */
-    program = fixture_build("stack_shapes.c", "gcc -O2");
+    program = fixture_build("stack_shapes.c", "gcc -O2 -fomit-frame-pointer");
     size_t samples = record(program, "variable", "block", "--no-stop").samples;
     assert_int_equal(count_occurrences(read_text("run.smp"), " *+ "), samples);
     assert_matches(folded_stacks("run.smp"), ";main;variable;variable_frame;tip;");
@@ -151,7 +151,7 @@ static void an_alternate_stack_at_a_low_address_is_left(UNUSED void **state)
 
 static void one_stop_replaces_a_weak_guess(UNUSED void **state)
 {
-    const char *program = fixture_build("stack_shapes.c", "gcc -O2");
+    const char *program = fixture_build("stack_shapes.c", "gcc -O2 -fomit-frame-pointer");
     struct stack_tally tally = record(program, "variable_by_pointer", "block", "--no-stop");
     assert_int_equal(tally.guessed, tally.samples);
     record(program, "variable_by_pointer", "block", "");
@@ -180,6 +180,9 @@ static void a_smashed_stack_says_so_and_keeps_its_bytes(UNUSED void **state)
 
 static void a_stack_that_loops_is_cut_short(UNUSED void **state)
 {
+#ifdef __aarch64__
+    test_skip("the loop is in the frame pointers, which gcc's rules do not use here");
+#endif
     struct stack_tally tally =
         record(fixture_build("stack_shapes.c", "gcc -O0"), "looped", "spin", "");
     assert_int_equal(tally.ends[STACK_END_CORRUPT], tally.samples);

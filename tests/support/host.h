@@ -1,13 +1,19 @@
 /* What tests do differently on each machine. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdlib.h>
+
+static inline bool test_is_emulated(void)
+{
+    return getenv("TEST_EMULATED") != NULL;
+}
 
 /* For a test that repeats something to meet a race. A guest is far too slow to repeat it as often.
  */
 static inline size_t test_repetitions(size_t usual)
 {
-    return getenv("TEST_EMULATED") ? usual / 10 : usual;
+    return test_is_emulated() ? usual / 10 : usual;
 }
 
 #ifdef __aarch64__

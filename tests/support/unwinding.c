@@ -5,6 +5,9 @@
 #include "sampler/engine/host/registers.h"
 #include "sampler/target/live/thread.h"
 
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
 enum { COPY_SIZE = 16 << 10, MAX_FRAMES = 10000 };
 
 static struct error *keep_record(void *context, const struct record *record)
@@ -54,6 +57,16 @@ struct snapshot *unwind_rig_stopped(const struct unwind_rig *rig, pid_t tid)
     return capture(rig, tid, &stopped.registers);
 }
 
+/* As psample does for a leaf whose caller was called through a pointer. */
+static uint64_t read_by_stop(pid_t tid, unsigned number)
+{
+    struct stopped_registers stopped;
+    require(ptrace(PTRACE_SEIZE, tid, 0, 0) == 0 && ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0 &&
+            waitpid(tid, NULL, __WALL) == tid && arch_read_registers(tid, &stopped) &&
+            ptrace(PTRACE_DETACH, tid, 0, 0) == 0);
+    return stopped.registers.value[number];
+}
+
 struct snapshot *unwind_rig_blocked(const struct unwind_rig *rig, pid_t tid)
 {
     struct thread_position position;
@@ -65,6 +78,9 @@ struct snapshot *unwind_rig_blocked(const struct unwind_rig *rig, pid_t tid)
     registers_set(&registers, machine->sp, position.sp);
     for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
         registers_set(&registers, machine->syscall_arguments[i], position.arguments[i]);
+    unsigned link = arch_of(rig->process->machine)->link_register;
+    if (link)
+        registers_set(&registers, link, read_by_stop(tid, link));
     struct snapshot *snapshot = capture(rig, tid, &registers);
     snapshot->blocked = true;
     return snapshot;
