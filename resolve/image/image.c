@@ -230,11 +230,17 @@ static int mapping_fit(const struct image *image, const struct image_segment *se
                        uint64_t offset, bool executable)
 {
     uint64_t first_page = segment->offset - segment->offset % SMALLEST_PAGE;
-    /* An aarch64 kernel may have pages of 16 or 64 KiB. */
+    /* An aarch64 kernel may have pages of 16 or 64 KiB. Several segments of data can start in one,
+     * so for those it is the last resort. */
     for (uint64_t page = 16 << 10; image->info.elf_machine == EM_AARCH64 && page <= 64 << 10;
-         page *= 4)
-        if (executable && segment->executable && offset == segment->offset - segment->offset % page)
-            first_page = offset;
+         page *= 4) {
+        if (offset >= first_page || executable != segment->executable ||
+            offset != segment->offset - segment->offset % page)
+            continue;
+        if (!executable)
+            return 2;
+        first_page = offset;
+    }
     if (offset < first_page || offset >= segment->offset + segment->file_size)
         return 0;
     return 1 + (offset == first_page) + 2 * (segment->executable == executable);
