@@ -1,4 +1,6 @@
 /* Any host reads an aarch64 core, recording and binary. */
+#include "base/text.h"
+#include "resolve/image/symbols.h"
 #include "sampler/arch/aarch64.h"
 #include "sampler/unwind/dwarf_rules.h"
 #include "sampler/unwind/rule_table.h"
@@ -68,15 +70,21 @@ static void the_rules_of_gcc_are_left_as_they_are(UNUSED void **state)
     struct module module = open_module("bank");
     struct dwarf_rules tables = {0};
     const struct image_segment *code = code_of(&module);
+    struct symbol_table *symbols = symbol_table_create(module.image, NULL);
     size_t compared = 0;
     for (uint64_t pc = code->address; pc < code->address + code->file_size;
          pc += 7 * (uint64_t)A64_SIZE) {
+        const struct symbol *function = symbol_table_function_at(symbols, pc);
+        /* The lazy binder's rules were written by hand, and are wrong. */
+        if (function && text_starts_with(function->name, "_dl_runtime_"))
+            continue;
         struct rule rule;
         if (dwarf_rules_from_eh_frame(&tables, module.image, pc, &rule) && ++compared)
             assert_int_equal(rule_table_rule(rule_table_of(&module, 0), pc, false)->kind,
                              rule.kind);
     }
     assert_true(compared > 10000);
+    symbol_table_destroy(symbols);
     dwarf_rules_deinit(&tables);
     close_module(&module);
 }
