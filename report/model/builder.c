@@ -46,15 +46,6 @@ static struct error *end_recording(struct builder *builder)
     TRY(samples_end_recording(builder));
     tasks_end_recording(builder);
     state->open = false;
-
-    struct profile *profile = builder->profile;
-    const struct profile_recording *recording = builder_recording(builder);
-    int64_t begin = recording->begin > state->from ? recording->begin : state->from;
-    int64_t end = recording->end < state->to ? recording->end : state->to;
-    if (state->has_window && begin <= end) {
-        profile->begin = profile->end && profile->begin < begin ? profile->begin : begin;
-        profile->end = profile->end > end ? profile->end : end;
-    }
     return NULL;
 }
 
@@ -136,6 +127,17 @@ static int64_t bound_time(struct time_bound bound, int64_t origin, int64_t other
     return bound.absolute ? bound.time : saturated_sum(origin, bound.time);
 }
 
+/* As each time is seen, since a live view judges a recording that has not ended. */
+static void widen_profile(struct profile *profile, const struct profile_recording *recording)
+{
+    int64_t begin = recording->begin > recording->from ? recording->begin : recording->from;
+    int64_t end = recording->end < recording->to ? recording->end : recording->to;
+    if (begin <= end) {
+        profile->begin = profile->end && profile->begin < begin ? profile->begin : begin;
+        profile->end = profile->end > end ? profile->end : end;
+    }
+}
+
 void builder_see_time(struct builder *builder, int64_t time, int64_t duration)
 {
     struct recording_state *state = &builder->recording;
@@ -151,6 +153,7 @@ void builder_see_time(struct builder *builder, int64_t time, int64_t duration)
     }
     recording->begin = time < recording->begin ? time : recording->begin;
     recording->end = end > recording->end ? end : recording->end;
+    widen_profile(builder->profile, recording);
 }
 
 static void add_note(struct builder *builder, const char *topic, uint64_t count, const char *text)

@@ -49,14 +49,22 @@ static void it_shows_a_deadlock_arise_and_quits_on_q(UNUSED void **state)
     AWAIT_TEXT("idle: ");
     child_send(target, "\n");
     AWAIT_TEXT("deadlock: 2 threads wait for each other");
-    assert_matches(screen(), "WHAT IT DOES\n *[0-9]+ left +S .* waits for mutex account\\+0x28, "
-                             "held by thread [0-9]+ \\(right\\)");
+    assert_matches(screen(), "WHAT IT DOES\n(.* right .*\n)? *[0-9]+ left +S .* waits for mutex "
+                             "account\\+0x28, held by thread [0-9]+ \\(right\\)");
 
     run_ok(TMUX "resize-window -x 60 -y 10");
     AWAIT_TEXT(" more\n");
     assert_matches(screen(), "\\`waits \\(pid ");
     run_ok(TMUX "resize-window -x 120 -y 30; " TMUX "send-keys q");
     assert_terminal_is_back(target->pid);
+}
+
+static void it_gives_a_verdict_that_takes_time(UNUSED void **state)
+{
+    start_top(start_hung("%s queue 2", fixture_build("waits.c", "gcc -O2 -g"))->pid);
+    AWAIT_TEXT("blocked: 2 threads wait behind");
+    assert_matches(screen(), "watched for [1-9]");
+    assert_matches(screen(), " waiter +S +0\\.0% +[1-9][0-9.]* m?s +waits for mutex");
 }
 
 static void it_shows_hot_functions_and_quits_on_ctrl_c(UNUSED void **state)
@@ -93,6 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         HANG_TEST(it_shows_a_deadlock_arise_and_quits_on_q),
+        HANG_TEST(it_gives_a_verdict_that_takes_time),
         HANG_TEST(it_shows_hot_functions_and_quits_on_ctrl_c),
         HANG_TEST(it_can_be_suspended_and_ends_with_its_target),
     };
