@@ -217,6 +217,23 @@ static void gcore_from_outside_a_pid_namespace(void **state)
     assert_string_equal(report_text(core, "cycles"), report_text(live, "cycles"));
 }
 
+/* A waiter that looks up now and then, as the JVM's do, can be caught as its timeout ends. */
+static void a_wait_that_just_timed_out_is_a_wait(UNUSED void **state)
+{
+#ifndef __x86_64__
+    test_skip("it names a register of x86");
+#endif
+    pid_t pid = start_hung("%s retry", fixture_build("waits.c", "gcc -O2 -g"))->pid;
+    char *log = run_ok("gdb -batch -p %d -ex 'catch syscall futex' -ex 'condition 1 $rax == -%d' "
+                       "-ex continue -ex 'gcore timed-out' -ex 'thread'",
+                       pid, ETIMEDOUT);
+    const char *lwp = strstr(strstr(log, "[Current thread is ") ?: "", "(LWP ");
+    require(lwp);
+    json_object *thread = report_thread_with_id(core_report("timed-out"),
+                                                test_format("%d", atoi(lwp + strlen("(LWP "))));
+    assert_string_equal(report_text(thread, "waits_for.kind"), "mutex");
+}
+
 static void a_cut_core_gives_what_is_there(UNUSED void **state)
 {
     if (!kernel_writes_cores())
@@ -306,6 +323,7 @@ int main(void)
         HANG_CASE("pid namespace, glibc", gcore_from_outside_a_pid_namespace, "gcc -O2 -g"),
         HANG_CASE("pid namespace, musl", gcore_from_outside_a_pid_namespace, "musl-gcc -O2 -g"),
         HANG_CASE("pid namespace, i386", gcore_from_outside_a_pid_namespace, "gcc -m32 -O2 -g"),
+        HANG_TEST(a_wait_that_just_timed_out_is_a_wait),
         HANG_TEST(a_cut_core_gives_what_is_there),
         HANG_TEST(bad_input_gets_a_clear_error),
     };

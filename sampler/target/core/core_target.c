@@ -93,7 +93,7 @@ static bool is_short_write(const struct core_target *core, const struct core_thr
 }
 
 /* The dump ends every wait. It leaves as the result EINTR, a request for a restart, or the count of
- * what a write had done. */
+ * what a write had done. One that has just timed out was waiting too, and as a rule goes back. */
 static bool was_blocked(const struct core_target *core, const struct core_thread *thread)
 {
     enum { FIRST_RESTART = 512, LAST_RESTART = 516 };
@@ -102,8 +102,8 @@ static bool was_blocked(const struct core_target *core, const struct core_thread
     if (machine->word_size == sizeof(uint32_t))
         failure = (uint32_t)failure;
     return core_thread_syscall(core, thread) != NO_SYSCALL &&
-           (failure == EINTR || (failure >= FIRST_RESTART && failure <= LAST_RESTART) ||
-            is_short_write(core, thread));
+           (failure == EINTR || failure == ETIMEDOUT ||
+            (failure >= FIRST_RESTART && failure <= LAST_RESTART) || is_short_write(core, thread));
 }
 
 static bool read_position(const struct target *target, pid_t tid, struct thread_position *position)
