@@ -119,6 +119,7 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     if (!thread->trying_since || !wait_call_same_place(&call, &thread->call)) {
         thread->trying_since = snapshot->time;
         thread->runs_before_trying = snapshot->mark.run_count;
+        thread->sleeps_before_trying = 0;
         thread->last_holder = 0;
     }
     thread->call = call;
@@ -147,6 +148,21 @@ static int64_t later(int64_t left, int64_t right)
     return left > right ? left : right;
 }
 
+/* Each run counts as a wake-up, until the kernel's count of sleeps can tell it from a preemption.
+ */
+static uint64_t wakeups_while_trying(struct graph_thread *thread)
+{
+    uint64_t runs = thread->mark.run_count - thread->runs_before_trying;
+    struct thread_status status;
+    if (!target_read_status(thread->process->target, thread->tid, &status) ||
+        status.voluntary_switches <= runs)
+        return runs;
+    if (!thread->sleeps_before_trying)
+        thread->sleeps_before_trying = status.voluntary_switches - runs;
+    uint64_t sleeps = status.voluntary_switches - thread->sleeps_before_trying;
+    return sleeps < runs ? sleeps : runs;
+}
+
 /* A waiter that keeps timing out is still behind the lock, and one that sleeps on is not held up by
  * any one thread if the lock keeps changing hands. */
 static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thread, int64_t now)
@@ -165,8 +181,7 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
     /* A database wakes a waiter once, to look for a deadlock. Any more, and it may have been
      * served. */
     if (finding->wait.kind == WAIT_SERVER_LOCK)
-        return later(thread->mark.run_count - thread->runs_before_trying <= 1 ? thread->trying_since
-                                                                              : thread->still_since,
+        return later(wakeups_while_trying(thread) <= 1 ? thread->trying_since : thread->still_since,
                      thread->holder_since);
     if (thread->call.shape != SHAPE_FUTEX)
         return later(finding->wait.retries ? thread->trying_since : thread->still_since,

@@ -30,11 +30,12 @@ struct graph_thread {
     struct run_mark mark;
     bool hides_cpu_waits; /* its marks are stand-ins */
     struct wait_call call;
-    bool may_want_lock;          /* by its call, or by its runtime */
-    int64_t still_since;         /* it has not run since */
-    int64_t trying_since;        /* it has been seen in no other call since */
-    uint64_t runs_before_trying; /* its run count then */
-    unsigned running_samples;    /* in a row */
+    bool may_want_lock;            /* by its call, or by its runtime */
+    int64_t still_since;           /* it has not run since */
+    int64_t trying_since;          /* it has been seen in no other call since */
+    uint64_t runs_before_trying;   /* its run count then */
+    uint64_t sleeps_before_trying; /* its voluntary switches then; 0 until they are needed */
+    unsigned running_samples;      /* in a row */
 
     /* From the latest look at that sample. */
     bool examined;
