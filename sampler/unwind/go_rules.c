@@ -11,8 +11,9 @@ static bool is_named(const struct go_frame *frame, const char *name)
 
 static void classify(const struct go_frame *frame, struct rule *rule)
 {
-    /* Go's traceback stops at its signal handler, but ours can go on. */
-    if (frame->is_outermost && !is_named(frame, "runtime.sigtramp"))
+    /* Go's traceback stops at its signal handler, but ours can go on. gogo takes up the stack of a
+     * goroutine that it has yet to resume, so what lies there is no caller. */
+    if ((frame->is_outermost && !is_named(frame, "runtime.sigtramp")) || is_named(frame, "gogo"))
         rule->kind = RULE_OUTERMOST;
     else if (frame->switches_stacks)
         rule->kind = RULE_SWITCHES;
