@@ -37,8 +37,7 @@ bool is_refused_mutex(const struct futex_wait *wait, struct futex_object *object
      * between. */
     static const unsigned near_sp[MACHINE_COUNT] = {
         [MACHINE_X86_64] = 240, [MACHINE_I386] = 384, [MACHINE_AARCH64] = 288};
-    if (wait->expected || wait->timed ||
-        wait->address - wait->sp >= near_sp[wait->target->machine])
+    if (wait->expected || wait->timed || wait->address - wait->sp >= near_sp[wait->target->machine])
         return false;
     object->inherits_priority = object->refused = true;
     return found_object(object, WAIT_MUTEX, 0);

@@ -19,7 +19,7 @@ static uint64_t low_bits(unsigned count)
 /* A run of ones, rotated and repeated. 0 for an encoding that is reserved. */
 static uint64_t logical_immediate(uint32_t word, unsigned size)
 {
-    unsigned code = bit(word, 22) << 6 | a64_bits(~word, 10, 6);
+    unsigned code = a64_bits(word, 22, 1) << 6 | a64_bits(~word, 10, 6);
     unsigned period = code ? 1u << (31 - __builtin_clz(code)) : 1;
     unsigned ones = a64_bits(word, 10, 6) % period + 1, turn = a64_bits(word, 16, 6) % period;
     if (ones == period || period > 8 * size)
