@@ -14,6 +14,7 @@ struct wait_graph;
 struct graph_inference {
     struct unwinder *unwinder;
     int64_t debt, debt_time; /* processor time that was used, and has not been made up for */
+    bool is_for_dump;
 };
 
 struct process_inference {

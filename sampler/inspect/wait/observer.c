@@ -60,6 +60,7 @@ struct wait_observer *wait_observer_create(const struct wait_observer_host *host
     struct wait_observer *observer = mem_zalloc(1, sizeof *observer);
     observer->host = *host;
     observer->graph.sink = (struct record_sink){forward_record, observer};
+    observer->graph.inference.is_for_dump = host->settings->hang.dump;
     observer->symptoms = symptom_watch_create(host->settings, host->sink);
     return observer;
 }
