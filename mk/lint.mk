@@ -21,6 +21,16 @@ FIXTURE_LINT_FLAGS := -D_GNU_SOURCE -Wall -Wextra
 $(BUILD)/lint/fixtures/%.ok: PROJECT_FLAGS = $(FIXTURE_LINT_FLAGS)
 $(BUILD)/lint/fixtures/%.cc.ok: PROJECT_FLAGS = -std=c++17 $(FIXTURE_LINT_FLAGS)
 
+# What only an aarch64 host compiles is checked as for one.
+LINT_PACKAGES += libc6-dev-arm64-cross
+AARCH64_TARGET := --target=aarch64-linux-gnu -isystem /usr/aarch64-linux-gnu/include
+AARCH64_HOST_LINT := $(BUILD)/lint/sampler/engine/host/aarch64_%.ok
+AARCH64_FIXTURE_LINT := $(BUILD)/lint/fixtures/programs/bare_holders.cc.ok
+$(AARCH64_HOST_LINT): private override CC = clang
+$(AARCH64_HOST_LINT): private FEATURES += $(AARCH64_TARGET)
+$(AARCH64_FIXTURE_LINT): private override CC = clang
+$(AARCH64_FIXTURE_LINT): private FIXTURE_LINT_FLAGS += $(AARCH64_TARGET)
+
 $(BUILD)/lint/%.ok: % .clang-tidy | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(QUIET)$(CC) $(PROJECT_FLAGS) -Werror -fsyntax-only -MMD -MP -MT $@ -MF $@.d $<

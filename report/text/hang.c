@@ -216,6 +216,21 @@ static void append_other_end(const struct hang *hang, const struct profile *prof
     append_whereabouts(out, profile, process);
 }
 
+static void append_timing(const struct wait_record *wait, struct buffer *out)
+{
+    if (wait->unanswered)
+        buffer_append_string(out, ", where a request has had no answer");
+    if (wait->silent >= STUCK_AFTER)
+        buffer_printf(out, "%s for %s", wait->unanswered ? "" : ", silent",
+                      format_duration(wait->silent).text);
+    if (wait->retries)
+        buffer_append_string(out, ", and keeps trying");
+    else if (wait->timed && wait->timeout)
+        buffer_printf(out, ", for at most %s", format_duration(wait->timeout).text);
+    else if (wait->timed)
+        buffer_append_string(out, ", with a timeout");
+}
+
 void hang_describe_wait(const struct hang *hang, const struct profile *profile,
                         const struct hang_thread *thread, struct buffer *out)
 {
@@ -299,17 +314,7 @@ void hang_describe_wait(const struct hang *hang, const struct profile *profile,
     default:
         describe_other(activity, wait, out);
     }
-    if (wait->unanswered)
-        buffer_append_string(out, ", where a request has had no answer");
-    if (wait->silent >= STUCK_AFTER)
-        buffer_printf(out, "%s for %s", wait->unanswered ? "" : ", silent",
-                      format_duration(wait->silent).text);
-    if (wait->retries)
-        buffer_append_string(out, ", and keeps trying");
-    else if (wait->timed && wait->timeout)
-        buffer_printf(out, ", for at most %s", format_duration(wait->timeout).text);
-    else if (wait->timed)
-        buffer_append_string(out, ", with a timeout");
+    append_timing(wait, out);
     if (hang_thread_is_joined(thread))
         append_other_end(hang, profile, thread, out);
 }

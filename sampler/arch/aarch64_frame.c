@@ -106,9 +106,9 @@ void frame_state_execute(struct frame_state *state, uint32_t word)
                plus(tracked_or_sp(state, a64_source(word)), word >> 30 & 1 ? -amount : amount));
     } else if (read_access(word, &access)) {
         access_memory(state, word, &access);
-    } else if ((word & 0xbfe00000) == 0x8b200000 || (word & 0xff800000) == 0x92000000) {
-        assign(tracked_or_sp(state, destination), unknown); /* alloca, or alignment */
-    } else if ((word & 0xffa0f800) == 0x04205000) {         /* room for scalable vectors */
+    } else if ((word & 0xbfe00000) == 0x8b200000 || /* alloca */
+               (word & 0xff800000) == 0x92000000 || /* alignment */
+               (word & 0xffa0f800) == 0x04205000) { /* room for scalable vectors */
         assign(tracked_or_sp(state, destination), unknown);
     } else if ((word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000) {
         assign(tracked(state, destination), unknown);

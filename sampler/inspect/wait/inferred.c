@@ -83,7 +83,6 @@ void inference_take_sample(struct graph_thread *thread, const struct snapshot *s
 
 static struct program *begin_work(struct search *search)
 {
-
     struct program *program =
         emulation_begin(search->graph, search->waiter->process, search->now, EMULATION_NEEDED);
     search->is_unfinished |= !program;
