@@ -73,8 +73,8 @@ static struct known_lock *identify_by_futex(struct contention *contention,
     const struct futex_wait call = futex_wait_of(thread->process->target, &thread->call);
     struct futex_object object;
     futex_identify(&call, &thread->process->cache.libc, &object);
-    struct known_lock *lock =
-        object.kind == WAIT_FUTEX ? find_rwlock_around(contention, call.target->pid, call.address)
+    struct known_lock *lock = object.kind == WAIT_FUTEX
+                                  ? find_rwlock_around(contention, call.target->pid, call.address)
                                   : NULL;
     if (lock)
         return lock;
