@@ -134,28 +134,39 @@ void frame_label(const struct profile *profile, const struct profile_frame *fram
         buffer_append_string(out, " (recovered tail call)");
 }
 
+static void json_frame(struct json *json, const struct profile *profile,
+                       const struct profile_frame *frame, bool guessed)
+{
+    json_begin_object(json, NULL);
+    json_string(json, "function", profile_function_of(profile, frame)->name);
+    json_string(json, "file", frame->file);
+    if (frame->line)
+        json_unsigned(json, "line", frame->line);
+    else
+        json_null(json, "line");
+    json_bool(json, "inlined", frame->inlined);
+    if (frame->recovered)
+        json_bool(json, "recovered", true);
+    if (guessed)
+        json_bool(json, "guessed", true);
+    json_string(json, "module", profile_module_of(profile, frame)->name);
+    if (profile_module_of(profile, frame)->kind == MODULE_RUNTIME)
+        json_string(json, "language", profile_module_of(profile, frame)->name);
+    json_end_object(json);
+}
+
 void json_stack(struct json *json, const char *key, const struct profile *profile, uint32_t stack)
 {
     json_begin_array(json, key);
-    uint32_t depth_count = stack == PROFILE_NONE ? 0 : profile->stacks.items[stack].frame_count;
-    for (uint32_t depth = 0; depth < depth_count; depth++) {
-        const struct profile_frame *frame = profile_stack_frame(profile, stack, depth);
-        if (profile_frame_is_marker(profile, frame))
-            continue;
-        json_begin_object(json, NULL);
-        json_string(json, "function", profile_function_of(profile, frame)->name);
-        json_string(json, "file", frame->file);
-        if (frame->line)
-            json_unsigned(json, "line", frame->line);
-        else
-            json_null(json, "line");
-        json_bool(json, "inlined", frame->inlined);
-        if (frame->recovered)
-            json_bool(json, "recovered", true);
-        json_string(json, "module", profile_module_of(profile, frame)->name);
-        if (profile_module_of(profile, frame)->kind == MODULE_RUNTIME)
-            json_string(json, "language", profile_module_of(profile, frame)->name);
-        json_end_object(json);
+    uint32_t entry_count = stack == PROFILE_NONE ? 0 : profile->stacks.items[stack].entry_count;
+    for (uint32_t i = 0; i < entry_count; i++) {
+        const struct stack_entry *entry = &profile->stacks.items[stack].entries[i];
+        const struct profile_location *location = &profile->locations.items[entry->location];
+        for (uint32_t j = 0; j < location->frame_count; j++) {
+            const struct profile_frame *frame = &profile->frames.items[location->first_frame + j];
+            if (!profile_frame_is_marker(profile, frame))
+                json_frame(json, profile, frame, entry->flags & FRAME_GUESSED);
+        }
     }
     json_end_array(json);
 }

@@ -124,11 +124,11 @@ static bool is_newborn(enum machine machine, const struct registers *registers)
 }
 
 /* svc leaves no trace in the registers, but for the number that it needs. */
-static bool may_be_in_syscall(enum machine machine, const struct registers *registers)
+static bool may_be_in_syscall(const struct code_view *code, const struct registers *registers)
 {
-    (void)machine;
-    return !registers_has(registers, A64_CALL_NUMBER) ||
-           registers->value[A64_CALL_NUMBER] < NUMBER_LIMIT;
+    uint64_t pc = registers->value[A64_PC];
+    return !code->size || aarch64_instruction_at(code, pc - A64_SIZE) == A64_SVC ||
+           aarch64_instruction_at(code, pc) == A64_SVC;
 }
 
 /* Before a thread stops or is dumped, the kernel forgets its call, and moves it back to the svc if

@@ -58,8 +58,9 @@ struct arch {
     void (*frame_chain_rule)(enum machine machine, struct rule *rule);
     /* Whether these are the registers of a new thread that has yet to run an instruction. */
     bool (*is_newborn)(enum machine machine, const struct registers *registers);
-    /* False if the registers of a thread in the kernel show that no syscall took it there. */
-    bool (*may_be_in_syscall)(enum machine machine, const struct registers *registers);
+    /* False if the registers of a thread in the kernel, or the instructions on either side of its
+     * pc, show that no syscall took it there. The view may be empty. */
+    bool (*may_be_in_syscall)(const struct code_view *code, const struct registers *registers);
     /* NULL where a stopped or dumped thread's registers show its syscall. Else makes them show it,
      * from the instructions on either side of the pc. */
     enum forgotten_call (*recover_syscall)(const struct code_view *code,

@@ -176,9 +176,10 @@ static bool is_newborn(enum machine machine, const struct registers *registers)
 }
 
 /* `syscall` leaves the next pc in rcx, and a restart moves the pc back over it. */
-static bool may_be_in_syscall(enum machine machine, const struct registers *registers)
+static bool may_be_in_syscall(const struct code_view *code, const struct registers *registers)
 {
     enum { RCX = 2, SYSCALL_SIZE = 2 };
+    enum machine machine = code->machine;
     return machine != MACHINE_X86_64 || !registers_has(registers, RCX) ||
            registers->value[RCX] - registers->value[machine_info(machine)->pc] <= SYSCALL_SIZE;
 }

@@ -309,7 +309,7 @@ const struct syscall_row syscall_rows[] = {
     ROW("io_pgetevents io_pgetevents_time64", NULL, 0, COLLECTS, SIZE(1)),
     ROW("semtimedop_time64", NULL, 0, FAILS, WAITS(SYSV_SEMAPHORE), TIMEOUT(TIMESPEC64, 3),
         .timeout_errno = EAGAIN),
-    ROW("futex_waitv", NULL, 0, UNHARMED, WAITS(FUTEX_VECTOR)),
+    ROW("futex_waitv", NULL, 0, RESTARTS, WAITS(FUTEX_VECTOR)),
     ROW("mq_timedsend mq_timedreceive futex_wait io_setup io_submit membarrier "
         "process_vm_readv process_vm_writev futex_wake getpriority setpriority getcpu "
         "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr "

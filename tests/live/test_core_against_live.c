@@ -1,5 +1,6 @@
 /* Every hang fixture, seen live and then in its core. */
 #include "tests/support/cores.h"
+#include "tests/support/host.h"
 
 #include "base/array.h"
 
@@ -65,13 +66,15 @@ static void assert_same(json_object *live, json_object *core, const char *key)
 
 static void compare_threads(json_object *live, json_object *core)
 {
-    static const char *const always[] = {"state", "syscall", "frames", "stack_end",
-                                         "waits_for.timed"};
+    static const char *const always[] = {"state", "syscall", "stack_end", "waits_for.timed"};
     static const char *const in_memory[] = {"waits_for.kind",    "waits_for.object",
                                             "waits_for.holders", "waits_for.type",
                                             "waits_for.access",  "waits_for.gone_holder"};
     for (size_t i = 0; i < COUNT_OF(always); i++)
         assert_same(live, core, always[i]);
+    /* With no stop there is no link register, and a stack that needed it says so. */
+    if (!HOST_IS_AARCH64 || !strstr(report_text(live, "frames"), "\"guessed\":true"))
+        assert_same(live, core, "frames");
     assert_string_equal(report_text(core, "still_seconds"), "null");
     bool needs_host = strcmp(report_text(core, "waits_for.unseen"), "host") == 0;
     assert_false(needs_host && strcmp(report_text(core, "syscall"), "futex") == 0 &&

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/random.h"
 #include "tests/support/hang_report.h"
-#include "tests/support/host.h"
 
 static void record_phases(const char *output, const char *milliseconds)
 {
@@ -62,7 +61,7 @@ static void real_runs_are_compared_in_seconds(UNUSED void **state)
     const char *summary = run_ok("psample-report --diff a.smp b.smp");
     assert_contains(summary, "in seconds");
     assert_matches(summary, "^ +[12].. ms +[56].. ms +\\+[2-5].. ms [ 0-9.%]*  compute$");
-    assert_matches(summary, HOST_PAUSE " +waits throughout");
+    assert_matches(summary, "pause +waits throughout");
     assert_lacks(summary, "parse");
     assert_lacks(summary, "store");
     json_object *diff = diff_json();

@@ -1,4 +1,5 @@
 /* Samples fall where the time goes. The margins are wide; bench_accuracy has the narrow ones. */
+#include "tests/support/host.h"
 #include "tests/support/perf.h"
 #include "tests/support/shares.h"
 #include "tests/support/target.h"
@@ -39,17 +40,24 @@ static void assert_true_shares(void)
     assert_between(100 * early / (early + late), 10, 40);
 }
 
+/* The rest of its arguments follow the microseconds between its syscalls. */
+static pid_t start_alternating(const char *arguments)
+{
+    char *rest;
+    unsigned gap = (unsigned)strtoul(arguments, &rest, 10);
+    return target_start("alternating.c", test_format("%u%s", test_microseconds(gap), rest))->pid;
+}
+
 static void by_default(void **state)
 {
     test_needs_perf();
-    record_cpu_samples(test_format("psample -p %d", target_start("alternating.c", *state)->pid),
-                       500);
+    record_cpu_samples(test_format("psample -p %d", start_alternating(*state)), 500);
     assert_true_shares();
 }
 
 static void by_ptrace_alone(void **state)
 {
-    pid_t pid = target_start("alternating.c", *state)->pid;
+    pid_t pid = start_alternating(*state);
     record_cpu_samples(test_format("%s psample -p %d", without_perf(), pid), 500);
     assert_true_shares();
     require_whole_stacks("run.smp", 0.99);
@@ -59,8 +67,7 @@ static void a_deep_stack_stays_whole(void **state UNUSED)
 {
     test_needs_root();
     test_needs_perf();
-    record_cpu_samples(test_format("psample -p %d", target_start("alternating.c", "10 300")->pid),
-                       500);
+    record_cpu_samples(test_format("psample -p %d", start_alternating("10 300")), 500);
     assert_true_shares();
     require_whole_stacks("run.smp", 0.9);
 }
@@ -80,7 +87,7 @@ static void need_two_cpus(int cpus[2])
 static void beside_syscalls(void **state)
 {
     need_two_cpus((int[2]){0});
-    pid_t pid = target_start("alternating.c", "200")->pid;
+    pid_t pid = start_alternating("200");
     record_cpu_samples(test_format("%s psample --syscalls=openat --syscall-stacks -p %d",
                                    *state ? without_perf() : "", pid),
                        400);

@@ -102,7 +102,7 @@ static void pages_that_the_target_lacks_are_not_asked_for(UNUSED void **state)
 {
     struct scene scene = start_scene("");
     run_ok("echo 'const char table[8 << 20] = {1};' >table.c && gcc -O2 -shared"
-           " -fPIC -o far/other.so table.c $SOURCE/fixtures/programs/plugin.c");
+           " -fPIC -o other.so table.c $SOURCE/fixtures/programs/plugin.c && cp other.so far");
     scene.target = child_start("%s far/host 0 far/other.so", scene.inside);
     child_expect(scene.target, "ready");
     WAIT_UNTIL(thread_state(scene.target->pid) == 'S');
@@ -118,7 +118,9 @@ static void source_on_the_mount_is_left_out(UNUSED void **state)
         "far/loop.c",
         "int puts(const char *), fflush(void *);\n"
         "int main(void) { puts(\"ready\"); fflush(0); for (;;) continue; /* its text */ }\n");
-    run_ok("gcc -O2 -g -w -o loop \"$PWD/far/loop.c\"");
+    /* A guest's compiler sees no folders. */
+    run_ok("(echo \"#line 1 \\\"$PWD/far/loop.c\\\"\"; cat far/loop.c) >copy.c && gcc -O2 -g -w -o "
+           "loop copy.c");
     struct child *target = child_start("./loop");
     child_expect(target, "ready");
     run_ok("psample -q -p %d -s 20 -o run.smp", target->pid);

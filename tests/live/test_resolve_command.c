@@ -1,6 +1,7 @@
 /* psample-resolve as its users run it, with addr2line as the oracle. */
 #include "base/array.h"
 #include "tests/support/call_sites.h"
+#include "tests/support/host.h"
 
 /* Lists every instruction of the functions that have debug information. */
 static void list_addresses(const char *file, const char *functions)
@@ -69,7 +70,7 @@ static void call_site_moves_to_the_call(void **state UNUSED)
 {
     char *printed = call_sites_build("build 'gcc -O0 -g'"), *fields = strsep(&printed, "\n");
     uint64_t address = strtoull(strsep(&fields, "\t"), NULL, 16);
-    char *expected = test_format("0x%016jx\n", (uintmax_t)address - 5);
+    char *expected = test_format("0x%016jx\n", (uintmax_t)address - HOST_CALL_SIZE);
     while (fields) {
         const char *function = strsep(&fields, "\t"), *file = strsep(&fields, "\t");
         expected = test_format("%s%s\n%s:%s\n", expected, function, file, strsep(&fields, "\t"));

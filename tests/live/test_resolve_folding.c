@@ -3,7 +3,8 @@
 
 #include <fnmatch.h>
 
-#define FOLD(linker) " -fno-ipa-icf -ffunction-sections -fuse-ld=" linker " -Wl,--icf=all"
+#define FOLD(linker) \
+    " -fno-ipa-icf -fno-section-anchors -ffunction-sections -fuse-ld=" linker " -Wl,--icf=all"
 #define ALL_FOLDED                                                                            \
     "across: across_idle or across_used\nhidden: hidden_idle or hidden_used\n"                \
     "local: local_idle or local_used\nalike: _step or _step2\nlong: long_idle or long_used\n" \

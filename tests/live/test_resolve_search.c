@@ -77,7 +77,7 @@ static void reading_ahead_gives_up_on_no_file(void **state UNUSED)
 
 static void reading_ahead_opens_an_installed_library(void **state UNUSED)
 {
-    run_ok("cp $(gcc -print-file-name=libc.so.6) program");
+    run_ok("cp $(grep -m1 -o '/.*/libc.so.6' /proc/self/maps) program");
     struct module_identity identity = identify();
     if (run_shell("test -f /usr/lib/debug/.build-id/%.2s/%s.debug", identity.build_id,
                   identity.build_id + 2)

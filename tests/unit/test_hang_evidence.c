@@ -1,3 +1,4 @@
+#include "tests/support/made_up_system.h"
 #include "tests/support/test.h"
 
 #include "base/array.h"
@@ -130,7 +131,7 @@ static enum spin_state judge_loop(enum loop loop, int samples)
         registers_set(&snapshot.registers, machine_info(MACHINE_X86_64)->pc, pc);
         registers_set(&snapshot.registers, 0, values[loop]);
         spin_watch_add(
-            watch, &snapshot,
+            watch, NULL, &snapshot,
             &(struct call_stack){(struct stack_frame[]){{pc, 0}, {0x9000, 0}}, 2, STACK_WHOLE});
     }
     return spin_watch_judge(watch);
@@ -149,6 +150,8 @@ static void a_loop_that_starts_again_is_work(UNUSED void **state)
 /* A count in rax, with some samples taken in the kernel. `syscall` leaves the pc in rcx. */
 static enum spin_state judge_count_caught_in_kernel(uint64_t rcx, int samples)
 {
+    made_up_reset();
+    const struct made_up_process *process = made_up_process(1, MACHINE_X86_64, false);
     DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
     for (int i = 1; i <= 40; i++) {
         struct snapshot snapshot = {.machine = MACHINE_X86_64,
@@ -159,7 +162,7 @@ static enum spin_state judge_count_caught_in_kernel(uint64_t rcx, int samples)
         registers_set(&snapshot.registers, machine_info(MACHINE_X86_64)->pc, 0x1000);
         registers_set(&snapshot.registers, 0, (uint64_t)i);
         registers_set(&snapshot.registers, 2, rcx);
-        spin_watch_add(watch, &snapshot, &(struct call_stack){0});
+        spin_watch_add(watch, &process->target, &snapshot, &(struct call_stack){0});
     }
     return spin_watch_judge(watch);
 }
@@ -171,11 +174,44 @@ static void an_interrupt_is_no_call_that_moved_data(UNUSED void **state)
     assert_int_equal(judge_count_caught_in_kernel(7, 20), SPIN_WORKING);
 }
 
+/* On aarch64 only the code tells: x8 may hold any small number. */
+static enum spin_state judge_aarch64_after(uint32_t instruction)
+{
+    enum { CALL_NUMBER = 8 };
+    made_up_reset();
+    struct made_up_process *process = made_up_process(1, MACHINE_AARCH64, false);
+    made_up_write(process, MADE_UP_MEMORY, &instruction, sizeof instruction);
+    DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
+    for (int i = 1; i <= 40; i++) {
+        struct snapshot snapshot = {.machine = MACHINE_AARCH64,
+                                    .syscall = NO_SYSCALL,
+                                    .count = 1,
+                                    .time = i * 10 * NS_PER_MS,
+                                    .in_kernel = i == 1};
+        registers_set(&snapshot.registers, machine_info(MACHINE_AARCH64)->pc,
+                      MADE_UP_MEMORY + sizeof instruction);
+        registers_set(&snapshot.registers, 0, 1);
+        registers_set(&snapshot.registers, CALL_NUMBER, 63);
+        spin_watch_add(watch, &process->target, &snapshot, &(struct call_stack){0});
+    }
+    return spin_watch_judge(watch);
+}
+
+static void on_aarch64_an_interrupt_is_told_by_the_code(UNUSED void **state)
+{
+    const uint32_t svc = 0xd4000001, nop = 0xd503201f;
+    assert_int_equal(judge_aarch64_after(svc), SPIN_WORKING);
+    assert_int_equal(judge_aarch64_after(nop), SPIN_REPEATING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(file_locks_block_as_in_the_kernel),       TEST(socket_lines_give_addresses_and_queues),
-        TEST(objects_are_told_apart_by_their_memory),  TEST(a_loop_that_starts_again_is_work),
+        TEST(file_locks_block_as_in_the_kernel),
+        TEST(socket_lines_give_addresses_and_queues),
+        TEST(objects_are_told_apart_by_their_memory),
+        TEST(a_loop_that_starts_again_is_work),
+        TEST(on_aarch64_an_interrupt_is_told_by_the_code),
         TEST(an_interrupt_is_no_call_that_moved_data),
     };
     return RUN_TESTS(tests);

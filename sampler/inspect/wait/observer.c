@@ -204,7 +204,7 @@ void wait_observer_sample(struct wait_observer *observer, const struct observed_
     if (seen->thread.running_samples > RUNNING_SAMPLES_OF_A_RETRY) {
         if (!seen->spin)
             seen->spin = spin_watch_create();
-        spin_watch_add(seen->spin, snapshot, sample->stack);
+        spin_watch_add(seen->spin, process, snapshot, sample->stack);
     } else if (!seen->thread.running_samples) {
         if (seen->spinning.since)
             write_spin(observer, seen, 0, false);

@@ -67,10 +67,20 @@ int64_t spin_watch_start(const struct spin_watch *watch)
     return sample_at(watch, 0)->time;
 }
 
+static bool may_be_in_syscall(const struct target *process, const struct snapshot *snapshot)
+{
+    uint8_t bytes[2 * sizeof(uint32_t)];
+    uint64_t pc = snapshot->registers.value[machine_info(snapshot->machine)->pc];
+    struct code_view code = {snapshot->machine, bytes, 0, pc - sizeof bytes / 2};
+    if (target_read_memory(process, code.address, bytes, sizeof bytes) == sizeof bytes)
+        code.size = sizeof bytes;
+    return arch_of(snapshot->machine)->may_be_in_syscall(&code, &snapshot->registers);
+}
+
 /* A loop that copies a file has the same registers every time round. A perf event does not say
  * which call a thread is in, so any positive result may be a count, and a call has none until it
  * ends. */
-static enum call_outcome outcome_of(const struct snapshot *snapshot)
+static enum call_outcome outcome_of(const struct target *process, const struct snapshot *snapshot)
 {
     struct wait_call call;
     wait_call_init(&call, snapshot);
@@ -79,22 +89,19 @@ static enum call_outcome outcome_of(const struct snapshot *snapshot)
     /* On a crowded machine, a thread that sleeps is mostly found woken and waiting for a CPU. */
     if (snapshot->blocked || (snapshot->waiting == snapshot->count && call.shape != SHAPE_OTHER))
         return CALL_WAITED;
+    if (snapshot->in_kernel && !may_be_in_syscall(process, snapshot))
+        return result > 0 ? CALL_FAULT_OR_INTERRUPT : CALL_MOVED_NOTHING;
     /* On aarch64 the register has the first argument until the call ends. */
     if (snapshot->in_kernel &&
         (result == -ENOSYS || (snapshot->machine == MACHINE_AARCH64 && !result)))
         return CALL_UNDER_WAY;
     if (!snapshot->in_kernel && call.shape != SHAPE_DESCRIPTOR && call.shape != SHAPE_SPLICE)
         return CALL_NONE;
-    if (result <= 0)
-        return CALL_MOVED_NOTHING;
-    return snapshot->in_kernel && !arch_of(snapshot->machine)
-                                       ->may_be_in_syscall(snapshot->machine, &snapshot->registers)
-               ? CALL_FAULT_OR_INTERRUPT
-               : CALL_MOVED_DATA;
+    return result > 0 ? CALL_MOVED_DATA : CALL_MOVED_NOTHING;
 }
 
-void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
-                    const struct call_stack *stack)
+void spin_watch_add(struct spin_watch *watch, const struct target *process,
+                    const struct snapshot *snapshot, const struct call_stack *stack)
 {
     const struct machine_info *machine = machine_info(snapshot->machine);
     int64_t time = snapshot->time - snapshot->age;
@@ -114,7 +121,7 @@ void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
             sample->registers[i] = snapshot->registers.value[i];
     }
     sample->state = hash_bytes(sample->registers, sizeof sample->registers);
-    sample->outcome = outcome_of(snapshot);
+    sample->outcome = outcome_of(process, snapshot);
     bool innermost = true;
     for (size_t i = 0; i < stack->frame_count; i++) {
         if (stack->frames[i].flags & FRAME_KERNEL)

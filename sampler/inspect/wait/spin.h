@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "sampler/target/snapshot.h"
+#include "sampler/target/target.h"
 
 enum spin_state {
     SPIN_UNDECIDED, /* too few samples */
@@ -18,8 +19,8 @@ void spin_watch_destroy(struct spin_watch *watch);
 DEFINE_DESTROY(spin_watch)
 
 /* A sample of the running thread. */
-void spin_watch_add(struct spin_watch *watch, const struct snapshot *snapshot,
-                    const struct call_stack *stack);
+void spin_watch_add(struct spin_watch *watch, const struct target *process,
+                    const struct snapshot *snapshot, const struct call_stack *stack);
 enum spin_state spin_watch_judge(const struct spin_watch *watch);
 /* The time of the oldest sample that was judged. */
 int64_t spin_watch_start(const struct spin_watch *watch);

@@ -268,7 +268,14 @@ static bool list_next_file(struct region_set *set, uint64_t address, struct list
     return outcome == LISTING_DONE && listing->mappings.count;
 }
 
-/* Replaces a region with no module by its parts, if some of it is a file's code. */
+/* Where the headers share a segment with the code, as on aarch64, its copy in a memfd or on
+ * hugetlbfs passes for an ELF file with no names. */
+static bool may_be_a_copy(const struct region *region)
+{
+    return !region->module || (region->mapping.deleted && !region->is_moved);
+}
+
+/* Replaces a region by its parts, if some of it is another file's code. */
 static void search_for_origin(struct region_set *set, struct region *region)
 {
     int64_t now = clock_unix();
@@ -324,7 +331,7 @@ static struct region *bring_up_to_date(struct region_set *set, uint64_t address,
     else if (!region && is_likely && set->listed < time && can_ask(set))
         ask_about(set, address);
     region = present_at(set, address);
-    if (region && !region->module && region->next_origin_search != INT64_MAX)
+    if (region && may_be_a_copy(region) && region->next_origin_search != INT64_MAX)
         search_for_origin(set, region);
     return present_at(set, address);
 }

@@ -1,5 +1,7 @@
 #include "tests/support/corpus/score.h"
 
+#include "tests/support/host.h"
+
 #include "base/text.h"
 #include "tests/support/corpus/program.h"
 
@@ -108,7 +110,8 @@ static void judge(struct score *score, const struct corpus_program *program, boo
     const char *screen = expected.lines || expected.says ? first_screen(recording) : NULL;
     const char *fault = find_fault(row, &expected, report, screen);
     bool known =
-        row->miss && (text_starts_with(row->miss, how) || text_starts_with(row->miss, "both"));
+        row->miss && (text_starts_with(row->miss, how) || text_starts_with(row->miss, "both") ||
+                      (HOST_IS_AARCH64 && !of_core && text_starts_with(row->miss, "aarch64")));
 
     if (known)
         printf("known miss: %s, %s: %s\n", row->name, how, fault ? fault : "right this time");

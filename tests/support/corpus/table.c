@@ -20,8 +20,10 @@ static struct corpus_row parse_row(char *line, const char *path, int number)
     if (!row.name || !row.source || !row.verdict)
         test_fail("%s:%d: a row needs a name, a source and a verdict", path, number);
     if (row.miss && !text_starts_with(row.miss, "live: ") &&
-        !text_starts_with(row.miss, "core: ") && !text_starts_with(row.miss, "both: "))
-        test_fail("%s:%d: a miss starts with \"live: \", \"core: \" or \"both: \"", path, number);
+        !text_starts_with(row.miss, "core: ") && !text_starts_with(row.miss, "both: ") &&
+        !text_starts_with(row.miss, "aarch64: "))
+        test_fail("%s:%d: a miss starts with \"live: \", \"core: \", \"both: \" or \"aarch64: \"",
+                  path, number);
     return row;
 }
 
