@@ -226,7 +226,7 @@ static void test_ordinary_user_gets_breakpoints(UNUSED void **state)
         assert_string_equal(traced_read("psample.smp").engine, "ptrace");
         assert_string_equal(calls(), " t_work:0 t_work:0");
     } else {
-        assert_contains(run.err, "needs root");
+        assert_contains(run.err, "only through uprobes, which need root");
     }
     run = run_shell("%s ./psample --engine perf --func t_work ./traced_calls repeat 2", as_user);
     assert_int_equal(run.status, 1);

@@ -1,4 +1,5 @@
 /* No call returns anything else because of sampling, and no sandbox kills for it. */
+#include "tests/support/host.h"
 #include "tests/support/perf.h"
 #include "tests/support/shares.h"
 #include "tests/support/target.h"
@@ -107,6 +108,7 @@ static void a_traced_sandbox_survives_ignored_signals(void **state UNUSED)
 
 static void the_stop_of_a_blocked_thread_is_counted(void **state UNUSED)
 {
+    test_needs_lost_frame_pointer();
     struct child *target = target_start("sandboxed.c", "sleep 100000000 unfiltered");
     WAIT_UNTIL(thread_state(target->pid) == 'S');
     uint64_t runs = times_run(target->pid);

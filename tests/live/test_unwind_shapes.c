@@ -1,4 +1,5 @@
 /* psample on stacks that are hard to unwind, both running and blocked. */
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 #include "tests/support/unwinding.h"
 
@@ -95,8 +96,9 @@ static void frame_pointers_give_their_chain(UNUSED void **state)
     check_shape(program, &(struct shape){.name = "in_thread", "^[^;]+;[^;]+;thread_body;tip[; ]"},
                 "--unwinder fp");
 
+    /* With registers to spare, gcc leaves the chain of the C library as it is. */
     program = fixture_build("stack_shapes.c", "gcc -O2 -fomit-frame-pointer");
-    assert_int_equal(record(program, "deep", "spin", "--unwinder fp").whole, 0);
+    assert_true(HOST_IS_AARCH64 || !record(program, "deep", "spin", "--unwinder fp").whole);
 }
 
 static void deep_recursion_keeps_every_frame(UNUSED void **state)
@@ -131,7 +133,8 @@ static void a_blocked_thread_needs_no_stop(UNUSED void **state)
     /* The size of this frame is not in its code, so its caller is a guess, and marked as one. */
     program = fixture_build("stack_shapes.c", "gcc -O2 -fomit-frame-pointer");
     size_t samples = record(program, "variable", "block", "--no-stop").samples;
-    assert_int_equal(count_occurrences(read_text("run.smp"), " *+ "), samples);
+    assert_int_equal(count_occurrences(read_text("run.smp"), " *+ "),
+                     HOST_IS_AARCH64 ? 0 : samples);
     assert_matches(folded_stacks("run.smp"), ";main;variable;variable_frame;tip;");
 }
 
@@ -151,6 +154,7 @@ static void an_alternate_stack_at_a_low_address_is_left(UNUSED void **state)
 
 static void one_stop_replaces_a_weak_guess(UNUSED void **state)
 {
+    test_needs_lost_frame_pointer();
     const char *program = fixture_build("stack_shapes.c", "gcc -O2 -fomit-frame-pointer");
     struct stack_tally tally = record(program, "variable_by_pointer", "block", "--no-stop");
     assert_int_equal(tally.guessed, tally.samples);

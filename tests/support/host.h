@@ -1,6 +1,8 @@
 /* What tests do differently on each machine. */
 #pragma once
 
+#include "tests/support/test.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -45,3 +47,9 @@ static inline unsigned test_microseconds(unsigned usual)
 #define HOST_VFORK "vfork"
 #define HOST_SYSCALL_MNEMONIC "syscall"
 #endif
+
+static inline void test_needs_lost_frame_pointer(void)
+{
+    if (HOST_IS_AARCH64)
+        test_skip("here the C library saves the frame pointer, so no stop is needed");
+}

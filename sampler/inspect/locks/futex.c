@@ -33,10 +33,10 @@ bool futex_may_be_lock(uint64_t operation, uint32_t expected)
 
 bool is_refused_mutex(const struct futex_wait *wait, struct futex_object *object)
 {
-    /* musl has it at 212, and at 260 on aarch64. i386 has arguments and a second form of time in
+    /* musl has it at 212, and at 292 on aarch64. i386 has arguments and a second form of time in
      * between. */
     static const unsigned near_sp[MACHINE_COUNT] = {
-        [MACHINE_X86_64] = 240, [MACHINE_I386] = 384, [MACHINE_AARCH64] = 288};
+        [MACHINE_X86_64] = 240, [MACHINE_I386] = 384, [MACHINE_AARCH64] = 320};
     if (wait->expected || wait->timed || wait->address - wait->sp >= near_sp[wait->target->machine])
         return false;
     object->inherits_priority = object->refused = true;
