@@ -1,4 +1,5 @@
 /* psample neither hangs nor loses the stack, whatever state the target is in. */
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 
 #include <sched.h>
@@ -110,6 +111,8 @@ static void threads_outlive_a_zombie_leader(void **state UNUSED)
 
 static void short_lived_threads_are_seen(void **state UNUSED)
 {
+    if (test_is_emulated())
+        test_skip("an emulated round outlasts such a thread");
     struct child *target = target_start("awkward.c", "churn");
     assert_contains(sample(target->pid, "-F 5000 -s 3000"), "live_briefly");
     assert_int_equal(folded_count(folded(test_format("--tid %d", target->pid)), ""), 3000);

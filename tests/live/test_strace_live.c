@@ -5,8 +5,9 @@
 static void every_mode_imports(void **state UNUSED)
 {
     static const char *const logs[] = {
-        "f.log",   "f-t.log", "f-ttt-T.log", "f-r-y.log",    "f-tt-qq.log",      "f-everything.log",
-        "f-k.log", "ff",      "ff-no-times", "stderr-f.log", "stderr-f-tt-q.log"};
+        "f.log",        "f-t.log",          "f-ttt-T.log", "f-r-y.log",
+        "f-tt-qq.log",  "f-everything.log", "ff",          "ff-no-times",
+        "stderr-f.log", "stderr-f-tt-q.log"};
     run_ok("cp %s family && cp family helper && %s .",
            fixture_build("family.c", "gcc -O1 -static -pthread"),
            source_path("fixtures/strace/record"));
@@ -14,6 +15,8 @@ static void every_mode_imports(void **state UNUSED)
     assert_family_imported("stderr.log", false);
     for (size_t i = 0; i < COUNT_OF(logs); i++)
         assert_family_imported(logs[i], true);
+    if (run_shell("strace -V | grep -q stack-trace").status == 0)
+        assert_family_imported("f-k.log", true);
 }
 
 int main(void)

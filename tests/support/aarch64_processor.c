@@ -14,11 +14,14 @@
 enum { MEMORY_SIZE = 80 };
 
 struct real_state {
-    _Alignas(16) uint64_t general[A64_SP], flags;
+    _Alignas(16) uint64_t general[A64_SP];
+    uint64_t flags;
     uint64_t vectors[VECTOR_REGISTERS][2];
     uint64_t goes_straight_on, saved_sp;
     uint8_t memory[MEMORY_SIZE];
 };
+
+_Static_assert(offsetof(struct real_state, saved_sp) == 776, "the assembly below knows the layout");
 
 /* It goes to the slot with its stack pointer at the state. */
 void run_on_processor(struct real_state *state);

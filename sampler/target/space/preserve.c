@@ -81,7 +81,8 @@ static struct image *find_hidden_debug_file(const struct module *module, const c
     return at_hand ? NULL : TAKE(found);
 }
 
-/* What another recording has saved is neither replaced, nor added to, nor taken for ours. */
+/* What another recording has saved is neither replaced, nor added to, nor taken for ours. An
+ * image from memory lacks most names, so it must not stand for the file in others. */
 static char *choose_folder(const struct module_cache *cache, const struct module *module,
                            const char *path, const struct image *debug_file)
 {
@@ -94,7 +95,8 @@ static char *choose_folder(const struct module_cache *cache, const struct module
         stored == STORED_NOTHING ||
         (stored == STORED_SAME &&
          (!debug_file || compare_stored(shared, STORE_DEBUG_FILE, debug_file) == STORED_SAME));
-    return fits ? TAKE(shared) : store_copy_folder(shared, module_copy_number(module));
+    return fits && !module->rebuilt_size ? TAKE(shared)
+                                         : store_copy_folder(shared, module_copy_number(module));
 }
 
 static struct error *save_module(struct module_cache *cache, const struct module *module,
