@@ -395,7 +395,9 @@ bool wait_observer_wants_more(struct wait_observer *observer)
     bool undecided = symptom_watch_is_undecided(observer->symptoms, observer->now, look);
     ARRAY_FOR_EACH(watched, &observer->watched)
         undecided |= watched->awaited && !wait_graph_find_process(&observer->graph, watched->pid);
-    int64_t longest = dump_lacks_samples(&observer->graph) ? DUMP_LONGEST_IF_STARVED : DUMP_LONGEST;
+    bool is_starved =
+        dump_lacks_samples(&observer->graph) || symptom_watch_awaits_backlog(observer->symptoms);
+    int64_t longest = is_starved ? DUMP_LONGEST_IF_STARVED : DUMP_LONGEST;
     if (look >= longest || dump_has_proof(&observer->graph))
         return false;
     undecided = undecided || dump_is_undecided(&observer->graph, observer->now, look);

@@ -286,6 +286,16 @@ const struct symptom_record *symptom_watch_find(const struct symptom_watch *watc
                           process ? &process->unaccepted : NULL, tid == pid);
 }
 
+bool symptom_watch_awaits_backlog(const struct symptom_watch *watch)
+{
+    for (const struct surveyed_process *process = watch->processes; process;
+         process = process->hh.next) {
+        if (!process->surveyed || (process->is_first_backlog && !process->unaccepted.since))
+            return true;
+    }
+    return false;
+}
+
 bool symptom_watch_is_undecided(const struct symptom_watch *watch, int64_t now, int64_t look)
 {
     bool undecided = false;

@@ -22,3 +22,5 @@ const struct symptom_record *symptom_watch_find(const struct symptom_watch *watc
                                                 pid_t tid);
 /* Whether one would be written if a look of that length went on. */
 bool symptom_watch_is_undecided(const struct symptom_watch *watch, int64_t now, int64_t look);
+/* Whether a listener's queue has yet to be watched for long enough, as after a late start. */
+bool symptom_watch_awaits_backlog(const struct symptom_watch *watch);
