@@ -213,6 +213,9 @@ uint32_t binaries_place(struct binaries *binaries, const struct mapping_record *
     };
     if (machine != MACHINE_UNKNOWN)
         binaries->catalog->profile->modules.items[placement.module].machine = machine;
+    /* A build may first have been seen where it cannot be opened, as in a memfd. */
+    if (!binary_of(binaries, placement.module)->resolved)
+        binaries_offer_path(binaries, record);
     if (binaries->reads_ahead)
         read_ahead(binaries, placement.module);
     return intern(&binaries->placement_keys, &placement, sizeof placement, NULL);

@@ -132,6 +132,7 @@ int main(void)
         MOVE("moved with its header", "all", "-Wl,-z,noseparate-code"),
         MOVE("moved with no build-id", "all", "-no-pie -Wl,--build-id=none"),
         MOVE("moved to a memfd", "memfd", ""),
+        MOVE("moved to a memfd with its header", "memfd", "-Wl,-z,noseparate-code"),
         TEST(moved_code_is_found_on_an_old_kernel),
         TEST(other_bytes_get_no_name),
         TEST_CASE("moved code is replaced", code_that_is_replaced_loses_its_name, "later"),

@@ -67,6 +67,8 @@ static void a_deep_stack_stays_whole(void **state UNUSED)
 {
     test_needs_root();
     test_needs_perf();
+    if (test_is_emulated())
+        test_skip("an emulated tick that copies so much outlasts its period");
     record_cpu_samples(test_format("psample -p %d", start_alternating("10 300")), 500);
     assert_true_shares();
     require_whole_stacks("run.smp", 0.9);

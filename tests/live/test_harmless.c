@@ -174,11 +174,9 @@ static void a_closed_or_stalled_pipe_holds_nothing(void **state UNUSED)
     struct child *psample =
         psample_start("--engine ptrace -p %d -F 5000 -o - >stalled", target->pid);
     child_expect(reader, "open");
+    assert_contains(run_shell("dd if=/dev/zero of=stalled oflag=nonblock").err, "unavailable");
     uint64_t before = times_run(target->pid);
     WAIT_UNTIL(times_run(target->pid) > before + test_repetitions(5000));
-    WAIT_UNTIL(
-        run_shell("grep -qs pipe_write /proc/$(pgrep -P %d)/task/*/wchan", psample->pid).status ==
-        0);
     kill(psample->pid, SIGTERM);
     assert_int_equal(child_wait(psample).status, 1);
     assert_noticed_nothing(target);

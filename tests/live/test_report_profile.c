@@ -25,7 +25,8 @@ static bool shares_are_right(const char *folded)
     } expected[] = {{"main;cycle;half ", 0.5},
                     {"main;cycle;second_half;three_tenths ", 0.3},
                     {"main;cycle;second_half;fifth ", 0.2}};
-    double all = (double)folded_count(folded, "");
+    /* An emulated kernel takes a good part of so short a recording to start its perf events. */
+    double all = (double)folded_count(folded, test_is_emulated() ? "_start;" : "");
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         if (fabs((double)folded_count(folded, expected[i].path) / all - expected[i].share) > 0.03)
             return false;

@@ -79,8 +79,8 @@ static void reading_ahead_opens_an_installed_library(void **state UNUSED)
 {
     run_ok("cp $(grep -m1 -o '/.*/libc.so.6' /proc/self/maps) program");
     struct module_identity identity = identify();
-    if (run_shell("test -f /usr/lib/debug/.build-id/%.2s/%s.debug", identity.build_id,
-                  identity.build_id + 2)
+    if (run_shell("readelf -S /usr/lib/debug/.build-id/%.2s/%s.debug | grep -q debug_info",
+                  identity.build_id, identity.build_id + 2)
             .status)
         test_skip("libc has no debug file");
     struct resolved_module *module = call_sites_module(NULL, identity);

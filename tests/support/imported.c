@@ -138,7 +138,10 @@ static void assert_children_imported(const char *path, const char *text, const i
     ids_of(text, " geteuid(", idler);
     assert_calls(text, worker, "getuid() = ", 7);
     assert_calls(text, child, "getgid() = ", 2);
-    assert_calls(text, child, "access(\"no (such) = \\\"file\\\"\", R_OK) = -1 ENOENT (No such", 5);
+    const char *access = strstr(text, " faccessat(") ? "faccessat(AT_FDCWD, " : "access(";
+    assert_calls(text, child,
+                 test_format("%s\"no (such) = \\\"file\\\"\", R_OK) = -1 ENOENT (No such", access),
+                 5);
     assert_calls(text, idler, "geteuid() = ", 4);
     require(worker[0] == first[0] && worker[1] != first[1]);
     require(child[0] == child[1] && child[0] != first[0]);
