@@ -86,6 +86,9 @@ static void judge_by_process(const struct judge *judge, const struct thread_fact
     /* Beside a runtime's threads, a wait that it did not explain may be one more of its own. */
     bool unexplained = process->has_internal && wait->purpose == PURPOSE_UNKNOWN && !wait->type &&
                        !thread_is_suspect(facts);
+    if (wait->kind == WAIT_PIPE && wait->purpose == PURPOSE_RESULT && wait->unseen &&
+        wait->holders.count == 1 && wait->holders.ids[0] == facts->pid && process->own == 1)
+        conclude(judged, VERDICT_BLOCKED, CERTAINTY_SUSPECTED);
     if (wait->holders.count || facts->internal || unexplained)
         return;
     if (judged->unwakeable && (thread_is_suspect(facts) || !process->suspects))

@@ -221,10 +221,10 @@ static void gcore_from_outside_a_pid_namespace(void **state)
 static void a_wait_that_just_timed_out_is_a_wait(UNUSED void **state)
 {
 #ifndef __x86_64__
-    test_skip("it names a register of x86");
+    test_skip("it names a register of x86, and the number of futex there");
 #endif
     pid_t pid = start_hung("%s retry", fixture_build("waits.c", "gcc -O2 -g"))->pid;
-    char *log = run_ok("gdb -batch -p %d -ex 'catch syscall futex' -ex 'condition 1 $rax == -%d' "
+    char *log = run_ok("gdb -batch -p %d -ex 'catch syscall 202' -ex 'condition 1 $rax == -%d' "
                        "-ex continue -ex 'gcore timed-out' -ex 'thread'",
                        pid, ETIMEDOUT);
     const char *lwp = strstr(strstr(log, "[Current thread is ") ?: "", "(LWP ");

@@ -89,6 +89,8 @@ static void need_two_cpus(int cpus[2])
 static void beside_syscalls(void **state)
 {
     need_two_cpus((int[2]){0});
+    if (test_is_emulated() && !HOST_IS_AARCH64)
+        test_skip("this guest's processors take turns");
     pid_t pid = start_alternating("200");
     record_cpu_samples(test_format("%s psample --syscalls=openat --syscall-stacks -p %d",
                                    *state ? without_perf() : "", pid),

@@ -73,7 +73,10 @@ static void a_pipe_may_have_a_writer_out_of_sight(void **state)
     struct child *outer =
         start_hung("sh -c 'chown 65534 /dev/stdin; echo ready; exec %s %s cat 3>/dev/stdin'",
                    view->prefix, view->user);
-    assert_unproven(view, dump_from(view, outer->pid), "cat");
+    json_object *report = dump_from(view, outer->pid);
+    assert_unproven(view, report, "cat");
+    assert_verdict(report, "blocked");
+    assert_string_equal(report_text(report, "certainty"), "suspected");
     child_send(outer, "still alive\n");
     child_expect(outer, "still alive");
 }

@@ -1,5 +1,6 @@
 /* --format locks and stalls, against a program that measures its own waits. */
 #include "tests/support/hang_report.h"
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 
 #include <math.h>
@@ -168,6 +169,8 @@ static bool finds_the_stalls(void)
 /* On a busy machine the waits for a CPU can drown them. */
 static void stalls_are_found_with_no_hint(UNUSED void **state)
 {
+    if (test_is_emulated() && !HOST_IS_AARCH64)
+        test_skip("this guest's processors take turns");
     for (int tries = 0; !finds_the_stalls(); tries++)
         require(tries < 20);
     const char *screen = run_ok("psample-report --format stalls run.smp");

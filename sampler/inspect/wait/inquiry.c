@@ -115,6 +115,16 @@ static bool signal_may_end_wait(const struct inquiry *inquiry)
            finding->holders.count == 1 && finding->holders.items[0] == process->pid;
 }
 
+/* Only a process that is out of sight could end such a wait. */
+static bool is_alone_with_its_pipe(const struct inquiry *inquiry)
+{
+    const struct finding *finding = inquiry->finding;
+    struct thread_stat stat;
+    return finding->wait.kind == WAIT_PIPE && finding->holders.count == 1 &&
+           finding->holders.items[0] == inquiry->target->pid &&
+           target_read_stat(inquiry->target, inquiry->tid, &stat) && stat.thread_count == 1;
+}
+
 static void inquire_by_shape(const struct inquiry *inquiry)
 {
     struct finding *finding = inquiry->finding;
@@ -248,9 +258,12 @@ void inquire(const struct inquiry *inquiry)
 
     bool interruptible = call->shape != SHAPE_FUTEX && call->shape != SHAPE_SIGNAL &&
                          finding->wait.kind != WAIT_VFORK;
-    if (!finding->holders.count || finding->wait.unseen ||
+    if (!finding->holders.count ||
         (finding->only_holders && interruptible && inquiry->host && signal_may_end_wait(inquiry)))
         finding->only_holders = false;
+    if (finding->only_holders && finding->wait.unseen && is_alone_with_its_pipe(inquiry))
+        finding->wait.purpose = PURPOSE_RESULT;
+    finding->only_holders &= !finding->wait.unseen;
     finding->may_change |= inquiry->host_cache->stale;
     complete_record(finding, call);
 }

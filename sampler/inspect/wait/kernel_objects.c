@@ -30,7 +30,13 @@ void inquire_sysv_semaphore(const struct inquiry *inquiry)
                      ? inquiry->host->last_semaphore_user(inquiry->target, (int32_t)call->subject,
                                                           blocking->sem_num)
                      : 0;
+    /* Only a lock is undone when its taker ends. Otherwise it may count work. */
+    bool is_lock = blocking->sem_op < 0 && blocking->sem_flg & SEM_UNDO;
     struct thread_stat stat;
+    if (!last && is_lock && inquiry->host) {
+        buffer_append_string(&finding->detail, "; who changed it last could not be read");
+        finding->wait.purpose = PURPOSE_RESULT;
+    }
     if (!last)
         return;
     bool lives = inquiry->host->read_stat_of(last, &stat) && stat.state != 'Z';
@@ -40,8 +46,7 @@ void inquire_sysv_semaphore(const struct inquiry *inquiry)
     else
         buffer_printf(&finding->detail, "; process %d changed it last%s", last,
                       lives ? "" : ", and has ended");
-    /* Only a lock is undone when its taker ends. Otherwise it may count work. */
-    if (lives && !is_own && blocking->sem_op < 0 && blocking->sem_flg & SEM_UNDO) {
+    if (lives && !is_own && is_lock) {
         inquiry_add_process(inquiry, last);
         finding->wait.holders_inferred = true;
         finding->wait.purpose = PURPOSE_RESULT;

@@ -99,6 +99,12 @@ static const char *recording_of(const struct corpus_program *program, bool of_co
     return test_format("%s/%s.smp", program->folder, of_core ? "of-core" : "live");
 }
 
+static bool is_known_miss(const struct corpus_row *row, const char *how)
+{
+    return row->miss && (text_starts_with(row->miss, how) || text_starts_with(row->miss, "both") ||
+                         (test_is_emulated() && text_starts_with(row->miss, "guest")));
+}
+
 static void judge(struct score *score, const struct corpus_program *program, bool of_core,
                   struct child *dump)
 {
@@ -109,9 +115,7 @@ static void judge(struct score *score, const struct corpus_program *program, boo
     const char *recording = recording_of(program, of_core);
     const char *screen = expected.lines || expected.says ? first_screen(recording) : NULL;
     const char *fault = find_fault(row, &expected, report, screen);
-    bool known =
-        row->miss && (text_starts_with(row->miss, how) || text_starts_with(row->miss, "both") ||
-                      (HOST_IS_AARCH64 && !of_core && text_starts_with(row->miss, "aarch64")));
+    bool known = is_known_miss(row, how);
 
     if (known)
         printf("known miss: %s, %s: %s\n", row->name, how, fault ? fault : "right this time");

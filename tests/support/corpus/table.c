@@ -21,8 +21,8 @@ static struct corpus_row parse_row(char *line, const char *path, int number)
         test_fail("%s:%d: a row needs a name, a source and a verdict", path, number);
     if (row.miss && !text_starts_with(row.miss, "live: ") &&
         !text_starts_with(row.miss, "core: ") && !text_starts_with(row.miss, "both: ") &&
-        !text_starts_with(row.miss, "aarch64: "))
-        test_fail("%s:%d: a miss starts with \"live: \", \"core: \", \"both: \" or \"aarch64: \"",
+        !text_starts_with(row.miss, "guest: "))
+        test_fail("%s:%d: a miss starts with \"live: \", \"core: \", \"both: \" or \"guest: \"",
                   path, number);
     return row;
 }
