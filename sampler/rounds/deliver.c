@@ -166,17 +166,6 @@ void targets_copy_stack(struct engine_sink *sink, struct snapshot *snapshot)
         snapshot->mark = (struct run_mark){0};
 }
 
-static struct thread_position position_of(const struct stopped_registers *stopped)
-{
-    const struct machine_info *machine = machine_info(stopped->machine);
-    const uint64_t *values = stopped->registers.value;
-    struct thread_position position = {
-        .syscall = stopped->syscall, .sp = values[machine->sp], .pc = values[machine->pc]};
-    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
-        position.arguments[i] = values[machine->syscall_arguments[i]];
-    return position;
-}
-
 /* The kernel restarts it, or interruption_hide has. */
 static bool goes_back_to_call(const struct stopped_registers *stopped)
 {
@@ -192,7 +181,8 @@ static void keep_call(struct target_thread *thread, const struct stopped_registe
                       struct snapshot *snapshot)
 {
     const struct target *process = thread->process->handle;
-    struct thread_position position = position_of(stopped);
+    struct thread_position position =
+        thread_position_of(stopped->machine, &stopped->registers, stopped->syscall);
     proc_recall_restarted(process, thread->tid, &position);
     bool goes_back = goes_back_to_call(stopped) || thread->unseen_state == 'T';
     if (goes_back)

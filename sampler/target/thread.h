@@ -32,6 +32,18 @@ struct thread_position {
     uint64_t sp, pc;
 };
 
+static inline struct thread_position
+thread_position_of(enum machine machine, const struct registers *registers, int32_t syscall)
+{
+    const struct machine_info *info = machine_info(machine);
+    const uint64_t *values = registers->value;
+    struct thread_position position = {
+        .syscall = syscall, .sp = values[info->sp], .pc = values[info->pc]};
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        position.arguments[i] = values[info->syscall_arguments[i]];
+    return position;
+}
+
 /* /proc/PID/task/TID/stat */
 struct thread_stat {
     char name[THREAD_NAME_SIZE];

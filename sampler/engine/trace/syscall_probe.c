@@ -216,11 +216,8 @@ static void catch_up(struct tracer *tracer, struct tracee *tracee,
             : stopped->result == -EINTR || interruption_meets_filter(tracee->tid, stopped);
     if (call->phase == PHASE_OUTSIDE && matters) {
         const struct machine_info *machine = machine_info(stopped->machine);
-        const uint64_t *values = stopped->registers.value;
-        struct thread_position position = {
-            .syscall = stopped->syscall, .sp = values[machine->sp], .pc = values[machine->pc]};
-        for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
-            position.arguments[i] = values[machine->syscall_arguments[i]];
+        struct thread_position position =
+            thread_position_of(stopped->machine, &stopped->registers, stopped->syscall);
         begin(tracer, tracee, stopped->machine, &position, time);
         /* Without its first argument it cannot be made again. */
         call->eintr_is_real = !registers_has(&stopped->registers, machine->syscall_arguments[0]);

@@ -111,13 +111,9 @@ static bool read_position(const struct target *target, pid_t tid, struct thread_
     const struct core_thread *thread = core_file_thread(&core_of(target)->file, tid);
     if (!thread)
         return false;
-    const struct machine_info *machine = machine_info(target->machine);
-    *position = (struct thread_position){.running = !was_blocked(core_of(target), thread),
-                                         .syscall = core_thread_syscall(core_of(target), thread),
-                                         .sp = thread->registers.value[machine->sp],
-                                         .pc = thread->registers.value[machine->pc]};
-    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
-        position->arguments[i] = thread->registers.value[machine->syscall_arguments[i]];
+    *position = thread_position_of(target->machine, &thread->registers,
+                                   core_thread_syscall(core_of(target), thread));
+    position->running = !was_blocked(core_of(target), thread);
     return true;
 }
 
