@@ -168,9 +168,14 @@ static bool is_stuck(const struct profile *profile, const struct fleet_look *tim
                      const struct hang_thread *thread)
 {
     const struct profile_thread *sampled = &profile->threads.items[thread->thread];
-    int64_t look = times->end - times->begin, seen = times->end - sampled->first_seen;
-    if (seen < look &&
-        (seen > look / 3 * 2 || profile_process_of(profile, thread->thread)->related))
+    const struct profile_process *process = profile_process_of(profile, thread->thread);
+    const struct profile_recording *recording = &profile->recordings.items[process->recording];
+    /* Nothing was seen before the first sample, however long psample took to get there. */
+    int64_t begin = times->begin == recording->begin && recording->first_sample > times->begin
+                        ? recording->first_sample
+                        : times->begin;
+    int64_t look = times->end - begin, seen = times->end - sampled->first_seen;
+    if (seen < look && (seen > look / 3 * 2 || process->related))
         look = seen;
     return wait_is_stuck(thread->still, look);
 }

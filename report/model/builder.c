@@ -227,6 +227,8 @@ static struct error *add_record(struct builder *builder, const struct record *re
         return NULL;
     case RECORD_SAMPLE:
         builder_see_time(builder, record->sample.time, 0);
+        if (!builder_recording(builder)->first_sample)
+            builder_recording(builder)->first_sample = record->sample.time;
         TRY(samples_add(builder, &record->sample, lazy_reader, place, passes));
         *passes &= builder->options.sample_records;
         return NULL;

@@ -31,10 +31,11 @@ struct profile_recording {
     struct header_record header; /* version 0 and no strings for a classic file */
     struct origin_record origin;
     uint32_t host;
-    bool replaced;      /* once built: by a later collection of the same name on that host */
-    int64_t run_begin;  /* once built: of the first of the rotated files that it is among */
-    int64_t begin, end; /* of its timed records, whatever the filters; 0 with none */
-    int64_t from, to;   /* --from and --to as its own times; the extremes when not given */
+    bool replaced;        /* once built: by a later collection of the same name on that host */
+    int64_t run_begin;    /* once built: of the first of the rotated files that it is among */
+    int64_t first_sample; /* on a slow machine, well after the first round began */
+    int64_t begin, end;   /* of its timed records, whatever the filters; 0 with none */
+    int64_t from, to;     /* --from and --to as its own times; the extremes when not given */
     uint64_t rounds, intervals; /* they differ when the rate was lowered */
     /* Samples of running threads, and those that a stop found leaving a syscall. */
     uint64_t running_samples, syscall_exits;

@@ -176,8 +176,10 @@ struct resolved_module *live_process_find(struct live_process *process, uint64_t
     ARRAY_FOR_EACH(mapping, &process->mappings) {
         if (address < mapping->start || address >= mapping->end)
             continue;
-        /* The end of .bss is an anonymous mapping just after the file's last. */
-        if (!mapping->path[0] && !mapping->executable && mapping > process->mappings.items &&
+        /* The end of .bss is an anonymous mapping just after the file's last. Where addresses are
+         * not randomised, older kernels join it to the heap. */
+        bool is_anonymous = !mapping->path[0] || strcmp(mapping->path, "[heap]") == 0;
+        if (is_anonymous && !mapping->executable && mapping > process->mappings.items &&
             mapping[-1].end == mapping->start)
             mapping--;
         if (!mapping_has_file(mapping) && strcmp(mapping->path, "[vdso]") != 0)

@@ -31,7 +31,8 @@ static void the_cause_is_named(void **state)
     struct run run = child_wait(sampler);
     assert_int_equal(run.status, 0);
     assert_int_equal(count_occurrences(run.err, change->cause), 1);
-    assert_left_alone(target->pid);
+    assert_matches(read_text(test_format("/proc/%d/status", target->pid)),
+                   "^State:.[RS] .*(\n.*)*\nTracerPid:.0$");
 
     assert_contains(folded_stacks("run.smp"), "[no stack: denied]");
     char *summary = run_ok("psample-report run.smp | tr -s ' \\n' ' '");

@@ -148,7 +148,9 @@ static void a_claimed_build_id_changes_no_other_recording(void **state)
     record_deleted_library("two.so", "second.smp");
     record_deleted_library("one.so", "third.smp");
     assert_int_equal(stored_files(), 2);
-    run_ok("cmp one.so cache/psample/store/0123456789abcdef/executable");
+    /* Only root can open a deleted library, and what is rebuilt from memory is kept apart. */
+    if (geteuid() == 0)
+        run_ok("cmp one.so cache/psample/store/0123456789abcdef/executable");
     assert_contains(folded_stacks("first.smp"), PLUGIN_STACK);
     assert_contains(folded_stacks("second.smp"), ";main;plugin_run;two;inside;");
     assert_contains(folded_stacks("third.smp"), PLUGIN_STACK);

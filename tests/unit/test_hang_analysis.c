@@ -46,6 +46,15 @@ static void a_cycle_needs_its_proof(UNUSED void **state)
     assert_verdict(judge(crossed("since=100", "#: deadlock t=101 threads=1\n"), ""), "blocked");
 }
 
+static void a_slow_start_is_no_part_of_the_look(UNUSED void **state)
+{
+    char *records =
+        test_format(HEADER "%s%s#: round t=100\n%s%s%s#: round t=100.5\n#: totals t=100.5\n",
+                    thread(1), thread(2), asleep(1, "100.300000"), asleep(2, "100.300000"),
+                    waits_for(1, 2, "since=100.3"));
+    assert_verdict(judge(records, ""), "blocked");
+}
+
 static void a_proof_ends_when_a_thread_moves(UNUSED void **state)
 {
     char *records =
@@ -180,6 +189,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         HANG_TEST(a_cycle_needs_its_proof),
+        HANG_TEST(a_slow_start_is_no_part_of_the_look),
         HANG_TEST(a_proof_ends_when_a_thread_moves),
         HANG_TEST(a_lock_that_changes_hands_is_progress),
         HANG_TEST(a_filter_keeps_the_threads_that_are_waited_for),

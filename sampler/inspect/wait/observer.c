@@ -39,7 +39,7 @@ struct wait_observer {
     struct landmark_cache landmarks;
     struct symptom_watch *symptoms;
     ARRAY(struct watched_process) watched;
-    int64_t created, first_sample, now, next_proof;
+    int64_t first_sample, now, next_proof;
     bool cut_short;      /* a dump ends early, since nothing was on its way to being stuck */
     int64_t time_budget; /* the time that may be spent on looks that could wait */
 };
@@ -59,7 +59,6 @@ struct wait_observer *wait_observer_create(const struct wait_observer_host *host
 {
     struct wait_observer *observer = mem_zalloc(1, sizeof *observer);
     observer->host = *host;
-    observer->created = clock_unix();
     observer->graph.sink = (struct record_sink){forward_record, observer};
     observer->graph.inference.is_for_dump = host->settings->hang.dump;
     observer->symptoms = symptom_watch_create(host->settings, host->sink);
@@ -399,11 +398,8 @@ bool wait_observer_wants_more(struct wait_observer *observer)
     bool is_starved =
         dump_lacks_samples(&observer->graph) || symptom_watch_awaits_backlog(observer->symptoms);
     int64_t longest = is_starved ? DUMP_LONGEST_IF_STARVED : DUMP_LONGEST;
-    if (look >= longest)
+    if (look >= longest || dump_has_proof(&observer->graph))
         return false;
-    /* A proof in another process counts only if the wait for it fills most of the recording. */
-    if (dump_has_proof(&observer->graph))
-        return observer->watched.count && look < 2 * (observer->first_sample - observer->created);
     undecided = undecided || dump_is_undecided(&observer->graph, observer->now, look);
     observer->cut_short |= !undecided && look < STUCK_AFTER;
     return undecided;
