@@ -65,8 +65,24 @@ static bool is_visited(const struct round *round, struct target_thread *thread)
            stop_policy_wants_visit(round->targets, thread, round->now);
 }
 
+static bool follows_children(const struct targets *targets, const struct target_process *process)
+{
+    return targets->settings->targets.follow_children && !process->related &&
+           !targets->engine->ops->stays_attached;
+}
+
+static void list_children(struct round *round, struct target_thread *thread)
+{
+    thread->listed_mark = thread->mark;
+    kept_files_children(&thread->files, &round->children);
+}
+
 static void keep_holding(struct round *round, struct target_thread *thread)
 {
+    /* Its sample can be from later in a round than its listing, with a fork in between. */
+    if (follows_children(round->targets, thread->process) &&
+        !run_mark_unchanged(&thread->listed_mark, &thread->mark))
+        list_children(round, thread);
     if (thread->held_state == 'R' && !thread->process->related)
         round->targets->cpu.waiting += round->targets->round_count;
     else if (round->now < thread->process->crowded_until)
@@ -215,15 +231,14 @@ static void look_or_put_off(struct round *round, struct target_thread *thread)
 static void look_at_those_that_ran(struct round *round, struct target_process *process)
 {
     struct targets *targets = round->targets;
-    bool follow = targets->settings->targets.follow_children && !process->related &&
-                  !targets->engine->ops->stays_attached;
+    bool follow = follows_children(targets, process);
     for (size_t i = 0; i < round->to_look_at.count; i++) {
         struct target_thread *thread = targets_thread(targets, round->to_look_at.items[i]);
         if (!thread)
             continue;
         look_or_put_off(round, thread);
         if (follow)
-            kept_files_children(&thread->files, &round->children);
+            list_children(round, thread);
         if (i % LOOKS_BETWEEN_SERVING == 0)
             serve_briefly(round);
     }

@@ -29,6 +29,7 @@ struct target_thread {
     struct run_mark mark;       /* the latest reading */
     struct run_mark held_mark;  /* while this is current, so is the last sample; zero for none */
     struct run_mark first_mark; /* while this is current, so are first_state and the name */
+    struct run_mark listed_mark; /* from before its children were last listed */
     char first_state, held_state;
     bool held_is_blocked_at;
     struct thread_position blocked_at; /* where it was last read blocked */
