@@ -4,7 +4,7 @@ GUEST_PACKAGES := $(filter-out gcc protobuf-c-compiler,$(BUILD_PACKAGES)) $(STAT
 	libcmocka-dev libjson-c-dev base-files busybox-static bash dash coreutils diffutils findutils \
 	grep sed gzip zstd util-linux mount bsdutils procps libc-bin binutils elfutils gdb-minimal strace \
 	musl-dev
-GUEST_PACKAGES_amd64 := libc6-i386 lib32gcc-s1
+GUEST_PACKAGES_amd64 := libc6-dbg libc6-i386 lib32gcc-s1
 GUEST_PACKAGES_arm64 := libc6-dbg
 GUEST_TOOL_arm64 := scripts/aarch64-tool $()
 GUEST_TESTS = $(call selected,$(call tests_in,tests/live))

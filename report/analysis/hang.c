@@ -134,9 +134,11 @@ static enum doubt find_missing_evidence(const struct profile *profile,
     if (!thread->waits || verdict_is_hang(thread->verdict) || sampled->internal)
         return DOUBT_NONE;
     /* A stop that is refused is tried again and again, so such a thread is never seen to stay. */
+    uint32_t recording = profile_process_of(profile, thread->thread)->recording;
+    int64_t look =
+        profile->end - MAX(profile->begin, profile->recordings.items[recording].first_sample);
     bool is_stuck =
-        end == STACK_END_MISSED ||
-        wait_may_get_stuck(thread->still, MIN(profile->end - profile->begin, STUCK_AFTER));
+        end == STACK_END_MISSED || wait_may_get_stuck(thread->still, MIN(look, STUCK_AFTER));
     if (is_stuck && !sampled->last.activity.syscall &&
         (end == STACK_END_NOT_STOPPED || end == STACK_END_OTHER_TRACER ||
          end == STACK_END_MISSED) &&
