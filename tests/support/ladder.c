@@ -198,10 +198,11 @@ static double climb_round(struct climb *climb, pid_t pid, pid_t tid)
     runtime_destroy(climb->runtime);
     runtime_names_deinit(&climb->names);
     unwind_rig_deinit(&climb->rig);
-    buffer_deinit(&climb->heights);
+    const char *heights = test_own(buffer_take(&climb->heights));
     if (climb->wrong.length)
         test_fail("%s", (char *)test_own(buffer_take(&climb->wrong)));
-    require(steps < STEP_LIMIT);
+    if (steps == STEP_LIMIT)
+        test_fail("the round never ended; its heights were %s", heights);
     print_message("%zu of %zu stacks reach main\n", climb->known, climb->checked);
     return 100.0 * (double)climb->known / (double)climb->checked;
 }
@@ -215,6 +216,7 @@ double ladder_climb_java(struct java java)
 {
     struct child *program = child_start(
         "%sjava -Xmx64m -XX:-UsePerfData -Xbatch -XX:+UseSerialGC -XX:CompileThresholdScaling=0.02 "
+        "-XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 "
         "-XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Ladder*::*' "
         "-XX:CompileCommand=exclude,Ladder::rung5 -XX:CompileCommand=exclude,Ladder::rung6 "
         "%s -cp %s Ladder",
