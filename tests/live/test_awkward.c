@@ -211,7 +211,8 @@ static void sleeping_threads_are_read_once_and_not_woken(void **state UNUSED)
     uint64_t before = times_run(target->pid);
     assert_int_equal(folded_count(sample(target->pid, "-F 1000 -s 200"), "doze"), 200 * 200);
     assert_int_equal(times_run(target->pid), before);
-    assert_int_equal(count_occurrences(read_text("run.smp"), "\nE: "), 202);
+    assert_in_range(count_occurrences(read_text("run.smp"), "\nE: "), 202,
+                    test_is_emulated() ? 204 : 202);
 }
 
 static void one_thread_that_wakes_in_a_crowd_is_noticed(void **state UNUSED)

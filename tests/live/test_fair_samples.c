@@ -36,7 +36,8 @@ static void assert_between(double value, double least, double most)
 static void assert_true_shares(void)
 {
     double early = cpu_share_of("run.smp", "early"), late = cpu_share_of("run.smp", "late");
-    assert_between(early + late, 65, 100);
+    /* An emulated kernel takes a good part of so short a recording to start its perf events. */
+    assert_between(early + late, test_is_emulated() ? 45 : 65, 100);
     assert_between(100 * early / (early + late), 10, 40);
 }
 

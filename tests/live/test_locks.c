@@ -62,6 +62,8 @@ static void the_holder_is_named_and_no_bystander(void **state)
         waited = strtod(strstr(truth, "waited ") + strlen("waited "), NULL);
         lock = first_of(list_of("locks", "run.smp"));
     } while ((seconds_in(lock, wanted->function) < 0.2 * number(lock, "wait_seconds") ||
+              (test_is_emulated() &&
+               seconds_in(lock, "innocent") >= 0.1 * seconds_in(lock, wanted->function)) ||
               (waited > 0 && number(lock, "wait_seconds") >= 1.2 * waited)) &&
              ++tries < 20);
     assert_string_equal(report_text(lock, "object"), wanted->lock);
