@@ -31,7 +31,9 @@ static void by_default_nothing_is_cut(void **state)
     struct child *target = start_repeating(*state);
     run_ok("psample -p %d -F 999 -s 300 -o run.smp", target->pid);
     assert_int_equal(faults_of(target), 0);
-    assert_contains(run_ok("psample-report --format folded run.smp"), ";run;");
+    /* A guest's few rounds may all find a deep thread in its call, where no stop is safe. */
+    assert_matches(run_ok("psample-report --format folded run.smp"),
+                   test_is_emulated() ? ";(run|descend);" : ";run;");
 }
 
 /* Each of its three threads may have been interrupted before the first harm shows. */

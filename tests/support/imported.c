@@ -138,7 +138,10 @@ static void assert_children_imported(const char *path, const char *text, const i
     ids_of(text, " geteuid(", idler);
     assert_calls(text, worker, "getuid() = ", 7);
     assert_calls(text, child, "getgid() = ", 2);
-    const char *access = strstr(text, " faccessat(") ? "faccessat(AT_FDCWD, " : "access(";
+    /* aarch64 has only the second call, whose first argument strace may give a path. */
+    const char *found = strstr(text, " faccessat(AT_FDCWD");
+    const char *access =
+        found ? test_format("%.*s", (int)strcspn(found + 1, "\""), found + 1) : "access(";
     assert_calls(text, child,
                  test_format("%s\"no (such) = \\\"file\\\"\", R_OK) = -1 ENOENT (No such", access),
                  5);
