@@ -341,8 +341,11 @@ static enum wait_unseen list_open_files(open_file_array *files)
 {
     CLEANUP_ARRAY struct id_array pids = {0};
     struct file_scan scan = {files, list_processes(&pids)};
-    ARRAY_FOR_EACH(pid, &pids)
-        scan_process(&scan, *pid);
+    /* We keep a descriptor for each thread, and the supervisor has all that we inherited. */
+    ARRAY_FOR_EACH(pid, &pids) {
+        if (*pid != getpid())
+            scan_process(&scan, *pid);
+    }
     return scan.unseen;
 }
 
