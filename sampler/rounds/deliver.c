@@ -53,9 +53,10 @@ static void divide_running_time(struct targets *targets, struct target_thread *t
         .ticks_may_end = targets->ticks_may_end,
     };
     snapshot->waiting = cpu_account_divide(&thread->account, &claim);
-    /* On a crowded machine most threads are where they were a round ago. */
+    /* On a crowded machine most threads are where they were a round ago. A later mark than the
+     * request's could be that of a thread which has since gone to sleep. */
     if (!snapshot->mark.run_count && cpu_account_mostly_waits(&thread->account))
-        snapshot->mark = thread->mark;
+        snapshot->mark = thread->running_mark;
     if (thread->process->related)
         return;
     uint32_t on_cpu = snapshot->count - snapshot->waiting;

@@ -158,6 +158,7 @@ static void check_name(struct targets *targets, struct target_thread *thread)
 static void request_running(struct targets *targets, struct target_thread *thread, int64_t now,
                             bool shares_cpu)
 {
+    thread->running_mark = thread->mark;
     if (thread->process->related) {
         targets_deliver_nothing(&targets->sink, thread->tid, STACK_END_NOT_STOPPED);
         return;

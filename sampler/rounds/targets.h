@@ -26,10 +26,11 @@ struct target_thread {
     struct cpu_account account;
     int cpu; /* where it was last seen; -1 when unknown, or when we could not displace it */
 
-    struct run_mark mark;        /* the latest reading */
-    struct run_mark held_mark;   /* while this is current, so is the last sample; zero for none */
-    struct run_mark first_mark;  /* while this is current, so are first_state and the name */
-    struct run_mark listed_mark; /* from before its children were last listed */
+    struct run_mark mark;         /* the latest reading */
+    struct run_mark held_mark;    /* while this is current, so is the last sample; zero for none */
+    struct run_mark first_mark;   /* while this is current, so are first_state and the name */
+    struct run_mark listed_mark;  /* from before its children were last listed */
+    struct run_mark running_mark; /* from before it was last seen to run */
     char first_state, held_state;
     bool held_is_blocked_at;
     struct thread_position blocked_at; /* where it was last read blocked */

@@ -215,6 +215,22 @@ static void sleeping_threads_are_read_once_and_not_woken(void **state UNUSED)
                     test_is_emulated() ? 204 : 202);
 }
 
+/* A thread's first tick may be read only after it has gone to sleep. */
+static void a_thread_that_waited_for_a_cpu_is_seen_to_fall_asleep(void **state UNUSED)
+{
+    for (int i = 0; i < (test_is_emulated() ? 1 : 6); i++) {
+        struct child *target = target_start("awkward.c", "settle");
+        run_ok("taskset -p -c %d %d", sched_getcpu(), target->pid);
+        struct child *psample = psample_start("-F 500 -p %d -o run.smp", target->pid);
+        child_send(target, "\n");
+        WAIT_UNTIL(
+            strstr(run_shell("psample-report --format hang run.smp").out, "101 threads wait"));
+        finish(psample);
+        child_kill(target);
+        run_ok("rm run.smp");
+    }
+}
+
 static void one_thread_that_wakes_in_a_crowd_is_noticed(void **state UNUSED)
 {
     struct child *target = start_sleeping_crowd(200);
@@ -288,6 +304,7 @@ int main(void)
         TEST(an_ordinary_user_samples_own_processes),
         TEST(a_low_open_file_limit_loses_no_thread),
         TEST(sleeping_threads_are_read_once_and_not_woken),
+        TEST(a_thread_that_waited_for_a_cpu_is_seen_to_fall_asleep),
         TEST(one_thread_that_wakes_in_a_crowd_is_noticed),
         TEST(rounds_that_were_slept_through_are_written_in_order),
         TEST(threads_waiting_for_a_cpu_count_in_every_round),
