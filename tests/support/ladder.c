@@ -149,9 +149,30 @@ static bool make_exclusive_store(const struct target *process, pid_t tid)
     return true;
 }
 
-static void step(const struct target *process, pid_t tid)
+/* The vdso reads the clock again if a tick came between, as one always does while a guest steps. */
+static bool skip_retry_in_vdso(const struct unwind_rig *rig, pid_t tid)
 {
-    if (make_exclusive_store(process, tid))
+    const uint32_t backward_mask = 0xff80001f, backward_if_not_equal = 0x54800001;
+    uint64_t registers[A64_PSTATE + 1];
+    struct iovec vector = {registers, sizeof registers};
+    uint32_t word;
+    if (rig->process->machine != MACHINE_AARCH64)
+        return false;
+    require(ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &vector) == 0 &&
+            target_read_memory(rig->process, registers[A64_PC], &word, sizeof word) == sizeof word);
+    if ((word & backward_mask) != backward_if_not_equal)
+        return false;
+    const struct region *region = space_find_code(rig->space, registers[A64_PC], true).present;
+    if (!region || strcmp(region->path, "[vdso]") != 0)
+        return false;
+    registers[A64_PC] += A64_SIZE;
+    require(ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &vector) == 0);
+    return true;
+}
+
+static void step(const struct unwind_rig *rig, pid_t tid)
+{
+    if (make_exclusive_store(rig->process, tid) || skip_retry_in_vdso(rig, tid))
         return;
     require(ptrace(PTRACE_SINGLESTEP, tid, 0, 0) == 0);
     await_stop(tid);
@@ -192,7 +213,7 @@ static double climb_round(struct climb *climb, pid_t pid, pid_t tid)
             struct snapshot *snapshot = capture(climb->rig.process, tid, &stopped, start);
             check_step(climb, snapshot);
         }
-        step(climb->rig.process, tid);
+        step(&climb->rig, tid);
     }
     require(ptrace(PTRACE_DETACH, tid, 0, 0) == 0);
     runtime_destroy(climb->runtime);
@@ -216,7 +237,6 @@ double ladder_climb_java(struct java java)
 {
     struct child *program = child_start(
         "%sjava -Xmx64m -XX:-UsePerfData -Xbatch -XX:+UseSerialGC -XX:CompileThresholdScaling=0.02 "
-        "-XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 "
         "-XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Ladder*::*' "
         "-XX:CompileCommand=exclude,Ladder::rung5 -XX:CompileCommand=exclude,Ladder::rung6 "
         "%s -cp %s Ladder",
