@@ -133,6 +133,9 @@ static void test_engines_agree(void **state)
     assert_int_equal(run_shell("psample --no-stop %s", command).status, status);
     write_text("ptrace", read_stories("ptrace.smp", comparison->ids));
     write_text("perf", read_stories("psample.smp", comparison->ids));
+    /* A thread that a signal ends can leave its call before the signal's own event is sent. */
+    run_ok("sed -i -E '/= \\? ERESTARTSYS .* 0 0$/{N;s/ERESTARTSYS .* 0 0\\nexit /0 1\\nexit /}' "
+           "ptrace perf");
     assert_string_equal(run_shell("diff ptrace perf | cut -c -400").out, "");
     assert_matches(events(), comparison->expected);
     assert_lacks(events(), "note lost");
