@@ -56,7 +56,10 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
     if (!thread->examined)
         return thread->may_want_lock && thread->call.timed &&
                wait_may_get_stuck(now - thread->trying_since, look);
-    return wait_is_suspicious(thread) && wait_may_get_stuck(now - thread->finding.wait.since, look);
+    /* A process that a target waits for joins the look late, so its wait only seems young. */
+    bool joined_late = seen->related && seen->samples <= SAMPLES_OF_A_STOP;
+    return wait_is_suspicious(thread) &&
+           (joined_late || wait_may_get_stuck(now - thread->finding.wait.since, look));
 }
 
 /* Then they are hung, unless a signal handler wakes one from time to time. */
