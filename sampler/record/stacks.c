@@ -165,6 +165,13 @@ struct built_stack stack_builder_build(struct stack_builder *builder,
     unwinder_keep_registers(builder->unwinder, has_runtime);
     builder->registers = NULL;
     struct built_stack built = {.native = build_native(builder, process, thread, snapshot)};
+    /* Unwinding may be what finds a runtime's library, and this sample may be held for good. */
+    if (!has_runtime && is_sample && process && process->runtime &&
+        runtime_detect(process->runtime, snapshot->time)) {
+        has_runtime = true;
+        unwinder_keep_registers(builder->unwinder, true);
+        built.native = build_native(builder, process, thread, snapshot);
+    }
     struct runtime_remarks remarks = {0};
     built.woven = has_runtime ? runtime_weave(process->runtime, snapshot, &built.native,
                                               builder->registers, &remarks)

@@ -84,13 +84,15 @@ static void in_a_container(UNUSED void **state)
     assert_only_cycle(report, "teller", "auditor");
 }
 
-static void loaded_into_another_program(UNUSED void **state)
+/* At a low rate, the first sample in the library is the one that is held. */
+static void loaded_into_another_program(void **state)
 {
     struct child *host = child_start(
         "%s $(" PYTHON " -c 'import sysconfig; print(sysconfig.get_config_var(\"INSTSONAME\"))')",
         fixture_build("python_host.c", "gcc -O2 -g -rdynamic -- -ldl"));
     child_expect(host, "started");
-    struct child *sampler = psample_start("-o host.smp -p %d", host->pid);
+    struct child *sampler = psample_start("%s -o host.smp -p %d", (const char *)*state, host->pid);
+    WAIT_UNTIL(run_shell("grep -q ^E: host.smp").status == 0);
     child_send(host, "\n");
     child_expect(host, "ready");
     WAIT_UNTIL(run_shell("grep -q function=plugin host.smp").status == 0);
@@ -151,7 +153,8 @@ int main(UNUSED int argc, char **argv)
         HANG_TEST(every_view_has_them),
         HANG_TEST(each_segment_names_its_frames),
         HANG_TEST(in_a_container),
-        HANG_TEST(loaded_into_another_program),
+        HANG_CASE("loaded into another program", loaded_into_another_program, ""),
+        HANG_CASE("loaded between two rounds", loaded_into_another_program, "-F 2"),
         HANG_CASE("gunicorn, sync workers", gunicorn_worker_deadlocks, "--workers 2"),
         HANG_CASE("gunicorn, threads", gunicorn_worker_deadlocks, "--workers 2 --threads 3"),
         HANG_TEST(asyncio_server_is_blocked_by_a_call),
