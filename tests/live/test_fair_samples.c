@@ -68,10 +68,14 @@ static void a_deep_stack_stays_whole(void **state UNUSED)
 {
     test_needs_root();
     test_needs_perf();
-    if (test_is_emulated())
-        test_skip("an emulated tick that copies so much outlasts its period");
-    record_cpu_samples(test_format("psample -p %d", start_alternating("10 300")), 500);
-    assert_true_shares();
+    pid_t pid = start_alternating("10 300");
+    /* An emulated tick that copies so much would outlast a short period. */
+    if (test_is_emulated()) {
+        run_ok("psample -F 20 -s 60 -o run.smp -p %d", pid);
+    } else {
+        record_cpu_samples(test_format("psample -p %d", pid), 500);
+        assert_true_shares();
+    }
     require_whole_stacks("run.smp", 0.9);
 }
 
@@ -96,6 +100,10 @@ static void beside_syscalls(void **state)
     record_cpu_samples(test_format("%s psample --syscalls=openat --syscall-stacks -p %d",
                                    *state ? without_perf() : "", pid),
                        400);
+    /* An emulated tracer is so slow that the thread waits for a CPU, which the report must say. */
+    if (*state && test_is_emulated() &&
+        strstr(run_ok("psample-report run.smp"), "The shares of functions are biased"))
+        return;
     assert_true_shares();
 }
 

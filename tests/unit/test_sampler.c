@@ -57,6 +57,13 @@ static void kernel_stacks_tell_whether_a_call_is_under_way(void **state UNUSED)
         {"[<0>] asm_sysvec_apic_timer_interrupt+0x1/0x2\n[<0>] do_syscall_64+0x2/0x3\n",
          KERNEL_POSITION_IN_CALL},
         {"[<0>] read_zero+0x6/0x55\n[<0>] asm_int80_emulation+0x2/0x3\n", KERNEL_POSITION_IN_CALL},
+        {"[<0>] do_notify_resume+0x1/0x2\n[<0>] el0_svc+0x1/0x2\n[<0>] el0t_64_sync+0x1/0x2\n",
+         KERNEL_POSITION_OUTSIDE_CALLS},
+        {"[<0>] el0_interrupt+0x1/0x2\n[<0>] el0t_64_irq+0x1/0x2\n", KERNEL_POSITION_OUTSIDE_CALLS},
+        {"[<0>] clear_huge_page+0x1/0x2\n[<0>] el0_da+0x1/0x2\n[<0>] el0t_64_sync+0x1/0x2\n",
+         KERNEL_POSITION_OUTSIDE_CALLS},
+        {"[<0>] el1h_64_irq+0x1/0x2\n[<0>] el0_svc+0x1/0x2\n[<0>] el0t_64_sync+0x1/0x2\n",
+         KERNEL_POSITION_IN_CALL},
         {"[<0>] 0xffffffff81000000\n", KERNEL_POSITION_UNKNOWN},
         {"", KERNEL_POSITION_UNKNOWN},
     };

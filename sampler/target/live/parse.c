@@ -144,8 +144,11 @@ bool run_mark_parse(const char *text, struct run_mark *mark)
 /* The scheduler's own frames are left out, so the first is whoever called it. */
 enum kernel_position kernel_position_parse(const char *text, char call[CALL_NAME_SIZE])
 {
-    static const char *const interrupt_entries[] = {"] asm_sysvec_", "] asm_common_interrupt",
-                                                    "] asm_exc_", "] retint_user"};
+    static const char *const exit_loops[] = {"exit_to_user", "] do_notify_resume+"};
+    static const char *const interrupt_entries[] = {
+        "] asm_sysvec_", "] asm_common_interrupt", "] asm_exc_", "] retint_user", "] el0t_64_irq+"};
+    /* aarch64 has one entry for calls and faults. */
+    static const char *const fault_handlers[] = {"] el0_da+", "] el0_ia+"};
     /* The outermost of __x64_sys_NAME, __se_sys_NAME and the like, below the dispatcher. */
     call[0] = '\0';
     for (const char *at = text; (at = strstr(at, "_sys_")); at++) {
@@ -156,9 +159,16 @@ enum kernel_position kernel_position_parse(const char *text, char call[CALL_NAME
     const char *first_end = strchr(text, '\n');
     if (!first_end || !memchr(text, '+', (size_t)(first_end - text)))
         return KERNEL_POSITION_UNKNOWN;
-    const char *exit_loop = strstr(text, "exit_to_user"), *outermost = strrchr(text, ']');
-    if (exit_loop && exit_loop < first_end)
-        return KERNEL_POSITION_OUTSIDE_CALLS;
+    for (size_t i = 0; i < COUNT_OF(exit_loops); i++) {
+        const char *exit_loop = strstr(text, exit_loops[i]);
+        if (exit_loop && exit_loop < first_end)
+            return KERNEL_POSITION_OUTSIDE_CALLS;
+    }
+    for (size_t i = 0; i < COUNT_OF(fault_handlers); i++) {
+        if (strstr(text, fault_handlers[i]))
+            return KERNEL_POSITION_OUTSIDE_CALLS;
+    }
+    const char *outermost = strrchr(text, ']');
     for (size_t i = 0; outermost && i < COUNT_OF(interrupt_entries); i++) {
         if (text_starts_with(outermost, interrupt_entries[i]))
             return KERNEL_POSITION_OUTSIDE_CALLS;
