@@ -14,7 +14,7 @@ char *fixture_build(const char *source, const char *command)
         test_skip("i386 is for x86");
     if (strstr(command, " -fsplit-stack"))
         test_skip("gcc splits no stacks on this machine");
-    if (strcmp(source, "no_rules.c") == 0 || strcmp(source, "self_recording.c") == 0)
+    if (strcmp(source, "self_recording.c") == 0)
         test_skip("this program is in x86 assembly");
 #endif
     char *path = source_path(test_format("fixtures/programs/%s", source));
