@@ -44,7 +44,9 @@ static void ptrace_alone_backs_off(void **state)
         run_shell("%s psample -p %d -F 999 -s 300 -o run.smp", without_perf(), target->pid);
     uint64_t reported = count_occurrences(read_text("run.smp"), "topic=short-count");
     assert_in_range(reported, 0, 3);
-    assert_in_range(faults_of(target), 0, reported);
+    /* Linux 6.1 keeps what cut a recvmmsg short as the socket's error, for the next call. */
+    uint64_t faults_per_cut = strcmp(*state, "recvmmsg") == 0 ? 2 : 1;
+    assert_in_range(faults_of(target), 0, reported * faults_per_cut);
     assert_int_equal(count_occurrences(run.err, "short count"), reported > 0);
 }
 
