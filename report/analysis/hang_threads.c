@@ -49,6 +49,9 @@ static struct fleet_look *find_looks(const struct profile *profile, int64_t *las
         looks[i].end = alone                            ? profile->end
                        : recording->end < recording->to ? recording->end
                                                         : recording->to;
+        if (recording->rounds && last_seen[i] &&
+            rounds_broke_off(looks[i].end - last_seen[i], recording->header.interval))
+            looks[i].end = last_seen[i];
         looks[i].is_cut = recording->header.version && !recording->finished && !recording->replaced;
     }
     return looks;

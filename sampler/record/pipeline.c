@@ -137,7 +137,9 @@ void pipeline_post_item(struct pipeline *pipeline, const struct queue_item *item
 
 void pipeline_post_record(struct pipeline *pipeline, const struct record *record)
 {
-    struct queue_item item = {.kind = record->kind == RECORD_ROUND ? ITEM_ROUND : ITEM_TEXT};
+    struct queue_item item = {.kind = ITEM_TEXT};
+    if (record->kind == RECORD_ROUND)
+        item = (struct queue_item){ITEM_ROUND, .round_time = record->round.time};
     if (record->kind == RECORD_THREAD)
         item = (struct queue_item){ITEM_THREAD, .thread = {record->thread.pid, record->thread.tid}};
     if (record->kind == RECORD_EXIT)

@@ -43,6 +43,7 @@ struct queue_item {
             struct listing *mappings;
         } listing;
         struct snapshot *snapshot;
+        int64_t round_time;
     };
 };
 

@@ -9,6 +9,7 @@
 #include "sampler/inspect/wait/observer.h"
 #include "sampler/record/host_records.h"
 #include "sampler/record/kernel_names.h"
+#include "sampler/record/pace.h"
 #include "sampler/record/pipeline_queue.h"
 
 #include <sys/utsname.h>
@@ -17,7 +18,7 @@
 #define DUMP_TICK (3 * NS_PER_MS)
 #define DUMP_GLANCE (20 * NS_PER_MS)
 #define DUMP_LONGEST_EXTENSION (2 * NS_PER_SECOND)
-enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 2 };
+enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 2, DUMP_MOST_STALE_TICKS = 300 };
 
 struct recorder {
     const struct settings *settings;
@@ -38,6 +39,8 @@ struct recorder {
     struct totals_record totals, before_segment;
     int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until ITEM_START */
     int64_t first_round_length;
+    struct pace pace;
+    uint64_t stale_ticks; /* in a row, with no recent round */
     bool ended;
     struct error *error;
 };
@@ -292,6 +295,18 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
     wait_observer_sample(recorder->observer, &observed);
 }
 
+static void begin_round(struct recorder *recorder, int64_t time)
+{
+    int64_t unseen = pace_add_round(&recorder->pace, time);
+    if (unseen)
+        wait_observer_resume(recorder->observer, time, unseen);
+    if (++recorder->totals.rounds == DUMP_FEWEST_ROUNDS)
+        recorder->first_round_length = clock_monotonic() - recorder->start;
+    else
+        recorder->start += unseen;
+    contention_begin_round(recorder->contention);
+}
+
 static void handle(struct recorder *recorder, const struct queue_item *item, const char *text)
 {
     switch (item->kind) {
@@ -311,9 +326,7 @@ static void handle(struct recorder *recorder, const struct queue_item *item, con
         begin_segment(recorder);
         break;
     case ITEM_ROUND:
-        if (++recorder->totals.rounds == DUMP_FEWEST_ROUNDS)
-            recorder->first_round_length = clock_monotonic() - recorder->start;
-        contention_begin_round(recorder->contention);
+        begin_round(recorder, item->round_time);
         break;
     case ITEM_PROCESS_END:
         remove_process(recorder, item->process.pid);
@@ -352,6 +365,8 @@ static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
     int64_t beyond = now - recorder->start - (duration ? duration : DUMP_GLANCE);
     if (beyond < 0 || recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
         return false;
+    if (recorder->stale_ticks)
+        return recorder->stale_ticks > DUMP_MOST_STALE_TICKS && beyond > DUMP_LONGEST_EXTENSION;
     /* A running thread's first sample can come rounds later. */
     return beyond - recorder->first_round_length > DUMP_LONGEST_EXTENSION ||
            (!roster_has_unsampled_thread(&recorder->roster) && !recorder->runtimes.wants_more &&
@@ -367,8 +382,11 @@ static void tick(struct recorder *recorder, int64_t now)
     wait_observer_tick(recorder->observer, clock_to_unix(now), false);
     tick_runtimes(recorder, clock_to_unix(now), false);
     int64_t hung_since = recorder->runtimes.hung_since;
-    if (hang->until_hang && (wait_observer_found_hang(recorder->observer) ||
-                             (hung_since && clock_to_unix(now) - hung_since >= hang->until_hang))) {
+    recorder->stale_ticks =
+        pace_is_current(&recorder->pace, clock_to_unix(now)) ? 0 : recorder->stale_ticks + 1;
+    if (hang->until_hang && !recorder->stale_ticks &&
+        (wait_observer_found_hang(recorder->observer) ||
+         (hung_since && clock_to_unix(now) - hung_since >= hang->until_hang))) {
         output_keep(recorder->output);
         recorder->control->found_hang = true;
         control_request_end(recorder->control);
@@ -409,7 +427,8 @@ struct error *recorder_run(const struct recorder_host *host)
                                 .pipeline = host->pipeline,
                                 .output = host->output,
                                 .control = host->control,
-                                .method = host->method};
+                                .method = host->method,
+                                .pace.interval = settings->sampling.interval};
     struct record_sink sink = {accept_record, &recorder};
     recorder.runtime_names.sink = sink;
     recorder.modules = module_cache_create(&settings->output, sink);

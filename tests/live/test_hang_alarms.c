@@ -3,6 +3,9 @@
 
 #include "base/array.h"
 #include "tests/support/proc_view.h"
+#include "tests/support/traced.h"
+
+#include <signal.h>
 
 static char *waits(void)
 {
@@ -128,6 +131,36 @@ static void work_is_progress(UNUSED void **state)
     }
 }
 
+/* Whatever lock a thread waited for in the last round before it would seem to have been stuck. */
+static void a_break_in_the_rounds_is_no_hang(UNUSED void **state)
+{
+    static const char *const options[] = {"--until-hang 1 -d 2", "--until-hang 1 -d 2",
+                                          "--dump -d 1",         "--dump -d 1",
+                                          "--dump -d 1",         ""};
+    enum { FIRST_DUMP = 2, INTERRUPTED = COUNT_OF(options) - 1 };
+    struct child *target = child_start("%s contention", waits()), *lookers[COUNT_OF(options)];
+    child_expect(target, "ready");
+    pid_t workers[COUNT_OF(options)];
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        lookers[i] = psample_start("%s --no-stop -p %d -o %zu.smp", options[i], target->pid, i);
+        workers[i] = first_child(lookers[i]);
+    }
+    WAIT_UNTIL(run_shell("grep -q '^E:' %d.smp", INTERRUPTED).status == 0);
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        kill(workers[i], SIGSTOP);
+    kill(lookers[INTERRUPTED]->pid, SIGINT);
+    int64_t end = clock_monotonic() + 1100 * NS_PER_MS;
+    WAIT_UNTIL(clock_monotonic() > end);
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        kill(workers[i], SIGCONT);
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        assert_int_equal(child_wait(lookers[i]).status, 0);
+        if (i >= FIRST_DUMP)
+            assert_matches(run_ok("psample-report --format hang %zu.smp", i),
+                           "\\`(Making progress|Idle|Waiting)");
+    }
+}
+
 static void an_endless_loop_is_spinning(void **state)
 {
     static const char *const modes[] = {"spin", "count"};
@@ -158,6 +191,7 @@ int main(UNUSED int argc, char **argv)
         HANG_TEST(healthy_contention_is_never_a_deadlock),
         HANG_TEST(a_command_that_finished_is_no_hang),
         HANG_TEST(work_is_progress),
+        HANG_TEST(a_break_in_the_rounds_is_no_hang),
         HANG_CASE("spinning at -O0", an_endless_loop_is_spinning, "gcc -O0 -g"),
         HANG_CASE("spinning at -O2", an_endless_loop_is_spinning, "gcc -O2 -g"),
         HANG_CASE("spinning stripped", an_endless_loop_is_spinning, "gcc -O2 -s"),

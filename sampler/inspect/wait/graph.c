@@ -99,6 +99,9 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
             (struct futex_exit){thread->process->pid, awaited_address(thread), snapshot->time};
     if (has_run)
         thread->still_since = snapshot->time;
+    if (has_run && thread->was_unwatched)
+        thread->trying_since = 0;
+    thread->was_unwatched &= !has_run;
     graph->changed |= thread->deadlocked;
     thread->examined = thread->deadlocked = false;
     thread->written = 0;

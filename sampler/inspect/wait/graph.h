@@ -33,6 +33,7 @@ struct graph_thread {
     bool may_want_lock;            /* by its call, or by its runtime */
     int64_t still_since;           /* it has not run since */
     int64_t trying_since;          /* it has been seen in no other call since */
+    bool was_unwatched;            /* for most of that time, there were no rounds */
     uint64_t runs_before_trying;   /* its run count then */
     uint64_t sleeps_before_trying; /* its voluntary switches then; 0 until they are needed */
     unsigned running_samples;      /* in a row */

@@ -9,6 +9,8 @@
 #include "sampler/inspect/wait/observed_thread.h"
 #include "sampler/inspect/wait/symptoms.h"
 
+#include <sys/param.h>
+
 #define FIRST_LOOK_FOR_DUMP (5 * NS_PER_MS)
 #define FIRST_LOOK (100 * NS_PER_MS)
 #define FIRST_LOOK_LATEST NS_PER_SECOND
@@ -385,6 +387,14 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
         return;
     for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next)
         restart_young_wait(observer, thread);
+}
+
+void wait_observer_resume(struct wait_observer *observer, int64_t time, int64_t unseen)
+{
+    if (observer->first_sample)
+        observer->first_sample = MIN(observer->first_sample + unseen, time);
+    for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next)
+        thread->was_unwatched |= unseen * 2 > time - thread->trying_since;
 }
 
 bool wait_observer_wants_more(struct wait_observer *observer)

@@ -41,6 +41,9 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid);
  * the file or segment ends; after it, a new segment gets every thread's sample again. */
 void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last);
 
+/* A round begins at that time, after a break of this length. */
+void wait_observer_resume(struct wait_observer *observer, int64_t time, int64_t unseen);
+
 /* For --dump: whether a few more rounds would tell more, as after watch_process. The dump is
  * taken to end once this says no. */
 bool wait_observer_wants_more(struct wait_observer *observer);
