@@ -174,6 +174,20 @@ static void plan(struct caller_search *search, enum stack_end why, struct rule *
     }
 }
 
+/* A link register is saved just above the frame pointer, unless the code leaves that alone. Of the
+ * two values, the caller's is the one that points nearer above the slot. */
+static bool is_in_frame_record(const struct caller_search *search, uint64_t slot)
+{
+    const struct machine_info *machine = search->walk->machine;
+    const struct registers *registers = &search->callee->registers;
+    uint64_t below;
+    return !registers_has(registers, machine->fp) ||
+           walk_read(search->walk, slot - machine->word_size, machine->word_size, &below) !=
+               STACK_GOES_ON ||
+           registers->value[machine->fp] <= slot ||
+           below - slot <= registers->value[machine->fp] - slot;
+}
+
 /* The caller, were its return address in this slot. */
 static bool caller_at(const struct caller_search *search, uint64_t slot, struct walk_frame *caller)
 {
@@ -188,13 +202,15 @@ static bool caller_at(const struct caller_search *search, uint64_t slot, struct 
         return try_frame_pointer(walk, search->rule, search->callee, fp, caller) == STACK_GOES_ON;
     }
     struct rule rule;
-    if (walk->arch->link_register) { /* it is saved just above the frame pointer */
+    if (walk->arch->link_register && is_in_frame_record(search, slot)) {
         walk->arch->frame_chain_rule(walk->snapshot->machine, &rule);
         return try_frame_pointer(walk, &rule, search->callee, slot - machine->word_size, caller) ==
                STACK_GOES_ON;
     }
     rule_init(&rule, RULE_INFERRED, walk->snapshot->machine, machine->sp,
               (int64_t)(slot - frame_sp(walk, search->callee)));
+    if (walk->arch->link_register)
+        rule.flags |= RULE_GIVES_LOWEST_SP;
     return walk_try(walk, &rule, search->callee, caller) == STACK_GOES_ON;
 }
 
@@ -304,6 +320,26 @@ enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_fr
     return search_match_call(walk, callee, caller) == CALLS_IT && !has_rival(&search, &trail)
                ? STACK_GOES_ON
                : STACK_END_NO_RULES;
+}
+
+bool search_by_link(struct walk *walk, const struct walk_frame *callee, struct walk_frame *caller)
+{
+    if (!walk->arch->link_register || callee->is_return)
+        return false;
+    struct rule rule;
+    struct walk_frame linked;
+    struct trail trail;
+    walk->arch->entry_rule(walk->snapshot->machine, &rule);
+    rule.flags |= RULE_GIVES_LOWEST_SP;
+    /* After a call of its own, the register leads back into the code that has no rules. */
+    if (walk_try(walk, &rule, callee, &linked) != STACK_GOES_ON ||
+        walk_rule(&linked)->kind != RULE_TABLE ||
+        search_match_call(walk, callee, &linked) == CALLS_ELSEWHERE ||
+        try_unwinding(walk, &linked, true, &trail) != TRIAL_PASSES)
+        return false;
+    *caller = linked;
+    caller->is_guess = caller->follows_guess = true;
+    return true;
 }
 
 enum stack_end search_past_caller(struct walk *walk, const struct walk_frame *leaf,

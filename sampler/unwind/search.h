@@ -25,6 +25,10 @@ bool search_can_unwind(struct walk *walk, const struct walk_frame *frame);
 enum stack_end search_for_skipped_caller(struct walk *walk, const struct walk_frame *callee,
                                          struct walk_frame *caller);
 
+/* For an interrupted frame with no rules: the caller that its link register still names, as a
+ * guess. */
+bool search_by_link(struct walk *walk, const struct walk_frame *callee, struct walk_frame *caller);
+
 /* The nearest frame that the stack shows above a leaf whose own caller is not known. It is marked
  * as a guess. */
 enum stack_end search_past_caller(struct walk *walk, const struct walk_frame *leaf,

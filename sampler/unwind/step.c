@@ -193,7 +193,11 @@ static enum stack_end step_or_search(struct walk *walk, rule_applier *apply,
         return leaf_find_caller(walk, callee, caller) ? STACK_GOES_ON
                                                       : search_past_caller(walk, callee, caller);
     enum stack_end end = step_surely(walk, apply, callee, caller);
-    if (end == STACK_GOES_ON && caller->is_guess && callee->table && !has_table_rule(callee))
+    bool is_by_chain =
+        end == STACK_GOES_ON && caller->is_guess && callee->table && !has_table_rule(callee);
+    if ((is_by_chain || end == STACK_END_NO_RULES) && search_by_link(walk, callee, caller))
+        return STACK_GOES_ON;
+    if (is_by_chain)
         return search_for_skipped_caller(walk, callee, caller);
     bool has_wrong_rule = end == STACK_END_NO_MAPPING && callee->table && !callee->is_return;
     if (end != STACK_END_NO_REGISTER && end != STACK_END_NO_RULES && !has_wrong_rule)

@@ -1,4 +1,5 @@
 /* psample on code with no unwind rules, in a frame that is full of stale return addresses. */
+#include "tests/support/host.h"
 #include "tests/support/target.h"
 #include "tests/support/unwinding.h"
 
@@ -22,8 +23,12 @@ static void calls_that_have_returned_are_passed_over(void **state)
 {
     static const char *const cases[] = {"direct direct",  "tail direct",     "pointer direct",
                                         "direct pointer", "pointer pointer", "direct itself"};
+    /* gcc's frame records are at the bottom of aarch64's frames, where the old ones survive whole.
+     */
+    bool has_rivals = HOST_IS_AARCH64 && !strstr(*state, "-DLEAF");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        require_only_stack(*state, cases[i], RIGHT);
+        require_only_stack(*state, cases[i],
+                           has_rivals && !strstr(cases[i], " direct") ? UNKNOWN : RIGHT);
 }
 
 static void two_stacks_that_are_as_good_give_none(void **state)
@@ -54,6 +59,10 @@ int main(void)
         TEST_CASE("two stacks", two_stacks_that_are_as_good_give_none, "gcc -O2"),
         TEST_CASE("two stacks, with frame pointers", two_stacks_that_are_as_good_give_none,
                   "gcc -O0"),
+#ifdef __aarch64__
+        TEST_CASE("returned calls, in a leaf", calls_that_have_returned_are_passed_over,
+                  "gcc -O2 -DLEAF"),
+#endif
         TEST(the_frame_pointer_skips_no_caller),
         TEST(a_guessed_stack_does_not_count_as_whole),
     };
