@@ -246,8 +246,11 @@ static void read_tasks(struct python *python, struct task_list *list)
 static void compare_with_last_reading(struct python *python, struct task_list *list, int64_t now)
 {
     struct task_watch *before = python->tasks;
+    /* A healthy loop can come back to the same waits while psample is suspended. */
+    int64_t late = before->first_reading ? now - before->next_reading : 0;
+    int64_t unseen = rounds_broke_off(late, READ_AGAIN_FOR_DUMP) ? late : 0;
     struct task_watch watch = {.first_reading =
-                                   before->first_reading ? before->first_reading : now};
+                                   before->first_reading ? before->first_reading + unseen : now};
     bool is_core = python->host->target->is_one_instant;
     ARRAY_FOR_EACH(task, &list->tasks) {
         struct task_record *record = &task->record;
@@ -259,7 +262,7 @@ static void compare_with_last_reading(struct python *python, struct task_list *l
         const uint64_t key[] = {task->object.address, task->object.awaited,
                                 (uint64_t)task->frames.items->offset, holder->object.address};
         uint32_t earlier = intern_find(&before->waits, key, sizeof key);
-        int64_t since = earlier == INTERN_NONE ? now : before->since.items[earlier];
+        int64_t since = earlier == INTERN_NONE ? now : before->since.items[earlier] + unseen;
         intern(&watch.waits, key, sizeof key, NULL);
         ARRAY_PUSH(&watch.since, since);
         record->moving = !is_core && earlier == INTERN_NONE;
