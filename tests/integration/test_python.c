@@ -4,6 +4,8 @@
 #include "tests/support/shares.h"
 #include "tests/support/target.h"
 
+#include "base/array.h"
+
 #include <stdlib.h>
 
 #define PYTHON "/usr/bin/python3"
@@ -13,6 +15,26 @@
 static void frames_are_the_interpreters_own(UNUSED void **state)
 {
     python_check_stacks(PYTHON);
+}
+
+/* One reading in three finds the healthy tasks just as the last one did. */
+static void a_task_lock_that_changes_hands_is_no_hang(UNUSED void **state)
+{
+    const char *program = PYTHON " $SOURCE/fixtures/programs/python_task_lock.py";
+    struct child *healthy = child_start("%s shares", program),
+                 *hung = child_start("%s keeps", program);
+    child_expect(healthy, "ready");
+    child_expect(hung, "ready");
+    struct child *alarm = child_start("psample --until-hang 1 -p %d -o hung.smp", hung->pid),
+                 *quiet[3];
+    for (size_t i = 0; i < COUNT_OF(quiet); i++)
+        quiet[i] = child_start("psample --until-hang 1 -d 6 -p %d -o %zu.smp", healthy->pid, i);
+    assert_matches(run_ok("psample --dump -p %d", hung->pid), "\\`Blocked: 2 tasks wait behind");
+    assert_int_equal(child_wait(alarm).status, 3);
+    assert_matches(run_ok("psample-report --format hang hung.smp"),
+                   "\\`Blocked: 2 tasks wait behind");
+    for (size_t i = 0; i < COUNT_OF(quiet); i++)
+        assert_int_equal(child_wait(quiet[i]).status, 0);
 }
 
 /* The job changes its frames every 50 ns, so a read that is not of one instant shows. */
@@ -149,6 +171,7 @@ int main(UNUSED int argc, char **argv)
     const struct CMUnitTest tests[] = {
         HANG_TEST(frames_are_the_interpreters_own),
         HANG_TEST(running_frames_are_of_one_instant),
+        HANG_TEST(a_task_lock_that_changes_hands_is_no_hang),
         HANG_TEST(brief_waits_have_their_own_frames),
         HANG_TEST(every_view_has_them),
         HANG_TEST(each_segment_names_its_frames),

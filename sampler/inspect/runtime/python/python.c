@@ -231,17 +231,19 @@ static void read_stack(void *state, const struct runtime_sample *sample, struct 
 static void note_unread(struct python *python, int64_t now)
 {
     const struct record_sink *sink = &python->host->sink;
-    if (python->unread_samples * NOTABLE_UNREAD_SHARE > python->samples &&
+    uint64_t samples = python->samples - python->samples_before_segment;
+    if (python->unread_samples * NOTABLE_UNREAD_SHARE > samples &&
         !python->host->settings->hang.dump) {
         CLEANUP_FREE char *text =
             mem_format("in %" PRIu64 " of %" PRIu64 " samples, Python's frames changed before they "
                        "could be read, and are left out",
-                       python->unread_samples, python->samples);
+                       python->unread_samples, samples);
         sink->accept(sink->context,
                      &(struct record){RECORD_NOTE, .note = {now, "torn-frames", 0,
                                                             python->unread_samples, text}});
     }
-    python->samples = python->unread_samples = 0;
+    python->samples_before_segment = python->samples;
+    python->unread_samples = 0;
 }
 
 static struct runtime_watch tick(void *state, int64_t now, bool last)

@@ -43,7 +43,7 @@ struct python {
 
     struct survey *survey; /* NULL when a thread has run since it was made */
     struct gil_history gil;
-    uint64_t samples, unread_samples;
+    uint64_t samples, samples_before_segment, unread_samples;
     struct task_watch *tasks;
 };
 

@@ -8,9 +8,12 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define READ_AGAIN_FOR_DUMP (100 * NS_PER_MS)
+#define READ_AGAIN_SOON (100 * NS_PER_MS)
 #define READ_AGAIN NS_PER_SECOND
-enum { REST_PER_COST = 100, REST_PER_COST_FOR_DUMP = 4, CHILD_LIMIT = 256 };
+enum { REST_PER_COST = 100, LEAST_REST_PER_COST = 4, CHILD_LIMIT = 256 };
+/* Futures reuse their addresses, so a healthy loop is often read in the same state twice. An alarm
+ * that watches for days needs more readings to rule that out than one report does. */
+enum { READINGS_OF_A_STAY = 8, READINGS_OF_AN_ALARM = 24 };
 
 struct task {
     struct task_object object;
@@ -29,13 +32,19 @@ struct task_list {
     bool is_whole;
 };
 
-/* The waits for locks and for other tasks at the last reading, and since when each has been seen.
- */
+/* The readings in a row that have had one wait. */
+struct task_stay {
+    int64_t since;
+    uint64_t readings;
+    uint64_t samples_before; /* of the process's threads */
+};
+
+/* The waits for locks and for other tasks at the last reading. */
 struct task_watch {
     struct interner waits;
-    ARRAY(int64_t) since;
+    ARRAY(struct task_stay) stays;
     int64_t first_reading, next_reading;
-    int64_t oldest_lock_wait; /* 0 for none */
+    struct task_stay oldest_lock_wait; /* zero for none */
 };
 
 static const struct {
@@ -70,7 +79,7 @@ uint64_t python_loop_turn(struct python *python, const struct python_frames *fra
 static void task_watch_deinit(struct task_watch *watch)
 {
     interner_deinit(&watch->waits);
-    ARRAY_DEINIT(&watch->since);
+    ARRAY_DEINIT(&watch->stays);
 }
 
 void python_forget_tasks(struct python *python)
@@ -242,13 +251,20 @@ static void read_tasks(struct python *python, struct task_list *list)
     list->is_whole &= !heap_is_exhausted(&python->interpreter.heap);
 }
 
+/* While no thread has run, there is no chance to rule out. */
+static bool is_borne_out(const struct python *python, const struct task_stay *stay,
+                         uint64_t readings)
+{
+    return stay->readings >= readings || stay->samples_before == python->samples;
+}
+
 /* The loop runs on while we read, so a wait is trusted once two readings have it. */
 static void compare_with_last_reading(struct python *python, struct task_list *list, int64_t now)
 {
     struct task_watch *before = python->tasks;
     /* A healthy loop can come back to the same waits while psample is suspended. */
     int64_t late = before->first_reading ? now - before->next_reading : 0;
-    int64_t unseen = rounds_broke_off(late, READ_AGAIN_FOR_DUMP) ? late : 0;
+    int64_t unseen = rounds_broke_off(late, READ_AGAIN_SOON) ? late : 0;
     struct task_watch watch = {.first_reading =
                                    before->first_reading ? before->first_reading + unseen : now};
     bool is_core = python->host->target->is_one_instant;
@@ -262,14 +278,21 @@ static void compare_with_last_reading(struct python *python, struct task_list *l
         const uint64_t key[] = {task->object.address, task->object.awaited,
                                 (uint64_t)task->frames.items->offset, holder->object.address};
         uint32_t earlier = intern_find(&before->waits, key, sizeof key);
-        int64_t since = earlier == INTERN_NONE ? now : before->since.items[earlier] + unseen;
+        struct task_stay stay = {.since = now, .samples_before = python->samples};
+        if (earlier != INTERN_NONE) {
+            stay = before->stays.items[earlier];
+            stay.since += unseen;
+        }
+        stay.readings++;
         intern(&watch.waits, key, sizeof key, NULL);
-        ARRAY_PUSH(&watch.since, since);
+        ARRAY_PUSH(&watch.stays, stay);
         record->moving = !is_core && earlier == INTERN_NONE;
-        record->waited = is_core ? 0 : now - since;
-        record->stuck = wants_lock && (is_core || now - since >= STUCK_AFTER);
-        if (wants_lock && (!watch.oldest_lock_wait || since < watch.oldest_lock_wait))
-            watch.oldest_lock_wait = since;
+        record->waited = is_core ? 0 : now - stay.since;
+        record->stuck =
+            wants_lock && (is_core || (record->waited >= STUCK_AFTER &&
+                                       is_borne_out(python, &stay, READINGS_OF_A_STAY)));
+        if (wants_lock && stay.readings > watch.oldest_lock_wait.readings)
+            watch.oldest_lock_wait = stay;
     }
     task_watch_deinit(before);
     *before = watch;
@@ -328,9 +351,16 @@ static void send_tasks(struct python *python, const struct task_list *list, int6
         send_task(python, task, main_task);
 }
 
+static int64_t rest_after(const struct python *python, int64_t cost)
+{
+    uint64_t readings = python->tasks->oldest_lock_wait.readings;
+    if (python->host->settings->hang.dump || (readings > 1 && readings < READINGS_OF_AN_ALARM))
+        return MAX(READ_AGAIN_SOON, cost * LEAST_REST_PER_COST);
+    return MAX(readings == 1 ? READ_AGAIN_SOON : READ_AGAIN, cost * REST_PER_COST);
+}
+
 static void take_reading(struct python *python, int64_t now, bool last)
 {
-    bool is_dump = python->host->settings->hang.dump;
     CLEANUP(task_list_deinit) struct task_list list = {0};
     survey_begin(python);
     read_tasks(python, &list);
@@ -338,10 +368,8 @@ static void take_reading(struct python *python, int64_t now, bool last)
         python->tasks = mem_zalloc(1, sizeof *python->tasks);
     if (python->tasks) {
         compare_with_last_reading(python, &list, now);
-        int64_t cost = clock_unix() - python->interpreter.look_time;
         python->tasks->next_reading =
-            now + (is_dump ? MAX(READ_AGAIN_FOR_DUMP, cost * REST_PER_COST_FOR_DUMP)
-                           : MAX(READ_AGAIN, cost * REST_PER_COST));
+            now + rest_after(python, clock_unix() - python->interpreter.look_time);
     }
     if (python->tasks && last)
         send_tasks(python, &list, now);
@@ -353,11 +381,15 @@ struct runtime_watch python_watch_tasks(struct python *python, int64_t now, bool
     if (last || (python->tasks && now >= python->tasks->next_reading))
         take_reading(python, now, last);
     const struct task_watch *watch = python->tasks;
-    if (!watch || !watch->oldest_lock_wait)
+    if (!watch || !watch->oldest_lock_wait.readings)
         return (struct runtime_watch){0};
-    int64_t lasted = now - watch->oldest_lock_wait, look = now - watch->first_reading;
+    const struct task_stay *stay = &watch->oldest_lock_wait;
+    int64_t lasted = now - stay->since, look = now - watch->first_reading;
+    bool is_stuck = lasted >= STUCK_AFTER;
     return (struct runtime_watch){
-        .wants_more = lasted < STUCK_AFTER && look < STUCK_AFTER + READ_AGAIN_FOR_DUMP &&
-                      (!look || wait_may_get_stuck(lasted, look)),
-        .hung_since = lasted >= STUCK_AFTER ? watch->oldest_lock_wait : 0};
+        .wants_more = is_stuck ? !is_borne_out(python, stay, READINGS_OF_A_STAY)
+                               : look < STUCK_AFTER + READ_AGAIN_SOON &&
+                                     (!look || wait_may_get_stuck(lasted, look)),
+        .hung_since =
+            is_stuck && is_borne_out(python, stay, READINGS_OF_AN_ALARM) ? stay->since : 0};
 }
