@@ -59,7 +59,9 @@ static void go_is_sampled_in_c(UNUSED void **state)
 {
     struct child *program = child_start("%s c", go_build_with_c("go_switches.go"));
     child_expect(program, "ready");
-    run_ok("psample -d 3 -p %d -o c.smp", program->pid);
+    /* One reading that finds the goroutine between two calls ends the guesses of a recording. */
+    WAIT_UNTIL(run_ok("psample -d 3 -p %d -o c.smp", program->pid) &&
+               folded_count(folded_stacks("c.smp"), ";main.adder;"));
     char *stacks = folded_stacks("c.smp");
     assert_matches(stacks, "^runtime.goexit;main.alternate;main.adder;main.inlinedAdder;"
                            "main._Cfunc_add_up;.*;add_up ");
