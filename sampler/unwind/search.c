@@ -329,6 +329,13 @@ bool search_by_link(struct walk *walk, const struct walk_frame *callee, struct w
     struct rule rule;
     struct walk_frame linked;
     struct trail trail;
+    /* A frame record with that same address is the code's own, and says more. */
+    uint64_t saved;
+    const uint64_t *values = callee->registers.value;
+    if (snapshot_read(walk->snapshot, values[walk->machine->fp] + sizeof saved, &saved,
+                      sizeof saved) &&
+        !((saved ^ values[walk->arch->link_register]) & ~walk->signature_bits))
+        return false;
     walk->arch->entry_rule(walk->snapshot->machine, &rule);
     rule.flags |= RULE_GIVES_LOWEST_SP;
     /* After a call of its own, the register leads back into the code that has no rules. */
