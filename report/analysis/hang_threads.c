@@ -5,6 +5,7 @@
 #include "report/analysis/hang_stack.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* Threads that ended this close together ended with their process. */
 #define LAST_MOMENT (250 * NS_PER_MS)
@@ -32,8 +33,9 @@ static struct fleet_look *find_looks(const struct profile *profile, int64_t *las
         if (!has_sample(thread) || !thread->selected)
             continue;
         looks[recording].ended &= thread->exited;
-        if (thread->last_seen > last_seen[recording])
-            last_seen[recording] = thread->last_seen;
+        /* A live profile's holds are still open. */
+        last_seen[recording] =
+            MAX(last_seen[recording], MAX(thread->last_seen, thread->last.until));
     }
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
