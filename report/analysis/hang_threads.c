@@ -5,7 +5,6 @@
 #include "report/analysis/hang_stack.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 /* Threads that ended this close together ended with their process. */
 #define LAST_MOMENT (250 * NS_PER_MS)
@@ -33,9 +32,8 @@ static struct fleet_look *find_looks(const struct profile *profile, int64_t *las
         if (!has_sample(thread) || !thread->selected)
             continue;
         looks[recording].ended &= thread->exited;
-        /* A live profile's holds are still open. */
-        last_seen[recording] =
-            MAX(last_seen[recording], MAX(thread->last_seen, thread->last.until));
+        if (thread->last_seen > last_seen[recording])
+            last_seen[recording] = thread->last_seen;
     }
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct profile_thread *thread = &profile->threads.items[i];
@@ -51,9 +49,9 @@ static struct fleet_look *find_looks(const struct profile *profile, int64_t *las
         looks[i].end = alone                            ? profile->end
                        : recording->end < recording->to ? recording->end
                                                         : recording->to;
-        if (recording->rounds && last_seen[i] &&
-            rounds_broke_off(looks[i].end - last_seen[i], recording->header.interval))
-            looks[i].end = last_seen[i];
+        if (recording->last_round > recording->first_sample &&
+            rounds_broke_off(looks[i].end - recording->last_round, recording->header.interval))
+            looks[i].end = recording->last_round;
         looks[i].is_cut = recording->header.version && !recording->finished && !recording->replaced;
     }
     return looks;

@@ -202,6 +202,7 @@ struct error *samples_add_round(struct builder *builder, const struct round_reco
         return error_create("more than %" PRIu64 " rounds", SAMPLE_TOTAL_LIMIT);
     recording->in_rounds = !recorded->header.event || strcmp(recorded->header.event, "wall") == 0;
     recording->round_time = round->time;
+    recorded->last_round = recording->in_rounds ? round->time : 0;
     recording->round_count = in_window(recording, round->time) ? round->count : 0;
     if (builder->options.live)
         refresh_holds(builder);

@@ -154,7 +154,8 @@ static void a_break_in_the_rounds_is_no_hang(UNUSED void **state)
     for (size_t i = 0; i < COUNT_OF(options); i++)
         kill(workers[i], SIGCONT);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        assert_int_equal(child_wait(lookers[i]).status, 0);
+        if (child_wait(lookers[i]).status != 0)
+            test_fail("%s:\n%s", options[i], run_ok("psample-report --format hang %zu.smp", i));
         if (i >= FIRST_DUMP)
             assert_matches(run_ok("psample-report --format hang %zu.smp", i),
                            "\\`(Making progress|Idle|Waiting)");
