@@ -384,7 +384,8 @@ static void tick(struct recorder *recorder, int64_t now)
     int64_t hung_since = recorder->runtimes.hung_since;
     recorder->stale_ticks =
         pace_is_current(&recorder->pace, clock_to_unix(now)) ? 0 : recorder->stale_ticks + 1;
-    if (hang->until_hang && !recorder->stale_ticks &&
+    /* Those looks can take so long that the threads have moved on, in rounds yet to be read. */
+    if (hang->until_hang && pace_is_current(&recorder->pace, clock_unix()) &&
         (wait_observer_found_hang(recorder->observer) ||
          (hung_since && clock_to_unix(now) - hung_since >= hang->until_hang))) {
         output_keep(recorder->output);
