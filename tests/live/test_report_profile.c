@@ -67,7 +67,7 @@ static void finds_the_shares_and_lines_of_inlined_functions(void **state)
 static void merges_by_build_id_across_paths_and_load_addresses(UNUSED void **state)
 {
     run_ok("cp %s first && cp first second", fixture_build("inlined_shares.c", "gcc -O2 -g"));
-    /* An emulated program can spend the first fifty rounds on starting. */
+    /* One emulated round can stand for fifty. */
     int rounds = test_is_emulated() ? 400 : 50;
     record("./first", rounds, "first.smp");
     record("./second", rounds, "second.smp");
