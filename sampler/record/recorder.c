@@ -18,6 +18,7 @@
 #define DUMP_TICK (3 * NS_PER_MS)
 #define DUMP_GLANCE (20 * NS_PER_MS)
 #define DUMP_LONGEST_EXTENSION (2 * NS_PER_SECOND)
+#define DUMP_LONGEST_WITH_BREAKS (6 * NS_PER_SECOND)
 enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 2, DUMP_MOST_STALE_TICKS = 300 };
 
 struct recorder {
@@ -39,6 +40,7 @@ struct recorder {
     struct totals_record totals, before_segment;
     int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until ITEM_START */
     int64_t first_round_length;
+    int64_t unseen; /* in breaks of the rounds since the first */
     struct pace pace;
     uint64_t stale_ticks; /* in a row, with no recent round */
     bool ended;
@@ -303,7 +305,7 @@ static void begin_round(struct recorder *recorder, int64_t time)
     if (++recorder->totals.rounds == DUMP_FEWEST_ROUNDS)
         recorder->first_round_length = clock_monotonic() - recorder->start;
     else
-        recorder->start += unseen;
+        recorder->unseen += unseen;
     contention_begin_round(recorder->contention);
 }
 
@@ -362,8 +364,14 @@ static void handle(struct recorder *recorder, const struct queue_item *item, con
 static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
 {
     int64_t duration = recorder->settings->sampling.duration;
-    int64_t beyond = now - recorder->start - (duration ? duration : DUMP_GLANCE);
-    if (beyond < 0 || recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
+    int64_t overtime = now - recorder->start - (duration ? duration : DUMP_GLANCE);
+    int64_t beyond = overtime - recorder->unseen;
+    if (recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
+        return false;
+    /* On a machine that is slow enough, the breaks never end. */
+    if (overtime - recorder->first_round_length > DUMP_LONGEST_WITH_BREAKS)
+        return true;
+    if (beyond < 0)
         return false;
     if (recorder->stale_ticks)
         return recorder->stale_ticks > DUMP_MOST_STALE_TICKS && beyond > DUMP_LONGEST_EXTENSION;
