@@ -20,12 +20,6 @@ static inline bool wait_may_get_stuck(int64_t lasted, int64_t look)
     return lasted * 3 > look;
 }
 
-/* Whether so long a time with no round is a break, in which nothing is known to have stayed put. */
-static inline bool rounds_broke_off(int64_t gap, int64_t spacing)
-{
-    return (gap - 250 * NS_PER_MS) / 3 > spacing;
-}
-
 /* How the verdict on a thread whose wait is stuck depends on its holder's. */
 enum dependence {
     DEPENDENCE_NONE,

@@ -1,13 +1,17 @@
 #include "report/analysis/hang_threads.h"
 
+#include "format/pace.h"
 #include "report/analysis/fleet.h"
 #include "report/analysis/hang_runtime.h"
 #include "report/analysis/hang_stack.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* Threads that ended this close together ended with their process. */
 #define LAST_MOMENT (250 * NS_PER_MS)
+/* Breaks shorten a look no further, or a glimpse of a healthy wait would be most of it. */
+#define SHORTEST_BROKEN_LOOK (500 * NS_PER_MS)
 
 static bool has_sample(const struct profile_thread *thread)
 {
@@ -50,7 +54,7 @@ static struct fleet_look *find_looks(const struct profile *profile, int64_t *las
                        : recording->end < recording->to ? recording->end
                                                         : recording->to;
         if (recording->last_round > recording->first_sample &&
-            rounds_broke_off(looks[i].end - recording->last_round, recording->header.interval))
+            gap_is_break(looks[i].end - recording->last_round, recording->header.interval))
             looks[i].end = recording->last_round;
         looks[i].is_cut = recording->header.version && !recording->finished && !recording->replaced;
     }
@@ -178,6 +182,8 @@ static bool is_stuck(const struct profile *profile, const struct fleet_look *tim
                         ? recording->first_sample
                         : times->begin;
     int64_t look = times->end - begin, seen = times->end - sampled->first_seen;
+    if (look > SHORTEST_BROKEN_LOOK)
+        look = MAX(look - recording->unwatched, SHORTEST_BROKEN_LOOK);
     if (seen < look && (seen > look / 3 * 2 || process->related))
         look = seen;
     return wait_is_stuck(thread->still, look);

@@ -87,6 +87,7 @@ static struct error *begin_recording(struct builder *builder, struct header_reco
     profile->machine_wide |= header.machine_wide;
     builder->recording = (struct recording_state){
         .open = true,
+        .pace.interval = header.interval,
         .first_process = profile->processes.count,
         .first_thread = profile->threads.count,
         .from = INT64_MIN,

@@ -4,6 +4,7 @@
  * runtimes.c and task_list.c what language runtimes add. */
 #pragma once
 
+#include "format/pace.h"
 #include "report/model/builder.h"
 #include "report/model/code_space.h"
 #include "report/model/communication.h"
@@ -59,6 +60,7 @@ struct recording_state {
     /* The counts of the rounds in the window: those that are over, and the open one. */
     uint64_t round_total, round_count, rounds_closed;
     int64_t round_time, previous_round_time;
+    struct pace pace;
 };
 
 /* What holds for all samples that found the same. */

@@ -35,6 +35,7 @@ struct profile_recording {
     int64_t run_begin;    /* once built: of the first of the rotated files that it is among */
     int64_t first_sample; /* on a slow machine, well after the first round began */
     int64_t last_round;   /* when it began, up to --to; 0 with none */
+    int64_t unwatched;    /* in breaks of the rounds, from that sample or --from to that round */
     int64_t begin, end;   /* of its timed records, whatever the filters; 0 with none */
     int64_t from, to;     /* --from and --to as its own times; the extremes when not given */
     uint64_t rounds, intervals; /* they differ when the rate was lowered */

@@ -5,6 +5,7 @@
 #include "report/model/limits.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static bool in_window(const struct recording_state *recording, int64_t time)
 {
@@ -203,6 +204,10 @@ struct error *samples_add_round(struct builder *builder, const struct round_reco
     recording->in_rounds = !recorded->header.event || strcmp(recorded->header.event, "wall") == 0;
     recording->round_time = round->time;
     recorded->last_round = recording->in_rounds ? round->time : 0;
+    struct pace_break pause = pace_add_round(&recording->pace, round->time);
+    if (recording->in_rounds && recorded->first_sample)
+        recorded->unwatched +=
+            break_since(pause, MAX(recorded->first_sample, recording->from) + recorded->unwatched);
     recording->round_count = in_window(recording, round->time) ? round->count : 0;
     if (builder->options.live)
         refresh_holds(builder);

@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/version.h"
+#include "format/pace.h"
 #include "format/writer.h"
 #include "sampler/inspect/contention/contention.h"
 #include "sampler/inspect/runtime/names.h"
 #include "sampler/inspect/wait/observer.h"
 #include "sampler/record/host_records.h"
 #include "sampler/record/kernel_names.h"
-#include "sampler/record/pace.h"
 #include "sampler/record/pipeline_queue.h"
 
 #include <sys/utsname.h>
@@ -19,7 +19,7 @@
 #define DUMP_GLANCE (20 * NS_PER_MS)
 #define DUMP_LONGEST_EXTENSION (2 * NS_PER_SECOND)
 #define DUMP_LONGEST_WITH_BREAKS (6 * NS_PER_SECOND)
-enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 2, DUMP_MOST_STALE_TICKS = 300 };
+enum { FLUSH_SIZE = 1 << 20, DUMP_FEWEST_ROUNDS = 2 };
 
 struct recorder {
     const struct settings *settings;
@@ -40,9 +40,8 @@ struct recorder {
     struct totals_record totals, before_segment;
     int64_t start, next_flush, next_tick, next_poll; /* monotonic; start is 0 until ITEM_START */
     int64_t first_round_length;
-    int64_t unseen; /* in breaks of the rounds since the first */
+    int64_t unwatched; /* in breaks of the rounds since the first */
     struct pace pace;
-    uint64_t stale_ticks; /* in a row, with no recent round */
     bool ended;
     struct error *error;
 };
@@ -299,13 +298,13 @@ static void write_snapshot(struct recorder *recorder, const struct queue_item *i
 
 static void begin_round(struct recorder *recorder, int64_t time)
 {
-    int64_t unseen = pace_add_round(&recorder->pace, time);
-    if (unseen)
-        wait_observer_resume(recorder->observer, time, unseen);
+    struct pace_break pause = pace_add_round(&recorder->pace, time);
+    if (pause.length)
+        wait_observer_resume(recorder->observer, pause);
     if (++recorder->totals.rounds == DUMP_FEWEST_ROUNDS)
         recorder->first_round_length = clock_monotonic() - recorder->start;
     else
-        recorder->unseen += unseen;
+        recorder->unwatched += pause.length;
     contention_begin_round(recorder->contention);
 }
 
@@ -365,16 +364,14 @@ static bool dump_has_seen_enough(const struct recorder *recorder, int64_t now)
 {
     int64_t duration = recorder->settings->sampling.duration;
     int64_t overtime = now - recorder->start - (duration ? duration : DUMP_GLANCE);
-    int64_t beyond = overtime - recorder->unseen;
+    int64_t beyond = overtime - recorder->unwatched;
     if (recorder->totals.rounds < DUMP_FEWEST_ROUNDS)
         return false;
     /* On a machine that is slow enough, the breaks never end. */
     if (overtime - recorder->first_round_length > DUMP_LONGEST_WITH_BREAKS)
         return true;
-    if (beyond < 0)
+    if (beyond < 0 || !pace_is_current(&recorder->pace, clock_to_unix(now)))
         return false;
-    if (recorder->stale_ticks)
-        return recorder->stale_ticks > DUMP_MOST_STALE_TICKS && beyond > DUMP_LONGEST_EXTENSION;
     /* A running thread's first sample can come rounds later. */
     return beyond - recorder->first_round_length > DUMP_LONGEST_EXTENSION ||
            (!roster_has_unsampled_thread(&recorder->roster) && !recorder->runtimes.wants_more &&
@@ -390,8 +387,6 @@ static void tick(struct recorder *recorder, int64_t now)
     wait_observer_tick(recorder->observer, clock_to_unix(now), false);
     tick_runtimes(recorder, clock_to_unix(now), false);
     int64_t hung_since = recorder->runtimes.hung_since;
-    recorder->stale_ticks =
-        pace_is_current(&recorder->pace, clock_to_unix(now)) ? 0 : recorder->stale_ticks + 1;
     /* Those looks can take so long that the threads have moved on, in rounds yet to be read. */
     if (hang->until_hang && pace_is_current(&recorder->pace, clock_unix()) &&
         (wait_observer_found_hang(recorder->observer) ||

@@ -131,6 +131,18 @@ static void work_is_progress(UNUSED void **state)
     }
 }
 
+static void suspend_for_a_while(const pid_t *workers, size_t count, const struct child *interrupted)
+{
+    for (size_t i = 0; i < count; i++)
+        kill(workers[i], SIGSTOP);
+    if (interrupted)
+        kill(interrupted->pid, SIGINT);
+    int64_t end = clock_monotonic() + 1100 * NS_PER_MS;
+    WAIT_UNTIL(clock_monotonic() > end);
+    for (size_t i = 0; i < count; i++)
+        kill(workers[i], SIGCONT);
+}
+
 /* Whatever lock a thread waited for in the last round before it would seem to have been stuck. */
 static void a_break_in_the_rounds_is_no_hang(UNUSED void **state)
 {
@@ -146,13 +158,7 @@ static void a_break_in_the_rounds_is_no_hang(UNUSED void **state)
         workers[i] = first_child(lookers[i]);
     }
     WAIT_UNTIL(run_shell("grep -q '^E:' %d.smp", INTERRUPTED).status == 0);
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        kill(workers[i], SIGSTOP);
-    kill(lookers[INTERRUPTED]->pid, SIGINT);
-    int64_t end = clock_monotonic() + 1100 * NS_PER_MS;
-    WAIT_UNTIL(clock_monotonic() > end);
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        kill(workers[i], SIGCONT);
+    suspend_for_a_while(workers, COUNT_OF(options), lookers[INTERRUPTED]);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         if (child_wait(lookers[i]).status != 0)
             test_fail("%s:\n%s", options[i], run_ok("psample-report --format hang %zu.smp", i));
@@ -160,6 +166,17 @@ static void a_break_in_the_rounds_is_no_hang(UNUSED void **state)
             assert_matches(run_ok("psample-report --format hang %zu.smp", i),
                            "\\`(Making progress|Idle|Waiting)");
     }
+}
+
+static void a_retry_loop_is_a_hang_across_a_break(UNUSED void **state)
+{
+    struct child *target = child_start("%s retry", waits());
+    child_expect(target, "ready");
+    struct child *dump = psample_start("--dump --no-stop -p %d -o run.smp", target->pid);
+    pid_t worker = first_child(dump);
+    WAIT_UNTIL(run_shell("grep -q '^#: wait .*kind=mutex' run.smp").status == 0);
+    suspend_for_a_while(&worker, 1, NULL);
+    assert_matches(child_wait(dump).out, "\\`Blocked");
 }
 
 static void an_endless_loop_is_spinning(void **state)
@@ -193,6 +210,7 @@ int main(UNUSED int argc, char **argv)
         HANG_TEST(a_command_that_finished_is_no_hang),
         HANG_TEST(work_is_progress),
         HANG_TEST(a_break_in_the_rounds_is_no_hang),
+        HANG_TEST(a_retry_loop_is_a_hang_across_a_break),
         HANG_CASE("spinning at -O0", an_endless_loop_is_spinning, "gcc -O0 -g"),
         HANG_CASE("spinning at -O2", an_endless_loop_is_spinning, "gcc -O2 -g"),
         HANG_CASE("spinning stripped", an_endless_loop_is_spinning, "gcc -O2 -s"),

@@ -2,6 +2,7 @@
 #include "tests/support/hang_report.h"
 
 #include "base/buffer.h"
+#include "base/cleanup.h"
 #include "base/random.h"
 
 #define HEADER                                                                                   \
@@ -53,6 +54,27 @@ static void a_slow_start_is_no_part_of_the_look(UNUSED void **state)
                     thread(1), thread(2), asleep(1, "100.300000"), asleep(2, "100.300000"),
                     waits_for(1, 2, "since=100.3"));
     assert_verdict(judge(records, ""), "blocked");
+}
+
+/* Of 2 s, only the last so many milliseconds have rounds. */
+static json_object *judge_after_break(int watched, int waited)
+{
+    CLEANUP(buffer_deinit) struct buffer records = {0};
+    buffer_printf(&records, HEADER "%s%s#: round t=100\n%s%s", thread(1), thread(2),
+                  asleep(1, "100.000000"), asleep(2, "100.000000"));
+    for (int left = watched; left >= 0; left -= 10)
+        buffer_printf(&records, "#: round t=%.3f\n", 102 - left / 1e3);
+    buffer_printf(&records, "%s#: totals t=102\n",
+                  waits_for(1, 2, test_format("since=%.3f", 102 - waited / 1e3)));
+    return judge(buffer_string(&records), "");
+}
+
+static void a_break_is_no_part_of_the_look(UNUSED void **state)
+{
+    assert_verdict(judge_after_break(1990, 600), "progress");
+    assert_verdict(judge_after_break(700, 600), "blocked");
+    assert_verdict(judge_after_break(700, 400), "progress");
+    assert_verdict(judge_after_break(100, 100), "progress");
 }
 
 static void a_proof_ends_when_a_thread_moves(UNUSED void **state)
@@ -190,6 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HANG_TEST(a_cycle_needs_its_proof),
         HANG_TEST(a_slow_start_is_no_part_of_the_look),
+        HANG_TEST(a_break_is_no_part_of_the_look),
         HANG_TEST(a_proof_ends_when_a_thread_moves),
         HANG_TEST(a_lock_that_changes_hands_is_progress),
         HANG_TEST(a_filter_keeps_the_threads_that_are_waited_for),

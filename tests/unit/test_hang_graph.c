@@ -372,6 +372,39 @@ static void a_dump_that_ends_late_does_not_age_a_young_wait(UNUSED void **state)
     assert_true(last_since >= start + 400 * NS_PER_MS);
 }
 
+static void sample_at(const struct made_up_thread *thread, int64_t time, uint64_t runs)
+{
+    struct graph_thread *node = &nodes[index_of(thread)];
+    struct snapshot snapshot = made_up_sample(thread);
+    snapshot.time = time;
+    snapshot.mark.run_count += runs;
+    if (!node->process)
+        wait_graph_add_thread(&graph, node, &thread->process->target, thread->tid);
+    wait_graph_take_sample(&graph, node, &snapshot, false);
+    wait_graph_examine(&graph, node);
+}
+
+static void a_break_counts_only_for_a_waiter_that_has_not_run(UNUSED void **state)
+{
+    enum { SLEEPS_ON, RUNS_AFTER_THE_BREAK_IS_KNOWN, RUNS_BEFORE_THAT, CASES };
+    int64_t start = clock_unix() - 2 * NS_PER_SECOND;
+    struct pace_break pause = {start + 1300 * NS_PER_MS, NS_PER_SECOND};
+    for (int order = 0; order < CASES; order++) {
+        start_afresh();
+        struct made_up_thread *waiter = start_process(10, &live_64);
+        lock_mutex(waiter, made_up_thread(waiter->process, 11)->tid, TIMED);
+        sample_at(waiter, start, 0);
+        if (order == RUNS_BEFORE_THAT)
+            sample_at(waiter, pause.end - NS_PER_MS, 1);
+        wait_graph_skip_break(&graph, pause);
+        if (order == RUNS_AFTER_THE_BREAK_IS_KNOWN)
+            sample_at(waiter, pause.end + NS_PER_MS, 1);
+        else if (!nodes[0].examined || order == SLEEPS_ON)
+            wait_graph_examine(&graph, &nodes[0]);
+        assert_int_equal(last_since, order == SLEEPS_ON ? start : start + pause.length);
+    }
+}
+
 static void a_dump_goes_on_while_time_would_change_the_verdict(UNUSED void **state)
 {
     const struct {
@@ -535,6 +568,7 @@ int main(void)
         TEST(a_core_says_what_it_cannot_see),
         TEST(a_core_blames_no_thread_of_another_process),
         TEST(a_dump_that_ends_late_does_not_age_a_young_wait),
+        TEST(a_break_counts_only_for_a_waiter_that_has_not_run),
         TEST(a_dump_goes_on_while_time_would_change_the_verdict),
         TEST(the_proof_finds_what_brute_force_finds),
     };

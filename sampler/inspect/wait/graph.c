@@ -2,6 +2,8 @@
 
 #include "format/writer.h"
 
+#include <sys/param.h>
+
 enum { ON_OWN_STACK = 384 };
 /* With no schedstat, a thread that waits for a CPU between two tries seems to run all that time. */
 enum { STARVED_SAMPLES_OF_A_RETRY = 12 };
@@ -99,9 +101,6 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
             (struct futex_exit){thread->process->pid, awaited_address(thread), snapshot->time};
     if (has_run)
         thread->still_since = snapshot->time;
-    if (has_run && thread->was_unwatched)
-        thread->trying_since = 0;
-    thread->was_unwatched &= !has_run;
     graph->changed |= thread->deadlocked;
     thread->examined = thread->deadlocked = false;
     thread->written = 0;
@@ -127,6 +126,18 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     }
     thread->call = call;
     thread->may_want_lock = wants_lock || call_may_be_lock(&call);
+}
+
+void wait_graph_skip_break(struct wait_graph *graph, struct pace_break pause)
+{
+    for (struct graph_thread *thread = graph->threads; thread; thread = thread->hh.next) {
+        /* The round that broke off may have gone on after it, with a record that counts the break.
+         */
+        if (thread->still_since > pause.end - pause.length && !thread->deadlocked)
+            thread->examined = false;
+        thread->trying_since += break_since(pause, thread->trying_since);
+        thread->holder_since += break_since(pause, thread->holder_since);
+    }
 }
 
 /* The position is read too, since a thread that was woken but has not run yet has its old mark. */
@@ -181,21 +192,22 @@ static int64_t waiting_since(struct wait_graph *graph, struct graph_thread *thre
         thread->holder_since = now;
     if (holder_id)
         thread->last_holder = holder_id;
+    /* A thread that has not run has waited through any break. */
+    int64_t trying_since = MIN(thread->trying_since, thread->still_since);
     /* A database wakes a waiter once, to look for a deadlock. Any more, and it may have been
      * served. */
     if (finding->wait.kind == WAIT_SERVER_LOCK)
-        return later(wakeups_while_trying(thread) <= 1 ? thread->trying_since : thread->still_since,
+        return later(wakeups_while_trying(thread) <= 1 ? trying_since : thread->still_since,
                      thread->holder_since);
     if (thread->call.shape != SHAPE_FUTEX)
-        return later(finding->wait.retries ? thread->trying_since : thread->still_since,
+        return later(finding->wait.retries ? trying_since : thread->still_since,
                      thread->holder_since);
 
     /* Where the call does not show a lock, its earlier ends were not noted. */
     bool is_tracked = thread->may_want_lock || thread->call.timed ||
                       !(thread->inference.lock || thread->inference.is_pending ||
                         finding->wait.kind == WAIT_RWLOCK);
-    int64_t since =
-        later(is_tracked ? thread->trying_since : thread->still_since, thread->holder_since);
+    int64_t since = later(is_tracked ? trying_since : thread->still_since, thread->holder_since);
     const struct futex_exit *last_exit = exit_slot(graph, thread);
     if (last_exit->pid != thread->process->pid || last_exit->futex != awaited_address(thread) ||
         finding->wait.gone_holder)

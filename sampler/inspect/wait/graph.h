@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "format/pace.h"
 #include "format/record.h"
 #include "sampler/inspect/wait/inferred.h"
 
@@ -30,11 +31,10 @@ struct graph_thread {
     struct run_mark mark;
     bool hides_cpu_waits; /* its marks are stand-ins */
     struct wait_call call;
-    bool may_want_lock;            /* by its call, or by its runtime */
-    int64_t still_since;           /* it has not run since */
-    int64_t trying_since;          /* it has been seen in no other call since */
-    bool was_unwatched;            /* for most of that time, there were no rounds */
-    uint64_t runs_before_trying;   /* its run count then */
+    bool may_want_lock;          /* by its call, or by its runtime */
+    int64_t still_since;         /* it has not run since */
+    int64_t trying_since;        /* it has been seen in no other call since; later by any breaks */
+    uint64_t runs_before_trying; /* its run count then */
     uint64_t sleeps_before_trying; /* its voluntary switches then; 0 until they are needed */
     unsigned running_samples;      /* in a row */
 
@@ -87,6 +87,8 @@ struct graph_process *wait_graph_find_process(const struct wait_graph *graph, pi
 /* Reads only the snapshot. */
 void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *thread,
                             const struct snapshot *snapshot, bool wants_lock);
+/* Takes a break in the rounds out of the waits that only samples bear out. */
+void wait_graph_skip_break(struct wait_graph *graph, struct pace_break pause);
 /* Finds what a blocked thread waits for, and writes a record if that is news. */
 void wait_graph_examine(struct wait_graph *graph, struct graph_thread *thread);
 

@@ -9,8 +9,6 @@
 #include "sampler/inspect/wait/observed_thread.h"
 #include "sampler/inspect/wait/symptoms.h"
 
-#include <sys/param.h>
-
 #define FIRST_LOOK_FOR_DUMP (5 * NS_PER_MS)
 #define FIRST_LOOK (100 * NS_PER_MS)
 #define FIRST_LOOK_LATEST NS_PER_SECOND
@@ -389,12 +387,10 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
         restart_young_wait(observer, thread);
 }
 
-void wait_observer_resume(struct wait_observer *observer, int64_t time, int64_t unseen)
+void wait_observer_resume(struct wait_observer *observer, struct pace_break pause)
 {
-    if (observer->first_sample)
-        observer->first_sample = MIN(observer->first_sample + unseen, time);
-    for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next)
-        thread->was_unwatched |= unseen * 2 > time - thread->trying_since;
+    observer->first_sample += break_since(pause, observer->first_sample);
+    wait_graph_skip_break(&observer->graph, pause);
 }
 
 bool wait_observer_wants_more(struct wait_observer *observer)

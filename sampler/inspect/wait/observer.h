@@ -1,6 +1,7 @@
 /* Records what blocked threads wait for. Used on the recording thread only. */
 #pragma once
 
+#include "format/pace.h"
 #include "sampler/common/settings.h"
 #include "sampler/inspect/runtime/runtime.h"
 #include "sampler/target/snapshot.h"
@@ -41,8 +42,8 @@ void wait_observer_process_gone(struct wait_observer *observer, pid_t pid);
  * the file or segment ends; after it, a new segment gets every thread's sample again. */
 void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last);
 
-/* A round begins at that time, after a break of this length. */
-void wait_observer_resume(struct wait_observer *observer, int64_t time, int64_t unseen);
+/* Before the samples of the round that ends a break. */
+void wait_observer_resume(struct wait_observer *observer, struct pace_break pause);
 
 /* For --dump: whether a few more rounds would tell more, as after watch_process. The dump is
  * taken to end once this says no. */

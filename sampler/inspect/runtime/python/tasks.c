@@ -1,6 +1,7 @@
 #include "sampler/inspect/runtime/python/tasks.h"
 
 #include "base/text.h"
+#include "format/pace.h"
 #include "format/wait_rules.h"
 #include "sampler/inspect/runtime/python/survey.h"
 #include "sampler/inspect/runtime/python/task_objects.h"
@@ -262,11 +263,11 @@ static bool is_borne_out(const struct python *python, const struct task_stay *st
 static void compare_with_last_reading(struct python *python, struct task_list *list, int64_t now)
 {
     struct task_watch *before = python->tasks;
-    /* A healthy loop can come back to the same waits while psample is suspended. */
-    int64_t late = before->first_reading ? now - before->next_reading : 0;
-    int64_t unseen = rounds_broke_off(late, READ_AGAIN_SOON) ? late : 0;
-    struct task_watch watch = {.first_reading =
-                                   before->first_reading ? before->first_reading + unseen : now};
+    /* A healthy loop can come back to the same waits in a break. Readings have their own, since a
+     * slow search delays them and not the rounds. */
+    int64_t late = now - before->next_reading, first = before->first_reading;
+    struct pace_break pause = {now, gap_is_break(late, READ_AGAIN_SOON) ? late : 0};
+    struct task_watch watch = {.first_reading = first ? first + break_since(pause, first) : now};
     bool is_core = python->host->target->is_one_instant;
     ARRAY_FOR_EACH(task, &list->tasks) {
         struct task_record *record = &task->record;
@@ -281,7 +282,7 @@ static void compare_with_last_reading(struct python *python, struct task_list *l
         struct task_stay stay = {.since = now, .samples_before = python->samples};
         if (earlier != INTERN_NONE) {
             stay = before->stays.items[earlier];
-            stay.since += unseen;
+            stay.since += break_since(pause, stay.since);
         }
         stay.readings++;
         intern(&watch.waits, key, sizeof key, NULL);
