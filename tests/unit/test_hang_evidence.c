@@ -115,10 +115,10 @@ static void objects_are_told_apart_by_their_memory(UNUSED void **state)
 
 enum loop { FLAG, ENDLESS_COUNT, ENDLESS_HASH, RESTARTING_INDEX, WIDE_CODE };
 
-static enum spin_state judge_loop(enum loop loop, int samples)
+static enum spin_state judge_loop_of(enum loop loop, int samples, uint64_t instructions,
+                                     uint64_t seed)
 {
     DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
-    uint64_t seed = 1;
     for (int i = 1; i <= samples; i++) {
         struct snapshot snapshot = {
             .machine = MACHINE_X86_64, .syscall = NO_SYSCALL, .time = i * 10 * NS_PER_MS};
@@ -127,7 +127,7 @@ static enum spin_state judge_loop(enum loop loop, int samples)
                                    [ENDLESS_HASH] = random_next(&seed),
                                    [RESTARTING_INDEX] = random_below(&seed, 100000),
                                    [WIDE_CODE] = (uint64_t)i};
-        uint64_t pc = 0x1000 + 4 * random_below(&seed, loop == WIDE_CODE ? 1000 : 3);
+        uint64_t pc = 0x1000 + 4 * random_below(&seed, instructions);
         registers_set(&snapshot.registers, machine_info(MACHINE_X86_64)->pc, pc);
         registers_set(&snapshot.registers, 0, values[loop]);
         spin_watch_add(
@@ -135,6 +135,36 @@ static enum spin_state judge_loop(enum loop loop, int samples)
             &(struct call_stack){(struct stack_frame[]){{pc, 0}, {0x9000, 0}}, 2, STACK_WHOLE});
     }
     return spin_watch_judge(watch);
+}
+
+static enum spin_state judge_loop(enum loop loop, int samples)
+{
+    return judge_loop_of(loop, samples, loop == WIDE_CODE ? 1000 : 3, 1);
+}
+
+/* On a crowded machine, a look has so few samples that hardly two are at one instruction. */
+static void few_samples_do_not_hide_a_restart(UNUSED void **state)
+{
+    enum { LOOKS = 2000 };
+    int alarms = 0;
+    for (uint64_t seed = 1; seed <= LOOKS; seed++) {
+        int samples = 8 + (int)(seed % 32);
+        alarms += judge_loop_of(RESTARTING_INDEX, samples, 30, seed) == SPIN_COUNTING;
+        if (samples >= 10)
+            assert_int_equal(judge_loop_of(ENDLESS_COUNT, samples, 30, seed), SPIN_COUNTING);
+    }
+    assert_in_range(alarms, 0, LOOKS / 1000);
+}
+
+static void a_break_does_not_lengthen_a_spin(UNUSED void **state)
+{
+    DESTROY(spin_watch) struct spin_watch *watch = spin_watch_create();
+    struct snapshot snapshot = {
+        .machine = MACHINE_X86_64, .syscall = NO_SYSCALL, .count = 1, .time = NS_PER_SECOND};
+    registers_set(&snapshot.registers, machine_info(MACHINE_X86_64)->pc, 0x1000);
+    spin_watch_add(watch, NULL, &snapshot, &(struct call_stack){0});
+    spin_watch_skip_break(watch, (struct pace_break){5 * NS_PER_SECOND, 3 * NS_PER_SECOND});
+    assert_int_equal(spin_watch_start(watch), 4 * NS_PER_SECOND);
 }
 
 static void a_loop_that_starts_again_is_work(UNUSED void **state)
@@ -211,6 +241,8 @@ int main(void)
         TEST(socket_lines_give_addresses_and_queues),
         TEST(objects_are_told_apart_by_their_memory),
         TEST(a_loop_that_starts_again_is_work),
+        TEST(few_samples_do_not_hide_a_restart),
+        TEST(a_break_does_not_lengthen_a_spin),
         TEST(on_aarch64_an_interrupt_is_told_by_the_code),
         TEST(an_interrupt_is_no_call_that_moved_data),
     };

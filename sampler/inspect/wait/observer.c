@@ -391,6 +391,12 @@ void wait_observer_resume(struct wait_observer *observer, struct pace_break paus
 {
     observer->first_sample += break_since(pause, observer->first_sample);
     wait_graph_skip_break(&observer->graph, pause);
+    for (struct graph_thread *thread = observer->graph.threads; thread; thread = thread->hh.next) {
+        struct observed_thread *seen = observed(thread);
+        if (seen->spin)
+            spin_watch_skip_break(seen->spin, pause);
+        seen->spinning.since += break_since(pause, seen->spinning.since);
+    }
 }
 
 bool wait_observer_wants_more(struct wait_observer *observer)

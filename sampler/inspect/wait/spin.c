@@ -10,6 +10,9 @@ enum {
     GENERAL_REGISTERS = 32, /* of the machine that has most */
     LOOP_SIZE_LIMIT = 128,
     TURNS_OF_A_RESTART = 2,
+    /* Among fewer, a restart goes unseen by chance more than once in a thousand times. */
+    FEWEST_PAIRS_AT_ONE_PC = 16,
+    FEWEST_SAMPLES_OF_A_COUNT = 10,
     SAMPLES_PER_INTERRUPT = 3, /* more often than this, they are taken for page faults */
 };
 
@@ -65,6 +68,12 @@ static const struct spin_sample *sample_at(const struct spin_watch *watch, size_
 int64_t spin_watch_start(const struct spin_watch *watch)
 {
     return sample_at(watch, 0)->time;
+}
+
+void spin_watch_skip_break(struct spin_watch *watch, struct pace_break pause)
+{
+    for (size_t i = 0; i < sample_count(watch); i++)
+        watch->samples[i].time += break_since(pause, watch->samples[i].time);
 }
 
 static bool may_be_in_syscall(const struct target *process, const struct snapshot *snapshot)
@@ -157,28 +166,52 @@ static bool stays_in_one_loop(const struct spin_watch *watch)
     return high - low <= LOOP_SIZE_LIMIT;
 }
 
+/* A register has the same meaning only at one pc. NULL if no earlier sample is there. */
+static const struct spin_sample *earlier_at_same_pc(const struct spin_watch *watch, size_t index)
+{
+    for (size_t earlier = index; earlier-- > 0;) {
+        if (sample_at(watch, earlier)->pc == sample_at(watch, index)->pc)
+            return sample_at(watch, earlier);
+    }
+    return NULL;
+}
+
+static size_t count_pairs(const struct spin_watch *watch)
+{
+    size_t pairs = 0;
+    for (size_t i = 1; i < sample_count(watch); i++)
+        pairs += earlier_at_same_pc(watch, i) != NULL;
+    return pairs;
+}
+
 /* The index of a loop that ends and starts again is seen to go up and down within a modest range. A
- * hash takes the whole range, and an endless count only grows. Samples are compared only at one pc,
- * where a register always has the same meaning. */
-static bool counter_restarts(const struct spin_watch *watch, unsigned number)
+ * hash takes the whole range, and an endless count only grows. */
+static bool counter_restarts(const struct spin_watch *watch, unsigned number, bool at_one_pc)
 {
     const uint64_t range_limit = UINT64_C(1) << 30;
     size_t rises = 0, falls = 0;
     for (size_t i = 1; i < sample_count(watch); i++) {
-        const struct spin_sample *sample = sample_at(watch, i);
-        size_t earlier = i;
-        while (earlier && sample_at(watch, earlier - 1)->pc != sample->pc)
-            earlier--;
+        const struct spin_sample *earlier =
+            at_one_pc ? earlier_at_same_pc(watch, i) : sample_at(watch, i - 1);
         if (!earlier)
             continue;
-        uint64_t before = sample_at(watch, earlier - 1)->registers[number],
-                 after = sample->registers[number];
+        uint64_t before = earlier->registers[number],
+                 after = sample_at(watch, i)->registers[number];
         if ((after > before ? after - before : before - after) > range_limit)
             return false;
         rises += after > before;
         falls += after < before;
     }
     return rises >= TURNS_OF_A_RESTART && falls >= TURNS_OF_A_RESTART;
+}
+
+static bool any_counter_restarts(const struct spin_watch *watch, bool at_one_pc)
+{
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
+        if (counter_restarts(watch, number, at_one_pc))
+            return true;
+    }
+    return false;
 }
 
 enum spin_state spin_watch_judge(const struct spin_watch *watch)
@@ -198,11 +231,11 @@ enum spin_state spin_watch_judge(const struct spin_watch *watch)
         return outcomes & 1U << CALL_UNDER_WAY && !(outcomes & 1U << CALL_MOVED_NOTHING)
                    ? SPIN_UNDECIDED
                    : SPIN_REPEATING;
-    if (!stays_in_one_loop(watch))
+    if (!stays_in_one_loop(watch) || any_counter_restarts(watch, true))
         return SPIN_WORKING;
-    for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
-        if (counter_restarts(watch, number))
-            return SPIN_WORKING;
-    }
-    return SPIN_COUNTING;
+    /* A starved thread gives few pairs. Then nothing may even look like such an index. */
+    bool has_seen_enough =
+        count_pairs(watch) >= FEWEST_PAIRS_AT_ONE_PC ||
+        (sample_count(watch) >= FEWEST_SAMPLES_OF_A_COUNT && !any_counter_restarts(watch, false));
+    return has_seen_enough ? SPIN_COUNTING : SPIN_UNDECIDED;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "format/pace.h"
 #include "sampler/target/snapshot.h"
 #include "sampler/target/target.h"
 
@@ -22,5 +23,6 @@ DEFINE_DESTROY(spin_watch)
 void spin_watch_add(struct spin_watch *watch, const struct target *process,
                     const struct snapshot *snapshot, const struct call_stack *stack);
 enum spin_state spin_watch_judge(const struct spin_watch *watch);
-/* The time of the oldest sample that was judged. */
+void spin_watch_skip_break(struct spin_watch *watch, struct pace_break pause);
+/* The time of the oldest sample that was judged, later by any breaks. */
 int64_t spin_watch_start(const struct spin_watch *watch);
