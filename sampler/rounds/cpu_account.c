@@ -68,7 +68,7 @@ bool cpu_account_mostly_waits(const struct cpu_account *account)
 }
 
 /* Looks find a thread running more or less often than it is, by chance. So it gets the CPU time
- * that it is owed, and of the other looks its usual share. */
+ * that it is owed, or its usual share if that is more. */
 static uint32_t estimate_on_cpu(struct cpu_account *account, const struct cpu_claim *claim)
 {
     uint32_t owed = (uint32_t)MIN(MAX(account->unsampled / claim->interval, 0), claim->count);
@@ -76,7 +76,7 @@ static uint32_t estimate_on_cpu(struct cpu_account *account, const struct cpu_cl
         !claim->ticks_may_end && account->read_at - account->changed_at > LONGEST_TICK;
     if (claim->is_traced || is_starved)
         return owed;
-    account->fraction += (claim->count - owed) * share_on_cpu(account);
+    account->fraction += MAX(claim->count * share_on_cpu(account) - owed, 0);
     uint32_t more = MIN((uint32_t)account->fraction, claim->count - owed);
     account->fraction -= more;
     return owed + more;
@@ -91,5 +91,10 @@ uint32_t cpu_account_divide(struct cpu_account *account, const struct cpu_claim 
         on_cpu = MIN(claim->count, claim->round_count);
     int64_t limit = MOST_ROUNDS_CARRIED * MAX(claim->round_count * claim->interval, LONGEST_TICK);
     account->unsampled = MAX(MIN(account->unsampled - on_cpu * claim->interval, limit), -limit);
+    /* A visit has dealt out all of a long round. Were those that waited paid for it later, the one
+     * that had the CPU could not make up for that in time. */
+    if (claim->evidence != CPU_UNSEEN && claim->round_count > 1 &&
+        claim->round_count * claim->interval > LONGEST_TICK)
+        account->unsampled = (int64_t)(account->fraction * (double)claim->interval);
     return claim->count - on_cpu;
 }

@@ -41,18 +41,25 @@ static void check_for_denial(struct targets *targets, struct target_process *pro
                        text);
 }
 
-static void divide_running_time(struct targets *targets, struct target_thread *thread,
-                                struct snapshot *snapshot)
+uint32_t targets_divide_running(const struct targets *targets, struct target_thread *thread,
+                                uint32_t count)
 {
     struct cpu_claim claim = {
         .evidence = thread->evidence,
-        .count = snapshot->count,
+        .count = count,
         .round_count = thread->evidence_count,
         .interval = targets->settings->sampling.interval,
         .is_traced = targets_engine_follows(targets, thread->process),
         .ticks_may_end = targets->ticks_may_end,
     };
-    snapshot->waiting = cpu_account_divide(&thread->account, &claim);
+    return cpu_account_divide(&thread->account, &claim);
+}
+
+static void divide_running_time(struct targets *targets, struct target_thread *thread,
+                                struct snapshot *snapshot)
+{
+    snapshot->waiting = thread->seen_waiting +
+                        targets_divide_running(targets, thread, snapshot->count - thread->seen);
     /* On a crowded machine most threads are where they were a round ago. A later mark than the
      * request's could be that of a thread which has since gone to sleep. */
     if (!snapshot->mark.run_count && cpu_account_mostly_waits(&thread->account))

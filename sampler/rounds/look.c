@@ -226,18 +226,25 @@ bool look_is_due(const struct targets *targets, const struct target_thread *thre
 static void begin_look(const struct targets *targets, struct target_thread *thread,
                        enum cpu_evidence evidence)
 {
-    if (!thread->requested)
+    if (!thread->requested) {
         thread->counted_to = targets->total - targets->round_count;
+        thread->seen = thread->seen_waiting = 0;
+    }
     thread->requested = true;
     thread->unseen_state = 0;
     thread->locks.count = 0;
     thread->awaits_visit = thread->may_be_biased = false;
     thread->evidence = evidence;
-    thread->evidence_count = (uint32_t)(targets->total - thread->counted_to);
+    thread->evidence_count = (uint32_t)(targets->total - thread->counted_to) - thread->seen;
 }
 
 static void put_off(struct targets *targets, struct target_thread *thread)
 {
+    /* What a visit saw holds, or the thread would share in a CPU that another was seen to have. */
+    if (thread->evidence != CPU_UNSEEN) {
+        thread->seen_waiting += targets_divide_running(targets, thread, thread->evidence_count);
+        thread->seen += thread->evidence_count;
+    }
     thread->awaits_visit = true;
     targets_end_hold(targets, thread);
 }

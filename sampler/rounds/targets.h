@@ -37,15 +37,16 @@ struct target_thread {
     int64_t last_run;                  /* when it was last seen to have run */
     uint64_t counted_to; /* targets.total when it was last counted or, while requested, before */
     uint64_t running_samples;
-    uint64_t recent_runs;       /* how often it was put on a CPU between the last two rounds */
-    bool requested;             /* a snapshot is owed */
-    bool awaits_visit;          /* for that, and the engine has not been asked */
-    bool may_be_biased;         /* the interrupt did not come at a moment of our choosing */
-    enum cpu_evidence evidence; /* from the look that made the request */
-    uint32_t evidence_count;    /* the intervals that that look stands for */
-    bool cold;                  /* not looked at unless the process's CPU clock says so */
-    char unseen_state;          /* the request is for it as a blocked thread, in this state; or 0 */
-    bool returns_to_call;       /* from a stop, and has not been seen back in it */
+    uint64_t recent_runs;        /* how often it was put on a CPU between the last two rounds */
+    bool requested;              /* a snapshot is owed */
+    bool awaits_visit;           /* for that, and the engine has not been asked */
+    bool may_be_biased;          /* the interrupt did not come at a moment of our choosing */
+    enum cpu_evidence evidence;  /* from the look that made the request */
+    uint32_t evidence_count;     /* the intervals that that look stands for */
+    uint32_t seen, seen_waiting; /* earlier ones of the request, which visits have divided */
+    bool cold;                   /* not looked at unless the process's CPU clock says so */
+    char unseen_state;    /* the request is for it as a blocked thread, in this state; or 0 */
+    bool returns_to_call; /* from a stop, and has not been seen back in it */
     bool zombie, gone;
     uint64_t added_in; /* targets.total when it was first seen */
 
@@ -129,6 +130,10 @@ static inline struct targets *targets_of(struct engine_sink *sink)
 {
     return (struct targets *)sink;
 }
+
+/* Returns for how many of these intervals of its request a running thread waited for a CPU. */
+uint32_t targets_divide_running(const struct targets *targets, struct target_thread *thread,
+                                uint32_t count);
 
 extern const struct engine_sink_ops targets_sink_ops;
 /* Those of its operations that are not in targets.c. */

@@ -138,7 +138,7 @@ static void waiting_for_a_cpu_is_not_cpu_time(void **state)
     run_ok("%s psample -p %d -F 200 -s 200 -o run.smp", *state ? without_perf() : "", target->pid);
     assert_int_equal(folded_count(folded_stacks("run.smp"), ""), 80 * 200);
     assert_in_range(folded_count(folded_stacks("--state running run.smp"), ""), 39 * 200, 41 * 200);
-    assert_in_range(samples_on_cpu(), 0, (test_is_emulated() ? 4 : 2) * 200);
+    assert_in_range(samples_on_cpu(), 0, 2 * 200);
     assert_contains(run_ok("psample-report run.smp"), "waiting for a CPU: the machine is");
 }
 

@@ -114,6 +114,32 @@ static void samples_on_a_cpu_add_up_to_the_cpu_time(void **state UNUSED)
     }
 }
 
+/* Forty threads share a CPU for two rounds of a second each, as when psample is starved too. */
+static void long_rounds_find_no_more_cpu_than_there_is(void **state UNUSED)
+{
+    enum { THREADS = 40, COUNT = 200, ROUNDS = 2 };
+    const int64_t interval = 5 * NS_PER_MS, length = COUNT * interval, run = length / THREADS;
+    for (int visited = 0; visited < 1 << ROUNDS; visited++) {
+        uint32_t on_cpu = 0;
+        for (uint64_t thread = 0; thread < THREADS; thread++) {
+            struct cpu_account account;
+            struct run_mark mark = {0};
+            cpu_account_init(&account, &mark, 0, interval, thread);
+            for (int round = 0; round < ROUNDS; round++) {
+                mark.run_time += (uint64_t)run;
+                mark.wait_time += (uint64_t)(length - run);
+                cpu_account_update(&account, &mark, (round + 1) * length);
+                struct cpu_claim claim = {
+                    .count = COUNT, .round_count = COUNT, .interval = interval};
+                if (visited >> round & 1)
+                    claim.evidence = thread ? CPU_SEEN_WAITING : CPU_SEEN_ON;
+                on_cpu += COUNT - cpu_account_divide(&account, &claim);
+            }
+        }
+        assert_in_range(on_cpu, ROUNDS * COUNT * 3 / 4, ROUNDS * COUNT * 5 / 4);
+    }
+}
+
 static void assert_explained(struct refusal refusal, const char *words)
 {
     DESTROY(error) struct error *error = attach_explain(&refusal);
@@ -171,6 +197,7 @@ int main(void)
         TEST(the_charge_time_is_exact),
         TEST(samples_on_a_cpu_add_up_to_the_cpu_time),
         TEST(each_refusal_has_its_remedy),
+        TEST(long_rounds_find_no_more_cpu_than_there_is),
         TEST(a_lowered_rate_keeps_proportions),
         TEST(a_long_gap_is_lost_not_credited),
     };
