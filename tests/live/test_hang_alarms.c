@@ -2,6 +2,7 @@
 #include "tests/support/hang_report.h"
 
 #include "base/array.h"
+#include "tests/support/host.h"
 #include "tests/support/proc_view.h"
 #include "tests/support/traced.h"
 
@@ -179,6 +180,21 @@ static void a_retry_loop_is_a_hang_across_a_break(UNUSED void **state)
     assert_matches(child_wait(dump).out, "\\`Blocked");
 }
 
+static void retries_are_not_forgotten_when_time_runs_short(UNUSED void **state)
+{
+    if (test_is_emulated())
+        test_skip("so many threads are too much for a guest");
+    struct child *target =
+        child_start("%s crowd", fixture_build("../corpus/retries.cc", "g++ -O2 -g"));
+    child_expect(target, "ready now");
+    run_ok("psample -d 8 --no-stop -p %d -o run.smp", target->pid);
+    assert_matches(run_ok("psample-report --format hang run.smp"), "\\`Blocked");
+    const char *forgotten =
+        run_ok("awk '$2 == \"wait\" { if (/retries=1/) tried[$6] = 1; else if (tried[$6]) print }' "
+               "run.smp");
+    assert_string_equal(forgotten, "");
+}
+
 static void an_endless_loop_is_spinning(void **state)
 {
     static const char *const modes[] = {"spin", "count"};
@@ -211,6 +227,7 @@ int main(UNUSED int argc, char **argv)
         HANG_TEST(work_is_progress),
         HANG_TEST(a_break_in_the_rounds_is_no_hang),
         HANG_TEST(a_retry_loop_is_a_hang_across_a_break),
+        HANG_TEST(retries_are_not_forgotten_when_time_runs_short),
         HANG_CASE("spinning at -O0", an_endless_loop_is_spinning, "gcc -O0 -g"),
         HANG_CASE("spinning at -O2", an_endless_loop_is_spinning, "gcc -O2 -g"),
         HANG_CASE("spinning stripped", an_endless_loop_is_spinning, "gcc -O2 -s"),

@@ -405,6 +405,27 @@ static void a_break_counts_only_for_a_waiter_that_has_not_run(UNUSED void **stat
     }
 }
 
+static void a_waiter_that_is_starved_between_tries_still_waits(UNUSED void **state)
+{
+    int64_t start = clock_unix() - NS_PER_SECOND, back = start + 500 * NS_PER_MS;
+    for (uint64_t step = 0; step < 2; step++) {
+        start_afresh();
+        struct made_up_thread *waiter = start_process(10, &live_64);
+        lock_mutex(waiter, made_up_thread(waiter->process, 11)->tid, TIMED);
+        sample_at(waiter, start, 0);
+        for (uint64_t i = 1; i <= 5; i++) {
+            struct snapshot running = {.machine = MACHINE_X86_64,
+                                       .state = 'R',
+                                       .syscall = NO_SYSCALL,
+                                       .time = start + (int64_t)i * NS_PER_MS};
+            registers_set(&running.registers, machine_info(MACHINE_X86_64)->pc, 0x1000 + i * step);
+            wait_graph_take_sample(&graph, &nodes[0], &running, false);
+        }
+        sample_at(waiter, back, 6);
+        assert_int_equal(last_since, step ? back : start);
+    }
+}
+
 static void a_dump_goes_on_while_time_would_change_the_verdict(UNUSED void **state)
 {
     const struct {
@@ -569,6 +590,7 @@ int main(void)
         TEST(a_core_blames_no_thread_of_another_process),
         TEST(a_dump_that_ends_late_does_not_age_a_young_wait),
         TEST(a_break_counts_only_for_a_waiter_that_has_not_run),
+        TEST(a_waiter_that_is_starved_between_tries_still_waits),
         TEST(a_dump_goes_on_while_time_would_change_the_verdict),
         TEST(the_proof_finds_what_brute_force_finds),
     };

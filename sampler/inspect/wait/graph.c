@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 enum { ON_OWN_STACK = 384 };
-/* With no schedstat, a thread that waits for a CPU between two tries seems to run all that time. */
+/* A thread that waits for a CPU between two tries is running all that time. */
 enum { STARVED_SAMPLES_OF_A_RETRY = 12 };
 
 static void graph_process_destroy(struct graph_process *process)
@@ -89,6 +89,18 @@ static bool wakes_to_retry(const struct graph_thread *thread, const struct snaps
     return wait_call_same_place(&call, &thread->call);
 }
 
+/* Whether it has run for too long to be between two tries. A starved thread is found at one place
+ * again and again, and with no schedstat in many. */
+static bool take_running_sample(struct graph_thread *thread, const struct snapshot *snapshot)
+{
+    uint64_t state = hash_bytes(snapshot->registers.value, sizeof snapshot->registers.value);
+    thread->running_places +=
+        !thread->running_samples++ || !snapshot->registers.known || state != thread->running_state;
+    thread->running_state = state;
+    return thread->running_samples > STARVED_SAMPLES_OF_A_RETRY ||
+           (!thread->hides_cpu_waits && thread->running_places > RUNNING_SAMPLES_OF_A_RETRY);
+}
+
 void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *thread,
                             const struct snapshot *snapshot, bool wants_lock)
 {
@@ -110,12 +122,11 @@ void wait_graph_take_sample(struct wait_graph *graph, struct graph_thread *threa
     inference_take_sample(thread, snapshot, is_new);
     thread->hides_cpu_waits |= snapshot->blocked && snapshot->mark.source != RUN_MARK_SCHEDSTAT;
     if (thread->state == 'R') {
-        if (++thread->running_samples >
-            (thread->hides_cpu_waits ? STARVED_SAMPLES_OF_A_RETRY : RUNNING_SAMPLES_OF_A_RETRY))
+        if (take_running_sample(thread, snapshot))
             thread->trying_since = 0;
         return;
     }
-    thread->running_samples = 0;
+    thread->running_samples = thread->running_places = 0;
     struct wait_call call;
     wait_call_init(&call, snapshot);
     if (!thread->trying_since || !wait_call_same_place(&call, &thread->call)) {

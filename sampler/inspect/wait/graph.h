@@ -37,6 +37,8 @@ struct graph_thread {
     uint64_t runs_before_trying; /* its run count then */
     uint64_t sleeps_before_trying; /* its voluntary switches then; 0 until they are needed */
     unsigned running_samples;      /* in a row */
+    unsigned running_places;       /* among those, the ones with other registers than the last */
+    uint64_t running_state;        /* a hash of those registers */
 
     /* From the latest look at that sample. */
     bool examined;

@@ -24,30 +24,41 @@ static uint64_t hash_stack(const struct call_stack *stack)
     return hash;
 }
 
-static enum retry_finding search(struct wait_graph *graph, struct graph_thread *thread,
-                                 const struct snapshot *snapshot, struct lock_try *tried)
-{
-    const struct target *target = thread->process->target;
-    struct program *program = emulation_begin(
-        graph, thread->process, snapshot->time,
-        thread->inference.last_tried.kind ? EMULATION_NEEDED : EMULATION_SPECULATIVE);
-    if (!program)
-        return RETRY_NOT_NOW;
-    program_forget_memory(program);
-    struct thread_view view = {.snapshot = snapshot};
-    emulation_unwind(graph, thread, target->is_one_instant, &view);
-    enum retry_finding finding = find_retry(program, &view, target, tried);
-    thread_view_deinit(&view);
-    emulation_end(graph);
-    return finding;
-}
-
 /* One sample may have a register that the next has lost. */
 static bool is_other_lock(const struct lock_try *left, const struct lock_try *right)
 {
     return left->kind != right->kind ||
            (left->address && right->address && left->address != right->address) ||
            (left->fd >= 0 && right->fd >= 0 && left->fd != right->fd);
+}
+
+/* With no time left for it, what was last found of this sleep stands. */
+static void search(struct wait_graph *graph, struct graph_thread *thread,
+                   const struct snapshot *snapshot)
+{
+    struct thread_inference *inference = &thread->inference;
+    const struct target *target = thread->process->target;
+    struct program *program =
+        emulation_begin(graph, thread->process, snapshot->time,
+                        inference->last_tried.kind ? EMULATION_NEEDED : EMULATION_SPECULATIVE);
+    if (!program)
+        return;
+    program_forget_memory(program);
+    struct thread_view view = {.snapshot = snapshot};
+    emulation_unwind(graph, thread, target->is_one_instant, &view);
+    struct lock_try tried;
+    enum retry_finding finding = find_retry(program, &view, target, &tried);
+    thread_view_deinit(&view);
+    emulation_end(graph);
+
+    struct interner *plain = &thread->process->inference.plain_sleeps;
+    if (plain->entries.count == PLAIN_SLEEP_LIMIT)
+        interner_deinit(plain);
+    if (finding == RETRY_NO_TRY)
+        intern(plain, &inference->sleep_stack, sizeof inference->sleep_stack, NULL);
+    if (finding == RETRY_FOUND && is_other_lock(&tried, &inference->last_tried))
+        thread->trying_since = snapshot->time;
+    inference->last_tried = finding == RETRY_FOUND ? tried : (struct lock_try){0};
 }
 
 bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
@@ -67,15 +78,7 @@ bool infer_retry(struct wait_graph *graph, struct graph_thread *thread,
     }
     if (may_retry && snapshot->time >= inference->next_retry_search &&
         intern_find(plain, &hash, sizeof hash) == INTERN_NONE) {
-        struct lock_try tried;
-        enum retry_finding finding = search(graph, thread, snapshot, &tried);
-        if (plain->entries.count == PLAIN_SLEEP_LIMIT)
-            interner_deinit(plain);
-        if (finding == RETRY_NO_TRY)
-            intern(plain, &hash, sizeof hash, NULL);
-        if (finding == RETRY_FOUND && is_other_lock(&tried, &inference->last_tried))
-            thread->trying_since = snapshot->time;
-        inference->last_tried = finding == RETRY_FOUND ? tried : (struct lock_try){0};
+        search(graph, thread, snapshot);
         inference->next_retry_search = snapshot->time + SEARCH_AGAIN_AFTER;
     }
     inference->tried = inference->last_tried;
