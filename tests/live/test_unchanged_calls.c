@@ -3,9 +3,11 @@
 #include "tests/support/perf.h"
 #include "tests/support/shares.h"
 #include "tests/support/target.h"
+#include "tests/support/traced.h"
 
 #include "base/array.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 static struct child *start_repeating(const char *arguments)
@@ -110,6 +112,27 @@ static void a_traced_sandbox_survives_ignored_signals(void **state UNUSED)
     }
 }
 
+/* The tracer is kept from seeing that the sleep which it spared is over, and another has begun. */
+static void a_later_sleep_does_not_end_when_the_spared_one_would(void **state UNUSED)
+{
+    for (size_t i = 0; i < COUNT_OF(sandboxed_calls); i++) {
+        struct child *target =
+            target_start("sandboxed.c", test_format("%s 400000", sandboxed_calls[i]));
+        WAIT_UNTIL(thread_state(target->pid) == 'S');
+        struct child *psample = psample_start("--engine ptrace --syscalls -p %d", target->pid);
+        pid_t worker = first_child(psample);
+        uint64_t runs = times_run(target->pid);
+        kill(worker, SIGSTOP);
+        WAIT_UNTIL(thread_state(target->pid) == 't' ||
+                   (times_run(target->pid) > runs && thread_state(target->pid) == 'S'));
+        kill(target->pid, SIGWINCH);
+        WAIT_UNTIL(thread_state(target->pid) == 't');
+        kill(worker, SIGCONT);
+        assert_int_equal(child_wait(target).status, 0);
+        assert_int_equal(child_wait(psample).status, 0);
+    }
+}
+
 static void the_stop_of_a_blocked_thread_is_counted(void **state UNUSED)
 {
     test_needs_lost_frame_pointer();
@@ -146,6 +169,7 @@ int main(void)
         TEST_CASE("sleeping_sandbox_traced", a_sandbox_is_not_woken_from_a_long_wait,
                   "--engine ptrace --syscalls"),
         TEST(a_traced_sandbox_survives_ignored_signals),
+        TEST(a_later_sleep_does_not_end_when_the_spared_one_would),
         TEST(the_stop_of_a_blocked_thread_is_counted),
     };
     return RUN_TESTS(tests);

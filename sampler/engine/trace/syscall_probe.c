@@ -143,6 +143,9 @@ static void keep_timeout(struct tracer *tracer, struct tracee *tracee, int64_t t
                       syscall_record_arguments(&tracer->writer, caller_of(tracer, tracee), call),
                       &timeout))
         return;
+    /* The call that a thread was found in may have ended unseen, and this be a later one. */
+    if (call->under_way && !call->timeout_at)
+        call->began = time;
     call->timeout_at = call->began + timeout;
     if (time < call->timeout_at)
         tracer_schedule(tracer, call->timeout_at);
