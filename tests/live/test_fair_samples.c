@@ -97,13 +97,19 @@ static void beside_syscalls(void **state)
     if (test_is_emulated() && !HOST_IS_AARCH64)
         test_skip("this guest's processors take turns");
     pid_t pid = start_alternating("200");
-    record_cpu_samples(test_format("%s psample --syscalls=openat --syscall-stacks -p %d",
-                                   *state ? without_perf() : "", pid),
-                       400);
-    /* An emulated tracer is so slow that the thread waits for a CPU, which the report must say. */
-    if (*state && test_is_emulated() &&
-        strstr(run_ok("psample-report run.smp"), "The shares of functions are biased"))
-        return;
+    /* With no perf events, a thread that waits for a CPU gives a bias, of which the report warns.
+     * That is so in a busy moment, and always behind an emulated tracer. */
+    for (int tries = 0; tries < 5; tries++) {
+        write_text("run.smp", "");
+        record_cpu_samples(test_format("%s psample --syscalls=openat --syscall-stacks -p %d",
+                                       *state ? without_perf() : "", pid),
+                           400);
+        if (!*state ||
+            !strstr(run_ok("psample-report run.smp"), "The shares of functions are biased"))
+            break;
+        if (test_is_emulated())
+            return;
+    }
     assert_true_shares();
 }
 
