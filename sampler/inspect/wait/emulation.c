@@ -9,8 +9,8 @@
 #define SPECULATIVE_DEBT_MOST (50 * NS_PER_MS)
 #define PROGRAM_LIFE NS_PER_SECOND
 
-/* A dump has no later look at which to go on. */
-enum { DUMP_DEBT_FACTOR = 8 };
+/* A dump, or the end of --until-hang, has no later look at which to go on. */
+enum { LAST_DEBT_FACTOR = 8 };
 enum { TIME_PER_DEBT = 50, FRAME_LIMIT = 512, RIVAL_LIMIT = 4 };
 
 void graph_inference_deinit(struct graph_inference *inference)
@@ -40,7 +40,7 @@ static bool has_time(struct wait_graph *graph, int64_t now, enum emulation_need 
         budget->debt_time = now;
     }
     int64_t most = need == EMULATION_NEEDED ? DEBT_MOST : SPECULATIVE_DEBT_MOST;
-    return budget->debt < (budget->is_for_dump ? DUMP_DEBT_FACTOR * most : most);
+    return budget->debt < (budget->is_last_look ? LAST_DEBT_FACTOR * most : most);
 }
 
 struct program *emulation_begin(struct wait_graph *graph, struct graph_process *process,

@@ -14,7 +14,7 @@ struct wait_graph;
 struct graph_inference {
     struct unwinder *unwinder;
     int64_t debt, debt_time; /* processor time that was used, and has not been made up for */
-    bool is_for_dump;
+    bool is_last_look;
 };
 
 struct process_inference {

@@ -60,7 +60,7 @@ struct wait_observer *wait_observer_create(const struct wait_observer_host *host
     struct wait_observer *observer = mem_zalloc(1, sizeof *observer);
     observer->host = *host;
     observer->graph.sink = (struct record_sink){forward_record, observer};
-    observer->graph.inference.is_for_dump = host->settings->hang.dump;
+    observer->graph.inference.is_last_look = host->settings->hang.dump;
     observer->symptoms = symptom_watch_create(host->settings, host->sink);
     return observer;
 }
@@ -364,6 +364,8 @@ void wait_observer_tick(struct wait_observer *observer, int64_t now, bool last)
 {
     add_time_budget(observer, now);
     observer->now = now;
+    const struct hang_settings *hang = &observer->host.settings->hang;
+    observer->graph.inference.is_last_look = hang->dump || (last && hang->until_hang);
     if (last) {
         observer->next_proof = 0;
         /* What a short look has read is fresh enough. */
