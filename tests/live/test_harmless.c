@@ -101,11 +101,6 @@ static void ending_psample_at_any_moment_harms_nothing(void **state)
     assert_noticed_nothing(target);
 }
 
-static pid_t worker_of(const struct child *psample)
-{
-    return (pid_t)strtol(run_ok("pgrep -P %d", psample->pid), NULL, 10);
-}
-
 static void killing_the_worker_loses_no_signal(void **state UNUSED)
 {
     struct child *target = target_start("sensitive.c", "signals");
@@ -113,7 +108,7 @@ static void killing_the_worker_loses_no_signal(void **state UNUSED)
     for (size_t i = 0; i < test_repetitions(60); i++) {
         struct child *psample =
             psample_start("-q --engine ptrace -p %d -F 20000 -o run.smp", target->pid);
-        pid_t worker = worker_of(psample);
+        pid_t worker = psample_worker(psample);
         /* The file appears with the first write, which is too long to wait for every time. */
         bool has_written = i % 6 == 0;
         if (has_written)

@@ -5,7 +5,9 @@
 #include "tests/support/cores.h"
 #include "tests/support/target.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <sched.h>
 #include <signal.h>
 
 /* fixture_build adds "-o FOLDER SOURCE". */
@@ -201,13 +203,33 @@ void java_check_hangs(struct java java, bool with_core)
 
 /* Adds folded stacks of the main thread. Time spent waiting for a CPU is left out, since on a busy
  * machine it makes a few samples count for many. */
-static const char *profile_more(pid_t pid, const char *folded)
+static const char *add_stacks(const char *folded)
 {
-    run_ok("psample -F 997 -d 0.5 -p %d -o busy.smp", pid);
     /* It fails if the thread was never on a CPU, which adds nothing. */
     struct run report =
         run_shell("psample-report --format folded --state cpu --thread main busy.smp");
     return test_format("%s%s", folded, report.out);
+}
+
+static const char *profile_more(pid_t pid, const char *folded)
+{
+    run_ok("psample -F 997 -d 0.5 -p %d -o busy.smp", pid);
+    return add_stacks(folded);
+}
+
+/* The recording thread shares a CPU with a hog, so it reads names long after their samples, and is
+ * put off in the midst of a stack. */
+static const char *profile_more_late(pid_t pid, const char *folded)
+{
+    int cpu = sched_getcpu();
+    struct child *hog = child_start("taskset -c %d sh -c 'while :; do :; done'", cpu);
+    struct child *psample = psample_start("-F 997 -d 1 -p %d -o busy.smp", pid);
+    run_shell("tid=$(grep -l psample-record /proc/%d/task/*/comm | cut -d/ -f5); "
+              "taskset -p -c %d $tid && renice -n 12 -p $tid",
+              psample_worker(psample), cpu);
+    assert_int_equal(child_wait(psample).status, 0);
+    child_kill(hog);
+    return add_stacks(folded);
 }
 
 void java_check_running_stacks(struct java java)
@@ -226,18 +248,30 @@ void java_check_running_stacks(struct java java)
     assert_int_equal(folded_count(folded, "Work.main;java.util"), 0);
 }
 
+static bool names_each_plugin(const char *folded)
+{
+    return strstr(folded, "PluginB") && strstr(folded, "PluginC") && strstr(folded, "PluginD");
+}
+
 void java_check_unloading(struct java java)
 {
+    enum { LATE_PROFILES = 4 };
     struct child *job = java_start_work(java, "plugins");
     const char *folded = "";
     WAIT_UNTIL(folded_count(folded = profile_more(job->pid, folded), "$Plugin") >= 300 &&
-               strstr(folded, "PluginB") && strstr(folded, "PluginC") && strstr(folded, "PluginD"));
+               names_each_plugin(folded));
+    const char *late = "";
+    for (unsigned i = 0; i < LATE_PROFILES; i++)
+        late = profile_more_late(job->pid, late);
+    WAIT_UNTIL(strstr(late = profile_more_late(job->pid, late), "[code that may have changed]"));
     child_kill(job);
+    folded = test_format("%s%s", folded, late);
     for (const char *user = "BCD"; *user; user++) {
         for (const char *plugin = "BCD"; *plugin; plugin++) {
             const char *call = test_format("Work.use%c;Work.use;Work$Plugin%c", *user, *plugin);
-            if ((folded_count(folded, call) > 0) != (*user == *plugin))
-                test_fail("%s:\n%s", call, folded);
+            uint64_t count = folded_count(folded, call);
+            if ((count > 0) != (*user == *plugin))
+                test_fail("%" PRIu64 " samples have %s", count, call);
         }
     }
 }

@@ -88,6 +88,7 @@ static inline void make_up_jvm(struct jvm *vm, const uint8_t *header)
         (struct jvm_code_heap){{MADE_UP_CODE, 2 * (uint64_t)MADE_UP_CODE}, MADE_UP_CODE, 7};
     vm->interpreter = (struct jvm_range){MADE_UP_INTERPRETER, 2 * (uint64_t)MADE_UP_CODE};
     vm->call_stub_return = MADE_UP_CODE + 0x100;
+    vm->heap = MADE_UP_CODE;
     vm->symbols.code = (struct jvm_range){MADE_UP_CODE, UINT64_MAX};
     vm->symbols.safepoint_state = vm->symbols.return_barrier = MADE_UP_CODE + header[3] * 8U;
     jvm_memory_refresh(&vm->memory);
@@ -139,7 +140,6 @@ static inline size_t exercise_jvm(const uint8_t *data, size_t size)
     struct stack_frame innermost = {snapshot->registers.value[machine->pc], 0};
     uint64_t thread = MADE_UP_CODE + data[4] * 8U;
     struct runtime_stack stack = {0};
-    jvm_code_begin(&reader.code, 1, 1);
     jvm_stack_read(&reader,
                    &(struct runtime_sample){.snapshot = snapshot,
                                             .native = {&innermost, 1, STACK_WHOLE},

@@ -72,6 +72,11 @@ struct child *psample_start(const char *format, ...)
     return child;
 }
 
+pid_t psample_worker(const struct child *psample)
+{
+    return (pid_t)strtol(run_ok("pgrep -P %d", psample->pid), NULL, 10);
+}
+
 uint64_t folded_count(const char *folded, const char *text)
 {
     uint64_t total = 0;

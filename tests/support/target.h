@@ -23,7 +23,7 @@ uint64_t times_run(pid_t pid);
 
 /* Starts psample with --ready-fd, and waits until it records. */
 PRINTF_LIKE(1) struct child *psample_start(const char *format, ...);
-
+pid_t psample_worker(const struct child *psample);
 /* A key of the totals of a finished recording; 0 when it is left out. */
 uint64_t recorded_total(const char *recording, const char *key);
 

@@ -1,5 +1,6 @@
 #include "sampler/inspect/runtime/jvm/code.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "sampler/inspect/runtime/jvm/machine.h"
 
@@ -20,11 +21,22 @@ void jvm_code_deinit(struct jvm_code *code)
     jvm_methods_deinit(&code->methods);
 }
 
-void jvm_code_begin(struct jvm_code *code, int64_t sample_time, int64_t now)
+void jvm_code_begin(struct jvm_code *code, int64_t sample_time)
 {
     if (HASH_COUNT(code->sites) > SITE_LIMIT)
         HASH_DESTROY_ALL(code->sites, destroy_site);
-    jvm_methods_begin(&code->methods, sample_time, now);
+    jvm_methods_begin(&code->methods, sample_time);
+}
+
+bool jvm_code_end(struct jvm_code *code)
+{
+    if (jvm_methods_end(&code->methods))
+        return true;
+    for (struct jvm_site *site = code->sites; site; site = site->hh.next) {
+        if (site->first_read >= code->methods.now)
+            site->kind = CODE_NONE;
+    }
+    return false;
 }
 
 struct decoder *jvm_code_decoder(struct jvm_code *code)
@@ -103,8 +115,6 @@ static void read_compiled(struct jvm_code *code, struct jvm_site *site, bool is_
     if (!is_point)
         nmethod_frames_near(&code->methods, is_native ? NULL : jvm_code_decoder(code), &nmethod, pc,
                             site->key.is_return, &site->frames);
-    const struct jvm_method *method = jvm_method_at(&code->methods, nmethod.method);
-    site->can_be_unloaded = method && method->can_be_unloaded;
     site->kind = site->frames.count ? CODE_COMPILED : CODE_NONE;
 }
 
@@ -164,8 +174,8 @@ const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_r
     }
     if (!is_current(code->methods.vm, site)) {
         site->has_replaced |= site->kind == CODE_COMPILED;
-        site->first_read = code->methods.now;
         read_site(code, heap, site);
+        site->first_read = MAX(clock_unix(), code->methods.now);
     }
     return site;
 }

@@ -35,7 +35,6 @@ struct jvm_site {
     bool link_is_live;
     int64_t first_read; /* a Unix time */
     bool has_replaced;  /* other code was seen here before */
-    bool can_be_unloaded;
 
     /* In the interpreter's code for entering a method, the address at which its frame is
      * linked to its caller's, or the end of that code; else 0. */
@@ -51,8 +50,10 @@ struct jvm_code {
 };
 
 void jvm_code_deinit(struct jvm_code *code);
-/* Before each stack, with Unix times. Sites that were found earlier are no longer valid. */
-void jvm_code_begin(struct jvm_code *code, int64_t sample_time, int64_t now);
+/* Before each stack, with its Unix time. Sites that were found earlier are no longer valid. */
+void jvm_code_begin(struct jvm_code *code, int64_t sample_time);
+/* After it. If a collection has started meanwhile, forgets what was read, and returns false. */
+bool jvm_code_end(struct jvm_code *code);
 struct decoder *jvm_code_decoder(struct jvm_code *code);
 /* Never NULL. */
 const struct jvm_site *jvm_site_at(struct jvm_code *code, uint64_t pc, bool is_return);

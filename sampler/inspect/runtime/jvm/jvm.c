@@ -199,11 +199,9 @@ static void read_stack(void *opaque, const struct runtime_sample *sample, struct
     struct jvm_state *state = opaque;
     struct jvm *vm = &state->vm;
     const struct snapshot *snapshot = sample->snapshot;
-    int64_t now = clock_unix();
-    if (!is_ready(state, now) || !sample->native.frame_count)
+    if (!is_ready(state, clock_unix()) || !sample->native.frame_count)
         return;
     jvm_memory_refresh(&vm->memory);
-    jvm_code_begin(&state->reader.code, snapshot->time - snapshot->age, now);
     uint64_t sp = snapshot->registers.value[machine_info(snapshot->machine)->sp];
     uint64_t thread = find_thread(state, sample, sp);
 

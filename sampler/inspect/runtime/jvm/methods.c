@@ -30,11 +30,16 @@ void jvm_methods_deinit(struct jvm_methods *methods)
     methods->size = 0;
 }
 
-void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time, int64_t now)
+static uint32_t count_collections(struct jvm *vm)
 {
-    struct jvm *vm = methods->vm;
-    uint32_t collections =
-        jvm_u32(vm, jvm_word(vm, vm->layout.collected_heap) + vm->layout.collections);
+    jvm_memory_refresh(&vm->memory);
+    return jvm_u32(vm, vm->heap + vm->layout.collections);
+}
+
+void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time)
+{
+    uint32_t collections = count_collections(methods->vm);
+    int64_t now = clock_unix();
     if (methods->size > TABLE_SIZE_LIMIT)
         jvm_methods_deinit(methods);
     if (collections != methods->collections)
@@ -42,6 +47,19 @@ void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time, int64_t
     methods->collections = collections;
     methods->sample_time = sample_time;
     methods->now = MAX(now, methods->now + 1);
+}
+
+bool jvm_methods_end(struct jvm_methods *methods)
+{
+    if (count_collections(methods->vm) == methods->collections)
+        return true;
+    for (struct jvm_method *method = methods->table; method; method = method->hh.next) {
+        if (method->last_read == methods->now) {
+            method->first_read = clock_unix();
+            method->was_alive = false;
+        }
+    }
+    return false;
 }
 
 bool jvm_is_late(const struct jvm_methods *methods, int64_t first_read)
@@ -142,8 +160,15 @@ static size_t size_of(const struct jvm_method *method)
 static bool is_current(const struct jvm_methods *methods, const struct jvm_method *method)
 {
     return method->last_read == methods->now ||
-           (method->name && method->on_stack >= methods->calm_since &&
+           (method->name && method->was_alive && method->collections == methods->collections &&
             methods->now - method->last_read < LONGEST_TRUST);
+}
+
+/* A class that is loaded again often gets its old address. For another to have been there between,
+ * a collection must have freed each. */
+static bool may_have_come_back(const struct jvm_methods *methods, const struct jvm_method *method)
+{
+    return methods->collections - method->collections > (method->was_alive ? 1 : 0);
 }
 
 static void read_again(struct jvm_methods *methods, struct jvm_method *method)
@@ -153,10 +178,13 @@ static void read_again(struct jvm_methods *methods, struct jvm_method *method)
     clear_method(method);
     read_method(methods->vm, method);
     methods->size += size_of(method);
-    if (!former || !method->name || strcmp(former, method->name) != 0)
-        method->first_read = methods->now;
+    if (!former || !method->name || strcmp(former, method->name) != 0 ||
+        may_have_come_back(methods, method))
+        method->first_read = clock_unix();
     method->last_read = methods->now;
-    method->on_stack = methods->sample_time;
+    method->collections = methods->collections;
+    method->was_alive = !jvm_may_have_collected(methods);
+    methods->has_unloadable |= method->name && method->can_be_unloaded;
 }
 
 const struct jvm_method *jvm_method_at(struct jvm_methods *methods, uint64_t address)

@@ -16,8 +16,9 @@ struct jvm_method {
     bool library, can_be_unloaded;
     ARRAY(struct jvm_line_start) lines;
     uint32_t first_line;
-    int64_t first_read, last_read; /* Unix times at which it had this name */
-    int64_t on_stack;              /* the time of the sample for which it was last read */
+    int64_t first_read, last_read; /* Unix times between which it has kept this name */
+    uint32_t collections;          /* by the last read */
+    bool was_alive;                /* then, for no collection had started since its sample */
     UT_hash_handle hh;
 };
 
@@ -30,13 +31,16 @@ struct jvm_methods {
     int64_t sample_time, now;
     uint32_t collections;
     int64_t calm_since; /* no collection has started since */
+    bool has_unloadable;
 };
 
 #define JVM_UNKNOWN_INDEX UINT32_MAX
 
 void jvm_methods_deinit(struct jvm_methods *methods);
-/* Before each stack, with Unix times. Methods that were found earlier are no longer valid. */
-void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time, int64_t now);
+/* Before each stack, with its Unix time. Methods that were found earlier are no longer valid. */
+void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time);
+/* After it. If a collection has started meanwhile, forgets what was read, and returns false. */
+bool jvm_methods_end(struct jvm_methods *methods);
 /* Whether what was first read at that time was read too long after the sample to be sure of, and
  * whether a collection may have started since the sample. */
 bool jvm_is_late(const struct jvm_methods *methods, int64_t first_read);

@@ -68,7 +68,7 @@ static bool may_have_changed(const struct jvm_methods *methods, const struct jvm
     bool is_old = methods->now - methods->sample_time > LONG_DELAY;
     return site->kind == CODE_COMPILED && jvm_is_late(methods, site->first_read) &&
            (site->has_replaced ||
-            (collected && (site->can_be_unloaded || (is_old && !site->key.is_return))));
+            (collected && (methods->has_unloadable || (is_old && !site->key.is_return))));
 }
 
 static void add_generated(struct weave *weave, const struct jvm_frame *frame, uint32_t flags)
@@ -220,8 +220,8 @@ static size_t count_below(const struct weave *weave, const struct runtime_sample
     return count;
 }
 
-bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample *sample,
-                    uint64_t thread, bool stays_put, struct runtime_stack *out)
+static bool read_stack(struct jvm_stack_reader *reader, const struct runtime_sample *sample,
+                       uint64_t thread, bool stays_put, struct runtime_stack *out)
 {
     struct jvm *vm = reader->code.methods.vm;
     struct weave weave = {.walk = {vm, &reader->code, sample->snapshot, stays_put, false},
@@ -264,4 +264,17 @@ bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample
     if (!weave.has_java && is_interrupted)
         out->frames.items[count].flags &= ~(uint32_t)FRAME_HIDDEN;
     return weave.has_java;
+}
+
+/* Any time may pass during a reading. After one that a collection interrupts, the next knows that
+ * the sample is older than that collection. */
+bool jvm_stack_read(struct jvm_stack_reader *reader, const struct runtime_sample *sample,
+                    uint64_t thread, bool stays_put, struct runtime_stack *out)
+{
+    for (bool is_second = false;; is_second = true) {
+        jvm_code_begin(&reader->code, sample->snapshot->time - sample->snapshot->age);
+        bool has_java = read_stack(reader, sample, thread, stays_put, out);
+        if (jvm_code_end(&reader->code) || stays_put || is_second)
+            return has_java;
+    }
 }

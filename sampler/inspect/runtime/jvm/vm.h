@@ -25,6 +25,7 @@ struct jvm {
     struct jvm_range interpreter;
     uint64_t call_stub_return; /* where Java code returns to the JVM that called it */
 
+    uint64_t heap;
     enum jvm_collector collector;
     bool compressed_oops, compressed_classes, compact_headers;
     bool describes_all_code; /* -XX:+DebugNonSafepoints */
