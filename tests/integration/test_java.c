@@ -18,9 +18,9 @@ static void running_stacks_are_whole(UNUSED void **state)
     java_check_running_stacks(java);
 }
 
-static void unloaded_code_leaves_no_name(UNUSED void **state)
+static void unloaded_code_leaves_no_name(void **state)
 {
-    java_check_unloading(java);
+    java_check_unloading((struct java){java.bin, *state});
 }
 
 static void a_safepoint_names_the_late_thread(UNUSED void **state)
@@ -119,7 +119,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HANG_TEST(stacks_and_waits_are_as_jstack_has_them),
         HANG_TEST(running_stacks_are_whole),
-        HANG_TEST(unloaded_code_leaves_no_name),
+        HANG_CASE("unloaded by G1", unloaded_code_leaves_no_name, "-XX:+UseG1GC"),
+        HANG_CASE("unloaded by Shenandoah", unloaded_code_leaves_no_name, "-XX:+UseShenandoahGC"),
         HANG_TEST(a_safepoint_names_the_late_thread),
         HANG_TEST(shares_follow_the_threads_own_clock),
         HANG_CASE("stopped in the interpreter", a_stopped_jvm_shows_where_it_ran, "-Xint"),

@@ -88,7 +88,7 @@ static inline void make_up_jvm(struct jvm *vm, const uint8_t *header)
         (struct jvm_code_heap){{MADE_UP_CODE, 2 * (uint64_t)MADE_UP_CODE}, MADE_UP_CODE, 7};
     vm->interpreter = (struct jvm_range){MADE_UP_INTERPRETER, 2 * (uint64_t)MADE_UP_CODE};
     vm->call_stub_return = MADE_UP_CODE + 0x100;
-    vm->heap = MADE_UP_CODE;
+    vm->collection_counter = MADE_UP_CODE;
     vm->symbols.code = (struct jvm_range){MADE_UP_CODE, UINT64_MAX};
     vm->symbols.safepoint_state = vm->symbols.return_barrier = MADE_UP_CODE + header[3] * 8U;
     jvm_memory_refresh(&vm->memory);

@@ -56,6 +56,8 @@ static const struct plan {
     {"running", java_check_running_stacks, 8, 25, "-Xint"},
     {"running", java_check_running_stacks, 8, 25, "-XX:TieredStopAtLevel=1"},
     {"unloading", java_check_unloading, 8, 25, ""},
+    {"unloading", java_check_unloading, 17, 25, "-XX:+UseZGC"},
+    {"unloading", java_check_unloading, 17, 25, "-XX:+UseShenandoahGC"},
     {"safepoint", java_check_safepoint, 8, 25, ""},
     {"virtual", java_check_virtual_thread, 21, 25, ""},
     {"virtual", java_check_virtual_thread, 21, 25, "-Xcomp -XX:TieredStopAtLevel=1"},

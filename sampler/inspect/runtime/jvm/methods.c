@@ -30,10 +30,12 @@ void jvm_methods_deinit(struct jvm_methods *methods)
     methods->size = 0;
 }
 
+/* With no counter, collections are taken to be as frequent as they could be. */
 static uint32_t count_collections(struct jvm *vm)
 {
     jvm_memory_refresh(&vm->memory);
-    return jvm_u32(vm, vm->heap + vm->layout.collections);
+    return vm->collection_counter ? jvm_u32(vm, vm->collection_counter)
+                                  : (uint32_t)(clock_monotonic() / SHORTEST_REPLACEMENT);
 }
 
 void jvm_methods_begin(struct jvm_methods *methods, int64_t sample_time)
@@ -115,13 +117,17 @@ static bool is_library(const char *name)
     return strstr(name, "$$Lambda"); /* the JVM's own bridge to a lambda's body */
 }
 
-static bool can_be_unloaded(struct jvm *vm, uint64_t class)
+static void read_loader(struct jvm *vm, uint64_t class, struct jvm_method *method)
 {
     enum { LOADER_HANDLES_SINCE = 11 };
     uint64_t data = jvm_word(vm, class + vm->layout.class_loader_data);
     uint64_t loader = jvm_handle_at(vm, data + vm->layout.loader_object, LOADER_HANDLES_SINCE);
-    return loader && !jvm_is_instance(vm, loader, "jdk/internal/loader/BuiltinClassLoader") &&
-           !jvm_is_instance(vm, loader, "sun/misc/Launcher$AppClassLoader");
+    /* The JDK's own classes have no loader, and nor has what is left of one that was unloaded. */
+    method->may_be_dead = !loader && !method->library;
+    method->can_be_unloaded =
+        method->may_be_dead ||
+        (loader && !jvm_is_instance(vm, loader, "jdk/internal/loader/BuiltinClassLoader") &&
+         !jvm_is_instance(vm, loader, "sun/misc/Launcher$AppClassLoader"));
 }
 
 static void read_method(struct jvm *vm, struct jvm_method *method)
@@ -140,7 +146,7 @@ static void read_method(struct jvm *vm, struct jvm_method *method)
         return;
     method->name = buffer_take(&name);
     method->library = is_library(method->name);
-    method->can_be_unloaded = can_be_unloaded(vm, class);
+    read_loader(vm, class, method);
     uint64_t start = constant + layout->constant_size;
     method->bytecode =
         (struct jvm_range){start, start + jvm_u16(vm, constant + layout->constant_code_size)};
@@ -183,7 +189,7 @@ static void read_again(struct jvm_methods *methods, struct jvm_method *method)
         method->first_read = clock_unix();
     method->last_read = methods->now;
     method->collections = methods->collections;
-    method->was_alive = !jvm_may_have_collected(methods);
+    method->was_alive = !jvm_may_have_collected(methods) && !method->may_be_dead;
     methods->has_unloadable |= method->name && method->can_be_unloaded;
 }
 

@@ -13,7 +13,7 @@ struct jvm_method {
     uint64_t address;
     struct jvm_range bytecode;
     char *name, *file;
-    bool library, can_be_unloaded;
+    bool library, can_be_unloaded, may_be_dead;
     ARRAY(struct jvm_line_start) lines;
     uint32_t first_line;
     int64_t first_read, last_read; /* Unix times between which it has kept this name */

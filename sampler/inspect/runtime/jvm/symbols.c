@@ -53,6 +53,7 @@ static const struct wanted_symbol internal[] = {
     ADDRESS("_ZN12StubRoutines19_cont_returnBarrierE", return_barrier),
     ADDRESS("_ZN11ZGeneration6_youngE", z_young),
     ADDRESS("_ZN11ZGeneration4_oldE", z_old),
+    ADDRESS("_ZN4GCId8_next_idE", next_collection_id),
     RANGE("_ZN20SafepointSynchronize5blockEP10JavaThread", safepoint_block),
     RANGE("_ZN8VMThread7executeEP12VM_Operation", vm_execute),
     RANGE("_ZN14ZPageAllocator16alloc_page_stallEP15ZPageAllocation", allocation_stall),

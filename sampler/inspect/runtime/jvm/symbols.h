@@ -27,7 +27,7 @@ struct jvm_symbols {
     /* These are in .symtab, which builds keep for the JVM's own crash reports. */
     uint64_t safepoint_state, vm_thread, vm_operation;
     uint64_t return_barrier;
-    uint64_t z_young, z_old;
+    uint64_t z_young, z_old, next_collection_id;
     struct jvm_range safepoint_block, vm_execute, allocation_stall;
     ARRAY(struct jvm_operation) operations;
 };

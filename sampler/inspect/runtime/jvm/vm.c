@@ -129,7 +129,10 @@ enum jvm_readiness jvm_load(struct jvm *vm, struct buffer *problem)
         return JVM_STARTING;
     }
     read_flags(vm);
-    vm->heap = jvm_word(vm, layout->collected_heap);
+    /* Shenandoah leaves the heap's own count at 0. */
+    vm->collection_counter = vm->collector == COLLECTOR_SHENANDOAH
+                                 ? vm->symbols.next_collection_id
+                                 : jvm_word(vm, layout->collected_heap) + layout->collections;
     vm->oop_base = jvm_word(vm, layout->oop_base);
     vm->oop_shift = jvm_u32(vm, layout->oop_shift) % SHIFT_LIMIT;
     vm->class_base = jvm_word(vm, layout->class_base);

@@ -25,8 +25,8 @@ struct jvm {
     struct jvm_range interpreter;
     uint64_t call_stub_return; /* where Java code returns to the JVM that called it */
 
-    uint64_t heap;
     enum jvm_collector collector;
+    uint64_t collection_counter; /* its address; 0 for none */
     bool compressed_oops, compressed_classes, compact_headers;
     bool describes_all_code; /* -XX:+DebugNonSafepoints */
     uint64_t oop_base, class_base;

@@ -86,7 +86,7 @@ static uint64_t resolve_without_generations(struct jvm *vm, uint64_t pointer)
                         ? read_global(vm, layout->x_globals, layout->x_offset_mask)
                         : (UINT64_C(1) << 42) - 1;
     uint64_t remapped = (mask + 1) << 2, offset = pointer & mask;
-    uint64_t heap = vm->heap + layout->x_heap;
+    uint64_t heap = jvm_word(vm, layout->collected_heap) + layout->x_heap;
     if (pointer & (remapped | read_global(vm, layout->x_globals, layout->x_good_mask)))
         return remapped | offset;
     return remapped |
