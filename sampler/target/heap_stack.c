@@ -3,13 +3,17 @@
 void heap_stack_deinit(struct heap_stack *stack)
 {
     ARRAY_DEINIT(&stack->frames);
+    buffer_deinit(&stack->texts);
 }
 
 void heap_stack_assign(struct heap_stack *stack, const struct heap_stack *from)
 {
     struct heap_stack copy = *from;
     copy.frames = stack->frames;
-    copy.frames.count = 0;
+    copy.texts = stack->texts;
+    copy.frames.count = copy.texts.length = 0;
+    if (from->texts.length)
+        buffer_append(&copy.texts, from->texts.data, from->texts.length);
     ARRAY_FOR_EACH(frame, &from->frames)
         ARRAY_PUSH(&copy.frames, *frame);
     *stack = copy;
@@ -18,8 +22,8 @@ void heap_stack_assign(struct heap_stack *stack, const struct heap_stack *from)
 void heap_plan_copy(const struct heap_plan *plan, const struct target *process,
                     struct heap_stack *out)
 {
-    *out = (struct heap_stack){.frames = out->frames};
-    out->frames.count = 0;
+    *out = (struct heap_stack){.frames = out->frames, .texts = out->texts};
+    out->frames.count = out->texts.length = 0;
     if (plan->copy && plan->copy(plan, process, out))
         out->moment = HEAP_OF_SNAPSHOT;
 }

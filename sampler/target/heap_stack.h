@@ -2,12 +2,18 @@
  * thread stands still, so the runtime lends a plan to whichever thread sees it do so. */
 #pragma once
 
+#include "base/buffer.h"
 #include "format/record_sampling.h"
 #include "sampler/target/target.h"
 
 /* What the numbers mean is up to the runtime. */
 struct heap_frame {
     uint64_t address, code, position, kind;
+    /* Of code that may be gone before it is read. The first two are places in `texts`. */
+    struct heap_names {
+        uint32_t function, file, first_line;
+        bool are_copied;
+    } names;
 };
 
 enum heap_moment {
@@ -20,6 +26,7 @@ enum heap_moment {
 /* A zeroed one is empty. */
 struct heap_stack {
     ARRAY(struct heap_frame) frames; /* innermost first */
+    struct buffer texts;             /* each ends with a NUL */
     enum heap_moment moment;
     enum stack_end end;
     uint64_t thread_state, turn;

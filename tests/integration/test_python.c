@@ -48,6 +48,15 @@ static void running_frames_are_of_one_instant(UNUSED void **state)
     }
 }
 
+static void freed_code_keeps_its_own_name(UNUSED void **state)
+{
+    const char *samplers[] = {"psample", test_format("%s psample", without_perf())};
+    for (size_t i = 0; i < 2; i++) {
+        char *folded = python_profile(PYTHON, "made 600", samplers[i]).folded;
+        require(folded_count(folded, "made_one") > 0 && folded_count(folded, "made_two") > 0);
+    }
+}
+
 static void brief_waits_have_their_own_frames(UNUSED void **state)
 {
     char *folded = python_profile(PYTHON, "naps 1500", "psample").folded;
@@ -171,6 +180,7 @@ int main(UNUSED int argc, char **argv)
     const struct CMUnitTest tests[] = {
         HANG_TEST(frames_are_the_interpreters_own),
         HANG_TEST(running_frames_are_of_one_instant),
+        HANG_TEST(freed_code_keeps_its_own_name),
         HANG_TEST(a_task_lock_that_changes_hands_is_no_hang),
         HANG_TEST(brief_waits_have_their_own_frames),
         HANG_TEST(every_view_has_them),

@@ -114,6 +114,10 @@ static void check_for_impossible_stacks(const char *folded)
                      folded_count(folded, ";run;left;only_left"));
     assert_int_equal(folded_count(folded, "only_right"),
                      folded_count(folded, ";run;right;only_right"));
+    assert_int_equal(folded_count(folded, "made_one"),
+                     folded_count(folded, ";make_one;make_and_call;made_one"));
+    assert_int_equal(folded_count(folded, "made_two"),
+                     folded_count(folded, ";make_two;make_and_call;made_two"));
     /* A thread may run on for microseconds after a tick, and so just leave the C code. */
     assert_in_range(folded_count(folded, ";left;deflate") + folded_count(folded, ";left;zlib") +
                         folded_count(folded, "_left;zlib"),

@@ -14,6 +14,7 @@ static void frames_are_the_interpreters_own(void **state)
     const char *python = test_format("%s/python3", bin_folder(*state));
     python_check_stacks(python);
     require(python_profile(python, "flicker 100000", "psample").samples > 0);
+    assert_contains(python_profile(python, "made 400", "psample").folded, "made_one");
     assert_matches(python_profile(python, "native 500", "psample").folded,
                    ";run;squeeze;.*deflate");
 }

@@ -1,5 +1,8 @@
 #include "sampler/inspect/runtime/python/chain.h"
 
+#include "sampler/inspect/runtime/python/lasting.h"
+#include "sampler/inspect/runtime/python/objects.h"
+
 /* A new thread is at the head of the list. The target may be waiting while we search. */
 enum { NEWEST_THREADS = 8, COPY_BLOCKS = 8 };
 
@@ -56,7 +59,8 @@ uint64_t thread_state_frame(struct python_heap *heap, uint64_t thread_state)
 struct heap_frame chain_read_frame(struct python_heap *heap, uint64_t address)
 {
     const struct python_layout *layout = heap->layout;
-    struct heap_frame frame = {address, heap_reference(heap, address, layout->frame_code), 0, 0};
+    struct heap_frame frame = {.address = address,
+                               .code = heap_reference(heap, address, layout->frame_code)};
     if (layout->minor <= 10) {
         frame.position = (uint64_t)heap_int(heap, address, layout->frame_position);
         frame.kind = CHAIN_ENTRY;
@@ -114,6 +118,36 @@ static uint64_t find_thread_state(struct python_heap *heap, const struct heap_pl
     return 0;
 }
 
+static bool copy_text(struct python_heap *heap, uint64_t code, uint64_t field, struct buffer *texts,
+                      uint32_t *place)
+{
+    *place = (uint32_t)texts->length;
+    bool is_text = text_append(heap, heap_word(heap, code, field), texts);
+    buffer_append_char(texts, '\0');
+    return is_text;
+}
+
+static void copy_names(struct python_heap *heap, struct heap_stack *stack)
+{
+    const struct python_layout *layout = heap->layout;
+    const struct heap_frame *last = NULL;
+    ARRAY_FOR_EACH(frame, &stack->frames) {
+        struct heap_names *names = &frame->names;
+        if (!frame->code || code_has_lasted(heap->target->pid, frame->code))
+            continue;
+        if (last && last->code == frame->code) {
+            *names = last->names;
+            continue;
+        }
+        last = frame;
+        names->first_line = (uint32_t)heap_int(heap, frame->code, layout->code_first_line);
+        names->are_copied =
+            object_is(heap, frame->code, "code") &&
+            copy_text(heap, frame->code, layout->code_name, &stack->texts, &names->function) &&
+            copy_text(heap, frame->code, layout->code_file, &stack->texts, &names->file);
+    }
+}
+
 bool chain_copy(const struct heap_plan *plan, const struct target *process, struct heap_stack *out)
 {
     struct heap_block blocks[COPY_BLOCKS];
@@ -122,5 +156,7 @@ bool chain_copy(const struct heap_plan *plan, const struct target *process, stru
     uint64_t thread_state = find_thread_state(&heap, plan);
     if (thread_state)
         chain_read(&heap, thread_state, plan->max_frames, out);
+    if (!process->is_one_instant)
+        copy_names(&heap, out);
     return thread_state;
 }

@@ -3,10 +3,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "resolve/image/cursor.h"
+#include "sampler/inspect/runtime/python/lasting.h"
 
 #include <sys/param.h>
 
 #define TRUSTED_AT_MOST NS_PER_SECOND
+#define LASTING_AFTER (250 * NS_PER_MS)
+enum { LASTING_SIGHTINGS = 8 };
 enum { CACHE_SIZE = 16 << 20, CACHE_SIZE_LIMIT = 4 * CACHE_SIZE, INSTRUCTION_SIZE = 2 };
 
 static void destroy_code(struct python_code *code)
@@ -49,6 +52,21 @@ static bool replace_text(char **kept, struct buffer *text)
     return true;
 }
 
+static void note_replacement(struct python_code *code, const struct python_heap *heap)
+{
+    code->has_replaced = true;
+    code_set_lasted(heap->target->pid, code->address, false);
+}
+
+static struct python_code *add_code(struct code_cache *cache, uint64_t address)
+{
+    struct python_code *code = mem_zalloc(1, sizeof *code);
+    code->address = address;
+    HASH_ADD(hh, cache->codes, address, sizeof address, code);
+    cache->bytes += sizeof *code;
+    return code;
+}
+
 static bool read_code(struct code_cache *cache, struct python_heap *heap, struct python_code *code,
                       int64_t now)
 {
@@ -64,6 +82,8 @@ static bool read_code(struct code_cache *cache, struct python_heap *heap, struct
         return false;
     bool has_new_name = replace_text(&code->name, &name);
     if (replace_text(&code->file, &file) || has_new_name) {
+        if (code->first_read)
+            note_replacement(code, heap);
         code->first_read = now;
         cache->bytes += name.length + file.length;
     }
@@ -88,14 +108,12 @@ struct python_code *code_cache_find(struct code_cache *cache, struct python_heap
     HASH_FIND(hh, cache->codes, &address, sizeof address, code);
     if (code && code->checked >= since)
         return code;
-    if (!object_is(heap, address, "code") || cache->bytes > CACHE_SIZE_LIMIT)
+    bool is_code = object_is(heap, address, "code");
+    if (code && !is_code)
+        note_replacement(code, heap);
+    if (!is_code || cache->bytes > CACHE_SIZE_LIMIT)
         return NULL;
-    if (!code) {
-        code = mem_zalloc(1, sizeof *code);
-        code->address = address;
-        HASH_ADD(hh, cache->codes, address, sizeof address, code);
-        cache->bytes += sizeof *code;
-    }
+    code = code ?: add_code(cache, address);
     int64_t now = heap->since;
     const uint64_t parts[] = {heap_word(heap, address, layout->code_name),
                               heap_word(heap, address, layout->code_file),
@@ -109,6 +127,43 @@ struct python_code *code_cache_find(struct code_cache *cache, struct python_heap
         code->trusted_until = now + MIN(now - code->first_read, TRUSTED_AT_MOST);
     }
     code->checked = now;
+    return code;
+}
+
+bool code_has_names(struct python_code *code, const struct python_heap *heap,
+                    const struct heap_stack *stack, const struct heap_names *names)
+{
+    if (strcmp(code->name, stack->texts.data + names->function) != 0 ||
+        strcmp(code->file, stack->texts.data + names->file) != 0 ||
+        code->first_line != names->first_line) {
+        note_replacement(code, heap);
+        code->trusted_until = 0;
+        return false;
+    }
+    if (++code->sightings >= LASTING_SIGHTINGS && !code->has_replaced &&
+        heap->since - code->first_read >= LASTING_AFTER)
+        code_set_lasted(heap->target->pid, code->address, true);
+    return true;
+}
+
+struct python_code *code_cache_find_gone(struct code_cache *cache, const struct heap_stack *stack,
+                                         const struct heap_names *names)
+{
+    const char *name = stack->texts.data + names->function, *file = stack->texts.data + names->file;
+    const uint64_t parts[] = {hash_bytes(name, strlen(name)), hash_bytes(file, strlen(file)),
+                              names->first_line};
+    uint64_t no_address = hash_bytes(parts, sizeof parts) | UINT64_C(1) << 63;
+    struct python_code *code;
+    HASH_FIND(hh, cache->codes, &no_address, sizeof no_address, code);
+    if (code || cache->bytes > CACHE_SIZE_LIMIT)
+        return code;
+    code = add_code(cache, no_address);
+    code->name = mem_strdup(name);
+    code->file = mem_strdup(file);
+    code->library_file = code_library_file(code->file);
+    code->first_line = names->first_line;
+    code->is_gone = true;
+    cache->bytes += strlen(name) + strlen(file);
     return code;
 }
 
@@ -173,7 +228,8 @@ uint32_t code_line(const struct python_layout *layout, const struct python_code 
                    int64_t offset)
 {
     struct cursor table = {(const uint8_t *)code->lines.data, code->lines.length, false};
-    int64_t line = offset < 0            ? code->first_line
+    int64_t line = code->is_gone         ? 0
+                   : offset < 0          ? code->first_line
                    : layout->minor <= 9  ? line_before_3_10(table, code->first_line, offset)
                    : layout->minor == 10 ? line_of_3_10(table, code->first_line, offset)
                                          : line_from_3_11(table, code->first_line, offset);

@@ -140,7 +140,14 @@ bool interpreter_resolve(struct interpreter *interpreter, const struct heap_stac
 {
     ARRAY_FOR_EACH(raw, &stack->frames) {
         struct python_frame frame;
-        if (!resolve_frame(interpreter, raw, &frame))
+        bool is_there = resolve_frame(interpreter, raw, &frame);
+        if (raw->names.are_copied &&
+            !(frame.code && code_has_names(frame.code, &interpreter->heap, stack, &raw->names))) {
+            frame.code = code_cache_find_gone(&interpreter->codes, stack, &raw->names);
+            frame.offset = 0;
+            is_there = frame.code;
+        }
+        if (!is_there)
             return false;
         /* As in a traceback, these are left out: a call that has yet to begin, and the stubs that
          * the interpreter makes for itself, none of whose instructions can be traced. */

@@ -147,6 +147,17 @@ static bool has_code(const struct python_frames *frames)
     return false;
 }
 
+/* Code that had lasted, so that its names were not copied, has given way to other code. */
+static bool may_be_misnamed(const struct heap_stack *stack, const struct python_frames *frames)
+{
+    for (size_t i = 0; i < frames->count; i++) {
+        const struct python_code *code = frames->items[i].code;
+        if (code && code->has_replaced && !stack->frames.items[i].names.are_copied)
+            return true;
+    }
+    return false;
+}
+
 static void show_unread(struct python *python, const struct runtime_sample *sample,
                         struct runtime_stack *out)
 {
@@ -166,7 +177,8 @@ static void show_frames(struct python *python, const struct runtime_sample *samp
         stack->moment != HEAP_TORN && interpreter_resolve(&python->interpreter, stack, frames);
     /* Code can be freed between the copy and now, but not while its thread stands still. */
     if (stack->moment == HEAP_TORN ||
-        (!makes_sense && !runtime_thread_is_unmoved(python->host, sample->snapshot))) {
+        ((!makes_sense || may_be_misnamed(stack, frames)) &&
+         !runtime_thread_is_unmoved(python->host, sample->snapshot))) {
         show_unread(python, sample, out);
         return;
     }
