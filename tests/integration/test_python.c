@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #define PYTHON "/usr/bin/python3"
@@ -46,6 +47,22 @@ static void running_frames_are_of_one_instant(UNUSED void **state)
         require(folded_count(profile.folded, "only_left") > 0);
         require(folded_count(profile.folded, "only_right") > 0);
     }
+}
+
+/* At a low priority on the job's own CPU, psample comes to the frames long after a tick. */
+static void a_late_copy_is_never_joined_to_the_first_tick(UNUSED void **state)
+{
+    enum { RECORDINGS = 40 };
+    const char *on_one_cpu = test_format("taskset -c %d", sched_getcpu());
+    struct child *job = child_start(
+        "%s " PYTHON " $SOURCE/fixtures/programs/python_job.py native 100000", on_one_cpu);
+    child_expect(job, "ready");
+    child_send(job, "\n");
+    char *folded = run_ok("for i in $(seq %d); do %s nice -n 2 psample -F 200 -d 0.04 -p %d -o "
+                          "run.smp && psample-report --format folded run.smp; done",
+                          RECORDINGS, on_one_cpu, job->pid);
+    require(folded_count(folded, ";run;") > 0);
+    assert_int_equal(folded_count(folded, "left;deflate") + folded_count(folded, "left;zlib"), 0);
 }
 
 static void freed_code_keeps_its_own_name(UNUSED void **state)
@@ -180,6 +197,7 @@ int main(UNUSED int argc, char **argv)
     const struct CMUnitTest tests[] = {
         HANG_TEST(frames_are_the_interpreters_own),
         HANG_TEST(running_frames_are_of_one_instant),
+        HANG_TEST(a_late_copy_is_never_joined_to_the_first_tick),
         HANG_TEST(freed_code_keeps_its_own_name),
         HANG_TEST(a_task_lock_that_changes_hands_is_no_hang),
         HANG_TEST(brief_waits_have_their_own_frames),

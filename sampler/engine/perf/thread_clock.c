@@ -63,8 +63,9 @@ static bool open_event(struct thread_clock *clock, size_t ring_size)
     if (clock->fd < 0 || !perf_ring_map(&clock->ring, clock->fd, ring_size, true))
         return false;
     if (clock->heap_plan.copy)
-        clock->follower = tick_follower_create(clock->fd, &clock->ring, clock->sample_type,
-                                               clock->period, clock->process, &clock->heap_plan);
+        clock->follower =
+            tick_follower_create(clock->fd, &clock->ring, clock->sample_type,
+                                 first ? 0 : clock->period, clock->process, &clock->heap_plan);
     return !first || ioctl(clock->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }
 
@@ -113,7 +114,8 @@ bool thread_clock_set_heap_plan(struct thread_clock *clock, const struct heap_pl
 
 int64_t thread_clock_period(const struct thread_clock *clock)
 {
-    return clock->follower ? tick_follower_period(clock->follower) : clock->period;
+    return clock->follower && !clock->awaits_first ? tick_follower_period(clock->follower)
+                                                   : clock->period;
 }
 
 static void keep_newest(struct thread_clock *clock)

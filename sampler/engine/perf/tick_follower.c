@@ -70,6 +70,11 @@ static enum heap_moment judge_late_copy(const struct tick_follower *follower,
 static void copy_for_tick(struct tick_follower *follower, const struct heap_plan *plan,
                           const struct perf_sample *tick, struct heap_stack *out)
 {
+    /* The counter of an event that ticks only once stops there, whatever the thread does next. */
+    if (!follower->asked_period) {
+        heap_plan_copy_running(plan, follower->process, out);
+        return;
+    }
     bool was_there = sched_getcpu() == tick->cpu;
     /* Unpinned, our next wakeup would go to an idle CPU. */
     if ((!was_there || !follower->has_pinned) && CPU_ISSET((size_t)tick->cpu, &follower->cpus) &&
@@ -85,8 +90,6 @@ static void copy_for_tick(struct tick_follower *follower, const struct heap_plan
         heap_plan_copy_running(plan, follower->process, out);
     else if (out->moment == HEAP_OF_SNAPSHOT && !is_prompt)
         out->moment = HEAP_LATER;
-    if (out->moment == HEAP_LATER)
-        out->moment = judge_late_copy(follower, tick);
 }
 
 /* Then every wakeup takes the CPU. The capture thread's nice value is below 0 only if psample may
@@ -133,7 +136,8 @@ static void *follow(void *argument)
         pthread_mutex_unlock(&follower->lock);
 
         copy_for_tick(follower, &plan, &tick, &stack);
-
+        if (stack.moment == HEAP_LATER)
+            stack.moment = judge_late_copy(follower, &tick);
         pthread_mutex_lock(&follower->lock);
         heap_stack_assign(&follower->copied, &stack);
         follower->copied_tick = tick.time;

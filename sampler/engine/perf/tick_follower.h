@@ -11,7 +11,8 @@
 struct tick_follower;
 
 /* The event must wake at each tick, and its samples have PERF_SAMPLE_CPU and PERF_SAMPLE_READ. It,
- * its ring and the process must outlive the follower. NULL if no thread can be started. */
+ * its ring and the process must outlive the follower. The period is 0 for an event that ticks only
+ * once. NULL if no thread can be started. */
 struct tick_follower *tick_follower_create(int event, const struct perf_ring *ring,
                                            uint64_t sample_type, int64_t period,
                                            const struct target *process,
