@@ -69,10 +69,13 @@ static struct made_up_thread *start_process(pid_t pid, const struct kind_of_targ
     return made_up_thread(made_up_process(pid, kind->machine, kind->has_host), pid);
 }
 
-static const struct wait_record *look_at(const struct made_up_thread *thread)
+static const struct wait_record *sample_at(const struct made_up_thread *thread, int64_t time,
+                                           uint64_t runs)
 {
     struct graph_thread *node = &nodes[index_of(thread)];
     struct snapshot snapshot = made_up_sample(thread);
+    snapshot.time = time;
+    snapshot.mark.run_count += runs;
     if (!node->process)
         wait_graph_add_thread(&graph, node, &thread->process->target, thread->tid);
     wait_graph_take_sample(&graph, node, &snapshot, false);
@@ -80,6 +83,11 @@ static const struct wait_record *look_at(const struct made_up_thread *thread)
     if (node->blocked)
         wait_graph_examine(&graph, node);
     return &node->finding.wait;
+}
+
+static const struct wait_record *look_at(const struct made_up_thread *thread)
+{
+    return sample_at(thread, clock_unix(), 0);
 }
 
 static void look_at_all(void)
@@ -370,18 +378,6 @@ static void a_dump_that_ends_late_does_not_age_a_young_wait(UNUSED void **state)
     assert_false(wait_observer_wants_more(observer));
     wait_observer_tick(observer, start + 400 * NS_PER_MS, true);
     assert_true(last_since >= start + 400 * NS_PER_MS);
-}
-
-static void sample_at(const struct made_up_thread *thread, int64_t time, uint64_t runs)
-{
-    struct graph_thread *node = &nodes[index_of(thread)];
-    struct snapshot snapshot = made_up_sample(thread);
-    snapshot.time = time;
-    snapshot.mark.run_count += runs;
-    if (!node->process)
-        wait_graph_add_thread(&graph, node, &thread->process->target, thread->tid);
-    wait_graph_take_sample(&graph, node, &snapshot, false);
-    wait_graph_examine(&graph, node);
 }
 
 static void a_break_counts_only_for_a_waiter_that_has_not_run(UNUSED void **state)
