@@ -58,7 +58,7 @@ static bool is_undecided(const struct graph_thread *thread, int64_t now, int64_t
                wait_may_get_stuck(now - thread->trying_since, look);
     /* A process that a target waits for joins the look late, so its wait only seems young. */
     bool joined_late = seen->related && seen->samples <= SAMPLES_OF_A_STOP;
-    return wait_is_suspicious(thread) &&
+    return wait_is_suspicious(thread) && !seen->awaits_psample &&
            (joined_late || wait_may_get_stuck(now - thread->finding.wait.since, look));
 }
 

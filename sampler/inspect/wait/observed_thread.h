@@ -7,9 +7,10 @@
 
 struct observed_thread {
     struct graph_thread thread;
-    bool related;  /* its process is no target */
-    bool internal; /* a runtime's own */
-    pid_t parent;  /* of its process; 0 until it is needed */
+    bool related;        /* its process is no target */
+    bool internal;       /* a runtime's own */
+    bool awaits_psample; /* so its wait lasts for as long as we look */
+    pid_t parent;        /* of its process; 0 until it is needed */
     uint64_t samples;
     int64_t next_look;
     int64_t stopped_since; /* 0 unless it is stopped */

@@ -220,6 +220,13 @@ static bool is_psample(const struct host_view *host, pid_t pid)
             text_starts_with(stat.name, "psample"));
 }
 
+static bool awaits_psample(const struct graph_thread *thread)
+{
+    const struct finding *finding = &thread->finding;
+    return finding->wait.kind == WAIT_CHILD && finding->holders.count == 1 &&
+           finding->holders.items[0] == getppid() && !thread->process->target->is_one_instant;
+}
+
 static void watch_process(struct wait_observer *observer, const struct host_view *host, pid_t pid)
 {
     if (wait_graph_find_process(&observer->graph, pid) || observer->watched.count >= WATCHED_LIMIT)
@@ -288,6 +295,7 @@ static void look_at(struct wait_observer *observer, struct graph_thread *thread)
         thread->examined || is_futex ? observer->now : thread->still_since;
     wait_graph_examine(&observer->graph, thread);
     observer->time_budget -= thread->looked - start;
+    observed(thread)->awaits_psample = awaits_psample(thread);
     follow_holders(observer, thread);
     restart_holders_wait(observer, thread);
 
