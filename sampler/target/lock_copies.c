@@ -131,6 +131,10 @@ static bool outlasts_stack(const struct lock_holder *holder, uint64_t futex, int
 bool lock_copies_confirm(const struct lock_holder *holder, const struct lock_copies *copies,
                          struct snapshot *snapshot)
 {
+    /* Far from both looks, the stack may lie between two holds. */
+    int64_t after_first_look = clock_monotonic() - snapshot->age - copies->time;
+    if (after_first_look > SECOND_LOOK_WITHIN && snapshot->age > SECOND_LOOK_WITHIN)
+        return false;
     for (size_t i = 0; i < copies->count; i++) {
         struct lock_copy copy = copies->items[i];
         copy.timing = LOCK_BEFORE_STACK;

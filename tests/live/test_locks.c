@@ -54,23 +54,26 @@ static void the_holder_is_named_and_no_bystander(void **state)
 {
     const struct holder_case *wanted = *state;
     json_object *lock;
-    double waited;
-    /* On a busy machine a holder may never be caught on a CPU, and a slow one has few rounds. */
-    int tries = 0;
-    do {
+    double waited, held = 0, blamed = 0;
+    /* On a busy machine a holder may never be caught on a CPU, and a slow one has few rounds. In a
+     * guest, a recording has two or three of its stacks. */
+    bool has_enough = false;
+    for (int tries = 0; tries < 40 && !has_enough; tries++) {
         const char *truth = record(wanted->flags, test_format("%s 700", wanted->mode));
         waited = strtod(strstr(truth, "waited ") + strlen("waited "), NULL);
         lock = first_of(list_of("locks", "run.smp"));
-    } while ((seconds_in(lock, wanted->function) < 0.2 * number(lock, "wait_seconds") ||
-              (test_is_emulated() &&
-               seconds_in(lock, "innocent") >= 0.1 * seconds_in(lock, wanted->function)) ||
-              (waited > 0 && number(lock, "wait_seconds") >= 1.2 * waited)) &&
-             ++tries < 20);
+        double in_holder = seconds_in(lock, wanted->function), all = number(lock, "wait_seconds");
+        held += in_holder;
+        blamed += seconds_in(lock, "innocent");
+        has_enough = (test_is_emulated() ? held >= 0.5 * all : in_holder >= 0.2 * all) &&
+                     in_holder > seconds_in(lock, "innocent") &&
+                     (waited == 0 || all < 1.2 * waited);
+    }
     assert_string_equal(report_text(lock, "object"), wanted->lock);
     assert_string_equal(report_text(lock, "kind"), wanted->kind);
     assert_true(is_in(first_of(report_value(lock, "waiters")), "work_once"));
     assert_true(is_in(first_of(report_value(lock, "holders")), wanted->function));
-    assert_true(seconds_in(lock, "innocent") < 0.1 * seconds_in(lock, wanted->function));
+    assert_true(blamed < 0.1 * held);
     /* The program's figure includes the wait for a CPU after the wait for the lock. */
     require(waited == 0 || number(lock, "wait_seconds") < 1.2 * waited);
     require(number(lock, "wait_seconds") > 0.3 * waited);
